@@ -1,0 +1,29 @@
+PYTHON ?= python3
+
+.PHONY: demo test test-lowest
+
+demo: .venv-demo/installed
+	.venv-demo/bin/python -m benchmarks.demo
+
+test: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy
+	.venv-test/bin/python -m pytest -q
+
+# The same tests on the oldest dependencies that setup.cfg allows.
+test-lowest:
+	$(PYTHON) -m venv .venv-lowest
+	sed -n 's/^ \{4\}\([a-z-]*\)\(\[.*\]\)\{0,1\}>=\(.*\)/\1==\3.0/p' setup.cfg > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install -q -c .venv-lowest/pins.txt -e ".[test]"
+	.venv-lowest/bin/python -m pytest -q
+
+.venv-demo/installed: setup.cfg
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install -q -e .
+	touch $@
+
+.venv-test/installed: setup.cfg
+	$(PYTHON) -m venv .venv-test
+	.venv-test/bin/python -m pip install -q -e ".[test]"
+	touch $@

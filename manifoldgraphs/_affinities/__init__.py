@@ -1,0 +1,1 @@
+"""Affinities: from rows to a sparse adjacency."""

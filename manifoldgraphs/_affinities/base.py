@@ -1,0 +1,160 @@
+"""What all affinities share: checks, the index, symmetry, duplicates and new rows."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_is_fitted
+
+from .._inputs.blocks import Runner
+from .._inputs.features import Matrix, check_features, node_names
+from .._inputs.options import check_choice, clamp_count, draw_seed
+from .._search.exact import Neighbors, pair_squares
+from .._search.index import Index
+from .._search.space import METRICS, SAMPLE_ROWS, Space, sample_rows
+from .assemble import SYMMETRIZE, choices_matrix, symmetrized, with_duplicates
+
+_SHARED_OPTIONS = """symmetrize : {"mean", "max", "mutual", "soft_mutual"}
+        How the two directions of an edge combine. "mutual" keeps only edges that both ends
+        chose; "soft_mutual" also keeps the rest, at a thousandth of their weight.
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        With "cosine", rows are scaled to length 1 first.
+    neighbors : str, transformer or sparse matrix, default="auto"
+        "exact", "approximate", or "auto" to choose by size. A scikit-learn neighbours
+        transformer, or a sparse graph of distances, chooses the neighbours in their place.
+    n_jobs : int, optional
+        Threads. None uses as many as BLAS does, which is normally all cores.
+    random_state : int or RandomState, optional
+        Seeds the approximate search. None is a fixed seed.
+    progress : bool, default=False
+        Show progress bars."""
+
+_SHARED_ATTRIBUTES = """adjacency_ : scipy.sparse.csr_array
+        Symmetric weights with no diagonal, in the order of the rows.
+    nodes_ : sequence
+        The rows' names: a DataFrame's index, or ``range(n)``.
+    search_ : dict
+        The neighbour search's ``method``, and its ``recall`` on a sample."""
+
+
+def documented(cls: Any) -> Any:
+    """Fill the shared entries into an affinity's docstring."""
+    if cls.__doc__:
+        # Python 3.13 and later dedent docstrings.
+        indent = "\n    " if "\n    Parameters" in cls.__doc__ else "\n"
+        for name, text in ("{options}", _SHARED_OPTIONS), ("{attributes}", _SHARED_ATTRIBUTES):
+            cls.__doc__ = cls.__doc__.replace(name, text.replace("\n    ", indent))
+    return cls
+
+
+class BaseAffinity(BaseEstimator):
+    """A subclass says how many neighbours it wants, and how it weighs them."""
+
+    _count_option = "n_neighbors"
+
+    symmetrize: str
+    metric: str
+    neighbors: Any
+    n_jobs: int | None
+    random_state: Any
+    progress: bool
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the adjacency of the rows of X.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            The rows. They are not changed.
+        y : ignored
+            A graph never depends on labels.
+
+        Returns
+        -------
+        self
+        """
+        check_choice("symmetrize", self.symmetrize, SYMMETRIZE)
+        check_choice("metric", self.metric, METRICS)
+        self._check_options()
+        runner, seed = Runner(self.n_jobs, self.progress), draw_seed(self.random_state)
+        rows = check_features(X, self)
+        n_rows = rows.shape[0]
+        nodes = node_names(X, n_rows)
+
+        sample = rows[sample_rows(n_rows, SAMPLE_ROWS)]
+        self._metric_space = Space.fit(sample, self.metric, n_rows)
+        space = self._search_space(sample, self._metric_space)
+        self._index = Index(rows, space=space, neighbors=self.neighbors, runner=runner, seed=seed)
+        directed = self._fit_directed()
+        self.adjacency_ = with_duplicates(
+            symmetrized(directed, self.symmetrize), self._index.first, self._index.inverse
+        )
+        self._data = rows.copy()
+        self.nodes_ = nodes
+        self.search_ = dict(self._index.report)
+        return self
+
+    def extend(self, X: Any) -> sparse.csr_array:
+        """Weigh new rows' edges to the fitted rows, without refitting.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows. One that equals a fitted row is joined to that row alone.
+
+        Returns
+        -------
+        scipy.sparse.csr_array of shape (n_new, n_rows)
+            Each row has a positive weight, and depends on no other new row.
+        """
+        check_is_fitted(self, "adjacency_")
+        return self._extend(check_features(X, self, reset=False))
+
+    def _extend(self, rows: Matrix) -> sparse.csr_array:
+        index = self._index
+        queries = index.transform(rows)
+        found = index.query(queries, max(self._n_found, 1))
+        indices, weights = found.indices[:, :1], np.ones((rows.shape[0], 1))
+        if self._n_found:
+            indices, weights = self._weigh(found, queries)
+            known = index.matches(queries, found)
+            weights[known] = 0
+            indices[known, 0], weights[known, 0] = found.indices[known, 0], 1
+        return choices_matrix(index.first[indices], weights, len(index.inverse))
+
+    def _fit_directed(self) -> sparse.csr_array:
+        """Each distinct point's weights to the others."""
+        index = self._index
+        self._n_found = self._count(len(index) - 1)
+        found = index.neighbors(self._n_found, self._count_option)
+        return choices_matrix(*self._fit_weights(found), len(index))
+
+    def _count(self, available: int) -> int:
+        """How many neighbours to search for, of the `available` other points."""
+        return clamp_count(self._count_option, getattr(self, self._count_option), available)
+
+    def _check_options(self) -> None:
+        raise NotImplementedError
+
+    def _search_space(self, sample: Matrix, space: Space) -> Space:
+        """The space to search in, if it is not the metric's own."""
+        return space
+
+    def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+        """Like `_weigh` for the fitted points, which may have no neighbours at all."""
+        return self._weigh(found, None) if found.indices.size else found
+
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
+        """The points that each query chooses, and their weights. None means the fitted points."""
+        raise NotImplementedError
+
+    def _edge_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """Distances between pairs of fitted rows, in the user's metric and units."""
+        points = self._metric_space.transform(self._data)
+        return self._metric_space.to_metric(np.sqrt(pair_squares(points, rows, points, others)))
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags

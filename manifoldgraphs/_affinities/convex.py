@@ -1,0 +1,130 @@
+"""The N-fitted and SIS graphs, whose weights come from convex fits."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._geometry.convex_fit import fit_l1, fit_neighborhood
+from .._inputs.features import Matrix
+from .._inputs.options import check_between, check_count
+from .._search.exact import Neighbors
+from .._search.space import Space, squared_norms
+from .base import BaseAffinity, documented
+
+
+@documented
+class NeighborhoodFittedAffinity(BaseAffinity):
+    """The N-fitted graph: rebuild each row from its nearest neighbours.
+
+    A row's weights minimize ``|x - sum_j w_j x_j|`` with ``w >= 0`` and ``sum(w) = 1``.
+
+    Parameters
+    ----------
+    n_neighbors : int, default=6
+        The neighbours in each fit.
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> affinity = mg.NeighborhoodFittedAffinity(2).fit([[0], [4], [9]])
+    >>> affinity.extend([[1]]).toarray().round(2)
+    array([[0.75, 0.25, 0.  ]])
+    """
+
+    def __init__(
+        self,
+        n_neighbors: int = 6,
+        *,
+        symmetrize: str = "mean",
+        metric: str = "euclidean",
+        neighbors: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_neighbors = n_neighbors
+        self.symmetrize = symmetrize
+        self.metric = metric
+        self.neighbors = neighbors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        check_count("n_neighbors", self.n_neighbors)
+
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
+        (weights,) = self._index.map_neighborhoods(fit_neighborhood, found.indices, queries)
+        return found.indices, weights
+
+
+@documented
+class SparsityInducedAffinity(BaseAffinity):
+    """The sparsity-induced similarity (SIS) graph: an l1 fit of each row by its candidates.
+
+    A row's weights are the shares of the ``a >= 0`` that minimizes
+    ``|x - D a|**2 / 2 + noise * |a|_1``. x and the candidates in D are centred, given one more
+    coordinate of the data's typical length, and scaled to length 1.
+
+    Parameters
+    ----------
+    n_candidates : int, default=20
+        The nearest rows that a fit may use.
+    noise : float, default=0.05
+        Between 0 and 1. The exact equality ``x = D a`` has no solution with fewer candidates
+        than dimensions; a larger value tolerates more misfit and keeps fewer edges.
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> from sklearn.datasets import load_iris
+    >>> mg.SparsityInducedAffinity().fit(load_iris().data).adjacency_.shape
+    (150, 150)
+    """
+
+    _count_option = "n_candidates"
+
+    def __init__(
+        self,
+        n_candidates: int = 20,
+        *,
+        noise: float = 0.05,
+        symmetrize: str = "mean",
+        metric: str = "euclidean",
+        neighbors: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_candidates = n_candidates
+        self.noise = noise
+        self.symmetrize = symmetrize
+        self.metric = metric
+        self.neighbors = neighbors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        check_count("n_candidates", self.n_candidates)
+        check_between("noise", self.noise, 0, 1)
+
+    def _search_space(self, sample: Matrix, space: Space) -> Space:
+        self._height = float(np.sqrt(squared_norms(space.transform(sample)).mean())) or 1.0
+        return space
+
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
+        fit = partial(fit_l1, noise=self.noise, height=self._height)
+        (weights,) = self._index.map_neighborhoods(fit, found.indices, queries)
+        return found.indices, weights

@@ -1,0 +1,104 @@
+"""The M-fitted graph."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._geometry.manifold_fit import ManifoldFit, fit_manifold
+from .._inputs.features import Matrix
+from .._inputs.options import check_count
+from .._search.exact import Neighbors
+from .base import BaseAffinity, documented
+
+
+@documented
+class ManifoldFittedAffinity(BaseAffinity):
+    """The M-fitted graph: join each row to the few neighbours that span its tangent space.
+
+    With the unit directions to a row's m nearest neighbours as the columns of U, Algorithm 1 of
+    Zhang et al. (2013) seeks the c that minimizes ``|U c|**2`` with ``sum(c) = 1`` and at most s
+    entries that are not zero. The row's weights are the shares of ``max(c / distance, 0)``.
+
+    Parameters
+    ----------
+    n_candidates : int, default=20
+        m. Equal rows count once.
+    sparsity : int, default=6
+        s, at most `n_candidates`.
+    max_iter : int, optional
+        Stop Algorithm 1 after this many iterations. By default it runs until it converges.
+    {options}
+
+    Attributes
+    ----------
+    {attributes}
+    n_iter_ : ndarray of shape (n_rows,)
+        The iterations of Algorithm 1 at each row, counting the one that stopped it.
+    residuals_ : ndarray of shape (n_rows,)
+        The final cost ``|U c|**2`` of each row, from 0 on a flat manifold to 1.
+
+    Examples
+    --------
+    The nearest row lies off the line, and the fit passes it over.
+
+    >>> import manifoldgraphs as mg
+    >>> affinity = mg.ManifoldFittedAffinity(3, 2).fit([[-2, 0], [2, 0], [1, 1], [9, 9]])
+    >>> affinity.extend([[0, 0]]).toarray().round(2)
+    array([[0.5, 0.5, 0. , 0. ]])
+    """
+
+    _count_option = "n_candidates"
+
+    def __init__(
+        self,
+        n_candidates: int = 20,
+        sparsity: int = 6,
+        *,
+        max_iter: int | None = None,
+        symmetrize: str = "mean",
+        metric: str = "euclidean",
+        neighbors: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_candidates = n_candidates
+        self.sparsity = sparsity
+        self.max_iter = max_iter
+        self.symmetrize = symmetrize
+        self.metric = metric
+        self.neighbors = neighbors
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _check_options(self) -> None:
+        check_count("n_candidates", self.n_candidates)
+        check_count("sparsity", self.sparsity)
+        if self.max_iter is not None:
+            check_count("max_iter", self.max_iter, 0)
+        if self.sparsity > self.n_candidates:
+            raise ValueError(
+                f"sparsity={self.sparsity} directions cannot be chosen from "
+                f"n_candidates={self.n_candidates}. Lower sparsity or raise n_candidates."
+            )
+
+    def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+        if found.indices.size:
+            fit = self._solve(found, None)
+        else:
+            empty = found.distances
+            fit = ManifoldFit(found.indices, empty, empty, np.zeros(1), np.zeros(1, np.int32))
+        self._candidates, self._fit = found.indices, fit
+        self.n_iter_ = fit.n_iter[self._index.inverse]
+        self.residuals_ = fit.residuals[self._index.inverse]
+        return fit.chosen, fit.weights
+
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
+        fit = self._solve(found, queries)
+        return fit.chosen, fit.weights
+
+    def _solve(self, found: Neighbors, queries: Matrix | None) -> ManifoldFit:
+        fit = partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter)
+        return ManifoldFit(*self._index.map_neighborhoods(fit, found.indices, queries))

@@ -1,0 +1,1 @@
+"""Local geometry, on arrays alone."""

@@ -1,0 +1,1 @@
+"""The NetworkX edge: conversion, annotations, builders and files."""

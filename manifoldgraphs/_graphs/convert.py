@@ -1,0 +1,156 @@
+"""Between a ``networkx.Graph`` and a sparse adjacency. Nothing is cached on a graph."""
+
+import gc
+from collections.abc import Hashable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice, repeat
+from operator import methodcaller
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from .._inputs.features import Nodes
+from .._inputs.labels import Labels, encode_labels
+from .._inputs.weights import check_adjacency, check_weights, compact, entry_rows, without_loops
+
+
+def adjacency(G: nx.Graph, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_array:
+    """Read a graph's weights into a sparse matrix.
+
+    Parameters
+    ----------
+    G : networkx.Graph
+        An undirected graph. An edge without ``weight`` counts 1.
+    nodelist : iterable, optional
+        The nodes to keep, in the order of the rows. By default ``list(G)``.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Symmetric, with int32 indices where they fit.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> mg.adjacency(nx.Graph([("a", "b", {"weight": 2})])).toarray()
+    array([[0., 2.],
+           [2., 0.]])
+    """
+    check_graph(G)
+    nodes = list(G)
+    # A view lists its nodes and its adjacency in different orders, so look each node up.
+    neighborhoods = list(map(dict(G.adjacency()).__getitem__, nodes))
+    starts = np.zeros(len(nodes) + 1, dtype=np.int64)
+    np.cumsum(np.fromiter(map(len, neighborhoods), np.int64, len(nodes)), out=starts[1:])
+    position_of = dict(zip(nodes, range(len(nodes)), strict=True))
+    ends: Iterable[Any] = chain.from_iterable(neighborhoods)
+    if set(map(type, nodes)) != {int} or nodes != list(range(len(nodes))):
+        ends = map(position_of.__getitem__, ends)
+    columns = np.fromiter(ends, np.int64, starts[-1])
+
+    edges = chain.from_iterable(map(methodcaller("values"), neighborhoods))
+    try:
+        weights = np.fromiter([edge.get("weight", 1) for edge in edges], np.float64, starts[-1])
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Every edge's weight must be a number: {error}.") from error
+    matrix = sparse.csr_array((weights, columns, starts), shape=(len(nodes), len(nodes)))
+    check_weights(matrix, nodes)
+    if nodelist is not None:
+        kept = _positions(list(nodelist), position_of)
+        matrix = matrix[kept][:, kept]
+    return compact(matrix)
+
+
+def _positions(nodelist: list[Hashable], position_of: dict[Hashable, int]) -> np.ndarray:
+    seen = set()
+    for node in nodelist:
+        if node not in position_of:
+            raise ValueError(f"nodelist names {node!r}, which is not in the graph.")
+        if node in seen:
+            raise ValueError(f"nodelist names {node!r} more than once.")
+        seen.add(node)
+    return np.array([position_of[node] for node in nodelist], dtype=np.intp)
+
+
+def check_graph(G: Any) -> None:
+    """Require an undirected graph without parallel edges."""
+    if not isinstance(G, nx.Graph):
+        raise TypeError(f"Expected a networkx.Graph; got {type(G).__name__}.")
+    if G.is_directed():
+        raise ValueError("The graph is directed. Make it undirected with G.to_undirected().")
+    if G.is_multigraph():
+        raise ValueError(
+            "The graph is a multigraph. Merge its parallel edges into a networkx.Graph first; "
+            "networkx.Graph(G) keeps the last of each."
+        )
+
+
+def read_graph(graph: Any) -> tuple[Nodes, sparse.csr_array]:
+    """The nodes and checked weights of a Graph or matrix, without self-loops."""
+    if isinstance(graph, nx.Graph):
+        return list(graph), without_loops(adjacency(graph))
+    weights = check_adjacency(graph)
+    return range(weights.shape[0]), without_loops(weights)
+
+
+def read_labels(graph: Any, nodes: Nodes, labels: Any, unlabeled: Any = "auto") -> Labels:
+    """Labels from a mapping, a Series, an array or the name of a node attribute."""
+    if isinstance(labels, str):
+        name = labels
+        labels = nx.get_node_attributes(graph, name) if isinstance(graph, nx.Graph) else {}
+        if not labels:
+            raise ValueError(f"There is no label at all: no node has the attribute {name!r}.")
+    return encode_labels(labels, nodes, unlabeled=unlabeled)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Spare millions of new dictionaries from being searched for cycles again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def upper_edges(weights: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each edge once: its lower end, its upper end and its weight."""
+    rows = entry_rows(weights)
+    upper = rows < weights.indices
+    return rows[upper], weights.indices[upper], weights.data[upper]
+
+
+def build_graph(
+    nodes: Nodes,
+    weights: sparse.csr_array,
+    node_columns: dict[str, list[Any]],
+    edge_columns: dict[str, list[Any]],
+) -> nx.Graph:
+    """A Graph with the edges of `weights`. Edge columns follow the order of `upper_edges`."""
+    rows, columns, _ = upper_edges(weights)
+    numbered = sparse.csr_array((np.arange(1, len(rows) + 1), (rows, columns)), weights.shape)
+    numbered = compact(numbered + numbered.T)
+    names = np.fromiter(nodes, dtype=object, count=len(nodes))
+    edges = np.fromiter(_records(edge_columns, len(rows)), dtype=object, count=len(rows))
+    pairs = zip(names[numbered.indices].tolist(), edges[numbered.data - 1].tolist(), strict=True)
+    neighborhoods = map(dict, map(islice, repeat(pairs), np.diff(numbered.indptr).tolist()))
+
+    # Filling the graph's own dictionaries is several times faster than add_edges_from.
+    G = nx.Graph()
+    G._node.update(zip(names.tolist(), _records(node_columns, len(nodes)), strict=True))
+    G._adj.update(zip(names.tolist(), neighborhoods, strict=True))
+    return G
+
+
+def _records(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
+    template = dict.fromkeys(columns)
+    records = list(map(dict.copy, repeat(template, count)))
+    for name, values in columns.items():
+        for record, value in zip(records, values, strict=True):
+            record[name] = value
+    return records

@@ -1,0 +1,194 @@
+"""Spread labels over any graph."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from .._inputs.blocks import Runner
+from .._inputs.options import warn
+from .._propagation.spread import Recipe, spread
+from .convert import read_graph, read_labels
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class PropagationResult:
+    """What `propagate` found. Its arrays are aligned with `nodes` by position.
+
+    Attributes
+    ----------
+    nodes : list
+        The graph's nodes.
+    classes : ndarray of shape (n_classes,)
+        The classes, in the type that they were given in.
+    labels : ndarray of shape (n_nodes,)
+        Each node's class: the given one, else the predicted one, or None if it is unreached.
+    scores : ndarray of shape (n_nodes, n_classes)
+        The method's own solution, times the prior's class weights. Zero where unreached.
+    probabilities : ndarray of shape (n_nodes, n_classes)
+        Rows that sum to 1: certain at a labelled node, and even at an unreached one.
+    reached : ndarray of bool
+        Whether a path joins the node to a labelled node.
+    labeled : ndarray of bool
+        Whether the node's label was given.
+    choices : dict
+        The method, and the settings that it used or chose.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> result = mg.propagate(nx.path_graph(4), {0: "a", 3: "b"}, method="gfhf")
+    >>> result.scores[1].round(2)
+    array([0.67, 0.33])
+    """
+
+    nodes: list[Hashable]
+    classes: np.ndarray
+    labels: np.ndarray
+    scores: np.ndarray
+    probabilities: np.ndarray
+    reached: np.ndarray
+    labeled: np.ndarray
+    choices: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return (
+            f"<PropagationResult of {self.choices['method']}: {len(self.nodes)} nodes, "
+            f"{len(self.classes)} classes, {self.labeled.sum()} labelled, "
+            f"{(~self.reached).sum()} unreached>"
+        )
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return {
+            "prediction": self.labels,
+            "confidence": self.probabilities.max(axis=1),
+            "reached": self.reached,
+            "labeled": self.labeled,
+        }
+
+    def to_frame(self) -> Any:
+        """Make a table of the result. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            One row a node: ``prediction``, ``confidence``, ``reached``, ``labeled``, and
+            ``p(<class>)`` for each class.
+
+        Examples
+        --------
+        >>> import networkx as nx
+        >>> import manifoldgraphs as mg
+        >>> frame = mg.propagate(nx.path_graph(4), {0: "a", 3: "b"}).to_frame()
+        >>> frame["prediction"].tolist()
+        ['a', 'a', 'b', 'b']
+        """
+        import pandas as pd
+
+        index = pd.Index(self.nodes, name="node", tupleize_cols=False)
+        names = [f"p({name})" for name in self.classes.tolist()]
+        probabilities = pd.DataFrame(self.probabilities, index, names)
+        return pd.concat([pd.DataFrame(self._columns(), index), probabilities], axis=1)
+
+    def write_to(self, G: nx.Graph) -> nx.Graph:
+        """Set ``prediction``, ``confidence``, ``reached`` and ``labeled`` on a graph's nodes.
+
+        Parameters
+        ----------
+        G : networkx.Graph
+            A graph with all of `nodes`. It is changed in place.
+
+        Returns
+        -------
+        networkx.Graph
+            G.
+
+        Examples
+        --------
+        >>> import networkx as nx
+        >>> import manifoldgraphs as mg
+        >>> G = nx.path_graph(4)
+        >>> mg.propagate(G, {0: "a", 3: "b"}).write_to(G).nodes[2]["prediction"]
+        'b'
+        """
+        for node in self.nodes:
+            if node not in G:
+                raise ValueError(f"The result has the node {node!r}, which is not in the graph.")
+        for name, values in self._columns().items():
+            nx.set_node_attributes(G, dict(zip(self.nodes, values.tolist(), strict=True)), name)
+        return G
+
+
+def propagate(
+    graph: Any,
+    labels: Any,
+    method: str = "auto",
+    *,
+    class_prior: Any = None,
+    alpha: float | None = None,
+    unlabeled: Any = "auto",
+    n_jobs: int | None = None,
+    progress: bool = False,
+) -> PropagationResult:
+    """Spread a few labels over a graph.
+
+    Parameters
+    ----------
+    graph : networkx.Graph or sparse matrix
+        Undirected, with weights of zero or more. Self-loops are ignored. It is not changed.
+    labels : mapping, Series, array or str
+        Labels by node, or an array in the order of ``list(graph)``, or the name of a node
+        attribute.
+    method : {"auto", "lgc", "lnp", "gfhf", "poisson"}, default="auto"
+        With weights W, degrees D and one-hot labels Y, "lgc" solves
+        ``(I - alpha D^-1/2 W D^-1/2) F = (1 - alpha) Y``; "lnp" the same with ``D^-1 W``; "gfhf"
+        ``(D - W) F = 0`` away from the labels; "poisson" ``(D - W) F = Y - mean(Y)``. "auto"
+        chooses its own settings, and calibrates its probabilities.
+    class_prior : {"uniform", "labels", "auto"} or mapping, optional
+        The classes' shares, to which their masses are normalized: equal, as among the labels,
+        between those two as far as the labels show imbalance, or as given. By default a named
+        method applies none, and "auto" estimates them.
+    alpha : float, optional
+        For "lgc" and "lnp", how far labels spread, between 0 and 1; by default 0.99.
+    unlabeled : object, default="auto"
+        The value that marks an unlabelled node, besides None, NaN and "". With "auto" it is -1,
+        unless a label is missing or the labels are exactly -1 and 1.
+    n_jobs : int, optional
+        Threads. None uses as many as BLAS does.
+    progress : bool, default=False
+        Show a progress bar.
+
+    Returns
+    -------
+    PropagationResult
+        A node with no path to a label is flagged in ``reached``, with one warning.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> mg.propagate(nx.path_graph(4), {0: "cat", 3: "dog"}).labels.tolist()
+    ['cat', 'cat', 'dog', 'dog']
+    """
+    recipe, runner = Recipe(method, class_prior, alpha), Runner(n_jobs, progress)
+    nodes, weights = read_graph(graph)
+    known = read_labels(graph, nodes, labels, unlabeled)
+    found = spread(weights, known, recipe, runner)
+    if not found.reached.all():
+        warn(
+            f"{(~found.reached).sum()} of {len(nodes)} nodes are unreached: no path joins them to "
+            "a label, so they get none. Label a node in each component, or add edges."
+        )
+    return PropagationResult(
+        list(nodes),
+        known.classes,
+        known.decode(found.codes),
+        found.scores,
+        found.probabilities,
+        found.reached,
+        known.labeled,
+        found.choices,
+    )

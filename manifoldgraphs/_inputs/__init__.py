@@ -1,0 +1,1 @@
+"""Input checks, label encoding and the running of blocks of work."""

@@ -1,0 +1,79 @@
+"""Run blocks of work on threads, with one BLAS thread each."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+from tqdm import tqdm
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+BLOCK_CELLS = 2**20
+
+
+def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> list[slice]:
+    """Cut rows into blocks of about `cells` numbers. The cut never depends on `n_jobs`."""
+    step = max(1, int(cells // max(cells_per_row, 1)))
+    return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    """Hold BLAS to one thread, which also fixes the order of its sums."""
+    return _blas().limit(limits=1)
+
+
+@dataclass(frozen=True)
+class Runner:
+    """How to run blocks: on how many threads, and whether to show a bar."""
+
+    n_jobs: int | None = None
+    progress: bool = False
+
+    def __post_init__(self) -> None:
+        if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
+            raise ValueError(f"n_jobs must be None or a whole number but 0; got {self.n_jobs!r}.")
+
+    @property
+    def n_threads(self) -> int:
+        """The thread count. None follows BLAS, which joblib and Dask limit in their workers."""
+        if self.n_jobs is None:
+            return min((pool["num_threads"] for pool in _blas().info()), default=joblib.cpu_count())
+        return self.n_jobs if self.n_jobs > 0 else max(joblib.cpu_count() + 1 + self.n_jobs, 1)
+
+    def bar(self, description: str | None, total: int | None = None) -> Any:
+        """A progress bar, hidden unless asked for."""
+        return tqdm(desc=description, total=total, disable=not (self.progress and description))
+
+    def map(
+        self,
+        function: Callable[[Item], Result],
+        items: Sequence[Item],
+        description: str | None = None,
+    ) -> list[Result]:
+        """Apply `function` to each item. Ctrl-C drops the items that have not begun."""
+        n_threads = min(self.n_threads, len(items))
+        pool = ThreadPoolExecutor(max(n_threads, 1))
+        results = []
+        with one_blas_thread(), self.bar(description, len(items)) as bar:
+            try:
+                mapped: Iterator[Result] = (
+                    pool.map(function, items) if n_threads > 1 else map(function, items)
+                )
+                for result in mapped:
+                    results.append(result)
+                    bar.update()
+            finally:
+                pool.shutdown(cancel_futures=True)
+        return results

@@ -1,0 +1,213 @@
+"""Turn labels, as people bring them, into class codes in the order of the nodes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.exceptions import DataConversionWarning
+
+from .features import Nodes, is_frame
+from .options import warn
+
+UNLABELED = -1
+
+
+@dataclass(frozen=True)
+class Labels:
+    """`classes` in the user's type, and for each row its class's position, or -1."""
+
+    classes: np.ndarray
+    codes: np.ndarray
+
+    @property
+    def labeled(self) -> np.ndarray:
+        """A mask of the rows that have a label."""
+        return self.codes != UNLABELED
+
+    def one_hot(self) -> np.ndarray:
+        """One column a class; an unlabelled row is all zeros."""
+        return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+
+    def decode(self, codes: np.ndarray) -> np.ndarray:
+        """The classes of some codes. With any -1, an object array that has None there."""
+        if (codes != UNLABELED).all():
+            return self.classes[codes]
+        return _objects([*self.classes.tolist(), None])[codes]
+
+
+def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
+    """One value a node, None where a mapping has none.
+
+    A Series counts as a mapping if `by_key`, which is false when the rows have no names.
+    """
+    if y is None:
+        raise ValueError("This method requires y to be passed, but the target y is None.")
+    if is_frame(y) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(y, Mapping):
+        return _look_up(list(y), list(y.values()), nodes)
+    if hasattr(y, "iloc") and y.ndim == 1:
+        if by_key and y.index.tolist() != list(nodes):
+            return _look_up(y.index.tolist(), y.tolist(), nodes)
+        y = y.to_numpy() if isinstance(y.dtype, np.dtype) else y.tolist()
+    values = _as_vector(y)
+    if len(values) != len(nodes):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {len(values)} labels for {len(nodes)} rows. "
+            "Give one a row, with None or NaN where it is unknown, or a mapping from row to label."
+        )
+    return values
+
+
+def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool = True) -> Labels:
+    """Find the classes and the unlabelled rows of `y`."""
+    values = align(y, nodes, by_key=by_key)
+    distinct, inverse = _factorize(values)
+    is_class = ~_missing(distinct, values.dtype)
+    if not _is_auto(unlabeled):
+        is_class &= ~_equal(distinct, unlabeled)
+    elif is_class.all():
+        if set(distinct) == {-1, 1}:
+            warn(
+                "The labels are exactly -1 and 1, so they are read as two classes. "
+                "Pass unlabeled=-1 if -1 marks unlabelled rows, or unlabeled=None to confirm."
+            )
+        else:
+            is_class &= ~_equal(distinct, -1)
+    kept = np.flatnonzero(is_class).tolist()
+    if not kept:
+        raise ValueError("There is no label at all: at least one row must be labelled.")
+    for value in (distinct[position] for position in kept):
+        if isinstance(value, complex) or (isinstance(value, float) and not value.is_integer()):
+            raise ValueError(
+                f"Unknown label type: continuous. {value!r} is not a class; "
+                "use a regressor for real-valued targets."
+            )
+    kept.sort(key=lambda position: _sort_key(distinct[position]))
+    code_of = np.full(len(distinct), UNLABELED)
+    code_of[kept] = np.arange(len(kept))
+    return Labels(_class_array([distinct[i] for i in kept], values.dtype), code_of[inverse])
+
+
+def encode_for_scoring(
+    y: Any, nodes: Nodes, classes: np.ndarray, *, unlabeled: Any = "auto", by_key: bool = True
+) -> Labels:
+    """Encode test labels by the rule of the fit: -1 is a class only if it was one then."""
+    if _is_auto(unlabeled):
+        unlabeled = None if _equal(classes.tolist(), -1).any() else -1
+    return encode_labels(y, nodes, unlabeled=unlabeled, by_key=by_key)
+
+
+def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
+    """Real targets as floats, with NaN at the unlabelled rows."""
+    values = align(y, nodes, by_key=by_key)
+    if values.dtype.kind == "c":
+        raise ValueError("Complex data not supported in y.")
+    if values.dtype.kind not in "biuf":
+        values = np.where(_missing(values.tolist(), values.dtype), np.nan, values.astype(object))
+    try:
+        targets = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Regression targets must be numbers: {error}.") from error
+    if np.isinf(targets).any():
+        raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
+    if np.isnan(targets).all():
+        raise ValueError("There is no label at all: every target is NaN.")
+    return targets
+
+
+def _objects(values: Any) -> np.ndarray:
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def _look_up(keys: list[Any], values: list[Any], nodes: Nodes) -> np.ndarray:
+    position_of = {node: position for position, node in enumerate(nodes)}
+    aligned = np.full(len(nodes), None, dtype=object)
+    seen = set()
+    for key, value in zip(keys, values, strict=True):
+        if key not in position_of:
+            raise ValueError(
+                f"The labels name {key!r}, which is not a node or row. Labels are matched by key; "
+                "pass an array to match them by position."
+            )
+        if key in seen:
+            raise ValueError(f"The labels name {key!r} more than once.")
+        seen.add(key)
+        aligned[position_of[key]] = value
+    return aligned
+
+
+def _as_vector(y: Any) -> np.ndarray:
+    if sparse.issparse(y) or isinstance(y, str | set | frozenset):
+        raise ValueError(f"y should be a 1d array, Series or mapping; got {type(y).__name__}.")
+    if np.ma.is_masked(y):
+        y = y.tolist()
+    # Going through objects stops NumPy from turning ["a", nan] into text.
+    keep_types = isinstance(y, list | tuple) or hasattr(y, "categories") or hasattr(y, "isna")
+    values = np.asarray(y, dtype=object if keep_types else None)
+    if values.ndim == 2 and values.shape[1] == 1:
+        warn(
+            "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
+            DataConversionWarning,
+        )
+        values = values[:, 0]
+    if values.ndim != 1:
+        raise ValueError(f"y should be a 1d array with one label a row; got shape {values.shape}.")
+    return values
+
+
+def _factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+    """The distinct values as Python objects, and each row's position among them."""
+    if values.dtype != object:
+        distinct, inverse = np.unique(values, return_inverse=True)
+        return distinct.tolist(), inverse
+    position_of: dict[Any, int] = {}
+    try:
+        inverse = np.array(
+            [position_of.setdefault(_plain(value), len(position_of)) for value in values], dtype=int
+        )
+    except TypeError as error:
+        raise ValueError(f"A label must be a single value, such as a name: {error}.") from error
+    return list(position_of), inverse
+
+
+def _plain(value: Any) -> Any:
+    """A Python scalar, with every kind of NaN as None."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    return None if type(value).__name__ == "NAType" or value != value else value
+
+
+def _missing(values: list[Any], dtype: np.dtype) -> np.ndarray:
+    # NumPy spells NaN as "nan" when it joins it with text.
+    blanks = ("", "nan") if dtype.kind == "U" else ("",)
+    return np.array(
+        [_plain(v) is None or (isinstance(v, str) and v.strip() in blanks) for v in values], bool
+    )
+
+
+def _is_auto(unlabeled: Any) -> bool:
+    return isinstance(unlabeled, str) and unlabeled == "auto"
+
+
+def _equal(values: list[Any], marker: Any) -> np.ndarray:
+    """Where values are the marker, or the marker after conversion to text."""
+    marker = _plain(marker)
+    spellings = {marker} if marker is None else {marker, str(marker)}
+    return np.array([value in spellings for value in values], bool)
+
+
+def _sort_key(value: Any) -> tuple[str, Any]:
+    if isinstance(value, int | float):
+        return "", value
+    return type(value).__name__, str(value)
+
+
+def _class_array(classes: list[Any], dtype: np.dtype) -> np.ndarray:
+    if dtype.kind != "O":
+        return np.array(classes, dtype=dtype)
+    if {type(value) for value in classes} in ({int}, {float}, {bool}, {int, float}):
+        return np.array(classes)
+    return _objects(classes)

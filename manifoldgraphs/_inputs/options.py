@@ -1,0 +1,72 @@
+"""Checks of single options, with errors that name the option."""
+
+import math
+import os
+import sys
+import warnings
+from collections.abc import Collection
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
+
+from sklearn.utils import check_random_state
+
+_PACKAGE = str(Path(__file__).parents[1]) + os.sep
+
+
+class TooLargeError(MemoryError, ValueError):
+    """A request that cannot fit in memory, refused before it starts."""
+
+
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line of the user's code that called the package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Require one of some strings."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_count(name: str, value: Any, minimum: int = 1) -> None:
+    """Require a whole number of at least `minimum`."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
+
+
+def check_between(name: str, value: Any, low: float, high: float = math.inf) -> None:
+    """Require a number strictly between two bounds."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
+        bounds = f"above {low}" + (f" and below {high}" if high < math.inf else "")
+        raise ValueError(f"{name} must be a number {bounds}; got {value!r}.")
+
+
+def draw_seed(random_state: Any) -> int:
+    """Turn `random_state` into a seed. None is a fixed seed, so that defaults repeat."""
+    return int(check_random_state(0 if random_state is None else random_state).randint(2**31 - 1))
+
+
+def clamp_count(name: str, asked: int, available: int) -> int:
+    """Lower a neighbour count to what the data has, with a warning."""
+    if asked > available:
+        warn(
+            f"{name}={asked}, but each row has only {available} other distinct rows; "
+            f"using {available}."
+        )
+    return min(int(asked), available)
+
+
+def check_memory(n_bytes: float, what: str, remedy: str) -> None:
+    """Refuse work that needs more than the machine's memory."""
+    if not hasattr(os, "sysconf"):  # Windows refuses the allocation itself.
+        return
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    if n_bytes > memory:
+        raise TooLargeError(
+            f"{what} would need about {n_bytes / 1e9:,.0f} GB of memory, and this machine has "
+            f"{memory / 1e9:,.0f} GB. {remedy}"
+        )

@@ -1,0 +1,62 @@
+"""Class priors, and class mass normalization."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln, softmax
+
+from .._inputs.labels import Labels
+from .._inputs.options import check_between, check_choice
+
+_NAMES = ("uniform", "labels", "auto")
+
+# How even the classes may be, as Dirichlet concentrations: from very uneven to equal.
+_CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 64, 256, 1e4])
+
+
+def check_prior(class_prior: Any) -> None:
+    """Check what can be checked without the labels."""
+    if hasattr(class_prior, "items"):
+        for name, share in class_prior.items():
+            check_between(f"class_prior[{name!r}]", share, 0)
+    elif class_prior is not None:
+        check_choice("class_prior, unless None or a mapping,", class_prior, _NAMES)
+
+
+def class_shares(class_prior: str | Mapping[Any, float], labels: Labels) -> np.ndarray:
+    """The prior as one share a class."""
+    counts = np.bincount(labels.codes[labels.labeled], minlength=len(labels.classes))
+    if not isinstance(class_prior, str):
+        shares = _given_shares(dict(class_prior.items()), labels.classes.tolist())
+    elif class_prior == "auto":
+        shares = estimate_shares(counts)
+    else:
+        shares = counts if class_prior == "labels" else np.ones(len(counts))
+    return shares / shares.sum()
+
+
+def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:
+    for name in prior:
+        if name not in classes:
+            raise ValueError(f"class_prior names {name!r}, which is not among the labels.")
+    for name in classes:
+        if name not in prior:
+            raise ValueError(f"class_prior has no share for the class {name!r}.")
+    return np.array([prior[name] for name in classes], dtype=np.float64)
+
+
+def estimate_shares(counts: np.ndarray) -> np.ndarray:
+    """The posterior mean of the class shares: even, unless the counts show otherwise."""
+    # Every class has a label by definition, so its first says nothing of its size.
+    draws, a = counts - 1, _CONCENTRATIONS[:, None]
+    total = a * len(counts)
+    evidence = gammaln(total) - gammaln(total + draws.sum())
+    evidence += (gammaln(a + draws) - gammaln(a)).sum(axis=1, keepdims=True)
+    return (softmax(evidence) * (a + draws) / (total + draws.sum())).sum(axis=0)
+
+
+def mass_weights(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
+    """The factor for each class that brings its part of the total score to its share."""
+    mass = scores.sum(axis=0)
+    return np.divide(shares * mass.sum(), mass, out=np.ones(len(mass)), where=mass > 0)

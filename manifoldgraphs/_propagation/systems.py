@@ -1,0 +1,68 @@
+"""The linear systems that the methods share. Every node must have a path to a label."""
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.blocks import Runner
+from .._solvers.linear import Solver
+
+LEAK = 1e-14
+"""A share of each degree added to the diagonal, so that rounding cannot make it singular."""
+
+# An iterative solve says nothing reliable of scores this far below the largest.
+_FAINT = 1e-5
+_UNDERFLOW = 1e-200
+
+
+def degrees_of(weights: sparse.csr_array) -> np.ndarray:
+    """Weighted degrees, with 1 for an isolated node."""
+    degrees = weights.sum(axis=1)
+    return np.where(degrees > 0, degrees, 1.0)
+
+
+def laplacian(weights: sparse.csr_array, alpha: float = 1.0) -> sparse.csr_array:
+    """``D - alpha W``."""
+    return sparse.csr_array(sparse.diags_array(degrees_of(weights) * (1 + LEAK)) - alpha * weights)
+
+
+def diffuse(
+    matrix: sparse.csr_array, sources: np.ndarray, runner: Runner
+) -> tuple[np.ndarray, np.ndarray]:
+    """Solve a `laplacian` system for sources of zero or more: the solution, and its rows' shares.
+
+    Scores fade with distance until they are lost in the solver's error. Such faint nodes are
+    solved again on their own scale, so the shares are right however far the labels are.
+    """
+    solution, shares = np.zeros(sources.shape), np.full(sources.shape, 1 / sources.shape[1])
+    pending, scale = np.arange(len(sources)), 1.0
+    while len(pending) and sources.any():
+        peak = sources.max()
+        sources, scale = sources / peak, scale * peak
+        solver = Solver(matrix, runner)
+        values = np.maximum(solver.solve(sources), 0)
+        totals = values.sum(axis=1)
+        clear = totals >= totals.max() * (_UNDERFLOW if solver.factorizes else _FAINT)
+        solution[pending[clear]] = scale * values[clear]
+        shares[pending[clear]] = values[clear] / totals[clear, None]
+        faint_rows = matrix[~clear]
+        sources = sources[~clear] - faint_rows[:, clear] @ values[clear]
+        matrix, pending = faint_rows[:, ~clear], pending[~clear]
+    return solution, shares
+
+
+def harmonic(
+    weights: sparse.csr_array, labeled: np.ndarray, values: np.ndarray, runner: Runner
+) -> np.ndarray:
+    """Extend the labelled nodes' rows, which are shares that sum to 1, harmonically to all."""
+    solution = np.zeros((len(labeled), values.shape[1]))
+    solution[labeled] = values
+    free = ~labeled
+    sources = (weights @ solution)[free]
+    solution[free] = diffuse(laplacian(weights)[free][:, free], sources, runner)[1]
+    return solution
+
+
+def component_means(values: np.ndarray, components: np.ndarray, mass: np.ndarray) -> np.ndarray:
+    """At each node, the mean of `values` over its component, weighted by `mass`."""
+    members = sparse.csr_array((mass.astype(np.float64), (components, np.arange(len(mass)))))
+    return ((members @ values) / members.sum(axis=1)[:, None])[components]

@@ -1,0 +1,159 @@
+"""Exact nearest neighbours, with ties going to the earlier row.
+
+A finder proposes a few more neighbours than asked for, with a bound on its error. Distances that
+the bound leaves imprecise are measured again, and rows that it leaves in doubt get a wider search.
+"""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+
+from .._inputs.blocks import row_blocks
+from .._inputs.features import Matrix
+from .space import squared_norms
+
+TIE = 1e-10
+"""Squared distances that differ by less than this share are equal."""
+
+_SPARE = 4
+_CACHE_CELLS = 2**16
+
+
+class Neighbors(NamedTuple):
+    """For each query, its neighbours' positions and distances, nearest first."""
+
+    indices: np.ndarray
+    distances: np.ndarray
+
+    @classmethod
+    def join(cls, parts: list["Neighbors"]) -> "Neighbors":
+        """Stack the answers for consecutive blocks of queries."""
+        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+
+
+def cells_per_row(points: Matrix) -> float:
+    """How many numbers a row holds, on average."""
+    return points.nnz / points.shape[0] if sparse.issparse(points) else points.shape[1]
+
+
+def pair_squares(left: Matrix, rows: np.ndarray, right: Matrix, others: np.ndarray) -> np.ndarray:
+    """Squared distances from ``left[rows]`` to ``right[others]``, by subtraction."""
+    squares = np.empty(len(rows))
+    for block in row_blocks(len(rows), cells_per_row(right), _CACHE_CELLS):
+        if sparse.issparse(right):
+            differences = right[others[block]] - left[rows[block]]
+        else:
+            differences = right.take(others[block], axis=0)
+            differences -= left.take(rows[block], axis=0)
+        squares[block] = squared_norms(differences)
+    return squares
+
+
+def rank(indices: np.ndarray, squares: np.ndarray) -> Neighbors:
+    """Sort each row by distance. Ties get one and the same distance, and go by position."""
+    order = np.argsort(squares, axis=1)
+    order += np.arange(len(order))[:, None] * order.shape[1]
+    indices, squares = indices.take(order), squares.take(order)
+    steps = np.ones(squares.shape, dtype=bool)
+    steps[:, 1:] = squares[:, :-1] < squares[:, 1:] * (1 - TIE)
+    tied = np.flatnonzero(~steps.all(axis=1))
+    if len(tied):
+        starts = np.maximum.accumulate(steps[tied] * np.arange(squares.shape[1]), axis=1)
+        squares[tied] = np.take_along_axis(squares[tied], starts, axis=1)
+        indices[tied] = np.sort((starts.astype(np.int64) << 32) + indices[tied]) & (2**32 - 1)
+    return Neighbors(indices.astype(np.int32), np.sqrt(squares))
+
+
+def measure(queries: Matrix, points: Matrix, indices: np.ndarray) -> Neighbors:
+    """Measure and sort the given neighbours of each query."""
+    rows = np.repeat(np.arange(len(indices)), indices.shape[1])
+    squares = pair_squares(queries, rows, points, indices.ravel())
+    return rank(indices, squares.reshape(indices.shape))
+
+
+def drop_self(found: Neighbors, rows: np.ndarray) -> Neighbors:
+    """Remove each query's own row, or else its farthest neighbour."""
+    keep = found.indices != rows[:, None]
+    keep[keep.all(axis=1), -1] = False
+    return Neighbors(*(array[keep].reshape(len(rows), keep.shape[1] - 1) for array in found))
+
+
+class Finder(Protocol):
+    """Proposes neighbours among `points`."""
+
+    points: Matrix
+
+    def cost(self, width: int) -> int:
+        """The numbers held in memory for one query."""
+
+    def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`width` neighbours a query, their squared distances, and each query's error bound."""
+
+
+class TreeFinder:
+    """A k-d tree, for few dimensions."""
+
+    def __init__(self, points: np.ndarray) -> None:
+        self.points = points
+        self._tree = KDTree(points, balanced_tree=False)
+
+    def cost(self, width: int) -> int:
+        return 8 * width
+
+    def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        distances, indices = self._tree.query(queries, width)
+        shape = (len(queries), width)
+        return indices.reshape(shape), distances.reshape(shape) ** 2, np.zeros(len(queries))
+
+
+class ProductFinder:
+    """All distances by one matrix product, in `dtype`."""
+
+    def __init__(self, points: Matrix, dtype: type = np.float64) -> None:
+        self.points = points
+        self._dtype = dtype
+        cast = points.astype(dtype, copy=False)
+        self._transposed = cast.T.tocsr() if sparse.issparse(cast) else cast.T
+        self._norms = squared_norms(cast)
+
+    def cost(self, width: int) -> int:
+        # A product with few queries would spend its time reading the points.
+        return min(self.points.shape[0], max(2**13, self.points.shape[0] // 16, width))
+
+    def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        queries = queries.astype(self._dtype, copy=False)
+        partial = (queries * -2) @ self._transposed
+        partial = partial.toarray() if sparse.issparse(partial) else partial
+        partial += self._norms
+        indices = np.argpartition(partial, width - 1, axis=1)[:, :width]
+        norms = squared_norms(queries).astype(np.float64)
+        squares = np.maximum(np.take_along_axis(partial, indices, axis=1) + norms[:, None], 0)
+        # No row that matters is longer than the query plus its farthest proposal.
+        longest = (np.sqrt(norms) + np.sqrt(squares.max(axis=1))) ** 2
+        rounding = np.finfo(self._dtype).eps * (4 + np.sqrt(cells_per_row(self.points)))
+        return indices, squares, rounding * (norms + longest)
+
+
+def nearest(finder: Finder, queries: Matrix, k: int, precision: float = TIE / 10) -> Neighbors:
+    """The k nearest points of each query, with squared distances good to `precision`."""
+    n_points, n_queries = finder.points.shape[0], queries.shape[0]
+    found = Neighbors(np.empty((n_queries, k), np.int32), np.empty((n_queries, k)))
+    pending, width = np.arange(n_queries), min(k + _SPARE, n_points)
+    while len(pending):
+        doubtful = []
+        for block in row_blocks(len(pending), finder.cost(width)):
+            rows = pending[block]
+            batch = queries[rows]
+            indices, squares, error = finder.propose(batch, width)
+            horizon = squares.max(axis=1) - error
+            i, j = np.nonzero(error[:, None] > precision * squares)
+            squares[i, j] = pair_squares(batch, i, finder.points, indices[i, j])
+            ranked = rank(indices, squares)
+            found.indices[rows], found.distances[rows] = (part[:, :k] for part in ranked)
+            doubtful.append(rows[ranked.distances[:, k - 1] ** 2 * (1 + 2 * TIE) >= horizon])
+        if width == n_points:
+            break
+        pending, width = np.concatenate(doubtful), min(3 * width, n_points)
+    return found
