@@ -1,0 +1,1 @@
+"""Clustering under bounds on the sizes, on arrays and CSR."""

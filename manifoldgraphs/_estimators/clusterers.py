@@ -1,0 +1,348 @@
+"""k-means and spectral clustering under bounds on the clusters' sizes."""
+
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._clustering.bounds import SizeBounds, check_bounds
+from .._clustering.decision_sets import one_hot
+from .._clustering.kmeans import constrained_kmeans
+from .._clustering.spectral import spectral_embedding
+from .._graphs.convert import read_graph
+from .._inputs.blocks import Runner
+from .._inputs.features import Matrix, Nodes, check_features, is_frame, node_names, record_columns
+from .._inputs.labels import align, encode_labels
+from .._inputs.options import check_choice, check_count, draw_seed, warn
+from .base import fit_affinity
+
+_SPECTRAL_ITERATIONS = 100
+
+
+def _read_bounds(model: Any, y: Any, nodes: Nodes, by_key: bool) -> SizeBounds:
+    """Check a clusterer's counts. `y` matters only to the two minimums that speak of labels."""
+    check_count("n_clusters", model.n_clusters)
+    check_count("n_init", model.n_init)
+    labeled = np.zeros(len(nodes), dtype=bool)
+    if y is not None and (model.labeled_min or model.unlabeled_min):
+        labeled = _labeled_rows(align(y, nodes, by_key=by_key), model.unlabeled)
+    elif model.labeled_min:
+        raise ValueError("labeled_min needs y, which tells the labelled rows from the others.")
+    return check_bounds(
+        model.n_clusters,
+        labeled,
+        size_min=model.size_min,
+        size_max=model.size_max,
+        labeled_min=model.labeled_min,
+        unlabeled_min=model.unlabeled_min,
+    )
+
+
+def _labeled_rows(values: np.ndarray, unlabeled: Any) -> np.ndarray:
+    """The rows that have a class or a real target."""
+    # Real targets are refused as classes, so each fraction is replaced by a name.
+    names = [
+        "real" if isinstance(value, float | np.floating) and value % 1 > 0 else value
+        for value in values.tolist()
+    ]
+    if "real" in (name for name in names if isinstance(name, str)) and unlabeled == "auto":
+        unlabeled = None
+    return encode_labels(names, range(len(names)), unlabeled=unlabeled).labeled
+
+
+class _Clusterer(ClusterMixin, BaseEstimator):
+    def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
+        """Fit, and return `labels_`, which meet the bounds.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
+        return self.fit(X, y).labels_  # scikit-learn's own version would drop y.
+
+
+class ConstrainedKMeans(_Clusterer):
+    """k-means whose clusters' sizes lie within bounds (Bradley, Bennett and Demiriz, 2000).
+
+    Each assignment step is solved exactly, as a minimum-cost flow.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters. None of them is ever empty.
+    size_min, size_max : int, optional
+        The fewest and the most rows in a cluster.
+    labeled_min, unlabeled_min : int, optional
+        The fewest labelled, and unlabelled, rows in a cluster. `y` tells them apart.
+    unlabeled : object, default="auto"
+        The value that marks an unlabelled row, as in `GraphClassifier`.
+    n_init : int, default=10
+        Runs from different k-means++ centres. The best is kept.
+    max_iter : int, default=300
+        The most iterations in a run.
+    random_state : int or RandomState, optional
+        Seeds the centres. None is a fixed seed.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_rows,)
+        Each row's cluster, numbered in order of appearance.
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The clusters' means.
+    inertia_ : float
+        The sum of squared distances from the rows to their centres.
+    n_iter_ : int
+        The iterations of the best run.
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> X = [[0], [1], [2], [3], [10], [11]]
+    >>> mg.ConstrainedKMeans(2, size_min=3).fit_predict(X).tolist()
+    [0, 0, 0, 1, 1, 1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        size_min: int | None = None,
+        size_max: int | None = None,
+        *,
+        labeled_min: int | None = None,
+        unlabeled_min: int | None = None,
+        unlabeled: Any = "auto",
+        n_init: int = 10,
+        max_iter: int = 300,
+        random_state: Any = None,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.size_min = size_min
+        self.size_max = size_max
+        self.labeled_min = labeled_min
+        self.unlabeled_min = unlabeled_min
+        self.unlabeled = unlabeled
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_rows, n_features)
+            The rows.
+        y : array, Series or mapping, optional
+            Classes or real targets. Only which rows have one matters.
+
+        Returns
+        -------
+        self
+        """
+        check_count("max_iter", self.max_iter)
+        rows = _dense_features(X)
+        bounds = _read_bounds(
+            self, y, range(len(rows)) if y is None else node_names(X, len(rows)), is_frame(X)
+        )
+        rng = np.random.RandomState(draw_seed(self.random_state))
+        found = constrained_kmeans(
+            rows, self.n_clusters, bounds, n_init=self.n_init, max_iter=self.max_iter, rng=rng
+        )
+        record_columns(self, X, rows)
+        self.labels_, self.cluster_centers_, self.inertia_, self.n_iter_ = found
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give each row its nearest centre. The bounds apply to the fit alone.
+
+        Parameters
+        ----------
+        X : array or DataFrame of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        check_is_fitted(self)
+        rows = _dense_features(X)
+        record_columns(self, X, rows, reset=False)
+        return cdist(rows, self.cluster_centers_, "sqeuclidean").argmin(axis=1)
+
+
+def _dense_features(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        raise TypeError(
+            "ConstrainedKMeans does not take sparse X. Reduce it first, for example with "
+            "TruncatedSVD, or use SizeConstrainedSpectralClustering."
+        )
+    return np.ascontiguousarray(check_features(X), dtype=np.float64)
+
+
+class SizeConstrainedSpectralClustering(_Clusterer):
+    """Cut a graph into parts whose sizes lie within bounds.
+
+    The nodes are embedded by the normalized Laplacian's first eigenvectors, scaled to length 1
+    (Ng, Jordan and Weiss), and clustered as by `ConstrainedKMeans`.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+        The number of clusters. None of them is ever empty.
+    size_min, size_max : int, optional
+        The fewest and the most rows in a cluster.
+    graph : affinity or "precomputed", optional
+        How to build a graph from rows; by default ``AdaptiveAffinity()``. For manifolds that
+        cross, pass ``HellingerAffinity(cover=True)``. With "precomputed", X is an adjacency.
+    labeled_min, unlabeled_min : int, optional
+        The fewest labelled, and unlabelled, rows in a cluster. `y` tells them apart.
+    unlabeled : object, default="auto"
+        The value that marks an unlabelled row, as in `GraphClassifier`.
+    n_init : int, default=10
+        Runs of k-means. The best is kept.
+    n_jobs : int, optional
+        Threads for the graph. None uses as many as BLAS does.
+    random_state : int or RandomState, optional
+        Seeds the graph, the eigensolver and k-means. None is a fixed seed.
+    progress : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_rows,)
+        Each row's cluster, numbered in order of appearance.
+    nodes_ : sequence
+        The rows' names, in that order; ``list(G)`` for a Graph.
+    affinity_ : affinity or None
+        The fitted graph, if X was rows.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> G = nx.lollipop_graph(6, 2)
+    >>> mg.SizeConstrainedSpectralClustering(2, size_min=3).fit_predict(G).tolist()
+    [0, 0, 0, 0, 0, 1, 1, 1]
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        size_min: int | None = None,
+        size_max: int | None = None,
+        *,
+        graph: Any = None,
+        labeled_min: int | None = None,
+        unlabeled_min: int | None = None,
+        unlabeled: Any = "auto",
+        n_init: int = 10,
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.size_min = size_min
+        self.size_max = size_max
+        self.graph = graph
+        self.labeled_min = labeled_min
+        self.unlabeled_min = unlabeled_min
+        self.unlabeled = unlabeled
+        self.n_init = n_init
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows or nodes.
+
+        Parameters
+        ----------
+        X : array, DataFrame, sparse matrix or networkx.Graph
+            Rows of features, a Graph or an adjacency. With ``graph=None``, a sparse matrix that
+            is symmetric and has no negative entry is an adjacency.
+        y : array, Series, mapping or str, optional
+            Classes or real targets, or the name of a node attribute. Only which rows have one
+            matters.
+
+        Returns
+        -------
+        self
+        """
+        Runner(self.n_jobs, self.progress)
+        rng = np.random.RandomState(draw_seed(self.random_state))
+        if self._is_graph(X):
+            if isinstance(X, nx.Graph) and isinstance(y, str):
+                y = nx.get_node_attributes(X, y)
+            keyed = isinstance(X, nx.Graph)
+            nodes, adjacency = read_graph(X if keyed or sparse.issparse(X) else np.asarray(X))
+            bounds, affinity = _read_bounds(self, y, nodes, keyed), None
+        else:
+            rows = check_features(X)
+            nodes = node_names(X, rows.shape[0])
+            bounds = _read_bounds(self, y, nodes, is_frame(X))
+            if self.graph is None and len(nodes) > 2 and _looks_like_weights(rows):
+                warn("X is symmetric, and is read as rows. For weights, pass graph='precomputed'.")
+            affinity = fit_affinity(self, X if is_frame(X) else rows)
+            adjacency = affinity.adjacency_
+            record_columns(self, X, rows)
+        embedding = spectral_embedding(adjacency, self.n_clusters, rng)
+        self.labels_ = constrained_kmeans(
+            embedding,
+            self.n_clusters,
+            bounds,
+            n_init=self.n_init,
+            max_iter=_SPECTRAL_ITERATIONS,
+            rng=rng,
+        ).labels
+        self.nodes_, self.affinity_ = nodes, affinity
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Give new rows their neighbours' cluster. The bounds apply to the fit alone.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows. The model must have been fitted on rows too.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        check_is_fitted(self)
+        if self.affinity_ is None:
+            raise ValueError("predict needs a model fitted on rows, not on a graph. Use labels_.")
+        weights = self.affinity_._extend(check_features(X, self, reset=False))
+        return (weights @ one_hot(self.labels_)).argmax(axis=1)
+
+    def _is_graph(self, X: Any) -> bool:
+        if isinstance(self.graph, str):
+            check_choice("graph", self.graph, ("precomputed",))
+            return True
+        if isinstance(X, nx.Graph):
+            if self.graph is not None:
+                raise ValueError("X is a Graph already, so graph must be None or 'precomputed'.")
+            return True
+        return self.graph is None and sparse.issparse(X) and _looks_like_weights(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = isinstance(self.graph, str)
+        return tags
+
+
+def _looks_like_weights(X: Matrix) -> bool:
+    if X.ndim != 2 or X.shape[0] != X.shape[1] or X.dtype.kind not in "biuf":
+        return False
+    weights = sparse.csr_array(X, dtype=np.float64)
+    return bool(weights.min() >= 0 and abs(weights - weights.T).max() <= 1e-6 * weights.max())

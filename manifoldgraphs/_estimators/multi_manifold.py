@@ -1,0 +1,503 @@
+"""One supervised learner for each decision set."""
+
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.utils.validation import check_is_fitted
+
+from .._affinities.hellinger import HellingerAffinity
+from .._clustering.bounds import SizeBounds, check_bounds
+from .._clustering.decision_sets import one_hot
+from .._inputs.blocks import Runner, one_blas_thread
+from .._inputs.features import Matrix, check_features, is_frame, node_names, record_columns
+from .._inputs.labels import encode_labels, encode_targets
+from .._inputs.options import check_choice, check_count, draw_seed, warn
+from .._search.index import Index
+from .._search.space import sample_rows
+from . import set_search
+from .base import SemiSupervisedClassifierMixin, SemiSupervisedRegressorMixin, fit_affinity
+from .fitted_graph import graph_with
+from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegressor
+from .set_learners import Task, take
+from .set_search import Split
+
+_MOST_LABELED_NODES = 2000
+_NEGLIGIBLE_SHARE = 1e-6
+
+# The bound counts nodes, so a larger one could fail on a cover that the user never asked for.
+_SAFE_UNLABELED_MIN = 50
+
+
+class _MultiManifold(BaseEstimator):
+    """What the classifier and the regressor share."""
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_sets: int | str = "auto",
+        graph: Any = None,
+        labeled_min: int | None = None,
+        unlabeled_min: int | None = None,
+        routing: str = "soft",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        self.estimator = estimator
+        self.n_sets = n_sets
+        self.graph = graph
+        self.labeled_min = labeled_min
+        self.unlabeled_min = unlabeled_min
+        self.routing = routing
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+        self.progress = progress
+
+    def _fit(
+        self,
+        X: Any,
+        rows: Matrix,
+        labeled: np.ndarray,
+        targets: np.ndarray,
+        classes: np.ndarray | None,
+    ) -> np.ndarray:
+        """Fit to `targets`, which has a row for each row of X, and return the fitted outputs."""
+        self._check_options(labeled)
+        seed = draw_seed(self.random_state)
+        default = TunedKernelRegressor() if classes is None else TunedKernelClassifier()
+        task = Task(default if self.estimator is None else self.estimator, classes, seed)
+        table = self._table(X, rows)
+        known = np.flatnonzero(labeled)
+        # This comes first, so that a fault of the estimator shows before the graph is built.
+        overall = task.fit(take(table, known), targets[known])
+
+        split = self._find_split(X, rows, labeled, targets, task)
+        record_columns(self, X, rows)
+        self._task, self._labeled = task, labeled
+        self.affinity_ = split.affinity
+        self.n_sets_ = split.n_sets
+        self._memberships = self._row_memberships(split, rows)
+        self.decision_sets_ = self._memberships.argmax(axis=1)
+        refusals: list[str] = []
+        self.estimators_ = task.fit_sets(
+            take(table, known),
+            targets[known],
+            self.decision_sets_[known],
+            self.n_sets_,
+            overall,
+            refusals,
+        )
+        if refusals:
+            warn(
+                f"The estimator refused the labelled rows of {len(refusals)} of {self.n_sets_} "
+                f"decision sets, which predict a constant. Raise labeled_min. {refusals[0]}"
+            )
+        return task.mix(self.estimators_, table, self._memberships)
+
+    def _check_options(self, labeled: np.ndarray) -> None:
+        Runner(self.n_jobs, self.progress)
+        check_choice("routing", self.routing, ("soft", "nearest"))
+        if isinstance(self.n_sets, str):
+            check_choice("n_sets", self.n_sets, ("auto",))
+        else:
+            check_count("n_sets", self.n_sets)
+        self._bounds(1 if isinstance(self.n_sets, str) else self.n_sets, labeled)
+        if self.estimator is not None:
+            wrong_kind = is_regressor if is_classifier(self) else is_classifier
+            if (
+                isinstance(self.estimator, type)
+                or not hasattr(self.estimator, "predict")
+                or (isinstance(self.estimator, BaseEstimator) and wrong_kind(self.estimator))
+            ):
+                kind = "classifier" if is_classifier(self) else "regressor"
+                raise TypeError(f"estimator must be a scikit-learn {kind}; got {self.estimator!r}.")
+
+    def _bounds(self, n_sets: int, labeled: np.ndarray) -> SizeBounds:
+        return check_bounds(
+            n_sets, labeled, labeled_min=self.labeled_min, unlabeled_min=self.unlabeled_min
+        )
+
+    def _table(self, X: Any, rows: Matrix) -> Any:
+        """What the sets' learners see. A pipeline may pick a DataFrame's columns by name."""
+        return X if is_frame(X) and self.estimator is not None else rows
+
+    def _find_split(
+        self, X: Any, rows: Matrix, labeled: np.ndarray, targets: np.ndarray, task: Task
+    ) -> Split:
+        rng = np.random.RandomState(task.seed)
+        known = np.flatnonzero(labeled)
+        if not self.labeled_min:
+            known = known[sample_rows(len(known), _MOST_LABELED_NODES)]
+        affinities = self._fit_graphs(X if is_frame(X) else rows, known)
+        first = next(affinities)
+        nodes = set_search.node_rows(first)
+        whole = Split(first, nodes, np.zeros(len(nodes), np.intp), 0.0, np.ones((len(nodes), 1)))
+        self.choices_ = {**getattr(first, "choices_", {}), "n_sets": 1}
+        if self.n_sets == 1 or (self.n_sets == "auto" and not np.ptp(targets[known], axis=0).any()):
+            return whole
+
+        judged = known[sample_rows(len(known), TUNING_ROWS)]
+        n_classes = 0 if task.classes is None else len(task.classes)
+        best, least = whole, np.inf
+        with one_blas_thread():
+            referee = set_search.Referee(rows, judged, targets[judged])
+        for affinity in (first, *affinities):
+            with one_blas_thread():
+                for split in self._splits(affinity, labeled, n_classes, rng):
+                    cost = referee.cost(split)
+                    if cost < least and split.n_sets > 1:
+                        best, least = split, cost
+
+        if self.routing == "soft" and not self.labeled_min and best is not whole:
+            with one_blas_thread():
+                best = referee.settle(best)
+        if self.n_sets == "auto" and best is not whole:
+            found = set_search.evidence(
+                task, best, self._table(X, rows), known, targets[known], rng
+            )
+            needed = set_search.needed_evidence(best.spread)
+            self.choices_ |= {"evidence": found, "needed_evidence": needed}
+            best = best if found > needed else whole
+        self.choices_ |= {**getattr(best.affinity, "choices_", {}), "n_sets": best.n_sets}
+        return best
+
+    def _fit_graphs(self, X: Any, known: np.ndarray) -> Iterator[Any]:
+        """The given graph, or else the Hellinger graph at each scale that is worth a try."""
+
+        def fit(graph: Any) -> Any:
+            settings = copy(self)
+            is_covered = isinstance(graph, HellingerAffinity) and graph.cover
+            settings.graph = graph._also_keeping(known, X.shape[0]) if is_covered else graph
+            return fit_affinity(settings, X)
+
+        if self.graph is not None:
+            yield fit(self.graph)
+            return
+        graph = set_search.first_graph(X.shape[0])
+        if (self.unlabeled_min or 0) > _SAFE_UNLABELED_MIN:
+            graph.set_params(cover=False)
+        first = fit(graph)
+        yield first
+        for n_local in set_search.other_scales(first):
+            yield fit(clone(graph).set_params(n_local=n_local))
+
+    def _splits(
+        self, affinity: Any, labeled: np.ndarray, n_classes: int, rng: np.random.RandomState
+    ) -> Iterator[Split]:
+        is_labeled = labeled[set_search.node_rows(affinity)]
+        n_labeled = int(is_labeled.sum())
+        if isinstance(self.n_sets, str):
+            counts = [
+                count
+                for count in set_search.set_counts(len(is_labeled), n_labeled, n_classes)
+                if count * (self.labeled_min or 0) <= n_labeled
+                and count * (self.unlabeled_min or 0) <= len(is_labeled) - n_labeled
+            ]
+        else:
+            counts = [self.n_sets]
+        if counts:
+            yield from set_search.propose_splits(
+                affinity,
+                {count: self._bounds(count, is_labeled) for count in counts},
+                labeled,
+                rng,
+                searching=self.n_sets == "auto",
+                soft=self.routing == "soft",
+            )
+
+    def _row_memberships(self, split: Split, rows: Matrix) -> np.ndarray:
+        """A node belongs to its own set alone. Any other row is routed as a new one would be."""
+        memberships = np.zeros((rows.shape[0], split.n_sets))
+        memberships[split.nodes] = one_hot(split.sets)
+        others = np.setdiff1d(np.arange(rows.shape[0]), split.nodes)
+        self._nearest: tuple[Index, np.ndarray] | None = None
+        if split.n_sets == 1:
+            memberships[:] = 1
+        elif self.routing == "nearest":
+            fitted = split.affinity._index
+            index = Index(rows[split.nodes], space=fitted.space, runner=fitted.runner)
+            self._nearest = index, memberships[split.nodes[index.first]]
+            if len(others):
+                memberships[others] = self._route(rows[others])
+        elif len(others):
+            memberships[others] = _as_shares(split.affinity._explain_rows(others) @ memberships)
+        return memberships
+
+    def _route(self, rows: Matrix) -> np.ndarray:
+        if self.n_sets_ == 1:
+            return np.ones((rows.shape[0], 1))
+        if self._nearest is None:
+            return _as_shares(self.affinity_._extend(rows) @ self._memberships)
+        index, memberships = self._nearest
+        return memberships[index.query(index.transform(rows), 1).indices[:, 0]]
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        check_is_fitted(self, "estimators_")
+        rows = check_features(X, self, reset=False)
+        return self._task.mix(self.estimators_, self._table(X, rows), self._route(rows))
+
+    def assign(self, X: Any) -> np.ndarray:
+        """Find the likeliest decision set of each row.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+            Positions in `estimators_`.
+        """
+        check_is_fitted(self, "estimators_")
+        return self._route(check_features(X, self, reset=False)).argmax(axis=1)
+
+    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
+        """Make a new Graph of the fitted rows, with the sets and predictions on its nodes.
+
+        Parameters
+        ----------
+        annotate : bool, default=True
+            If false, nodes carry scalars only.
+
+        Returns
+        -------
+        networkx.Graph
+            The graph of `affinity_`, whose nodes also carry ``decision_set``, ``prediction`` and
+            ``labeled``.
+        """
+        check_is_fitted(self, "estimators_")
+        return graph_with(
+            self.affinity_,
+            annotate,
+            decision_set=self.decision_sets_,
+            prediction=self.transduction_,
+            labeled=self._labeled,
+        )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
+
+
+def _as_shares(votes: np.ndarray) -> np.ndarray:
+    """Rows that sum to 1, without shares too small to be worth a prediction."""
+    votes = np.where(votes > _NEGLIGIBLE_SHARE * votes.sum(axis=1, keepdims=True), votes, 0)
+    return votes / votes.sum(axis=1, keepdims=True)
+
+
+class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):
+    """Cut the data into decision sets, such as manifolds that cross, and classify within each.
+
+    The sets come from size-constrained spectral clustering of the Hellinger graph of all rows.
+    The labels choose their number, and one global learner is used if a split does not pay.
+
+    Parameters
+    ----------
+    estimator : classifier, optional
+        Cloned for each set. By default Gaussian kernel ridge regression on one-hot classes, tuned
+        by leave-one-out error.
+    n_sets : int or "auto", default="auto"
+        The number of sets. 1 is the global learner.
+    graph : affinity, optional
+        The graph to cut. By default `HellingerAffinity` is tried at several scales.
+    labeled_min, unlabeled_min : int, optional
+        The fewest labelled, and unlabelled, nodes in a set.
+    routing : {"soft", "nearest"}, default="soft"
+        "soft" mixes the sets' predictions by how well their local Gaussians explain a row.
+        "nearest" follows the nearest node, and leaves the clusters exactly as they were cut.
+    unlabeled : object, default="auto"
+        The value that marks an unlabelled row, as in `GraphClassifier`.
+    n_jobs : int, optional
+        Threads. None uses as many as BLAS does, which is normally all cores.
+    random_state : int or RandomState, optional
+        Seeds the cover, k-means, the folds and an unseeded `estimator`. None is a fixed seed.
+    progress : bool, default=False
+        Show progress bars.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The classes, in the type that they were given in.
+    n_sets_ : int
+        The number of decision sets.
+    decision_sets_ : ndarray of shape (n_rows,)
+        The set of each fitted row.
+    estimators_ : list
+        Each set's learner: a constant if it has one class, the global one if it has no label.
+    transduction_ : ndarray of shape (n_rows,)
+        The predicted class of each fitted row.
+    label_distributions_ : ndarray of shape (n_rows, n_classes)
+        The class probabilities of each fitted row.
+    affinity_ : affinity
+        The fitted graph.
+    choices_ : dict
+        The graph's settings, and the ``evidence`` for the best split with the ``needed_evidence``.
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> X, truth = mg.datasets.make_surface_helix(4000, random_state=0)
+    >>> y = truth.copy()
+    >>> y[60:] = -1
+    >>> model = mg.MultiManifoldClassifier().fit(X, y)
+    >>> model.score(X, truth) > 0.95
+    True
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        n_sets: int | str = "auto",
+        graph: Any = None,
+        labeled_min: int | None = None,
+        unlabeled_min: int | None = None,
+        routing: str = "soft",
+        unlabeled: Any = "auto",
+        n_jobs: int | None = None,
+        random_state: Any = None,
+        progress: bool = False,
+    ) -> None:
+        super().__init__(
+            estimator,
+            n_sets=n_sets,
+            graph=graph,
+            labeled_min=labeled_min,
+            unlabeled_min=unlabeled_min,
+            routing=routing,
+            n_jobs=n_jobs,
+            random_state=random_state,
+            progress=progress,
+        )
+        self.unlabeled = unlabeled
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the decision sets, and fit a classifier to the labelled rows of each.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            All rows, labelled or not.
+        y : array, Series or mapping
+            Labels, with None, NaN or -1 at unlabelled rows.
+
+        Returns
+        -------
+        self
+        """
+        rows = check_features(X)
+        nodes = node_names(X, rows.shape[0])
+        labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=is_frame(X))
+        classes = labels.classes
+        if classes.dtype == object and not all(isinstance(name, str) for name in classes):
+            classes = np.arange(len(classes))  # scikit-learn refuses classes of mixed types.
+        self.label_distributions_ = self._fit(X, rows, labels.labeled, labels.one_hot(), classes)
+        self.classes_ = labels.classes
+        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give class probabilities. An `estimator` that has none casts votes instead.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_classes)
+            Rows that sum to 1, in the order of `classes_`.
+        """
+        return self._outputs(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Classify new rows by the learners of their decision sets.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        probabilities = self._outputs(X)
+        return self.classes_[probabilities.argmax(axis=1)]
+
+
+class MultiManifoldRegressor(SemiSupervisedRegressorMixin, _MultiManifold):
+    """Cut the data into decision sets, such as manifolds that cross, and regress within each.
+
+    The sets come from size-constrained spectral clustering of the Hellinger graph of all rows.
+    The labels choose their number, and one global learner is used if a split does not pay.
+
+    Parameters
+    ----------
+    estimator : regressor, optional
+        Cloned for each set. By default Gaussian kernel ridge regression, tuned by leave-one-out
+        error and clipped to the targets' range widened by a quarter.
+    n_sets, graph, labeled_min, unlabeled_min, routing, n_jobs, random_state, progress
+        As in `MultiManifoldClassifier`.
+
+    Attributes
+    ----------
+    estimators_ : list
+        Each set's learner: a constant if it has under three labels, the global one if none.
+    transduction_ : ndarray of shape (n_rows,)
+        The predicted target of each fitted row.
+    n_sets_, decision_sets_, affinity_, choices_
+        As in `MultiManifoldClassifier`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import manifoldgraphs as mg
+    >>> X, truth = mg.datasets.make_dollar_sign(4000, random_state=0)
+    >>> y = np.where(np.arange(4000) < 80, truth, np.nan)
+    >>> mg.MultiManifoldRegressor().fit(X, y).score(X, truth) > 0.9
+    True
+    >>> mg.MultiManifoldRegressor(n_sets=1).fit(X, y).score(X, truth) > 0.7
+    False
+    """
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Find the decision sets, and fit a regressor to the labelled rows of each.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            All rows, labelled or not.
+        y : array, Series or mapping
+            Targets, with NaN at unlabelled rows.
+
+        Returns
+        -------
+        self
+        """
+        rows = check_features(X)
+        targets = encode_targets(y, node_names(X, rows.shape[0]), by_key=is_frame(X))
+        self.transduction_ = self._fit(X, rows, ~np.isnan(targets), targets[:, None], None)[:, 0]
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict new rows by the learners of their decision sets.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        return self._outputs(X)[:, 0]

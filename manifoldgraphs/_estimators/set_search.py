@@ -1,0 +1,224 @@
+"""Propose decision sets at several scales, and weigh the evidence for them."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import normalize
+
+from .._affinities.hellinger import HellingerAffinity, default_cover, default_n_local
+from .._clustering.bounds import SizeBounds
+from .._clustering.decision_sets import absorb_unlabeled, move_strays, one_hot, spectral_cuts
+from .._inputs.features import Matrix
+from .kernel_ridge import GaussianKernel, tune, within_reach
+from .set_learners import Task, losses, take
+
+_SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
+_USUAL_MOST_SETS = 16
+_MOST_SETS_IF_LABELS_ALLOW = 32
+_LABELS_PER_SET = 2.5
+_NODES_PER_SET = 3
+_ROWS_WITHOUT_COVER = 3000
+_ROWS_PER_REMOVAL = 1000
+_FEW_DIMENSIONS = 10
+
+# The ranking of splits: see Referee.cost.
+_COST_PER_SET = 3
+_COST_OF_SPREAD = 2
+_ERROR_FLOOR = 0.02
+
+# Moving a labelled node: see Referee.settle.
+_MOST_MOVES = 10
+_PLAUSIBLE_SHARE = 0.01
+_CLEARLY_BETTER = 2
+
+# The evidence that a split needs: see needed_evidence.
+_SPREADS = (0.0, 0.1, 0.3)
+_STANDARD_ERRORS = (-2.0, 0.0, 2.5)
+_FOLDS = 10
+_FOLDS_IF_MANY_LABELS = 3
+_MANY_LABELS = 300
+
+
+@dataclass(frozen=True)
+class Split:
+    """Decision sets for the nodes of a fitted affinity, which are some of its rows."""
+
+    affinity: Any
+    nodes: np.ndarray
+    sets: np.ndarray
+    spread: float
+    peer_shares: np.ndarray
+    """For each node, the sets' shares according to the other nodes, as a new row would get."""
+
+    @property
+    def n_sets(self) -> int:
+        """The number of sets."""
+        return self.peer_shares.shape[1]
+
+    def at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The sets and peer shares of some rows, which must be nodes."""
+        positions = np.searchsorted(self.nodes, rows)
+        return self.sets[positions], self.peer_shares[positions]
+
+
+def first_graph(n_rows: int) -> HellingerAffinity:
+    """The default graph, whose cover thins only data that can spare rows."""
+    if n_rows <= _ROWS_WITHOUT_COVER:
+        return HellingerAffinity()
+    return HellingerAffinity(min(default_cover(n_rows), n_rows // _ROWS_PER_REMOVAL - 1))
+
+
+def other_scales(fitted: HellingerAffinity) -> list[int]:
+    """More values of n_local to try: less for sparse data, and more for noise."""
+    n_points, dimension = fitted._index.points.shape
+    usual = default_n_local(n_points)
+    scales = [2 * usual, 4 * usual] if dimension <= _FEW_DIMENSIONS else [2 * usual]
+    # A smaller Gaussian must still span its dimensions, and the rows that its node stands for.
+    if usual // 2 > 2 * max(dimension, fitted.cover):
+        scales.append(usual // 2)
+    return [scale for scale in scales if 10 * scale <= n_points]
+
+
+def set_counts(n_nodes: int, n_labeled: int, n_classes: int) -> list[int]:
+    """The numbers of sets to try."""
+    affordable = min(n_labeled / _LABELS_PER_SET, _MOST_SETS_IF_LABELS_ALLOW)
+    wanted = max(_USUAL_MOST_SETS, 2 * n_classes, affordable)
+    most = min(wanted, n_labeled, n_nodes // _NODES_PER_SET)
+    return [count for count in sorted({*_SET_COUNTS, n_classes}) if 2 <= count <= most]
+
+
+def node_rows(affinity: Any) -> np.ndarray:
+    """The rows that are to be clustered."""
+    return getattr(affinity, "cover_", np.arange(len(affinity.nodes_)))
+
+
+def propose_splits(
+    affinity: Any,
+    bounds: Mapping[int, SizeBounds],
+    labeled: np.ndarray,
+    rng: np.random.RandomState,
+    *,
+    searching: bool,
+    soft: bool,
+) -> Iterator[Split]:
+    """One split for each count of sets in `bounds`. A search may merge sets that have no label."""
+    nodes = node_rows(affinity)
+    adjacency = affinity.adjacency_[nodes][:, nodes]
+    if isinstance(affinity, HellingerAffinity):
+        peers = affinity._explain_rows(nodes)[:, nodes]
+    else:
+        peers = sparse.csr_array(normalize(adjacency, "l1"))
+    for (sets, spread), bound in spectral_cuts(adjacency, bounds, 3 if searching else 10, rng):
+        if soft:
+            sets = move_strays(sets, peers, bound)
+        if searching:
+            sets = absorb_unlabeled(sets, adjacency, labeled[nodes])
+        shares = peers @ one_hot(sets)
+        usable = shares.any(axis=1, keepdims=True) & soft
+        yield Split(affinity, nodes, sets, spread, np.where(usable, shares, one_hot(sets)))
+
+
+class Referee:
+    """Ranks splits by the leave-one-out error of kernel ridge regression, which is quick."""
+
+    def __init__(self, X: Matrix, rows: np.ndarray, targets: np.ndarray) -> None:
+        self._rows, self._targets = rows, targets
+        self._squares = GaussianKernel.on_sample(X[rows], len(rows), 1.0).squares(X[rows])
+        self._known: dict[bytes, np.ndarray] = {}
+        self._overall = np.zeros(targets.shape)
+        self._overall = self._predictions(np.arange(len(rows)))
+
+    def cost(self, split: Split) -> float:
+        """The error, raised for each set and for a cut that the graph does not bear out.
+
+        Errors are not squared, since the few rows at a crossing would then decide alone.
+        """
+        sets, shares = split.at(self._rows)
+        mixed = np.einsum("is,sic->ic", shares, self._by_set(sets, split.n_sets))
+        error = self._error(mixed) + _ERROR_FLOOR * self._error(self._overall)
+        penalty = _COST_PER_SET * split.n_sets / len(sets) + _COST_OF_SPREAD * split.spread
+        return error * math.exp(penalty)
+
+    def settle(self, split: Split) -> Split:
+        """Let the labels decide the set of a labelled node that lies where two sets meet.
+
+        One such node on the wrong side is an outlier that bends its whole set's learner.
+        """
+        sets, shares = split.at(self._rows)
+        rows = np.arange(len(sets))
+        for _ in range(_MOST_MOVES):
+            errors = np.linalg.norm(self._by_set(sets, split.n_sets) - self._targets, axis=2).T
+            own, rivals = errors[rows, sets], np.where(shares > _PLAUSIBLE_SHARE, errors, np.inf)
+            gains = (own - _CLEARLY_BETTER * rivals.min(axis=1)) * (np.bincount(sets)[sets] > 1)
+            worst = gains.argmax()
+            if not gains[worst] > self._error(self._overall):
+                break
+            sets[worst] = rivals[worst].argmin()
+        settled = split.sets.copy()
+        settled[np.searchsorted(split.nodes, self._rows)] = sets
+        return replace(split, sets=settled)
+
+    def _by_set(self, sets: np.ndarray, n_sets: int) -> np.ndarray:
+        return np.array([self._predictions(np.flatnonzero(sets == s)) for s in range(n_sets)])
+
+    def _error(self, predictions: np.ndarray) -> float:
+        return float(np.linalg.norm(predictions - self._targets, axis=1).mean())
+
+    def _predictions(self, members: np.ndarray) -> np.ndarray:
+        """What a learner fitted to `members` says of every row, having left that row out."""
+        key = members.tobytes()
+        if key not in self._known:
+            self._known[key] = self._fit_and_predict(members)
+        return self._known[key]
+
+    def _fit_and_predict(self, members: np.ndarray) -> np.ndarray:
+        if not len(members):
+            return self._overall
+        targets = self._targets[members]
+        mean = targets.mean(axis=0)
+        predictions = np.tile(mean, (len(self._rows), 1))
+        if len(members) == 1:
+            predictions[members] = self._overall[members]
+        elif len(members) == 2:
+            predictions[members] = targets[::-1]
+        elif np.ptp(targets, axis=0).any():
+            squares = self._squares[:, members]
+            tuning = tune(squares[members], targets - mean)
+            gamma = tuning.sharpness / (squares[members].mean() or 1.0)
+            predictions += (np.exp(-gamma * squares) + 1) @ tuning.coefficients
+            predictions[members] = mean + tuning.left_out
+            predictions = within_reach(predictions, targets)
+        return predictions
+
+
+def evidence(
+    task: Task,
+    split: Split,
+    X: Any,
+    rows: np.ndarray,
+    targets: np.ndarray,
+    rng: np.random.RandomState,
+) -> float:
+    """By how many standard errors the split beats the global learner, in cross-validation."""
+    X = take(X, rows)
+    sets, shares = split.at(rows)
+    n_folds = min(_FOLDS if len(rows) <= _MANY_LABELS else _FOLDS_IF_MANY_LABELS, len(rows))
+    folds = rng.permutation(len(rows)) % n_folds
+    gains = np.zeros(len(rows))
+    for fold in range(n_folds):
+        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+        known, unseen = take(X, train), take(X, test)
+        overall = task.fit_part(known, targets[train], [])
+        models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
+        gains[test] = losses(task.outputs(overall, unseen), targets[test])
+        gains[test] -= losses(task.mix(models, unseen, shares[test]), targets[test])
+    return float(gains.sum() / (np.linalg.norm(gains) or 1.0))
+
+
+def needed_evidence(spread: float) -> float:
+    """A clean cut stands unless the labels speak against it; a vague one needs their support."""
+    return float(np.interp(spread, _SPREADS, _STANDARD_ERRORS))
