@@ -28,11 +28,11 @@ from .._search.space import Space, sample_rows
 from .assemble import choices_matrix
 from .base import BaseAffinity, documented
 
-_FAINT = 1e-6
-_TAIL = 2
-_SIGMA_SHARE = 0.3
+_FLOOR = 1e-6
+_SIGMA_SHARE = 1 / 3
 _MIN_SIGMA = 0.02  # On a lattice most distances are zero.
 _SATURATED = 0.99
+_MOSTLY = 0.9
 _BLUR_SAMPLE = 500
 _RIVALS = 20  # The nearest nodes whose Gaussians compete for a row.
 
@@ -72,7 +72,7 @@ class HellingerAffinity(BaseAffinity):
     n_candidates : int, default=100
         The Euclidean-nearest nodes among which those are chosen.
     sigma : float, optional
-        The width of the weights; by default 0.3 of the edges' median Hellinger distance.
+        The width of the weights; by default a third of the edges' median Hellinger distance.
     ridge : float, default=0.03
         The share of the median total variance that is added to each covariance in every
         direction. Without it, two flat neighbourhoods at any angle are at distance 1.
@@ -284,19 +284,15 @@ class HellingerAffinity(BaseAffinity):
         median = float(np.median(distances)) if distances.size else 0.0
         sigma = max(_SIGMA_SHARE * median, _MIN_SIGMA) if self.sigma is None else self.sigma
         self.choices_["sigma"] = sigma
-        exponents = (distances / sigma) ** 2 / 2
-        # Weights must not vanish. A plain floor would level them, and leave a node whose edges
-        # are all weak to go with their majority.
-        beyond = np.maximum(exponents + np.log(_FAINT), 0)
-        weights = np.exp(beyond - exponents) / (1 + beyond) ** _TAIL
+        weights = np.maximum(np.exp(-((distances / sigma) ** 2) / 2), _FLOOR)
         if median > _SATURATED:
             warn(
                 "Most Hellinger distances are nearly 1, so the weights tell little. "
                 "Raise ridge or n_local, or lower max_dimension."
             )
-        elif weights.size and np.mean(weights <= _FAINT) > _SATURATED:
+        elif weights.size and np.mean(weights == _FLOOR) > _MOSTLY:
             warn(
-                f"sigma={sigma} puts nearly every weight below 1e-6, as the median Hellinger "
+                f"sigma={sigma} puts most weights at their floor, as the median Hellinger "
                 f"distance is {median:.2f}. Raise sigma, or leave it unset."
             )
         return weights

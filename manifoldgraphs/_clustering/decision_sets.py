@@ -14,6 +14,8 @@ from .spectral import unit_embedding
 _MAX_ITERATIONS = 50
 _STRAY_SHARE = 0.02
 _STRAY_ROUNDS = 2
+_STRAY_VOICE = 1e-100
+_NEGLIGIBLE_SHARE = 1e-6
 
 
 class Cut(NamedTuple):
@@ -49,19 +51,30 @@ def one_hot(sets: np.ndarray) -> np.ndarray:
     return np.eye(sets.max() + 1)[sets]
 
 
-def move_strays(sets: np.ndarray, peers: sparse.csr_array, bounds: SizeBounds) -> np.ndarray:
+def as_shares(votes: np.ndarray) -> np.ndarray:
+    """Rows that sum to 1, or stay zero, without shares too small to be worth a prediction."""
+    votes = np.where(votes > _NEGLIGIBLE_SHARE * votes.sum(axis=1, keepdims=True), votes, 0)
+    totals = votes.sum(axis=1, keepdims=True)
+    return votes / np.where(totals > 0, totals, 1)
+
+
+def move_strays(
+    sets: np.ndarray, peers: sparse.csr_array, bounds: SizeBounds
+) -> tuple[np.ndarray, np.ndarray]:
     """Move each node that its own set all but fails to explain, if the bounds allow it.
 
-    Row i of `peers` sums to 1, and says how well each other node explains node i. A node beside
-    a crossing can take on the other manifold's covariance, and be cut off with it.
+    Row i of `peers` says how well each other node explains node i. A node beside a crossing can
+    take on the other manifold's covariance, and be cut off with it. Its Gaussian then speaks for
+    neither set, so the second result, the weight of each node's vote, is all but zero there.
     """
+    voices = np.ones(len(sets))
     for _ in range(_STRAY_ROUNDS):
-        shares = peers @ one_hot(sets)
+        shares = as_shares(peers @ (voices[:, None] * one_hot(sets)))
         stray = (shares[np.arange(len(sets)), sets] < _STRAY_SHARE) & shares.any(axis=1)
         moved = np.where(stray, shares.argmax(axis=1), sets)
         if bounds.hold(moved, shares.shape[1]):
-            sets = moved
-    return sets
+            sets, voices[stray] = moved, _STRAY_VOICE
+    return sets, voices
 
 
 def absorb_unlabeled(

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from copy import copy
+from itertools import chain
+from operator import itemgetter
 from typing import Any, Self
 
 import networkx as nx
@@ -11,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.hellinger import HellingerAffinity
 from .._clustering.bounds import SizeBounds, check_bounds
-from .._clustering.decision_sets import one_hot
+from .._clustering.decision_sets import as_shares, one_hot
 from .._inputs.blocks import Runner, one_blas_thread
 from .._inputs.features import Matrix, check_features, is_frame, node_names, record_columns
 from .._inputs.labels import encode_labels, encode_targets
@@ -26,7 +28,7 @@ from .set_learners import Task, take
 from .set_search import Split
 
 _MOST_LABELED_NODES = 2000
-_NEGLIGIBLE_SHARE = 1e-6
+_FINALISTS = 3
 
 # The bound counts nodes, so a larger one could fail on a cover that the user never asked for.
 _SAFE_UNLABELED_MIN = 50
@@ -81,8 +83,9 @@ class _MultiManifold(BaseEstimator):
         self._task, self._labeled = task, labeled
         self.affinity_ = split.affinity
         self.n_sets_ = split.n_sets
-        self._memberships = self._row_memberships(split, rows)
-        self.decision_sets_ = self._memberships.argmax(axis=1)
+        self._fit_routing(split, rows)
+        memberships = as_shares(self._votes)
+        self.decision_sets_ = memberships.argmax(axis=1)
         refusals: list[str] = []
         self.estimators_ = task.fit_sets(
             take(table, known),
@@ -97,7 +100,7 @@ class _MultiManifold(BaseEstimator):
                 f"The estimator refused the labelled rows of {len(refusals)} of {self.n_sets_} "
                 f"decision sets, which predict a constant. Raise labeled_min. {refusals[0]}"
             )
-        return task.mix(self.estimators_, table, self._memberships)
+        return task.mix(self.estimators_, table, memberships)
 
     def _check_options(self, labeled: np.ndarray) -> None:
         Runner(self.n_jobs, self.progress)
@@ -135,30 +138,36 @@ class _MultiManifold(BaseEstimator):
             known = known[sample_rows(len(known), _MOST_LABELED_NODES)]
         affinities = self._fit_graphs(X if is_frame(X) else rows, known)
         first = next(affinities)
-        nodes = set_search.node_rows(first)
-        whole = Split(first, nodes, np.zeros(len(nodes), np.intp), 0.0, np.ones((len(nodes), 1)))
+        whole = Split.whole(first)
         self.choices_ = {**getattr(first, "choices_", {}), "n_sets": 1}
         if self.n_sets == 1 or (self.n_sets == "auto" and not np.ptp(targets[known], axis=0).any()):
             return whole
 
         judged = known[sample_rows(len(known), TUNING_ROWS)]
         n_classes = 0 if task.classes is None else len(task.classes)
-        best, least = whole, np.inf
         with one_blas_thread():
             referee = set_search.Referee(rows, judged, targets[judged])
-        for affinity in (first, *affinities):
+        costs: dict[int, tuple[float, Split]] = {}
+        for affinity in chain([first], affinities):
             with one_blas_thread():
                 for split in self._splits(affinity, labeled, n_classes, rng):
                     cost = referee.cost(split)
-                    if cost < least and split.n_sets > 1:
-                        best, least = split, cost
+                    if split.n_sets > 1 and cost < costs.get(split.n_sets, (np.inf,))[0]:
+                        costs[split.n_sets] = cost, split
 
-        if self.routing == "soft" and not self.labeled_min and best is not whole:
+        # The referee is the default learner. Another one may be best with another count of sets.
+        ranked = [split for _, split in sorted(costs.values(), key=itemgetter(0))]
+        finalists = ranked[: 1 if self.estimator is None else _FINALISTS]
+        if not finalists:
+            return whole
+        if self.routing == "soft" and not self.labeled_min:
             with one_blas_thread():
-                best = referee.settle(best)
-        if self.n_sets == "auto" and best is not whole:
-            found = set_search.evidence(
-                task, best, self._table(X, rows), known, targets[known], rng
+                finalists = [referee.settle(split) for split in finalists]
+        best = finalists[0]
+        if self.n_sets == "auto":
+            table = self._table(X, rows)
+            best, found = set_search.cross_validate(
+                task, finalists, table, known, targets[known], rng
             )
             needed = set_search.needed_evidence(best.spread)
             self.choices_ |= {"evidence": found, "needed_evidence": needed}
@@ -210,31 +219,29 @@ class _MultiManifold(BaseEstimator):
                 soft=self.routing == "soft",
             )
 
-    def _row_memberships(self, split: Split, rows: Matrix) -> np.ndarray:
-        """A node belongs to its own set alone. Any other row is routed as a new one would be."""
-        memberships = np.zeros((rows.shape[0], split.n_sets))
-        memberships[split.nodes] = one_hot(split.sets)
-        others = np.setdiff1d(np.arange(rows.shape[0]), split.nodes)
+    def _fit_routing(self, split: Split, rows: Matrix) -> None:
+        """A node votes for its own set alone. Any other row is routed as a new one would be."""
+        self._votes = np.zeros((rows.shape[0], split.n_sets))
+        self._votes[split.nodes] = split.voices[:, None] * one_hot(split.sets)
         self._nearest: tuple[Index, np.ndarray] | None = None
-        if split.n_sets == 1:
-            memberships[:] = 1
-        elif self.routing == "nearest":
+        if self.routing == "nearest":
             fitted = split.affinity._index
             index = Index(rows[split.nodes], space=fitted.space, runner=fitted.runner)
-            self._nearest = index, memberships[split.nodes[index.first]]
-            if len(others):
-                memberships[others] = self._route(rows[others])
+            self._nearest = index, split.nodes[index.first]
+        others = np.setdiff1d(np.arange(rows.shape[0]), split.nodes)
+        if len(others) and split.n_sets > 1 and self._nearest is None:
+            self._votes[others] = as_shares(split.affinity._explain_rows(others) @ self._votes)
         elif len(others):
-            memberships[others] = _as_shares(split.affinity._explain_rows(others) @ memberships)
-        return memberships
+            self._votes[others] = self._route(rows[others])
 
     def _route(self, rows: Matrix) -> np.ndarray:
+        """Each row's shares in the sets."""
         if self.n_sets_ == 1:
             return np.ones((rows.shape[0], 1))
         if self._nearest is None:
-            return _as_shares(self.affinity_._extend(rows) @ self._memberships)
-        index, memberships = self._nearest
-        return memberships[index.query(index.transform(rows), 1).indices[:, 0]]
+            return as_shares(self.affinity_._extend(rows) @ self._votes)
+        index, nodes = self._nearest
+        return self._votes[nodes[index.query(index.transform(rows), 1).indices[:, 0]]]
 
     def _outputs(self, X: Any) -> np.ndarray:
         check_is_fitted(self, "estimators_")
@@ -284,12 +291,6 @@ class _MultiManifold(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         return tags
-
-
-def _as_shares(votes: np.ndarray) -> np.ndarray:
-    """Rows that sum to 1, without shares too small to be worth a prediction."""
-    votes = np.where(votes > _NEGLIGIBLE_SHARE * votes.sum(axis=1, keepdims=True), votes, 0)
-    return votes / votes.sum(axis=1, keepdims=True)
 
 
 class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):

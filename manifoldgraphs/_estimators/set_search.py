@@ -6,12 +6,16 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.preprocessing import normalize
 
 from .._affinities.hellinger import HellingerAffinity, default_cover, default_n_local
 from .._clustering.bounds import SizeBounds
-from .._clustering.decision_sets import absorb_unlabeled, move_strays, one_hot, spectral_cuts
+from .._clustering.decision_sets import (
+    absorb_unlabeled,
+    as_shares,
+    move_strays,
+    one_hot,
+    spectral_cuts,
+)
 from .._inputs.features import Matrix
 from .kernel_ridge import GaussianKernel, tune, within_reach
 from .set_learners import Task, losses, take
@@ -20,12 +24,14 @@ _SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
 _USUAL_MOST_SETS = 16
 _MOST_SETS_IF_LABELS_ALLOW = 32
 _LABELS_PER_SET = 2.5
-_NODES_PER_SET = 3
+_NODES_PER_SET = 25
+_FEWEST_NODES_PER_SET = 3
+_POINTS_PER_LOCAL = 20
 _ROWS_WITHOUT_COVER = 3000
 _ROWS_PER_REMOVAL = 1000
 _FEW_DIMENSIONS = 10
 
-# The ranking of splits: see Referee.cost.
+# The ranking of splits.
 _COST_PER_SET = 3
 _COST_OF_SPREAD = 2
 _ERROR_FLOOR = 0.02
@@ -50,9 +56,18 @@ class Split:
     affinity: Any
     nodes: np.ndarray
     sets: np.ndarray
+    voices: np.ndarray
+    """The weight of each node's vote on the sets of other rows."""
     spread: float
     peer_shares: np.ndarray
     """For each node, the sets' shares according to the other nodes, as a new row would get."""
+
+    @classmethod
+    def whole(cls, affinity: Any) -> "Split":
+        """All nodes in one set."""
+        nodes = node_rows(affinity)
+        ones = np.ones(len(nodes))
+        return cls(affinity, nodes, np.zeros(len(nodes), np.intp), ones, 0.0, ones[:, None])
 
     @property
     def n_sets(self) -> int:
@@ -80,14 +95,14 @@ def other_scales(fitted: HellingerAffinity) -> list[int]:
     # A smaller Gaussian must still span its dimensions, and the rows that its node stands for.
     if usual // 2 > 2 * max(dimension, fitted.cover):
         scales.append(usual // 2)
-    return [scale for scale in scales if 10 * scale <= n_points]
+    return [scale for scale in scales if _POINTS_PER_LOCAL * scale <= n_points]
 
 
 def set_counts(n_nodes: int, n_labeled: int, n_classes: int) -> list[int]:
     """The numbers of sets to try."""
-    affordable = min(n_labeled / _LABELS_PER_SET, _MOST_SETS_IF_LABELS_ALLOW)
-    wanted = max(_USUAL_MOST_SETS, 2 * n_classes, affordable)
-    most = min(wanted, n_labeled, n_nodes // _NODES_PER_SET)
+    affordable = max(_USUAL_MOST_SETS, min(n_labeled / _LABELS_PER_SET, _MOST_SETS_IF_LABELS_ALLOW))
+    wanted = max(min(affordable, n_nodes / _NODES_PER_SET), 2 * n_classes, 4)
+    most = min(wanted, n_labeled, n_nodes // _FEWEST_NODES_PER_SET)
     return [count for count in sorted({*_SET_COUNTS, n_classes}) if 2 <= count <= most]
 
 
@@ -108,18 +123,23 @@ def propose_splits(
     """One split for each count of sets in `bounds`. A search may merge sets that have no label."""
     nodes = node_rows(affinity)
     adjacency = affinity.adjacency_[nodes][:, nodes]
+    peers = adjacency
     if isinstance(affinity, HellingerAffinity):
         peers = affinity._explain_rows(nodes)[:, nodes]
-    else:
-        peers = sparse.csr_array(normalize(adjacency, "l1"))
     for (sets, spread), bound in spectral_cuts(adjacency, bounds, 3 if searching else 10, rng):
+        voices = np.ones(len(sets))
         if soft:
-            sets = move_strays(sets, peers, bound)
+            sets, voices = move_strays(sets, peers, bound)
         if searching:
             sets = absorb_unlabeled(sets, adjacency, labeled[nodes])
-        shares = peers @ one_hot(sets)
+        shares = as_shares(peers @ (voices[:, None] * one_hot(sets)))
         usable = shares.any(axis=1, keepdims=True) & soft
-        yield Split(affinity, nodes, sets, spread, np.where(usable, shares, one_hot(sets)))
+        yield Split(affinity, nodes, sets, voices, spread, np.where(usable, shares, one_hot(sets)))
+
+
+def _doubt(split: Split, n_labeled: int) -> float:
+    """A factor on a split's error, for each set and for a cut that the graph does not bear out."""
+    return math.exp(_COST_PER_SET * split.n_sets / n_labeled + _COST_OF_SPREAD * split.spread)
 
 
 class Referee:
@@ -133,15 +153,11 @@ class Referee:
         self._overall = self._predictions(np.arange(len(rows)))
 
     def cost(self, split: Split) -> float:
-        """The error, raised for each set and for a cut that the graph does not bear out.
-
-        Errors are not squared, since the few rows at a crossing would then decide alone.
-        """
+        """Lower is better. Errors are not squared, or a few rows at a crossing would decide."""
         sets, shares = split.at(self._rows)
         mixed = np.einsum("is,sic->ic", shares, self._by_set(sets, split.n_sets))
         error = self._error(mixed) + _ERROR_FLOOR * self._error(self._overall)
-        penalty = _COST_PER_SET * split.n_sets / len(sets) + _COST_OF_SPREAD * split.spread
-        return error * math.exp(penalty)
+        return error * _doubt(split, len(sets))
 
     def settle(self, split: Split) -> Split:
         """Let the labels decide the set of a labelled node that lies where two sets meet.
@@ -195,28 +211,33 @@ class Referee:
         return predictions
 
 
-def evidence(
+def cross_validate(
     task: Task,
-    split: Split,
+    splits: list[Split],
     X: Any,
     rows: np.ndarray,
     targets: np.ndarray,
     rng: np.random.RandomState,
-) -> float:
-    """By how many standard errors the split beats the global learner, in cross-validation."""
+) -> tuple[Split, float]:
+    """The best split for the task's estimator, and by how many standard errors it beats none."""
     X = take(X, rows)
-    sets, shares = split.at(rows)
     n_folds = min(_FOLDS if len(rows) <= _MANY_LABELS else _FOLDS_IF_MANY_LABELS, len(rows))
     folds = rng.permutation(len(rows)) % n_folds
-    gains = np.zeros(len(rows))
+    overall_losses, split_losses = np.zeros(len(rows)), np.zeros((len(splits), len(rows)))
     for fold in range(n_folds):
         train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
         known, unseen = take(X, train), take(X, test)
         overall = task.fit_part(known, targets[train], [])
-        models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
-        gains[test] = losses(task.outputs(overall, unseen), targets[test])
-        gains[test] -= losses(task.mix(models, unseen, shares[test]), targets[test])
-    return float(gains.sum() / (np.linalg.norm(gains) or 1.0))
+        overall_losses[test] = losses(task.outputs(overall, unseen), targets[test])
+        for split, own_losses in zip(splits, split_losses, strict=True):
+            sets, shares = split.at(rows)
+            models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
+            own_losses[test] = losses(task.mix(models, unseen, shares[test]), targets[test])
+
+    errors = split_losses.mean(axis=1) + _ERROR_FLOOR * overall_losses.mean()
+    best = int(np.argmin(errors * [_doubt(split, len(rows)) for split in splits]))
+    gains = overall_losses - split_losses[best]
+    return splits[best], float(gains.sum() / (np.linalg.norm(gains) or 1.0))
 
 
 def needed_evidence(spread: float) -> float:
