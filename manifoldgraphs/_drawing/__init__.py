@@ -1,0 +1,1 @@
+"""Pictures of graphs. Matplotlib is imported on first use."""

@@ -1,0 +1,95 @@
+"""The picture of an explanation."""
+
+from typing import Any
+
+import numpy as np
+
+from .._graphs.convert import read_graph
+from .._inputs.options import check_count
+from .._inspection.explain import Explanation
+from .canvas import DARK, GREY, Canvas, class_styles, shortened
+from .layers import MAX_EDGES, default_size, draw_edges
+from .overview import as_graph, place
+
+_LEAST_SHARE = 0.005
+
+
+def draw_explanation(
+    G: Any,
+    explanation: Explanation,
+    *,
+    n_sources: int = 5,
+    pos: Any = None,
+    dim: int | None = None,
+    ax: Any = None,
+    legend: bool = True,
+) -> Any:
+    """Draw the main sources of a prediction, and the strongest path from each.
+
+    A source has its class's colour, and its marker and path grow with its share.
+
+    Parameters
+    ----------
+    G : networkx.Graph or fitted estimator
+        What was explained.
+    explanation : Explanation
+        The result of `explain`.
+    n_sources : int, default=5
+        The most sources to show. Shares under 0.5% are left out.
+    pos, dim, ax, legend
+        As for `draw`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> G = nx.path_graph(5)
+    >>> ax = mg.draw_explanation(G, mg.explain(G, {0: "cat", 4: "dog"}, 1, method="gfhf"))
+    >>> [text.get_text().strip() for text in ax.texts]
+    ['0: 75%', '4: 25%']
+    """
+    if not isinstance(explanation, Explanation):
+        raise TypeError(f"Expected the result of explain; got {type(explanation).__name__}.")
+    check_count("n_sources", n_sources)
+    G, why = as_graph(G), explanation
+    shown = list(why.sources)[:n_sources]
+    shown = shown[:1] + [source for source in shown[1:] if why.sources[source] >= _LEAST_SHARE]
+    for node in why.node, *(step for source in shown for step in why.paths[source]):
+        if node not in G:
+            raise ValueError(f"The explanation has the node {node!r}, which is not in the graph.")
+    points = place(G, pos, ax, dim)
+    point_of = dict(zip(G, points, strict=True))
+
+    canvas = Canvas(ax, points.shape[1])
+    draw_edges(canvas, read_graph(G)[1], points, None, MAX_EDGES)
+    canvas.points("nodes", points, color=GREY, s=default_size(len(G)) / 2)
+    palette, shapes = class_styles(len(why.classes))
+    styles = dict(zip(why.classes, zip(palette, shapes, strict=True), strict=True))
+    for source in reversed(shown):
+        path, color = why.paths[source], styles[why.source_labels[source]][0]
+        width = 1.2 + 3 * why.sources[source]
+        canvas.lines(
+            "path", np.array([[point_of[n] for n in path]]), colors=color, linewidths=width
+        )
+    if why.follows in point_of:
+        leap = np.array([[point_of[why.follows], point_of[why.node]]])
+        canvas.lines("follows", leap, colors=DARK, linestyles="dotted", linewidths=1.2)
+        canvas.entry("to the nearest reached row", color=DARK, linestyle="dotted")
+    for source in shown:
+        (color, shape), share = styles[why.source_labels[source]], why.sources[source]
+        style = {"color": color, "marker": shape, "edgecolors": "black", "linewidths": 1}
+        canvas.points("source", point_of[source][None], s=40 + 160 * share, **style)
+        canvas.caption(point_of[source], f"{shortened(source)}: {share:.0%}")
+    for name in dict.fromkeys(why.source_labels[source] for source in shown):
+        text = f"{shortened(name)}: {why.class_shares[name]:.0%}"
+        canvas.entry(text, color=styles[name][0], marker=styles[name][1])
+    star = {"marker": "*", "edgecolors": "white", "linewidths": 0.6}
+    canvas.points("node", point_of[why.node][None], color=DARK, s=200, **star)
+    canvas.entry(f"node {shortened(why.node)}", color=DARK, marker="*", markersize=11)
+    answer = f"is {shortened(why.label)}" if why.sources else "has no class: no label reaches it"
+    canvas.title(f"{'Why node' if why.sources else 'Node'} {shortened(why.node)} {answer}")
+    return canvas.finish(legend)

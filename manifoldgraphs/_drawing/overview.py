@@ -1,0 +1,100 @@
+"""The picture of a whole graph."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+
+from .._graphs.convert import check_graph, read_graph
+from .._graphs.graphml.positions import read_positions
+from .._inputs.options import check_between, check_count
+from .canvas import Canvas, choose_dim
+from .coloring import read_coloring
+from .layers import MAX_EDGES, default_size, draw_edges, draw_nodes
+from .layout import coordinates
+
+
+def as_graph(G: Any) -> nx.Graph:
+    """A checked Graph, from itself or from a fitted estimator."""
+    G = G.to_graph() if hasattr(G, "to_graph") else G
+    check_graph(G)
+    return G
+
+
+def place(G: nx.Graph, pos: Any, ax: Any, dim: int | None) -> np.ndarray:
+    """The nodes' coordinates, as given or by the default layout."""
+    if pos is None or not len(G):
+        return coordinates(G, choose_dim(ax, dim))
+    points = read_positions(G, pos)
+    choose_dim(ax, dim, points.shape[1])
+    return points
+
+
+def draw(
+    G: Any,
+    labels: Any = None,
+    *,
+    color: str = "class",
+    pos: Any = None,
+    dim: int | None = None,
+    ax: Any = None,
+    max_edges: int | None = MAX_EDGES,
+    node_size: float | None = None,
+    legend: bool = True,
+    unlabeled: Any = "auto",
+) -> Any:
+    """Draw a graph, coloured by class, confidence, decision set or any node attribute.
+
+    Labelled nodes are ringed, unreached ones are crosses, and edges between classes are dashed.
+
+    Parameters
+    ----------
+    G : networkx.Graph or fitted estimator
+        The graph, or an estimator with ``to_graph``. It is not changed.
+    labels : PropagationResult, mapping, Series, array or str, optional
+        The result of `propagate`, or labels as for it, which are shown as they are. By default,
+        the nodes' ``prediction``, ``labeled`` and ``reached``, if they have them.
+    color : str, default="class"
+        "class", "confidence", "decision_set", or the name of another node attribute.
+    pos : mapping or array, optional
+        Each node's 2 or 3 coordinates; by default those of `layout`.
+    dim : {2, 3}, optional
+        By default that of `ax` or `pos`, or else 2.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw; by default a new figure.
+    max_edges : int or None, default=10000
+        Beyond this count only the strongest edges are drawn, and the legend says so. None draws
+        all.
+    node_size : float, optional
+        A marker's area in square points. By default it shrinks as the graph grows.
+    legend : bool, default=True
+        Show the legend, and the colour bar if there is one.
+    unlabeled : object, default="auto"
+        The value that marks an unlabelled node, as for `propagate`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> G = mg.knn_graph([[0, 0], [1, 0], [5, 1], [6, 1]], n_neighbors=1)
+    >>> ax = mg.draw(G, mg.propagate(G, {0: "cat", 3: "dog"}))
+    >>> [text.get_text() for text in ax.get_legend().get_texts()]
+    ['cat', 'dog', 'labelled']
+    """
+    if max_edges is not None:
+        check_count("max_edges", max_edges, 0)
+    if node_size is not None:
+        check_between("node_size", node_size, 0)
+    G = as_graph(G)
+    _, weights = read_graph(G)
+    coloring = read_coloring(G, weights, labels, color, unlabeled)
+    points = place(G, pos, ax, dim)
+
+    canvas = Canvas(ax, points.shape[1])
+    groups = "sets" if color == "decision_set" else "classes"
+    draw_edges(canvas, weights, points, coloring.classes, max_edges, f"between {groups}")
+    draw_nodes(canvas, points, coloring, node_size or default_size(len(G)), legend)
+    return canvas.finish(legend)

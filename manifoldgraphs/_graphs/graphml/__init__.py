@@ -1,0 +1,1 @@
+"""GraphML files that restore a graph exactly, and that other programs open."""

@@ -1,0 +1,1 @@
+"""Questions to a graph: its health, its predictions and its labels."""

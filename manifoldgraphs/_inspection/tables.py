@@ -1,0 +1,68 @@
+"""One report, as text and as HTML."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+_WIDTH = 88
+
+
+@dataclass(frozen=True)
+class Table:
+    """A title, rows of text, and notes below them."""
+
+    title: str
+    rows: Sequence[Sequence[str]]
+    header: Sequence[str] = ()
+    notes: Sequence[str] = ()
+
+    def text(self) -> str:
+        rows = [self.header, *self.rows] if self.header and self.rows else self.rows
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+        notes = [textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in self.notes]
+        return "\n".join([self.title, *lines, *notes])
+
+    def html(self) -> str:
+        rows = [_cells("th", self.header)] if self.header and self.rows else []
+        rows += [_cells("td", row) for row in self.rows]
+        notes = "".join(f"<li>{_text(note)}</li>" for note in self.notes)
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_text(self.title)}</b></p>'
+            f"<table>{''.join(rows)}</table>{f'<ul>{notes}</ul>' if notes else ''}</div>"
+        )
+
+
+class Report:
+    """Shows its `Table` at the prompt and in a notebook."""
+
+    def _table(self) -> Table:
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        return self._table().text()
+
+    def _repr_html_(self) -> str:
+        return self._table().html()
+
+
+def counted(count: int, noun: str) -> str:
+    """Such as "1 node" or "2,000 nodes"."""
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(items: Sequence[Any], most: int = 3) -> str:
+    """The first few items."""
+    return ", ".join(map(repr, items[:most])) + (", ..." if len(items) > most else "")
+
+
+def _cells(tag: str, row: Sequence[str]) -> str:
+    cells = (f'<{tag} style="text-align:left">{_text(cell)}</{tag}>' for cell in row)
+    return f"<tr>{''.join(cells)}</tr>"
+
+
+def _text(text: str) -> str:
+    # A dollar sign in an element of its own cannot open a formula in a notebook.
+    return escape(text).replace("$", "<span>$</span>")
