@@ -18,6 +18,7 @@ from .._inputs.features import Matrix
 from .._inputs.options import (
     check_between,
     check_count,
+    check_flag,
     check_memory,
     clamp_count,
     draw_seed,
@@ -28,12 +29,14 @@ from .._search.space import Space, sample_rows
 from .assemble import choices_matrix
 from .base import BaseAffinity, documented
 
+FEW_DIMENSIONS = 10
+
 _FLOOR = 1e-6
-_SIGMA_SHARE = 1 / 3
 _MIN_SIGMA = 0.02  # On a lattice most distances are zero.
 _SATURATED = 0.99
 _MOSTLY = 0.9
 _BLUR_SAMPLE = 500
+_MOST_NEIGHBORS = 20
 _RIVALS = 20  # The nearest nodes whose Gaussians compete for a row.
 
 
@@ -68,11 +71,12 @@ class HellingerAffinity(BaseAffinity):
     n_local : int, optional
         The rows in a covariance, the node's own included; by default 3 log n. Raise it for noise.
     n_neighbors : int, optional
-        The nodes that each node joins; by default twice the logarithm of their count.
+        The nodes that each node joins; by default twice the logarithm of their count, up to 20.
     n_candidates : int, default=100
         The Euclidean-nearest nodes among which those are chosen.
     sigma : float, optional
-        The width of the weights; by default a third of the edges' median Hellinger distance.
+        The width of the weights; by default a third of the edges' median Hellinger distance,
+        or a quarter in more than 10 dimensions.
     ridge : float, default=0.03
         The share of the median total variance that is added to each covariance in every
         direction. Without it, two flat neighbourhoods at any angle are at distance 1.
@@ -142,8 +146,7 @@ class HellingerAffinity(BaseAffinity):
     def _check_options(self) -> None:
         if not isinstance(self.cover, bool | np.bool_):
             check_count("cover", self.cover)
-        if not isinstance(self.robust, bool | np.bool_):
-            raise ValueError(f"robust must be True or False; got {self.robust!r}.")
+        check_flag("robust", self.robust)
         check_count("n_candidates", self.n_candidates)
         check_count("max_dimension", self.max_dimension)
         check_between("ridge", self.ridge, 1e-12)
@@ -209,7 +212,7 @@ class HellingerAffinity(BaseAffinity):
             n_local = min(int(self.n_local), n_points)
             if n_local < self.n_local:
                 warn(f"n_local={self.n_local}, but X has {n_points} distinct rows; using them all.")
-        n_neighbors = min(round(2 * math.log(n_nodes)), n_nodes - 1)
+        n_neighbors = min(round(2 * math.log(n_nodes)), _MOST_NEIGHBORS, n_nodes - 1)
         if self.n_neighbors is not None:
             n_neighbors = clamp_count("n_neighbors", self.n_neighbors, n_nodes - 1)
         check_memory(
@@ -236,7 +239,7 @@ class HellingerAffinity(BaseAffinity):
             pools = index.query(index.points[nodes], n_pooled).indices
 
         def offsets(rows: Any, columns: slice = slice(None)) -> np.ndarray:
-            around = index.points[pools[rows, columns]]
+            around = index.points.take(pools[rows, columns], axis=0)
             return np.subtract(around, index.points[nodes[rows], None], dtype=np.float64)
 
         sample = sample_rows(len(nodes), _BLUR_SAMPLE)
@@ -271,7 +274,8 @@ class HellingerAffinity(BaseAffinity):
             halves = gaussians.half_log_determinants(covariances)
 
         def join(block: slice) -> tuple[np.ndarray, ...]:
-            offsets = np.subtract(points[candidates[block]], points[block, None], dtype=np.float64)
+            around = points.take(candidates[block], axis=0)
+            offsets = np.subtract(around, points[block, None], dtype=np.float64)
             nearest = gaussians.mahalanobis_nearest(offsets, self._whitening[block], count)
             chosen = np.take_along_axis(candidates[block], nearest, axis=1)
             own = np.arange(block.start, block.stop)
@@ -282,7 +286,9 @@ class HellingerAffinity(BaseAffinity):
 
     def _weigh_distances(self, distances: np.ndarray) -> np.ndarray:
         median = float(np.median(distances)) if distances.size else 0.0
-        sigma = max(_SIGMA_SHARE * median, _MIN_SIGMA) if self.sigma is None else self.sigma
+        # In many dimensions the distances crowd around their median, and need a narrower width.
+        share = 1 / 3 if self.choices_["dimension"] <= FEW_DIMENSIONS else 1 / 4
+        sigma = max(share * median, _MIN_SIGMA) if self.sigma is None else self.sigma
         self.choices_["sigma"] = sigma
         weights = np.maximum(np.exp(-((distances / sigma) ** 2) / 2), _FLOOR)
         if median > _SATURATED:

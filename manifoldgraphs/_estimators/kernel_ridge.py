@@ -8,7 +8,7 @@ from scipy import linalg, sparse
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics.pairwise import euclidean_distances
 
-from .._inputs.blocks import row_blocks
+from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.features import Matrix, check_features
 from .._search.space import SAMPLE_ROWS, Space, sample_rows
 
@@ -102,7 +102,10 @@ def as_probabilities(scores: np.ndarray) -> np.ndarray:
 
 class _TunedKernelRidge(BaseEstimator):
     def _fit_targets(self, X: Any, targets: np.ndarray) -> Self:
-        rows = check_features(X)
+        with one_blas_thread():
+            return self._solve(check_features(X), targets)
+
+    def _solve(self, rows: Matrix, targets: np.ndarray) -> Self:
         self._mean = targets.mean(axis=0)
         self._extremes = np.array([targets.min(axis=0), targets.max(axis=0)])
         centred = targets - self._mean

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from copy import copy
 from itertools import chain
-from operator import itemgetter
+from operator import attrgetter
 from typing import Any, Self
 
 import networkx as nx
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.hellinger import HellingerAffinity
 from .._clustering.bounds import SizeBounds, check_bounds
 from .._clustering.decision_sets import as_shares, one_hot
-from .._inputs.blocks import Runner, one_blas_thread
+from .._inputs.blocks import Runner
 from .._inputs.features import Matrix, check_features, is_frame, node_names, record_columns
 from .._inputs.labels import encode_labels, encode_targets
 from .._inputs.options import check_choice, check_count, draw_seed, warn
@@ -28,7 +28,6 @@ from .set_learners import Task, take
 from .set_search import Split
 
 _MOST_LABELED_NODES = 2000
-_FINALISTS = 3
 
 # The bound counts nodes, so a larger one could fail on a cover that the user never asked for.
 _SAFE_UNLABELED_MIN = 50
@@ -78,7 +77,9 @@ class _MultiManifold(BaseEstimator):
         # This comes first, so that a fault of the estimator shows before the graph is built.
         overall = task.fit(take(table, known), targets[known])
 
+        self.choices_: dict[str, Any] = {}
         split = self._find_split(X, rows, labeled, targets, task)
+        self.choices_ |= {**getattr(split.affinity, "choices_", {}), "n_sets": split.n_sets}
         record_columns(self, X, rows)
         self._task, self._labeled = task, labeled
         self.affinity_ = split.affinity
@@ -138,45 +139,35 @@ class _MultiManifold(BaseEstimator):
             known = known[sample_rows(len(known), _MOST_LABELED_NODES)]
         affinities = self._fit_graphs(X if is_frame(X) else rows, known)
         first = next(affinities)
-        whole = Split.whole(first)
-        self.choices_ = {**getattr(first, "choices_", {}), "n_sets": 1}
         if self.n_sets == 1 or (self.n_sets == "auto" and not np.ptp(targets[known], axis=0).any()):
-            return whole
+            return Split.whole(first)
 
-        judged = known[sample_rows(len(known), TUNING_ROWS)]
         n_classes = 0 if task.classes is None else len(task.classes)
-        with one_blas_thread():
-            referee = set_search.Referee(rows, judged, targets[judged])
-        costs: dict[int, tuple[float, Split]] = {}
-        for affinity in chain([first], affinities):
-            with one_blas_thread():
-                for split in self._splits(affinity, labeled, n_classes, rng):
-                    cost = referee.cost(split)
-                    if split.n_sets > 1 and cost < costs.get(split.n_sets, (np.inf,))[0]:
-                        costs[split.n_sets] = cost, split
-
-        # The referee is the default learner. Another one may be best with another count of sets.
-        ranked = [split for _, split in sorted(costs.values(), key=itemgetter(0))]
-        finalists = ranked[: 1 if self.estimator is None else _FINALISTS]
+        splits = (
+            split
+            for affinity in chain([first], affinities)
+            for split in self._splits(affinity, labeled, n_classes, rng)
+        )
+        judged = known[sample_rows(len(known), TUNING_ROWS)]
+        referee = set_search.Referee(rows, judged, targets[judged])
+        finalists = referee.finalists(splits)
         if not finalists:
-            return whole
+            return Split.whole(first)
         if self.routing == "soft" and not self.labeled_min:
-            with one_blas_thread():
-                finalists = [referee.settle(split) for split in finalists]
-        best = finalists[0]
-        if self.n_sets == "auto":
-            table = self._table(X, rows)
-            best, found = set_search.cross_validate(
-                task, finalists, table, known, targets[known], rng
-            )
-            needed = set_search.needed_evidence(best.spread)
-            self.choices_ |= {"evidence": found, "needed_evidence": needed}
-            best = best if found > needed else whole
-        self.choices_ |= {**getattr(best.affinity, "choices_", {}), "n_sets": best.n_sets}
-        return best
+            finalists = [referee.settle(split) for split in finalists]
+        if self.n_sets != "auto":
+            return finalists[0]
+
+        table = self._table(X, rows)
+        verdicts = set_search.cross_validate(task, finalists, table, known, targets[known], rng)
+        if self.estimator is not None:  # The referee's order is that of the default learner.
+            verdicts.sort(key=attrgetter("cost"))
+        best = next((verdict for verdict in verdicts if verdict.stands), verdicts[0])
+        self.choices_ |= {"evidence": best.evidence, "needed_evidence": best.needed_evidence}
+        return best.split if best.stands else Split.whole(first)
 
     def _fit_graphs(self, X: Any, known: np.ndarray) -> Iterator[Any]:
-        """The given graph, or else the Hellinger graph at each scale that is worth a try."""
+        """The given graph, or else each one that is worth a try."""
 
         def fit(graph: Any) -> Any:
             settings = copy(self)
@@ -192,8 +183,7 @@ class _MultiManifold(BaseEstimator):
             graph.set_params(cover=False)
         first = fit(graph)
         yield first
-        for n_local in set_search.other_scales(first):
-            yield fit(clone(graph).set_params(n_local=n_local))
+        yield from map(fit, set_search.other_graphs(first))
 
     def _splits(
         self, affinity: Any, labeled: np.ndarray, n_classes: int, rng: np.random.RandomState
@@ -307,7 +297,8 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):
     n_sets : int or "auto", default="auto"
         The number of sets. 1 is the global learner.
     graph : affinity, optional
-        The graph to cut. By default `HellingerAffinity` is tried at several scales.
+        The graph to cut. By default `HellingerAffinity` is tried at several scales, and in
+        more than 10 dimensions so is `AdaptiveAffinity`.
     labeled_min, unlabeled_min : int, optional
         The fewest labelled, and unlabelled, nodes in a set.
     routing : {"soft", "nearest"}, default="soft"

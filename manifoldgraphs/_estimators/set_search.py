@@ -1,13 +1,21 @@
 """Propose decision sets at several scales, and weigh the evidence for them."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.base import clone
 
-from .._affinities.hellinger import HellingerAffinity, default_cover, default_n_local
+from .._affinities.adaptive import AdaptiveAffinity
+from .._affinities.hellinger import (
+    FEW_DIMENSIONS,
+    HellingerAffinity,
+    default_cover,
+    default_n_local,
+)
 from .._clustering.bounds import SizeBounds
 from .._clustering.decision_sets import (
     absorb_unlabeled,
@@ -16,6 +24,7 @@ from .._clustering.decision_sets import (
     one_hot,
     spectral_cuts,
 )
+from .._inputs.blocks import one_blas_thread
 from .._inputs.features import Matrix
 from .kernel_ridge import GaussianKernel, tune, within_reach
 from .set_learners import Task, losses, take
@@ -29,21 +38,23 @@ _FEWEST_NODES_PER_SET = 3
 _POINTS_PER_LOCAL = 20
 _ROWS_WITHOUT_COVER = 3000
 _ROWS_PER_REMOVAL = 1000
-_FEW_DIMENSIONS = 10
+_MOST_UNCOVERED_ROWS = 10_000
 
 # The ranking of splits.
 _COST_PER_SET = 3
+_MOST_COST_PER_SET = 0.05
 _COST_OF_SPREAD = 2
 _ERROR_FLOOR = 0.02
+_FINALISTS = 3
 
 # Moving a labelled node: see Referee.settle.
 _MOST_MOVES = 10
 _PLAUSIBLE_SHARE = 0.01
 _CLEARLY_BETTER = 2
 
-# The evidence that a split needs: see needed_evidence.
-_SPREADS = (0.0, 0.1, 0.3)
-_STANDARD_ERRORS = (-2.0, 0.0, 2.5)
+# The evidence that a split needs: see Verdict.
+_SPREADS = (0.0, 0.1, 0.2)
+_STANDARD_ERRORS = (-2.0, 0.0, 3.0)
 _FOLDS = 10
 _FOLDS_IF_MANY_LABELS = 3
 _MANY_LABELS = 300
@@ -87,15 +98,23 @@ def first_graph(n_rows: int) -> HellingerAffinity:
     return HellingerAffinity(min(default_cover(n_rows), n_rows // _ROWS_PER_REMOVAL - 1))
 
 
-def other_scales(fitted: HellingerAffinity) -> list[int]:
-    """More values of n_local to try: less for sparse data, and more for noise."""
+def other_graphs(fitted: HellingerAffinity) -> list[Any]:
+    """More graphs to try: smaller neighbourhoods for sparse data, and larger ones for noise."""
     n_points, dimension = fitted._index.points.shape
     usual = default_n_local(n_points)
-    scales = [2 * usual, 4 * usual] if dimension <= _FEW_DIMENSIONS else [2 * usual]
+    scales = [2 * usual, 4 * usual] if dimension <= FEW_DIMENSIONS else [2 * usual]
     # A smaller Gaussian must still span its dimensions, and the rows that its node stands for.
     if usual // 2 > 2 * max(dimension, fitted.cover):
         scales.append(usual // 2)
-    return [scale for scale in scales if _POINTS_PER_LOCAL * scale <= n_points]
+    graphs = [
+        clone(fitted).set_params(n_local=scale)
+        for scale in scales
+        if _POINTS_PER_LOCAL * scale <= n_points
+    ]
+    # In many dimensions covariances are rough, and manifolds more often lie close than cross.
+    if dimension > FEW_DIMENSIONS and len(fitted.nodes_) <= _MOST_UNCOVERED_ROWS:
+        graphs.append(AdaptiveAffinity(rescale=False))
+    return graphs
 
 
 def set_counts(n_nodes: int, n_labeled: int, n_classes: int) -> list[int]:
@@ -139,7 +158,8 @@ def propose_splits(
 
 def _doubt(split: Split, n_labeled: int) -> float:
     """A factor on a split's error, for each set and for a cut that the graph does not bear out."""
-    return math.exp(_COST_PER_SET * split.n_sets / n_labeled + _COST_OF_SPREAD * split.spread)
+    per_set = min(_COST_PER_SET / n_labeled, _MOST_COST_PER_SET)
+    return math.exp(per_set * split.n_sets + _COST_OF_SPREAD * split.spread)
 
 
 class Referee:
@@ -147,10 +167,20 @@ class Referee:
 
     def __init__(self, X: Matrix, rows: np.ndarray, targets: np.ndarray) -> None:
         self._rows, self._targets = rows, targets
-        self._squares = GaussianKernel.on_sample(X[rows], len(rows), 1.0).squares(X[rows])
+        with one_blas_thread():
+            self._squares = GaussianKernel.on_sample(X[rows], len(rows), 1.0).squares(X[rows])
         self._known: dict[bytes, np.ndarray] = {}
         self._overall = np.zeros(targets.shape)
         self._overall = self._predictions(np.arange(len(rows)))
+
+    def finalists(self, splits: Iterable[Split]) -> list[Split]:
+        """The best few splits, best first, no two with the same count of sets."""
+        best: dict[int, tuple[float, Split]] = {}
+        for split in splits:
+            cost = self.cost(split)
+            if split.n_sets > 1 and cost < best.get(split.n_sets, (np.inf,))[0]:
+                best[split.n_sets] = cost, split
+        return [split for _, split in sorted(best.values(), key=itemgetter(0))[:_FINALISTS]]
 
     def cost(self, split: Split) -> float:
         """Lower is better. Errors are not squared, or a few rows at a crossing would decide."""
@@ -188,7 +218,8 @@ class Referee:
         """What a learner fitted to `members` says of every row, having left that row out."""
         key = members.tobytes()
         if key not in self._known:
-            self._known[key] = self._fit_and_predict(members)
+            with one_blas_thread():
+                self._known[key] = self._fit_and_predict(members)
         return self._known[key]
 
     def _fit_and_predict(self, members: np.ndarray) -> np.ndarray:
@@ -211,6 +242,24 @@ class Referee:
         return predictions
 
 
+class Verdict(NamedTuple):
+    """A split's cost in cross-validation, and by how many standard errors it beats no split."""
+
+    split: Split
+    cost: float
+    evidence: float
+
+    @property
+    def needed_evidence(self) -> float:
+        """A clean cut stands unless the labels speak against it; a vague one needs support."""
+        return float(np.interp(self.split.spread, _SPREADS, _STANDARD_ERRORS))
+
+    @property
+    def stands(self) -> bool:
+        """Whether the split is to be preferred to the global learner."""
+        return self.evidence > self.needed_evidence
+
+
 def cross_validate(
     task: Task,
     splits: list[Split],
@@ -218,8 +267,8 @@ def cross_validate(
     rows: np.ndarray,
     targets: np.ndarray,
     rng: np.random.RandomState,
-) -> tuple[Split, float]:
-    """The best split for the task's estimator, and by how many standard errors it beats none."""
+) -> list[Verdict]:
+    """Try each split with the task's own estimator, against the global learner."""
     X = take(X, rows)
     n_folds = min(_FOLDS if len(rows) <= _MANY_LABELS else _FOLDS_IF_MANY_LABELS, len(rows))
     folds = rng.permutation(len(rows)) % n_folds
@@ -234,12 +283,10 @@ def cross_validate(
             models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
             own_losses[test] = losses(task.mix(models, unseen, shares[test]), targets[test])
 
-    errors = split_losses.mean(axis=1) + _ERROR_FLOOR * overall_losses.mean()
-    best = int(np.argmin(errors * [_doubt(split, len(rows)) for split in splits]))
-    gains = overall_losses - split_losses[best]
-    return splits[best], float(gains.sum() / (np.linalg.norm(gains) or 1.0))
-
-
-def needed_evidence(spread: float) -> float:
-    """A clean cut stands unless the labels speak against it; a vague one needs their support."""
-    return float(np.interp(spread, _SPREADS, _STANDARD_ERRORS))
+    verdicts = []
+    for split, own_losses in zip(splits, split_losses, strict=True):
+        error = own_losses.mean() + _ERROR_FLOOR * overall_losses.mean()
+        gains = overall_losses - own_losses
+        evidence = float(gains.sum() / (np.linalg.norm(gains) or 1.0))
+        verdicts.append(Verdict(split, error * _doubt(split, len(rows)), evidence))
+    return verdicts

@@ -90,7 +90,7 @@ def hellinger_distances(
 
     `halves` are the `half_log_determinants` of the covariances.
     """
-    mixed = covariances[others]
+    mixed = covariances.take(others, axis=0)
     mixed += covariances[points, None]
     mixed /= 2
     bhattacharyya = half_log_determinants(mixed) - (halves[points, None] + halves[others]) / 2
@@ -101,6 +101,6 @@ def log_likelihoods(
     queries: np.ndarray, means: np.ndarray, whitening: np.ndarray, gaussians: np.ndarray
 ) -> np.ndarray:
     """Of query i under Gaussian ``gaussians[i, j]``, up to one constant."""
-    chosen = whitening[gaussians]
+    chosen = whitening.take(gaussians, axis=0)
     whitened = np.einsum("ijkl,ijl->ijk", chosen, queries[:, None] - means[gaussians])
     return log_diagonals(chosen) - np.einsum("ijk,ijk->ij", whitened, whitened) / 2
