@@ -20,6 +20,15 @@ GREY, DARK = "#BBBBBB", "#222222"
 _LEGEND_ROWS = 22
 _LONGEST_NAME = 40
 
+# A caption's usual width and height as shares of the picture, and where it may stand.
+_CAPTION_SIZE = np.array([0.2, 0.045])
+_CORNERS = {
+    (1, 1): ("left", "bottom"),
+    (1, -1): ("left", "top"),
+    (-1, 1): ("right", "bottom"),
+    (-1, -1): ("right", "top"),
+}
+
 
 def class_styles(n_classes: int) -> tuple[list[str], list[str]]:
     """A colour and a marker for each class. The marker changes when the colours run out."""
@@ -61,6 +70,7 @@ class Canvas:
         self.ax, self.dim = ax, dim
         self._entries: list[tuple[Any, str]] = []
         self._extents: list[np.ndarray] = []
+        self._captions = np.empty((0, 2))
 
     def points(self, gid: str, points: np.ndarray, **style: Any) -> None:
         """Scatter some points, if there are any."""
@@ -81,12 +91,18 @@ class Canvas:
             self.ax.add_collection(kind(lines, **layer | style), autolim=False)
 
     def caption(self, point: np.ndarray, text: str) -> None:
-        """Write beside a point."""
+        """Write beside a point, at the corner that is farthest from the earlier captions."""
         from matplotlib.patheffects import withStroke
 
         halo = [withStroke(linewidth=2.5, foreground="white")]
-        style = {"fontsize": 8, "va": "bottom", "zorder": 100, "path_effects": halo}
-        self.ax.text(*point, f"   {text}", parse_math=False, usetex=False, **style)
+        size = _CAPTION_SIZE * (np.ptp(np.vstack(self._extents), axis=0).max() or 1)
+        spots = point[:2] / size + np.array(list(_CORNERS)) / 2
+        gaps = np.abs(spots[:, None] - self._captions).max(axis=2).min(axis=1, initial=1)
+        corner = int(gaps.argmax())
+        self._captions = np.vstack([self._captions, spots[corner]])
+        style = {"fontsize": 8, "zorder": 100, "path_effects": halo, "parse_math": False}
+        ha, va = list(_CORNERS.values())[corner]
+        self.ax.text(*point, f"   {text}   ", ha=ha, va=va, usetex=False, **style)
 
     def title(self, text: str) -> None:
         """Set the title, as plain text."""
@@ -109,24 +125,34 @@ class Canvas:
         else:
             self.ax.set(xticks=[], yticks=[], zticks=[])
         if legend and self._entries:
-            markers_first = sorted(self._entries, key=lambda e: e[0].get_linestyle() != "None")
-            handles, texts = zip(*markers_first, strict=True)
-            # Matplotlib drops a name that starts with "_" and reads "$" as the start of a formula.
-            box = self.ax.legend(
-                handles,
-                ["-"] * len(handles),
-                loc="center left",
-                bbox_to_anchor=(1, 0.5),
-                frameon=False,
-                fontsize=9,
-                ncols=-(-len(handles) // _LEGEND_ROWS),
-            )
-            for artist, text in zip(box.get_texts(), texts, strict=True):
-                artist.set(text=text, parse_math=False, usetex=False)
+            self._add_legend()
         return self.ax
 
+    def _add_legend(self) -> None:
+        is_first = self.ax.get_legend() is None
+        markers_first = sorted(self._entries, key=lambda e: e[0].get_linestyle() != "None")
+        handles, texts = zip(*markers_first, strict=True)
+        # Matplotlib drops a name that starts with "_" and reads "$" as the start of a formula.
+        box = self.ax.legend(
+            handles,
+            ["-"] * len(handles),
+            loc="center left",
+            bbox_to_anchor=(1, 0.5),
+            frameon=False,
+            fontsize=9,
+            ncols=-(-len(handles) // _LEGEND_ROWS),
+        )
+        for artist, text in zip(box.get_texts(), texts, strict=True):
+            artist.set(text=text, parse_math=False, usetex=False)
+        if is_first and self.ax.figure.get_layout_engine() is None:
+            # Nothing else will make room, so the axes give some up, as they do for a colour bar.
+            left, bottom, width, height = self.ax.get_position(original=True).bounds
+            needed = box.get_window_extent().width / self.ax.figure.bbox.width
+            self.ax.set_position([left, bottom, max(width - needed, width / 3), height])
+            self.ax.set_in_layout(True)
+
     def _layer(self, gid: str, points: np.ndarray) -> dict[str, Any]:
-        self._extents.append(np.array([points.min(axis=0), points.max(axis=0)]))
+        self._extents.append(np.array([np.nanmin(points, axis=0), np.nanmax(points, axis=0)]))
         # A vector file with a path for each of very many marks is too slow to open.
         return {"gid": gid, "zorder": 1 + len(self._extents), "rasterized": len(points) > 50_000}
 

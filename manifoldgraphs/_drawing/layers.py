@@ -15,6 +15,8 @@ MAX_EDGES = 10_000
 
 _MOST_LEGEND_CLASSES = 38
 _ABOVE_NODES = 40
+_MOST_SINGLE_EDGES = 2000
+_BUNDLE = 32
 
 
 def default_size(n_nodes: int) -> float:
@@ -48,6 +50,8 @@ def draw_edges(
         colors = np.full((chosen.sum(), 4), grey)
         colors[:, 3] = faintest + (0.9 - faintest) * shade[chosen]
         segments = np.stack([points[rows[chosen]], points[columns[chosen]]], axis=1)
+        if canvas.dim == 2 and len(segments) > _MOST_SINGLE_EDGES:
+            segments, colors = _bundled(segments, colors)
         canvas.lines(gid, segments, colors=colors, **style)
 
     draw("edges", kept & ~across, 0.6, 0.12, linewidths=width)
@@ -57,6 +61,14 @@ def draw_edges(
         canvas.entry(across_name, color=DARK, linestyle="dashed", linewidth=1)
     if not kept.all():
         canvas.entry(f"{kept.sum():,} of {len(kept):,} edges", color=GREY, linewidth=1)
+
+
+def _bundled(segments: np.ndarray, colors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Edges of like shade as one line, broken by NaN. Matplotlib's time goes by the line."""
+    order = np.argsort(colors[:, 3], kind="stable")
+    lines = np.full((len(order) + -len(order) % _BUNDLE, 3, 2), np.nan)
+    lines[: len(order), :2] = segments[order]
+    return lines.reshape(-1, 3 * _BUNDLE, 2), colors[order[::_BUNDLE]]
 
 
 def _thinned(strength: np.ndarray, across: np.ndarray, most: int | None) -> np.ndarray:

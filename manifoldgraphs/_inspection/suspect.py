@@ -15,6 +15,7 @@ from .._solvers.linear import Solver
 
 _ALPHA = 0.99
 _ABSORPTION = 0.3
+_SUSPECTS_SAY = 0.2
 _MOST_GROUPS = 256
 _FEWEST_FOLDS = 5
 
@@ -59,21 +60,30 @@ def suspect_labels(G: Any, labels: Any, *, unlabeled: Any = "auto") -> list[Hash
     nodes, weights = read_graph(G)
     known = read_labels(G, nodes, labels, unlabeled)
     labeled = np.flatnonzero(known.labeled)
-    votes = held_out_votes(weights, known)
-    own_class = np.arange(len(labeled)), known.codes[labeled]
-    own = votes[own_class]
-    if not own.any():
-        return []
-    votes[own_class] = 0
-    rival, typical = votes.max(axis=1), np.median(own[own > 0])
-    doubt = (rival + _SMOOTHING * typical) / (own + _SMOOTHING * typical)
-    order = np.argsort(-doubt, kind="stable")
-    suspects = order[(rival > own + _LEAST_LEAD * typical)[order]]
+    say = np.ones(len(labeled))
+    suspects = _outvoted(held_out_votes(weights, known, say), known.codes[labeled])
+    if len(suspects):
+        # A wrong label casts doubt on sound neighbours, who are cleared when it has less say.
+        say[suspects] = _SUSPECTS_SAY
+        again = _outvoted(held_out_votes(weights, known, say), known.codes[labeled])
+        suspects = suspects[np.isin(suspects, again)]
     return [nodes[position] for position in labeled[suspects].tolist()]
 
 
-def held_out_votes(weights: sparse.csr_array, known: Labels) -> np.ndarray:
-    """Each class's votes at each labelled node, without that node's own.
+def _outvoted(votes: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The labels whose class a rival clearly beats, worst first."""
+    is_own = codes[:, None] == np.arange(votes.shape[1])
+    own, rival = votes[is_own], np.where(is_own, 0, votes).max(axis=1)
+    if not own.any():
+        return np.empty(0, np.intp)
+    typical = np.median(own[own > 0])
+    doubt = (rival + _SMOOTHING * typical) / (own + _SMOOTHING * typical)
+    order = np.argsort(-doubt, kind="stable")
+    return order[(rival > own + _LEAST_LEAD * typical)[order]]
+
+
+def held_out_votes(weights: sparse.csr_array, known: Labels, say: np.ndarray) -> np.ndarray:
+    """Each class's votes at each labelled node, without that node's own. `say` weighs the voters.
 
     It takes one solve for each group of labels. While labels are few each is a group; beyond
     that a node loses its whole group's votes, and the rest of its class is scaled up for them.
@@ -88,9 +98,7 @@ def held_out_votes(weights: sparse.csr_array, known: Labels) -> np.ndarray:
     groups = _groups(codes, n_classes)
     sizes = np.bincount(groups)
     group_class = codes[np.unique(groups, return_index=True)[1]]
-    sources = sparse.csc_array(
-        (np.ones(len(codes)), (labeled, groups)), (len(known.codes), len(sizes))
-    )
+    sources = sparse.csc_array((say, (labeled, groups)), (len(known.codes), len(sizes)))
 
     # The votes of a graph with a mean degree of 1 cannot overflow.
     weights = weights / degrees_of(weights).mean()

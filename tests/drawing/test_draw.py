@@ -118,6 +118,14 @@ def test_class_names_of_any_text_stay_text():
     assert set(legend(ax)) == set(map(str, names[:4]))
 
 
+@pytest.mark.parametrize("engine", [None, "constrained"])
+def test_the_legend_fits_the_figure_beside_the_graph(case, engine):
+    figure, ax = pyplot.subplots(layout=engine)
+    box = mg.draw(*case, ax=ax).get_legend()
+    figure.canvas.draw()
+    assert ax.bbox.x1 <= box.get_window_extent().x0 < box.get_window_extent().x1 <= figure.bbox.x1
+
+
 def test_many_classes_stay_distinct_and_the_legend_stays_short():
     assert len(set(zip(*class_styles(100), strict=True))) == 100
     assert "and 62 more" in legend(mg.draw(on_a_line(nx.empty_graph(100)), np.arange(100)))
@@ -148,6 +156,16 @@ def test_thinning_keeps_the_strongest_edges_and_says_so():
     assert segments(ax, "cross-class edges") == [[[20, 0], [21, 0]]]
     assert len(segments(mg.draw(G, max_edges=None), "edges")) == 40
     assert not segments(mg.draw(G, max_edges=0), "edges")
+
+
+def test_bundled_edges_are_the_same_edges():
+    ax = mg.draw(on_a_line(nx.path_graph(2500)))
+    (layer,) = layers(ax, "edges")
+    strokes = np.vstack([path.vertices for path in layer.get_paths()])[:, 0].reshape(-1, 3)
+    assert len(layer.get_paths()) < 100
+    assert np.isnan(strokes[:, 2]).all()
+    assert sorted(strokes[:2499, :2].tolist()) == [[u, u + 1] for u in range(2499)]
+    assert np.isnan(strokes[2499:]).all()
 
 
 def test_a_large_graph_is_a_few_collections_and_no_class_hides_the_other():

@@ -22,7 +22,7 @@ def test_votes_equal_a_dense_inverse_exactly_with_few_labels_and_nearly_with_man
     W = mg.KNNAffinity().fit(rng.random((400, 3))).adjacency_
     y = np.where(np.arange(400) < n_labels, rng.integers(0, 3, 400), -1)
     expected = dense_votes(W.toarray(), y)
-    found = held_out_votes(W, encode_labels(y, range(400)))
+    found = held_out_votes(W, encode_labels(y, range(400)), np.ones(n_labels))
     assert np.abs(found - expected).mean() < tolerance * expected.mean()
 
 
@@ -53,4 +53,4 @@ def test_a_lone_class_is_suspect_inside_another_but_not_on_its_own():
 
 def test_votes_cross_long_gaps_between_few_labels():
     labels = dict(zip(range(0, 300, 40), "aabaaaaa", strict=True))
-    assert mg.suspect_labels(nx.path_graph(300), labels)[0] == 80
+    assert mg.suspect_labels(nx.path_graph(300), labels) == [80]

@@ -74,16 +74,18 @@ def _merge_nested(graph: Element) -> None:
 
 def _tidy_keys(root: Element) -> None:
     """Mend what GraphML allows and NetworkX misreads: nameless keys, and blank or padded values."""
-    typed = set()
+    kinds = {}
     for key in root.findall(_NS + "key"):
         key.attrib.setdefault("attr.name", key.get("id", ""))
-        if key.attrib.setdefault("attr.type", "string") != "string":
-            typed.add(key.get("id"))
+        kinds[key.get("id")] = key.attrib.setdefault("attr.type", "string")
         key[:] = [default for default in key.findall(_NS + "default") if _strip(default)]
     for owner in root.iter():
         for data in owner.findall(_NS + "data") if len(owner) else ():
-            if data.get("key") in typed and not _strip(data) and not len(data):
+            kind = kinds.get(data.get("key"), "string")
+            if kind != "string" and not _strip(data) and not len(data):
                 owner.remove(data)
+            elif kind == "boolean" and _strip(data).lower() not in GraphMLReader.convert_bool:
+                raise ValueError(f"the boolean key {data.get('key')!r} holds {data.text!r}")
 
 
 def _strip(element: Element) -> str:

@@ -109,6 +109,7 @@ BAD_WEIGHT = '<edge source="a" target="b"><data key="w">0,5</data></edge>'
         (document("<hyperedge/>"), "hyperedges"),
         (document(PAIR + BAD_WEIGHT), "no key w"),
         (document(PAIR + BAD_WEIGHT, WEIGHT), "'0,5'"),
+        (document(PAIR + BAD_WEIGHT, WEIGHT.replace("double", "boolean")), "boolean key 'w'"),
         (document("<a>" * 100 + "</a>" * 100), "more than 64 levels"),
         (f'<!DOCTYPE g [<!ENTITY e0 "ha">{LAUGHS}]>' + document("&e10;"), "amplification"),
     ],
