@@ -1,41 +1,77 @@
 """The default graph."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
+from .._geometry.reshape import column_scales, denoising_basis
+from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.features import Matrix
-from .._inputs.options import check_count
+from .._inputs.options import check_count, check_flag
 from .._search.exact import Neighbors
+from .._search.space import Space
 from .base import BaseAffinity, documented
+
+_NEIGHBORS = 20
+_SHARPNESS = 8
+
+# Fewer rows than this say too little about their columns.
+_MIN_ROWS = 50
+
+# Past this exponent, weights fall as a power, so that outliers keep edges that a solver can see.
+_TAIL = 10
+_TAIL_POWER = 3
+
+# Distances within this share of each other count as partly tied in a rank.
+_RANK_SOFTNESS = 0.02
 
 
 @documented
 class AdaptiveAffinity(BaseAffinity):
-    """The default graph, with weights from neighbour ranks.
+    """The default graph: it settles how to measure distance, then favours close, mutual edges.
+
+    Row i is joined to its k nearest rows j with the weight
+    ``exp(-8 * d**2 / (r_i * r_j)) / sqrt(rank_ij * rank_ji)``, where r is a row's distance to its
+    k-th neighbour, and ``rank_ij`` is j's place among i's neighbours.
 
     Parameters
     ----------
     n_neighbors : int, optional
-        The neighbours of each row; by default 20.
+        k; by default 20, or as many as there are.
+    rescale : bool, default=True
+        Even out the columns if they are plainly in different units. Turn it off if their sizes
+        are meant, as in a spectrum with a few tall peaks. It is off for "cosine".
+    denoise : bool, default=True
+        In more than 8 dimensions, measure along at most 64 principal axes, weighted by how far
+        they stand above the noise. Neither step applies to wide sparse X, or under 50 rows.
     {options}
 
     Attributes
     ----------
     {attributes}
+    choices_ : dict
+        ``rescaled``, whether the columns were evened out; ``dimensions``, how many were found to
+        carry signal; and ``n_neighbors``.
 
     Examples
     --------
     >>> import manifoldgraphs as mg
-    >>> mg.AdaptiveAffinity().fit([[0], [1], [3]]).adjacency_.shape
-    (3, 3)
+    >>> from sklearn.datasets import load_breast_cancer
+    >>> mg.AdaptiveAffinity().fit(load_breast_cancer().data).choices_
+    {'rescaled': True, 'dimensions': 30, 'n_neighbors': 20}
     """
+
+    _takes_dask = True
 
     def __init__(
         self,
         *,
         n_neighbors: int | None = None,
-        symmetrize: str = "mean",
+        rescale: bool = True,
+        denoise: bool = True,
+        symmetrize: str = "max",
         metric: str = "euclidean",
         neighbors: Any = "auto",
         n_jobs: int | None = None,
@@ -43,6 +79,8 @@ class AdaptiveAffinity(BaseAffinity):
         progress: bool = False,
     ) -> None:
         self.n_neighbors = n_neighbors
+        self.rescale = rescale
+        self.denoise = denoise
         self.symmetrize = symmetrize
         self.metric = metric
         self.neighbors = neighbors
@@ -53,15 +91,55 @@ class AdaptiveAffinity(BaseAffinity):
     def _check_options(self) -> None:
         if self.n_neighbors is not None:
             check_count("n_neighbors", self.n_neighbors)
+        check_flag("rescale", self.rescale)
+        check_flag("denoise", self.denoise)
 
     def _count(self, available: int) -> int:
-        return min(20, available) if self.n_neighbors is None else super()._count(available)
+        return min(_NEIGHBORS, available) if self.n_neighbors is None else super()._count(available)
+
+    def _search_space(self, sample: Matrix, space: Space) -> Space:
+        self.choices_: dict[str, Any] = {"rescaled": False, "dimensions": sample.shape[1]}
+        if sparse.issparse(sample) or len(sample) < _MIN_ROWS:
+            return space
+        points = replace(space, dtype=np.float64).transform(sample)
+        with one_blas_thread():
+            scales = column_scales(points) if self.rescale and not space.cosine else None
+            if scales is not None:
+                points, space = points * scales, replace(space, scale=space.scale * scales)
+                self.choices_["rescaled"] = True
+            denoised = denoising_basis(points) if self.denoise else None
+        if denoised is not None:
+            basis, self.choices_["dimensions"] = denoised
+            space = replace(space, basis=basis)
+        return space
 
     def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
-        self._distances = found.distances
+        self.choices_["n_neighbors"] = found.indices.shape[1]
+        self._radii = found.distances.max(axis=1, initial=0)
+        # Relative to the radius, float32 holds any distance.
+        self._profiles = (found.distances / self._radii[:, None]).astype(np.float32)
         return super()._fit_weights(found)
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
         indices, distances = found
-        back = 1 + (self._distances[indices] < distances[:, :, None] * (1 - 1e-9)).sum(axis=2)
-        return indices, (back * np.arange(1.0, indices.shape[1] + 1)) ** -1.5
+
+        def weigh(block: slice) -> np.ndarray:
+            others = indices[block]
+            near = distances[block] / np.maximum(distances[block, -1:], np.finfo(np.float64).tiny)
+            back = distances[block] / self._radii[others]
+            ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, self._profiles[others])
+            exponents = _SHARPNESS * near * back
+            tail = np.maximum(exponents / _TAIL, 1)
+            return np.exp(-np.minimum(exponents, _TAIL)) / (tail**_TAIL_POWER * np.sqrt(ranks))
+
+        blocks = row_blocks(len(indices), indices.shape[1] ** 2, 2**18)
+        return indices, np.concatenate(self._index.runner.map(weigh, blocks, "Weighing"))
+
+
+def _soft_ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """1 plus the count of `among` below each value. It has no jump for rounding to tip."""
+    scale = (1 / (_RANK_SOFTNESS * np.clip(values, 1e-20, 1e20))).astype(np.float32)
+    below = among.astype(np.float32, copy=False) * scale[:, :, None]
+    np.clip(below, 1 / _RANK_SOFTNESS - 1, 1 / _RANK_SOFTNESS, out=below)
+    np.subtract(1 / _RANK_SOFTNESS, below, out=below)
+    return 1 + (below @ np.ones(below.shape[2], np.float32)).astype(np.float64)

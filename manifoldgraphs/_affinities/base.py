@@ -8,11 +8,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.blocks import Runner
-from .._inputs.features import Matrix, check_features, node_names
+from .._inputs.features import Matrix, check_features, in_memory, node_names
 from .._inputs.options import check_choice, clamp_count, draw_seed
-from .._search.exact import Neighbors, pair_squares
-from .._search.index import Index
-from .._search.space import METRICS, SAMPLE_ROWS, Space, sample_rows
+from .._search.exact import Neighbors
+from .._search.index import Index, draw_sample, open_store, pair_distances
+from .._search.space import METRICS, Space
+from .._search.stores import stack
+from .._search.supplied import most_listed
 from .assemble import SYMMETRIZE, choices_matrix, symmetrized, with_duplicates
 
 _SHARED_OPTIONS = """symmetrize : {"mean", "max", "mutual", "soft_mutual"}
@@ -52,6 +54,7 @@ class BaseAffinity(BaseEstimator):
     """A subclass says how many neighbours it wants, and how it weighs them."""
 
     _count_option = "n_neighbors"
+    _takes_dask = False
 
     symmetrize: str
     metric: str
@@ -65,7 +68,7 @@ class BaseAffinity(BaseEstimator):
 
         Parameters
         ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        X : array, DataFrame, sparse matrix or Dask array of shape (n_rows, n_features)
             The rows. They are not changed.
         y : ignored
             A graph never depends on labels.
@@ -78,11 +81,11 @@ class BaseAffinity(BaseEstimator):
         check_choice("metric", self.metric, METRICS)
         self._check_options()
         runner, seed = Runner(self.n_jobs, self.progress), draw_seed(self.random_state)
-        rows = check_features(X, self)
+        rows = check_features(X, self, dask=self._takes_dask)
         n_rows = rows.shape[0]
         nodes = node_names(X, n_rows)
 
-        sample = rows[sample_rows(n_rows, SAMPLE_ROWS)]
+        sample = draw_sample(rows)
         self._metric_space = Space.fit(sample, self.metric, n_rows)
         space = self._search_space(sample, self._metric_space)
         self._index = Index(rows, space=space, neighbors=self.neighbors, runner=runner, seed=seed)
@@ -109,12 +112,13 @@ class BaseAffinity(BaseEstimator):
             Each row has a positive weight, and depends on no other new row.
         """
         check_is_fitted(self, "adjacency_")
-        return self._extend(check_features(X, self, reset=False))
+        rows = check_features(X, self, reset=False, dask=self._takes_dask)
+        return stack([self._extend(part) for part in in_memory(rows)])
 
     def _extend(self, rows: Matrix) -> sparse.csr_array:
         index = self._index
         queries = index.transform(rows)
-        found = index.query(queries, max(self._n_found, 1))
+        found = index.query(queries, max(self._n_found, 1), rows)
         indices, weights = found.indices[:, :1], np.ones((rows.shape[0], 1))
         if self._n_found:
             indices, weights = self._weigh(found, queries)
@@ -126,7 +130,7 @@ class BaseAffinity(BaseEstimator):
     def _fit_directed(self) -> sparse.csr_array:
         """Each distinct point's weights to the others."""
         index = self._index
-        self._n_found = self._count(len(index) - 1)
+        self._n_found = self._count(int(min(len(index) - 1, most_listed(self.neighbors))))
         found = index.neighbors(self._n_found, self._count_option)
         return choices_matrix(*self._fit_weights(found), len(index))
 
@@ -151,8 +155,8 @@ class BaseAffinity(BaseEstimator):
 
     def _edge_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Distances between pairs of fitted rows, in the user's metric and units."""
-        points = self._metric_space.transform(self._data)
-        return self._metric_space.to_metric(np.sqrt(pair_squares(points, rows, points, others)))
+        store = open_store(self._data, self._metric_space, self._index.runner)
+        return self._metric_space.to_metric(pair_distances(store, rows, others))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -37,6 +37,8 @@ class NeighborhoodFittedAffinity(BaseAffinity):
     array([[0.75, 0.25, 0.  ]])
     """
 
+    _takes_dask = True
+
     def __init__(
         self,
         n_neighbors: int = 6,
@@ -94,6 +96,7 @@ class SparsityInducedAffinity(BaseAffinity):
     """
 
     _count_option = "n_candidates"
+    _takes_dask = True
 
     def __init__(
         self,

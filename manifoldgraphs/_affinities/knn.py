@@ -43,6 +43,8 @@ class KNNAffinity(BaseAffinity):
            [0. , 0.5, 0. ]])
     """
 
+    _takes_dask = True
+
     def __init__(
         self,
         n_neighbors: int = 6,

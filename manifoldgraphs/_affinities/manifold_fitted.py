@@ -49,6 +49,7 @@ class ManifoldFittedAffinity(BaseAffinity):
     """
 
     _count_option = "n_candidates"
+    _takes_dask = True
 
     def __init__(
         self,
@@ -101,4 +102,5 @@ class ManifoldFittedAffinity(BaseAffinity):
 
     def _solve(self, found: Neighbors, queries: Matrix | None) -> ManifoldFit:
         fit = partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter)
-        return ManifoldFit(*self._index.map_neighborhoods(fit, found.indices, queries))
+        places, *rest = self._index.map_neighborhoods(fit, found.indices, queries)
+        return ManifoldFit(np.take_along_axis(found.indices, places, axis=1), *rest)

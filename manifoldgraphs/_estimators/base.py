@@ -8,7 +8,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.adaptive import AdaptiveAffinity
-from .._inputs.features import is_frame, node_names
+from .._inputs.features import in_memory, is_frame, node_names
 from .._inputs.labels import encode_for_scoring, encode_targets
 from .._search.index import Index
 
@@ -34,8 +34,9 @@ def nearest_reached(affinity: Any, reached: np.ndarray) -> np.ndarray:
     """For each unreached row, the nearest row that is reached."""
     rows = np.flatnonzero(reached)
     index = Index(affinity._data[rows], space=affinity._index.space, runner=affinity._index.runner)
-    found = index.query(index.transform(affinity._data[np.flatnonzero(~reached)]), 1)
-    return rows[index.first[found.indices[:, 0]]]
+    parts = in_memory(affinity._data[np.flatnonzero(~reached)])
+    found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
+    return rows[index.first[np.concatenate(found)]]
 
 
 def _test_rows(X: Any, y: Any, n_rows: int) -> Any:

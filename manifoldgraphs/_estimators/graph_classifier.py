@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._graphs.annotate import to_graph
 from .._graphs.propagate import PropagationResult
 from .._inputs.blocks import Runner
-from .._inputs.features import check_features, is_frame, node_names, record_columns
+from .._inputs.features import check_features, in_memory, is_frame, node_names, record_columns
 from .._inputs.labels import Labels, encode_labels
 from .._inputs.options import warn
 from .._propagation.spread import Recipe, spread
@@ -104,7 +104,7 @@ class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
         """
         recipe = Recipe(self.method, self.class_prior, self.alpha)
         runner = Runner(self.n_jobs, self.progress)
-        rows = check_features(X)
+        rows = check_features(X, dask=True)
         nodes = node_names(X, rows.shape[0])
         labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=is_frame(X))
         recipe.check(labels)
@@ -144,8 +144,10 @@ class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
             Rows that sum to 1, in the order of `classes_`.
         """
         check_is_fitted(self)
-        weights = self.affinity_._extend(check_features(X, self, reset=False))
-        votes = weights @ self.label_distributions_
+        parts = in_memory(check_features(X, self, reset=False, dask=True))
+        votes = np.concatenate(
+            [self.affinity_._extend(rows) @ self.label_distributions_ for rows in parts]
+        )
         return votes / votes.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:

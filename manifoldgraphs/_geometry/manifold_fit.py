@@ -18,7 +18,7 @@ _COEFFICIENT_NOISE = 1e-7
 
 
 class ManifoldFit(NamedTuple):
-    """For each point: the chosen points, and what Algorithm 1 found for them."""
+    """For each point: its chosen candidates, and what Algorithm 1 found for them."""
 
     chosen: np.ndarray
     coefficients: np.ndarray
@@ -71,8 +71,7 @@ def fit_manifold(
     weights = np.where(coefficients > _COEFFICIENT_NOISE, coefficients, 0)
     weights /= np.take_along_axis(lengths, support, axis=1)
     weights /= weights.sum(axis=1, keepdims=True)
-    chosen = np.take_along_axis(candidates, support, axis=1)
-    return ManifoldFit(chosen, coefficients, weights, cost, n_iter)
+    return ManifoldFit(support.astype(np.int32), coefficients, weights, cost, n_iter)
 
 
 def _affine_fit(gram: np.ndarray) -> np.ndarray:

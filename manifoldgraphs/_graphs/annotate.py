@@ -12,6 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from .._affinities.manifold_fitted import ManifoldFittedAffinity
+from .._inputs.features import is_dask
 from .annotations import Directions, SparseRow
 from .convert import build_graph, collector_paused, upper_edges
 
@@ -47,6 +48,7 @@ def _fitted_directions(affinity: ManifoldFittedAffinity, annotate: bool) -> dict
 def to_graph(affinity: Any, *, annotate: bool = True) -> nx.Graph:
     """A new Graph of a fitted affinity."""
     data, n_rows = affinity._data, len(affinity.nodes_)
+    annotate = annotate and not is_dask(data)  # Its rows stay on the cluster.
     rows, others, weights = upper_edges(affinity.adjacency_)
     with collector_paused():
         nodes: dict[str, list[Any]] = {"row": list(range(n_rows))}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
@@ -56,24 +56,27 @@ class Runner:
         """A progress bar, hidden unless asked for."""
         return tqdm(desc=description, total=total, disable=not (self.progress and description))
 
+    @contextmanager
+    def pool(self, n_items: int) -> Iterator[Callable[..., Iterator[Any]]]:
+        """A `map` that runs on the threads. Ctrl-C drops the items that have not begun."""
+        n_threads = min(self.n_threads, n_items)
+        executor = ThreadPoolExecutor(max(n_threads, 1))
+        with one_blas_thread():
+            try:
+                yield executor.map if n_threads > 1 else map
+            finally:
+                executor.shutdown(cancel_futures=True)
+
     def map(
         self,
         function: Callable[[Item], Result],
         items: Sequence[Item],
         description: str | None = None,
     ) -> list[Result]:
-        """Apply `function` to each item. Ctrl-C drops the items that have not begun."""
-        n_threads = min(self.n_threads, len(items))
-        pool = ThreadPoolExecutor(max(n_threads, 1))
+        """Apply `function` to each item, under a progress bar if there is a description."""
         results = []
-        with one_blas_thread(), self.bar(description, len(items)) as bar:
-            try:
-                mapped: Iterator[Result] = (
-                    pool.map(function, items) if n_threads > 1 else map(function, items)
-                )
-                for result in mapped:
-                    results.append(result)
-                    bar.update()
-            finally:
-                pool.shutdown(cancel_futures=True)
+        with self.pool(len(items)) as mapped, self.bar(description, len(items)) as bar:
+            for result in mapped(function, items):
+                results.append(result)
+                bar.update()
         return results

@@ -1,6 +1,6 @@
 """The one check that every table of features passes through."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -23,6 +23,11 @@ def is_frame(X: Any) -> bool:
     return hasattr(X, "iloc") and hasattr(X, "columns")
 
 
+def is_dask(X: Any) -> bool:
+    """Whether X is a Dask collection, without importing Dask."""
+    return hasattr(X, "__dask_graph__")
+
+
 def node_names(X: Any, n_rows: int) -> Nodes:
     """The graph's nodes: a DataFrame's index, or else ``range(n_rows)``."""
     if not is_frame(X):
@@ -39,11 +44,19 @@ def node_names(X: Any, n_rows: int) -> Nodes:
     return nodes
 
 
-def check_features(X: Any, estimator: Any = None, *, reset: bool = True) -> Matrix:
+def check_features(
+    X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False
+) -> Matrix:
     """Return X as a finite, numeric array or ``csr_array``, which may share X's memory.
 
-    Given an estimator, also record (`reset`) or compare its column count and names.
+    Given an estimator, also record (`reset`) or compare its column count and names. With
+    `dask`, a Dask array passes too; its values are checked where its chunks are loaded.
     """
+    if is_dask(X):
+        X = _check_dask(X, dask)
+        if estimator is not None:
+            record_columns(estimator, X, X, reset=reset)
+        return X
     table = _numeric_frame(X) if is_frame(X) else X
     if np.ma.is_masked(table):
         raise ValueError("X has masked values, which count as NaN. Fill them or drop their rows.")
@@ -67,6 +80,26 @@ def check_features(X: Any, estimator: Any = None, *, reset: bool = True) -> Matr
 def record_columns(estimator: Any, X: Any, checked: Matrix, *, reset: bool = True) -> None:
     """Set the estimator's column count and names, or compare X with them."""
     validate_data(estimator, X if is_frame(X) else checked, reset=reset, skip_check_array=True)
+
+
+def _check_dask(X: Any, accepted: bool) -> Any:
+    if not accepted:
+        raise TypeError("This needs X in memory, not as a Dask collection. Pass X.compute().")
+    if not hasattr(X, "rechunk"):
+        raise TypeError("A Dask DataFrame must be an array first: X.to_dask_array(lengths=True).")
+    if X.ndim != 2 or X.dtype.kind not in "biuf" or 0 in X.shape:
+        raise ValueError(f"X must be a 2-D array of numbers; got shape {X.shape} of {X.dtype}.")
+    if np.isnan(X.shape).any():
+        raise ValueError("The chunk sizes of X are unknown. Call X.compute_chunk_sizes() first.")
+    return X if X.numblocks[1] == 1 else X.rechunk({0: "auto", 1: -1})
+
+
+def in_memory(X: Matrix) -> Iterator[Matrix]:
+    """X itself, or a Dask array's chunks, computed and checked one at a time."""
+    if is_dask(X):
+        yield from (check_features(chunk.compute()) for chunk in X.blocks if chunk.shape[0])
+    else:
+        yield X
 
 
 def _numeric_frame(frame: Any) -> Any:

@@ -9,6 +9,7 @@ from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.utils import check_random_state
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
@@ -30,6 +31,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     """Require one of some strings."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    """Require True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
 def check_count(name: str, value: Any, minimum: int = 1) -> None:
@@ -54,8 +61,8 @@ def clamp_count(name: str, asked: int, available: int) -> int:
     """Lower a neighbour count to what the data has, with a warning."""
     if asked > available:
         warn(
-            f"{name}={asked}, but each row has only {available} other distinct rows; "
-            f"using {available}."
+            f"{name}={asked}, but each row has only {available} other distinct rows to "
+            f"choose from; using {available}."
         )
     return min(int(asked), available)
 

@@ -38,7 +38,7 @@ class Method(Protocol):
     def solve(self, problem: Problem) -> Solution:
         """Score every class at every node."""
 
-    def influence(self, problem: Problem, node: int) -> np.ndarray:
+    def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
         """What each labelled node adds to its class at `node`, up to a common factor."""
 
 
@@ -62,7 +62,7 @@ class Diffusion:
         values, shares = diffuse(laplacian(problem.weights, self.alpha), sources, problem.runner)
         return Solution(values * degrees ** (1 - self.power), shares, {"alpha": self.alpha})
 
-    def influence(self, problem: Problem, node: int) -> np.ndarray:
+    def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
         response = _response(laplacian(problem.weights, self.alpha), node, problem.runner)
         return (response * degrees_of(problem.weights) ** self.power)[problem.labels.labeled]
 
@@ -76,7 +76,7 @@ class Harmonic:
         scores = harmonic(problem.weights, labeled, given, problem.runner)
         return Solution(scores, scores)
 
-    def influence(self, problem: Problem, node: int) -> np.ndarray:
+    def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
         labeled = problem.labels.labeled
         free = ~labeled
         matrix = laplacian(problem.weights)[free][:, free]
@@ -97,7 +97,7 @@ class Poisson:
         # A component with one class has no source at all, and simply takes that class.
         return Solution(np.where(balance == 1, 1, scores), softmax(logits, axis=1))
 
-    def influence(self, problem: Problem, node: int) -> np.ndarray:
+    def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
         labeled = problem.labels.labeled
         within = problem.components == problem.components[node]
         degrees = degrees_of(problem.weights) * within

@@ -10,6 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from .._inputs.blocks import Runner
 from .._inputs.labels import UNLABELED, Labels
 from .._inputs.options import check_between, check_choice, check_memory
+from .auto import Auto
 from .methods import Diffusion, Harmonic, Method, Poisson, Problem
 from .priors import check_prior, class_shares, mass_weights
 
@@ -101,8 +102,8 @@ def influence(
         shares[node] = 1
     elif reached[node]:
         method = _method(recipe)
-        pull = method.influence(problem, int(reached[:node].sum()))
         solution = method.solve(problem)
+        pull = method.influence(problem, solution, int(reached[:node].sum()))
         factors = _class_weights(problem, recipe, solution.scores, solution.shares)
         pull = pull * factors[labels.codes[labels.labeled]]
         shares[labels.labeled] = pull / pull.sum()
@@ -127,7 +128,7 @@ def _method(recipe: Recipe) -> Method:
         "lnp": Diffusion(1.0, alpha),
         "gfhf": Harmonic(),
         "poisson": Poisson(),
-        "auto": Harmonic(),
+        "auto": Auto(recipe.class_prior),
     }
     return methods[recipe.method]
 
@@ -135,8 +136,8 @@ def _method(recipe: Recipe) -> Method:
 def _class_weights(
     problem: Problem, recipe: Recipe, scores: np.ndarray, shares: np.ndarray
 ) -> np.ndarray:
-    prior = "auto" if recipe.method == "auto" and recipe.class_prior is None else recipe.class_prior
-    if prior is None:
+    prior = recipe.class_prior
+    if prior is None or recipe.method == "auto":
         return np.ones(scores.shape[1])
     mass = shares if recipe.method == "poisson" else scores
     return mass_weights(mass[~problem.labels.labeled], class_shares(prior, problem.labels))

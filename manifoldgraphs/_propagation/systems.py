@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.blocks import Runner
-from .._solvers.linear import Solver
+from .._solvers.linear import TOLERANCE, Solver
 
 LEAK = 1e-14
 """A share of each degree added to the diagonal, so that rounding cannot make it singular."""
 
-# An iterative solve says nothing reliable of scores this far below the largest.
-_FAINT = 1e-5
+# An iterative solve says nothing reliable of scores within this factor of its tolerance.
+_FAINT = 1e6
 _UNDERFLOW = 1e-200
 
 
@@ -26,7 +26,7 @@ def laplacian(weights: sparse.csr_array, alpha: float = 1.0) -> sparse.csr_array
 
 
 def diffuse(
-    matrix: sparse.csr_array, sources: np.ndarray, runner: Runner
+    matrix: sparse.csr_array, sources: np.ndarray, runner: Runner, tolerance: float = TOLERANCE
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve a `laplacian` system for sources of zero or more: the solution, and its rows' shares.
 
@@ -39,9 +39,10 @@ def diffuse(
         peak = sources.max()
         sources, scale = sources / peak, scale * peak
         solver = Solver(matrix, runner)
-        values = np.maximum(solver.solve(sources), 0)
+        values = np.maximum(solver.solve(sources, tolerance), 0)
         totals = values.sum(axis=1)
-        clear = totals >= totals.max() * (_UNDERFLOW if solver.factorizes else _FAINT)
+        floor = _UNDERFLOW if solver.factorizes else min(_FAINT * tolerance, 0.5)
+        clear = totals >= floor * totals.max()
         solution[pending[clear]] = scale * values[clear]
         shares[pending[clear]] = values[clear] / totals[clear, None]
         faint_rows = matrix[~clear]
@@ -51,14 +52,18 @@ def diffuse(
 
 
 def harmonic(
-    weights: sparse.csr_array, labeled: np.ndarray, values: np.ndarray, runner: Runner
+    weights: sparse.csr_array,
+    labeled: np.ndarray,
+    values: np.ndarray,
+    runner: Runner,
+    tolerance: float = TOLERANCE,
 ) -> np.ndarray:
     """Extend the labelled nodes' rows, which are shares that sum to 1, harmonically to all."""
     solution = np.zeros((len(labeled), values.shape[1]))
     solution[labeled] = values
     free = ~labeled
     sources = (weights @ solution)[free]
-    solution[free] = diffuse(laplacian(weights)[free][:, free], sources, runner)[1]
+    solution[free] = diffuse(laplacian(weights)[free][:, free], sources, runner, tolerance)[1]
     return solution
 
 

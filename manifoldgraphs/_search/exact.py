@@ -113,7 +113,8 @@ class ProductFinder:
 
     def __init__(self, points: Matrix, dtype: type = np.float64) -> None:
         self.points = points
-        self._dtype = dtype
+        # Sparse rows cannot be centred, and need float64's digits.
+        self._dtype = dtype = np.float64 if sparse.issparse(points) else dtype
         cast = points.astype(dtype, copy=False)
         self._transposed = cast.T.tocsr() if sparse.issparse(cast) else cast.T
         self._norms = squared_norms(cast)

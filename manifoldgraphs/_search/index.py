@@ -1,14 +1,17 @@
 """The one seam of neighbour search: an index of the distinct rows."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._inputs.blocks import Runner, row_blocks
-from .._inputs.features import Matrix
-from .._inputs.options import check_choice, check_memory
+from .._inputs.features import Matrix, is_dask
+from .._inputs.options import check_memory, warn
+from .cells import Cells
+from .dask_store import DaskStore
 from .duplicates import SAME, fingerprints, group_duplicates
 from .exact import (
     Finder,
@@ -17,19 +20,47 @@ from .exact import (
     TreeFinder,
     cells_per_row,
     drop_self,
+    measure,
     nearest,
     pair_squares,
+    rank,
 )
 from .space import SAMPLE_ROWS, Space, sample_rows, squared_norms
+from .stores import LocalStore, Store, identity, neighborhood_blocks, stack, take
+from .supplied import check_neighbors, fit_transformer, nearest_listed
 
 _BYTES_PER_NEIGHBOR = 80
+_TREE_DIMENSIONS = 7
+_EXACT_POINTS = 20_000
+_PROBES = 300
+_POOR_RECALL = 0.8
 
 
-def stack(parts: list[Matrix]) -> Matrix:
-    """Join blocks of rows."""
-    if sparse.issparse(parts[0]):
-        return sparse.vstack(parts, format="csr")
-    return np.concatenate(parts)
+def draw_sample(X: Any) -> Matrix:
+    """A few thousand rows of X, in memory."""
+    rows = sample_rows(X.shape[0], SAMPLE_ROWS)
+    return take(DaskStore(X, identity), rows) if is_dask(X) else X[rows]
+
+
+def open_store(X: Any, space: Space, runner: Runner) -> Store:
+    """The rows of X as points of a space."""
+    if is_dask(X):
+        return DaskStore(X, space.transform)
+    return LocalStore(stack(LocalStore(X, runner).map_blocks(space.transform)), runner)
+
+
+def pair_distances(store: Store, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distance within each pair of points."""
+    return np.concatenate([[], *store.map_pairs(_pair_distances, rows, others[:, None])])
+
+
+def _pair_distances(origins: Matrix, points: Matrix, indices: np.ndarray) -> np.ndarray:
+    return np.sqrt(pair_squares(origins, np.arange(len(indices)), points, indices[:, 0]))
+
+
+def _search_block(points: Matrix, queries: Matrix, k: int) -> tuple[int, Neighbors]:
+    size = points.shape[0]
+    return size, nearest(ProductFinder(points, np.float32), queries, min(k, size))
 
 
 class Index:
@@ -37,14 +68,12 @@ class Index:
 
     Attributes
     ----------
-    points : matrix
-        The distinct rows, in the space. Neighbours are positions in it.
     first : ndarray
-        For each point, the first row of X that equals it.
+        For each distinct point, the first row of X that equals it. Neighbours are positions here.
     inverse : ndarray
         For each row of X, its point.
     report : dict
-        How the last call of `neighbors` searched, and its recall.
+        How `neighbors` searched, and its recall on a sample.
     """
 
     def __init__(
@@ -56,27 +85,40 @@ class Index:
         runner: Runner | None = None,
         seed: int = 0,
     ) -> None:
-        check_choice("neighbors", neighbors, ("auto", "exact"))
         n_rows = X.shape[0]
-        self.space = space or Space.fit(X[sample_rows(n_rows, SAMPLE_ROWS)], "euclidean", n_rows)
+        check_neighbors(neighbors, n_rows)
+        if is_dask(X) and hasattr(neighbors, "transform"):
+            raise ValueError("A neighbours transformer needs X in memory, not as a Dask array.")
+        self.space = space or Space.fit(draw_sample(X), "euclidean", n_rows)
         self.runner = runner or Runner()
-        points = self.transform(X)
+        self._option, self._seed = neighbors, seed
+        store = open_store(X, self.space, self.runner)
         self._slack = float(np.max(self.space.scale)) if self.space.cosine else 0.0
         self.first, self.inverse = group_duplicates(
-            fingerprints(points),
+            np.concatenate(store.map_blocks(fingerprints)),
             self._slack,
-            lambda i, j: np.sqrt(pair_squares(points, i, points, j)),
+            partial(pair_distances, store),
         )
-        self.points = points if len(self.first) == n_rows else points[self.first]
+        self._store = store if len(self.first) == n_rows else store.subset(self.first)
+        self._rows = X[self.first] if hasattr(neighbors, "transform") else None
+        self._transformer: Any = None
+        self._cells: Cells | None = None
+        self._tree: TreeFinder | None = None
         self.report: dict[str, Any] = {"method": "exact", "recall": 1.0}
 
     def __len__(self) -> int:
         return len(self.first)
 
+    @property
+    def points(self) -> Matrix:
+        """The distinct rows in the space, if they are in memory."""
+        if not isinstance(self._store, LocalStore):
+            raise TypeError("This needs X in memory, not as a Dask array. Pass X.compute().")
+        return self._store.points
+
     def transform(self, X: Matrix) -> Matrix:
-        """Rows of X's kind, in the space of `points`."""
-        blocks = row_blocks(X.shape[0], cells_per_row(X))
-        return stack(self.runner.map(lambda block: self.space.transform(X[block]), blocks))
+        """Rows of X's kind, in the space of the points."""
+        return stack(LocalStore(X, self.runner).map_blocks(self.space.transform))
 
     def neighbors(self, k: int, option: str = "n_neighbors") -> Neighbors:
         """The k nearest other points of each point. `option` names k in a refusal."""
@@ -85,19 +127,36 @@ class Index:
             f"{k:,} neighbours for each of {len(self):,} rows",
             f"Lower {option}.",
         )
-        return drop_self(self.query(self.points, k + 1), np.arange(len(self)))
+        everyone = np.arange(len(self))
+        if not k or self._searches_exactly():
+            parts = [self._exact(queries, k + 1) for queries in self._batches()]
+            return drop_self(Neighbors.join(parts), everyone)
 
-    def query(self, queries: Matrix, k: int) -> Neighbors:
-        """The k nearest points of each row from `transform`."""
-        finder: Finder
-        if not sparse.issparse(self.points) and self.points.shape[1] <= 8:
-            finder = TreeFinder(self.points)
+        probes = sample_rows(len(self), _PROBES, self._seed)
+        truth = drop_self(self._scan(take(self._store, probes), k + 1), probes).indices
+        if isinstance(self._option, str):
+            self._cells = Cells(self._store, probes, truth, self.runner, self._seed)
+            found = drop_self(self._cells.search(k + 1), everyone)
         else:
-            finder = ProductFinder(self.points)
-        blocks = row_blocks(queries.shape[0], finder.cost(k))
-        return Neighbors.join(
-            self.runner.map(lambda block: nearest(finder, queries[block], k), blocks, "Searching")
-        )
+            found = self._supplied(k)
+        recall = float((found.indices[probes, :, None] == truth[:, None, :]).any(axis=1).mean())
+        self.report = {"method": "approximate" if self._cells else "supplied", "recall": recall}
+        if self._cells and recall < _POOR_RECALL:
+            warn(
+                f"The approximate search found {recall:.0%} of the true neighbours of a sample, "
+                "as happens in many dimensions with little structure. neighbors='exact' finds all."
+            )
+        return found
+
+    def query(self, queries: Matrix, k: int, rows: Matrix | None = None) -> Neighbors:
+        """The k nearest points of each row from `transform`; `rows` are the same before it."""
+        if self._transformer is not None and rows is not None:
+            listed = nearest_listed(sparse.csr_array(self._transformer.transform(rows)), k)
+            short = np.flatnonzero(listed[:, -1] < 0)
+            if len(short):
+                listed[short] = self._exact(queries[short], k).indices
+            return measure(queries, self.points, listed)
+        return self._cells.search(k, queries) if self._cells else self._exact(queries, k)
 
     def matches(self, queries: Matrix, found: Neighbors) -> np.ndarray:
         """A mask of the queries that equal their nearest point."""
@@ -111,12 +170,80 @@ class Index:
     ) -> tuple[np.ndarray, ...]:
         """Call ``function(origins, points, indices)`` on blocks of rows, and join its arrays.
 
-        The origins are `queries`, or else the points themselves.
+        The origins are `queries`, or else the points themselves. The function may be handed only
+        the points that it needs, renumbered, so it must not return their indices.
         """
-        origins = self.points if queries is None else queries
-        width = indices.shape[1]
-        blocks = row_blocks(len(indices), width * (cells_per_row(self.points) + 16))
-        parts = self.runner.map(
-            lambda block: function(origins[block], self.points, indices[block]), blocks, "Fitting"
-        )
+        if queries is None:
+            # Cell by cell, a block needs few points, and finds them in the cache.
+            order = self._cells.order if self._cells else np.arange(len(self))
+            parts = self._store.map_pairs(function, order, indices[order], "Fitting")
+            back = np.argsort(order)
+            return tuple(np.concatenate(arrays)[back] for arrays in zip(*parts, strict=True))
+
+        def run(points: Matrix, origins: Matrix) -> tuple[np.ndarray, ...]:
+            local = np.arange(points.shape[0]).reshape(origins.shape[0], -1)
+            return function(origins, points, local)
+
+        blocks = neighborhood_blocks(indices, cells_per_row(queries))
+        jobs = [(indices[block].ravel(), queries[block]) for block in blocks]
+        parts = self._store.map_jobs(run, jobs, "Fitting")
         return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+
+    def _searches_exactly(self) -> bool:
+        if not isinstance(self._option, str):
+            return False
+        if self._option == "exact" or self.space.centre is None:  # Cells need dense rows.
+            return True
+        return self._option == "auto" and (len(self) <= _EXACT_POINTS or self._suits_tree())
+
+    def _suits_tree(self) -> bool:
+        local_and_dense = isinstance(self._store, LocalStore) and self.space.centre is not None
+        return local_and_dense and self._store.shape[1] <= _TREE_DIMENSIONS
+
+    def _batches(self) -> Iterator[Matrix]:
+        """The points, as many at a time as belong in this process."""
+        if isinstance(self._store, LocalStore):
+            yield self.points
+            return
+        for block in row_blocks(len(self), self._store.shape[1], 2**22):
+            yield take(self._store, np.arange(block.start, block.stop))
+
+    def _exact(self, queries: Matrix, k: int) -> Neighbors:
+        if not isinstance(self._store, LocalStore):
+            return self._scan(queries, k)
+        finder: Finder
+        if self._suits_tree():
+            finder = self._tree = self._tree or TreeFinder(self.points)
+        else:
+            # float32 halves the product, but each neighbour must then be measured again.
+            finder = ProductFinder(self.points, np.float32 if len(self) > 80 * k else np.float64)
+        blocks = row_blocks(queries.shape[0], finder.cost(k))
+        return Neighbors.join(
+            self.runner.map(lambda block: nearest(finder, queries[block], k), blocks, "Searching")
+        )
+
+    def _scan(self, queries: Matrix, k: int) -> Neighbors:
+        """An exact search that brings the queries to each block of points in turn."""
+        sizes, parts = zip(
+            *self._store.map_blocks(partial(_search_block, queries=queries, k=k)), strict=True
+        )
+        starts = np.cumsum([0, *sizes[:-1]])
+        indices = np.hstack([part.indices + s for part, s in zip(parts, starts, strict=True)])
+        found = rank(indices, np.hstack([part.distances for part in parts]) ** 2)
+        return Neighbors(found.indices[:, :k], found.distances[:, :k])
+
+    def _supplied(self, k: int) -> Neighbors:
+        """The user's choice of neighbours, measured in the space."""
+        if self._rows is None:
+            graph = sparse.csr_array(self._option)[self.first]
+            listed = nearest_listed(graph, k, self.inverse, own=True)
+        else:
+            self._transformer, graph = fit_transformer(self._option, self._rows, k)
+            listed = nearest_listed(graph, k, own=True)
+        # Copies of one row can fill a list; such rows get our own search.
+        short = np.flatnonzero(listed[:, -1] < 0)
+        if len(short):
+            listed[short] = drop_self(self._exact(take(self._store, short), k + 1), short).indices
+        rows = np.repeat(np.arange(len(self)), k)
+        distances = pair_distances(self._store, rows, listed.ravel())
+        return rank(listed, distances.reshape(listed.shape) ** 2)

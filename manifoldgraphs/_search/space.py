@@ -82,8 +82,9 @@ class Space:
         else:
             points = np.subtract(X.toarray() if sparse.issparse(X) else X, self.centre, order="C")
             points *= self.scale
-            points = points.astype(self.dtype, copy=False)
-        return points if self.basis is None else points @ self.basis.astype(self.dtype, copy=False)
+        # In float64, so that equal rows stay equal wherever they fall in the product.
+        points = points if self.basis is None else points @ self.basis
+        return points.astype(self.dtype, copy=False)
 
     def to_metric(self, distances: np.ndarray) -> np.ndarray:
         """Distances of a space from `fit`, in the units of the user's metric."""

@@ -1,0 +1,60 @@
+"""The data sets, label draws and error measure that the benchmarks share."""
+
+import gzip
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+# Each set's two label counts a class.
+CASES = {
+    "usps_test": (2, 5),
+    "coil20": (2, 5),
+    "segm": (2, 5),
+    "mfeat": (2, 5),
+    "car": (20, 50),
+    "wave": (2, 5),
+}
+FASHION = Path("/usr/share/datasets/fashion-mnist")
+
+
+def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """X and y from ``name.npz``."""
+    with np.load(folder / f"{name}.npz") as arrays:
+        return arrays["X"], arrays["y"].astype(int)
+
+
+def load_fashion(folder: Path = FASHION) -> tuple[np.ndarray, np.ndarray]:
+    """All 70,000 Fashion-MNIST images, from the four IDX files."""
+
+    def read(kind: str, header: int) -> np.ndarray:
+        files = (folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+        return np.concatenate(
+            [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=header) for f in files]
+        )
+
+    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(int)
+
+
+def draw_labels(y: np.ndarray, per_class: int, seed: int) -> np.ndarray:
+    """y with -1 at all but one row of each class and ``(per_class - 1) * classes`` of the rest."""
+    rng = np.random.default_rng(seed)
+    first = [rng.choice(np.flatnonzero(y == c)) for c in np.unique(y)]
+    rest = np.setdiff1d(np.arange(len(y)), first)
+    rows = np.concatenate([first, rng.choice(rest, (per_class - 1) * len(first), replace=False)])
+    given = np.full(len(y), -1)
+    given[rows] = y[rows]
+    return given
+
+
+def error(predicted: np.ndarray, y: np.ndarray, given: np.ndarray) -> float:
+    """The percentage of unlabelled rows that are wrong. An unreached row is wrong."""
+    return 100 * float(np.mean((predicted != y)[given < 0]))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Print a Markdown table, with floats to one decimal."""
+    for row in header, ["---"] * len(header), *rows:
+        cells = (f"{cell:.1f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print("| " + " | ".join(cells) + " |", flush=True)
+    print()

@@ -1,0 +1,95 @@
+"""Label-free evidence on how to measure distance: the columns' units, and the noise."""
+
+import numpy as np
+from scipy import linalg
+from sklearn.utils.extmath import randomized_svd
+
+MAX_COMPONENTS = 64
+
+_MIXED_UNITS = 5
+"""How much wider than the typical column the widest must be."""
+
+_MIN_NOISE_DIMENSIONS = 8
+_FULL_SPECTRUM_COLUMNS = 256
+_WHITENING = 1 / 8
+
+
+def column_scales(sample: np.ndarray) -> np.ndarray | None:
+    """Factors that even out columns in mixed units, or None if the units look alike.
+
+    A narrow column that is correlated with no other may be mere noise, so it is not blown up.
+    """
+    ranges = np.ptp(sample, axis=0)
+    varying = ranges > 0
+    if not varying.any() or ranges.max() <= _MIXED_UNITS * ranges[varying].min():
+        return None
+    centred = sample[:, varying] - sample[:, varying].mean(axis=0)
+    deviations, ranges = centred.std(axis=0), ranges[varying]
+    wide = ranges * _MIXED_UNITS >= ranges.max()
+    linked = _correlated(centred / deviations, ~wide) if wide.mean() <= 0.5 else wide
+    if (linked & ~wide).sum() < max(wide.sum(), 1):
+        return None
+    # The deviation alone would blow up a column that is rarely anything but zero.
+    spreads = np.sqrt(ranges * deviations)
+    typical = np.median(spreads[linked])
+    scales = np.full(len(varying), 1 / typical)
+    scales[varying] = 1 / np.where(linked, spreads, np.maximum(spreads, typical))
+    return scales
+
+
+def _correlated(standard: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """Which of the asked columns have a correlation that chance does not explain."""
+    n_rows, n_columns = standard.shape
+    partners = np.arange(0, n_columns, -(-n_columns // 1024))
+    standard = standard.astype(np.float32)
+    correlations = np.abs(standard.T @ standard[:, partners]) / n_rows
+    correlations[partners, np.arange(len(partners))] = 0
+    chance = (np.sqrt(4 * np.log(n_columns)) + 2) / np.sqrt(n_rows)
+    return asked & (correlations.max(axis=1) > max(chance, 0.2))
+
+
+def denoising_basis(sample: np.ndarray) -> tuple[np.ndarray, int] | None:
+    """Weighted principal axes, and how many of them carry signal; None in few dimensions."""
+    n_rows, n_columns = sample.shape
+    centred = sample - sample.mean(axis=0)
+    n_varying = int(np.count_nonzero(np.ptp(sample, axis=0)))
+    if n_varying <= _MIN_NOISE_DIMENSIONS:
+        return None
+    variances, axes = _principal_axes(centred)
+    total = np.einsum("ij,ij->", centred, centred) / n_rows
+    n_signal = _spikes(variances, total, n_varying, n_rows)
+    if n_signal:
+        # A trace of the noise stays, or the graph would chase detail that is noise as well.
+        gains = np.full(min(n_signal + _MIN_NOISE_DIMENSIONS, len(variances)), 0.2)
+        gains[:n_signal] = 1
+        return axes[:, : len(gains)] * gains, n_signal
+    kept = variances[:MAX_COMPONENTS]
+    # Mild whitening lets the smaller axes be heard.
+    gains = (kept / kept.mean() + 0.02) ** -_WHITENING
+    if len(variances) > MAX_COMPONENTS and variances[MAX_COMPONENTS] > 1e-9 * total:
+        # The first dropped variance is the noise floor, which a Wiener filter takes off the rest.
+        gains *= np.sqrt(1 - 0.95 * variances[MAX_COMPONENTS] / kept)
+    return axes[:, : len(kept)] * gains, min(len(kept), n_columns)
+
+
+def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The leading variances, largest first, and their axes as columns."""
+    n_rows, n_columns = centred.shape
+    if n_columns <= _FULL_SPECTRUM_COLUMNS:
+        variances, axes = linalg.eigh(centred.T @ centred / n_rows, driver="evd")
+        return np.maximum(variances[::-1], 0), axes[:, ::-1]
+    _, singular, axes = randomized_svd(centred, MAX_COMPONENTS + 1, n_iter=2, random_state=0)
+    return singular**2 / n_rows, axes.T
+
+
+def _spikes(variances: np.ndarray, total: float, n_columns: int, n_rows: int) -> int:
+    """How many variances stand clear of a flat bulk of noise; 0 if there is no such bulk."""
+    most = min(n_columns // 2, n_columns - _MIN_NOISE_DIMENSIONS + 1, len(variances), n_rows // 4)
+    for count in range(1, most):
+        n_noise = n_columns - count
+        level = (total - variances[:count].sum()) / n_noise
+        # The Marchenko-Pastur edge: the largest variance that white noise shows by chance.
+        edge = level * (1 + np.sqrt(n_noise / n_rows)) ** 2
+        if variances[count] < 1.1 * edge + 1e-12 * total:
+            return count if variances[count - 1] > 1.5 * variances[count] else 0
+    return 0

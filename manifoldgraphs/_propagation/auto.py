@@ -1,0 +1,163 @@
+"""The default method: spread, balance, smooth, calibrate. docs/default.md gives the reasons."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.blocks import one_blas_thread, row_blocks
+from .._inputs.labels import Labels
+from .._search.space import sample_rows
+from .calibration import calibrate
+from .methods import Harmonic, Problem, Solution
+from .priors import class_shares
+from .systems import component_means, degrees_of, harmonic
+
+_TOLERANCE = 1e-4
+_TEMPERATURE = 0.4
+_BALANCE_STEPS = 15
+_BALANCE_ROWS = 20_000
+
+# A harmonic score below this means that the class has next to no way to the node.
+_CUT_OFF = 1e-4
+
+# Less balancing must cut this many times less weight, and leave each class this much of its share.
+_CLEARLY_BETTER = 1.5
+_SMALLEST_CLASS = 0.1
+
+_SMOOTHING_STEPS = 20
+_MOST_OVERTURNED = 0.05
+
+
+@dataclass(frozen=True)
+class Auto:
+    """The steps after the harmonic solve can be left out one by one, to measure their worth."""
+
+    class_prior: Any = None
+    balance: bool = True
+    follow_gaps: bool = True
+    smooth: bool = True
+    calibrate: bool = True
+
+    @property
+    def _estimates_prior(self) -> bool:
+        return self.class_prior is None or (
+            isinstance(self.class_prior, str) and self.class_prior == "auto"
+        )
+
+    def solve(self, problem: Problem) -> Solution:
+        labels = problem.labels
+        labeled, given = labels.labeled, labels.one_hot()
+        scores = harmonic(problem.weights, labeled, given[labeled], problem.runner, _TOLERANCE)
+        prior = class_shares("auto" if self.class_prior is None else self.class_prior, labels)
+        choices: dict[str, Any] = {
+            "class_shares": dict(zip(labels.classes.tolist(), prior.tolist(), strict=True))
+        }
+        if labeled.all() or len(prior) == 1:
+            return Solution(scores, scores, choices)
+
+        possible = np.clip(scores / _CUT_OFF, 1e-6, 1)
+        possible *= component_means(given, problem.components, labeled) > 0
+        with one_blas_thread():
+            shares, choices["balance"] = self._balanced(problem, scores, possible, prior)
+            smoothed = _smoothed(problem, shares, possible) if self.smooth else None
+            choices["smoothed"] = smoothed is not None
+            shares = shares if smoothed is None else smoothed
+            if self.calibrate:
+                shares, choices["expected_accuracy"] = calibrate(problem, shares, prior)
+        return Solution(shares, shares, choices)
+
+    def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
+        """Each class's probability, split among its labels as the harmonic solve splits it."""
+        pull = Harmonic().influence(problem, solution, node)
+        codes = problem.labels.codes[problem.labels.labeled]
+        totals = np.bincount(codes, pull)[codes]
+        return solution.shares[node, codes] * pull / np.where(totals > 0, totals, 1)
+
+    def _balanced(
+        self, problem: Problem, scores: np.ndarray, possible: np.ndarray, prior: np.ndarray
+    ) -> tuple[np.ndarray, float]:
+        """Class shares at each node, and how fully the classes' masses were evened out."""
+        free = np.flatnonzero(~problem.labels.labeled)
+        mass = np.maximum(scores[free].mean(axis=0), 1e-12)
+        if not self.balance:
+            return _normalized(_odds(scores, possible)), 0.0
+        estimated = self._estimates_prior
+        trust = _trust(problem.labels) if estimated else 0.95
+        odds = _odds(scores / mass, possible)
+        sample = odds[free[sample_rows(len(free), _BALANCE_ROWS)]]
+        best, degree = _normalized(odds * _class_factors(sample, prior, trust)), 1.0
+        if not (estimated and self.follow_gaps):
+            return best, degree
+
+        # The prior is a guess, so it yields to a clear gap between classes of other sizes.
+        lowest = _normalized_cut(problem.weights, best) / _CLEARLY_BETTER
+        for power in 0.5, 0.0:
+            shares = _normalized(_odds(scores / mass**power, possible) * prior**power)
+            sizes = np.bincount(shares.argmax(axis=1), minlength=len(prior)) / len(shares)
+            if (sizes >= _SMALLEST_CLASS * prior).all():
+                cut = _normalized_cut(problem.weights, shares)
+                if cut < lowest:
+                    best, degree, lowest = shares, power, cut
+        return best, degree
+
+
+def _trust(labels: Labels) -> float:
+    """How far to believe the class shares that the labels suggest, from 0 to 1."""
+    counts = np.bincount(labels.codes[labels.labeled])
+    # Equal counts were chosen, not drawn, and say no more than one label a class would.
+    per_class = counts.mean() if np.ptp(counts) else 1
+    return float(per_class / (per_class + 2))
+
+
+def _normalized(values: np.ndarray) -> np.ndarray:
+    return values / (values @ np.ones(values.shape[1]))[:, None]
+
+
+def _odds(scores: np.ndarray, possible: np.ndarray) -> np.ndarray:
+    """Scores at one contrast. In many dimensions, harmonic scores are all but constant."""
+    roots = np.sqrt(_normalized(scores))
+    roots -= (roots @ np.ones(roots.shape[1]))[:, None] / roots.shape[1]
+    roots /= _TEMPERATURE * max(np.sqrt(np.mean(roots**2)), 1e-6)
+    return np.exp(np.clip(roots, -200, 200, out=roots), out=roots) * possible
+
+
+def _class_factors(odds: np.ndarray, prior: np.ndarray, trust: float) -> np.ndarray:
+    """Sinkhorn's factors for the classes, which go as far towards the prior as it is trusted."""
+    factors = prior
+    for _ in range(_BALANCE_STEPS):
+        mass = (1 / (odds @ factors)) @ odds / len(odds)
+        factors = prior * np.maximum(mass, 1e-3) ** -trust
+    return factors
+
+
+def _normalized_cut(weights: sparse.csr_array, shares: np.ndarray) -> float:
+    """The sum over the predicted classes of the share of their edge weight that leaves them."""
+    winners = shares.argmax(axis=1).astype(np.int32)
+    owners = np.repeat(winners, np.diff(weights.indptr))
+    leaving = owners != winners[weights.indices]
+    cuts = np.bincount(owners[leaving], weights.data[leaving], shares.shape[1])
+    volumes = np.bincount(winners, degrees_of(weights), shares.shape[1])
+    return float(np.divide(cuts, volumes, out=np.ones(len(cuts)), where=volumes > 0).sum())
+
+
+def _smoothed(problem: Problem, shares: np.ndarray, possible: np.ndarray) -> np.ndarray | None:
+    """Shares averaged over short walks; None if that overturns much, so classes are no clusters."""
+    steps = (0.75 / degrees_of(problem.weights))[:, None]
+    blocks = row_blocks(len(shares), 1, 2**14)
+    parts = [(block, problem.weights[block]) for block in blocks]
+    smoothed = shares
+    with problem.runner.pool(len(parts)) as mapped:
+        for _ in range(_SMOOTHING_STEPS):
+
+            def step(part: Any, last: np.ndarray = smoothed) -> np.ndarray:
+                block, rows = part
+                return steps[block] * (rows @ last) + 0.25 * last[block]
+
+            smoothed = np.concatenate(list(mapped(step, parts)))
+    smoothed = _normalized(smoothed * possible)
+    before, n_classes = shares.argmax(axis=1), shares.shape[1]
+    overturned = np.bincount(before, smoothed.argmax(axis=1) != before, n_classes)
+    overturned = overturned / np.maximum(np.bincount(before, minlength=n_classes), 1)
+    return smoothed if overturned.mean() < _MOST_OVERTURNED else None

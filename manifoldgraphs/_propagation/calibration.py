@@ -1,0 +1,80 @@
+"""Set the confidence of predictions by how well the labels predict each other."""
+
+import numpy as np
+from scipy import linalg, optimize
+
+from .._search.space import sample_rows
+from .._solvers.coarsen import coarsen, merged
+from .methods import Problem
+from .systems import laplacian
+
+_COARSE_NODES = 600
+_MOST_TRIALS = 300
+_SAMPLE_ROWS = 4000
+
+# The uncalibrated confidence counts as this many trials, which steadies a count of few labels.
+_PRIOR_TRIALS = 10
+
+
+def leave_one_out(problem: Problem, predicted: np.ndarray, prior: np.ndarray) -> np.ndarray:
+    """Whether each label is recovered from the others, for a sample of the labels.
+
+    One dense solve on a coarsened graph gives the conductance between any two labels. A label
+    that is alone in its class cannot be recovered, and is not tried.
+    """
+    codes, n_classes = problem.labels.codes, len(prior)
+    labeled = np.flatnonzero(problem.labels.labeled)
+    trials = labeled[np.bincount(codes[labeled])[codes[labeled]] > 1]
+    trials = trials[sample_rows(len(trials), _MOST_TRIALS)]
+
+    matrix = laplacian(problem.weights)
+    groups = np.arange(len(codes))
+    for step, _ in coarsen(matrix, _COARSE_NODES):
+        groups = step[groups]
+    # A group that straddled two classes would be a short cut that the graph does not have.
+    keys = groups.astype(np.int64) * n_classes + predicted
+    _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
+    # With many classes that makes many groups; the smallest then join others of their class.
+    small = np.argsort(np.argsort(-sizes, kind="stable"))[groups] >= 2 * _COARSE_NODES
+    groups = np.unique(np.where(small, -1 - predicted, groups), return_inverse=True)[1]
+    # The trials come first, then one group for each class's other labels, then the rest.
+    n_fixed = len(trials) + n_classes
+    groups += n_fixed
+    groups[labeled] = len(trials) + codes[labeled]
+    groups[trials] = np.arange(len(trials))
+    coarse = merged(matrix, groups).toarray()
+    sizes = np.bincount(groups)
+    free = n_fixed + np.flatnonzero(sizes[n_fixed:])
+    inner, outer = coarse[np.ix_(free, free)], -coarse[free, :n_fixed]
+    inner[np.diag_indices_from(inner)] *= 1 + 1e-10
+    reach = linalg.lu_solve(linalg.lu_factor(inner), outer)
+
+    conductance = (outer.T @ reach - coarse[:n_fixed, :n_fixed])[: len(trials)]
+    np.fill_diagonal(conductance, 0)
+    classes = np.eye(n_classes)[np.concatenate([codes[trials], np.arange(n_classes)])]
+    votes = np.maximum(conductance, 0) @ classes
+    tried = votes.any(axis=1)
+    votes[tried] /= votes[tried].sum(axis=1, keepdims=True)
+    # Without the trial's label, its mass goes to the classes that would take its place.
+    own_mass = sizes[free] @ reach
+    mass = own_mass @ classes + own_mass[: len(trials), None] * (votes - classes[: len(trials)])
+    guesses = (votes * np.sqrt(prior) / np.maximum(mass, 1e-12)).argmax(axis=1)
+    return (guesses == codes[trials])[tried]
+
+
+def calibrate(problem: Problem, shares: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, float]:
+    """Raise shares to the power at which mean confidence is the expected accuracy; return both."""
+    free = np.flatnonzero(~problem.labels.labeled)
+    sample = shares[free[sample_rows(len(free), _SAMPLE_ROWS)]]
+    sample = sample / sample.max(axis=1, keepdims=True)
+
+    def confidence(power: float) -> float:
+        return float(np.mean(1 / (sample**power).sum(axis=1)))
+
+    hits = leave_one_out(problem, shares.argmax(axis=1), prior)
+    expected = (hits.sum() + _PRIOR_TRIALS * confidence(1)) / (len(hits) + _PRIOR_TRIALS)
+    lowest, highest = 0.05, 3.0
+    expected = float(np.clip(expected, confidence(lowest), confidence(highest)))
+    power = optimize.brentq(lambda power: confidence(power) - expected, lowest, highest, xtol=1e-9)
+    calibrated = shares**power
+    return calibrated / calibrated.sum(axis=1, keepdims=True), expected

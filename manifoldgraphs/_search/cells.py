@@ -1,0 +1,164 @@
+"""Approximate search: k-means cells, with each point listed in its few nearest.
+
+A query is answered exactly among the points listed in its own cell, by one matrix product a cell.
+Cells need nothing from each other, so they are also the unit of work on a cluster.
+"""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.spatial import KDTree
+from sklearn.utils.extmath import randomized_svd
+
+from .._inputs.blocks import Runner, one_blas_thread, row_blocks
+from .exact import TIE, Neighbors, ProductFinder, nearest
+from .space import SAMPLE_ROWS, sample_rows, squared_norms
+from .stores import Store, take
+
+GOAL_RECALL = 0.97
+
+_MOST_LISTINGS = 16
+_CELL_POINTS = 256
+_ROUTING_DIMENSIONS = 48
+_POINTS_PER_CENTRE = 24
+_LLOYD_STEPS = 5
+
+# What a float32 product gives unaided; a search that misses neighbours needs no more.
+_PRECISION = 1e-3
+
+
+@dataclass(frozen=True)
+class Router:
+    """Finds a point's nearest cells, along the leading principal axes."""
+
+    basis: np.ndarray | None
+    centres: np.ndarray
+
+    def project(self, points: np.ndarray) -> np.ndarray:
+        points = points.astype(np.float32, copy=False)
+        return points if self.basis is None else points @ self.basis
+
+    def route(self, points: np.ndarray, count: int) -> np.ndarray:
+        """The `count` nearest cells of each point, nearest first."""
+        return _nearest_centres(self.project(points), self.centres, count)
+
+
+def _nearest_centres(points: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
+    scores = points @ centres.T
+    scores -= squared_norms(centres) / 2
+    rows, cells = np.arange(len(points)), np.empty((len(points), count), dtype=np.int32)
+    # For a few, repeated argmax is quicker than a partition.
+    for place in range(count):
+        cells[:, place] = best = scores.argmax(axis=1)
+        scores[rows, best] = -np.inf
+    return cells
+
+
+def _fit_router(store: Store, runner: Runner, seed: int) -> Router:
+    n_points, dimension = store.shape
+    basis = None
+    if dimension > 1.5 * _ROUTING_DIMENSIONS:
+        sample = take(store, sample_rows(n_points, SAMPLE_ROWS // 2, seed)).astype(np.float32)
+        with one_blas_thread():
+            sample -= sample.mean(axis=0)
+            basis = randomized_svd(sample, _ROUTING_DIMENSIONS, n_iter=2, random_state=0)[2].T
+    router = Router(basis, np.empty(0))
+
+    # Cells grow with the data, or finding a point's cells would outweigh the search.
+    n_cells = max(int(n_points / max(_CELL_POINTS, np.sqrt(n_points) / 3)), 1)
+    sample = take(store, sample_rows(n_points, _POINTS_PER_CENTRE * n_cells, seed), router.project)
+    centres = sample[sample_rows(len(sample), n_cells, seed)]
+    blocks = [sample[block] for block in row_blocks(len(sample), n_cells, 2**18)]
+    for _ in range(_LLOYD_STEPS):
+        homes = runner.map(partial(_nearest_centres, centres=centres, count=1), blocks)
+        members = _listing(np.concatenate(homes), n_cells)
+        sizes = np.diff(members.indptr)[:, None]
+        centres = np.where(sizes, members @ sample / np.maximum(sizes, 1), centres)
+        centres = centres.astype(np.float32)
+    # In a tree's order, cells that are numbered alike are near each other.
+    return replace(router, centres=centres[KDTree(centres, leafsize=1).indices])
+
+
+def _listing(cells: np.ndarray, n_cells: int) -> sparse.csr_array:
+    """One row a cell, whose indices are the points that name it, in rising order."""
+    starts = np.arange(len(cells) + 1) * cells.shape[1]
+    ones = np.ones(cells.size, dtype=np.int8)
+    return sparse.csc_array((ones, cells.ravel(), starts), (n_cells, len(cells))).tocsr()
+
+
+def _row(listing: sparse.csr_array, cell: int) -> np.ndarray:
+    return listing.indices[listing.indptr[cell] : listing.indptr[cell + 1]]
+
+
+def _search_cell(members: np.ndarray, queries: np.ndarray, k: int) -> Neighbors:
+    """`queries` is new rows, or else positions among the members."""
+    precision = _PRECISION if queries.ndim == 1 else TIE / 10
+    queries = members[queries] if queries.ndim == 1 else queries
+    centre = members[:: max(len(members) // 32, 1)].mean(axis=0)
+    return nearest(ProductFinder(members - centre, np.float32), queries - centre, k, precision)
+
+
+class Cells:
+    """Cells over a store, each point listed in as many as it takes to reach `GOAL_RECALL`.
+
+    `probes` are some points, and `truth` their true neighbours.
+    """
+
+    def __init__(
+        self, store: Store, probes: np.ndarray, truth: np.ndarray, runner: Runner, seed: int
+    ) -> None:
+        self._store, self._runner = store, runner
+        self._router = _fit_router(store, runner, seed)
+        n_cells = len(self._router.centres)
+
+        # A neighbour is found if the probe's own cell is among those that list it.
+        route = partial(self._router.route, count=min(_MOST_LISTINGS, n_cells))
+        routes = take(store, np.column_stack([probes, truth]).ravel(), route)
+        routes = routes.reshape(len(probes), 1 + truth.shape[1], -1)
+        recalls = (routes[:, 1:] == routes[:, :1, :1]).mean(axis=(0, 1)).cumsum()
+        self.listings = min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
+
+        route = partial(self._router.route, count=self.listings)
+        cells = np.concatenate(store.map_blocks(route, 4 * n_cells, "Sorting into cells"))
+        self._listed, self._homes = _listing(cells, n_cells), _listing(cells[:, :1], n_cells)
+
+    @property
+    def order(self) -> np.ndarray:
+        """All points, cell by cell."""
+        return self._homes.indices
+
+    def _members(self, cell: int, k: int) -> np.ndarray:
+        """The points listed in a cell, and in the nearest cells too while they are under k."""
+        members = _row(self._listed, cell)
+        if len(members) < k:
+            centres = self._router.centres
+            for other in np.argsort(squared_norms(centres - centres[cell]), kind="stable"):
+                members = np.union1d(members, _row(self._listed, other))
+                if len(members) >= k:
+                    break
+        return members
+
+    def search(self, k: int, queries: np.ndarray | None = None) -> Neighbors:
+        """The k nearest points of each query, or of each point, itself included."""
+        homes, n_cells = self._homes, self._homes.shape[0]
+        if queries is not None:
+            blocks = [queries[block] for block in row_blocks(len(queries), n_cells)]
+            routes = self._runner.map(partial(self._router.route, count=1), blocks)
+            homes = _listing(np.concatenate(routes), n_cells)
+        cells = np.flatnonzero(np.diff(homes.indptr)).tolist()
+        jobs: list[Any] = []
+        for cell in cells:
+            members, rows = self._members(cell, k), _row(homes, cell)
+            asked = np.searchsorted(members, rows) if queries is None else queries[rows]
+            jobs.append((members, asked))
+        parts = self._store.map_jobs(partial(_search_cell, k=k), jobs, "Searching")
+
+        shape = (homes.shape[1], k)
+        found = Neighbors(np.empty(shape, np.int32), np.empty(shape))
+        for cell, (members, _), part in zip(cells, jobs, parts, strict=True):
+            rows = _row(homes, cell)
+            found.indices[rows], found.distances[rows] = members[part.indices], part.distances
+        return found

@@ -1,0 +1,130 @@
+"""Points in the chunks of a Dask array. Dask is imported on first use."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.blocks import row_blocks
+from .._inputs.features import Matrix, check_features
+from .stores import Job, neighborhood_blocks, stack
+
+# Of the points that one task gathers.
+_TASK_CELLS = 2**22
+
+
+class DaskStore:
+    """Rows of a Dask array, which are checked and transformed wherever their chunk is."""
+
+    def __init__(
+        self, X: Any, transform: Callable[[Matrix], Matrix], rows: np.ndarray | None = None
+    ) -> None:
+        self._X, self._transform = X, transform
+        self._rows = np.arange(X.shape[0]) if rows is None else rows
+        self._chunk_starts = np.cumsum([0, *X.chunks[0]])
+        self._starts = np.searchsorted(self._rows, self._chunk_starts)
+        self.shape = (len(self._rows), transform(np.ones((1, X.shape[1]), X.dtype)).shape[1])
+
+    def subset(self, rows: np.ndarray) -> "DaskStore":
+        return DaskStore(self._X, self._transform, self._rows[rows])
+
+    def _chunks(self) -> dict[int, Any]:
+        """The chunks that hold points, by number, as delayed arrays of those points."""
+        chunks = {}
+        for number, chunk in enumerate(self._X.to_delayed().ravel()):
+            rows = self._rows[self._starts[number] : self._starts[number + 1]]
+            if len(rows):
+                local = (rows - self._chunk_starts[number]).astype(np.int32)
+                chunks[number] = _task("load", _load, self._transform, local)(chunk)
+        return chunks
+
+    def map_blocks(
+        self, function: Callable[[Matrix], Any], cost: float = 0, description: str | None = None
+    ) -> list[Any]:
+        cost = max(cost, self.shape[1])
+        chunks = self._chunks().values()
+        return _gather([_task(description, _run_blocks, function, cost)(part) for part in chunks])
+
+    def map_jobs(
+        self,
+        function: Callable[[Matrix, Any], Any],
+        jobs: Sequence[Job],
+        description: str | None = None,
+    ) -> list[Any]:
+        chunks, tasks = self._chunks(), []
+        # Neighbouring jobs share many points, so one task gathers them once for a run of jobs.
+        sizes = np.cumsum([len(rows) * self.shape[1] for rows, _ in jobs])
+        bounds = np.flatnonzero(np.diff(sizes // _TASK_CELLS, prepend=-1, append=-1))
+        for start, stop in pairwise(bounds.tolist()):
+            needed = np.unique(np.concatenate([rows for rows, _ in jobs[start:stop]]))
+            owners = np.searchsorted(self._starts, needed, side="right") - 1
+            pieces = [
+                _task("pick", _pick, needed[owners == owner] - self._starts[owner])(chunks[owner])
+                for owner in np.unique(owners)
+            ]
+            local = [
+                (np.searchsorted(needed, rows).astype(np.int32), argument)
+                for rows, argument in jobs[start:stop]
+            ]
+            tasks.append(_task(description, _run_jobs, function, local)(*pieces))
+        return _gather(tasks)
+
+    def map_pairs(
+        self,
+        function: Callable[[Matrix, Matrix, np.ndarray], Any],
+        origins: np.ndarray,
+        indices: np.ndarray,
+        description: str | None = None,
+    ) -> list[Any]:
+        jobs = []
+        for block in neighborhood_blocks(indices, self.shape[1]):
+            table = np.column_stack([origins[block], indices[block]])
+            needed, local = np.unique(table, return_inverse=True)
+            jobs.append((needed, local.reshape(table.shape).astype(np.int32)))
+        return self.map_jobs(partial(_run_pairs, function), jobs, description)
+
+
+def _task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
+    import dask
+
+    # Inside a partial, the arrays are not searched for further Dask objects.
+    delayed = dask.delayed(partial(function, *fixed))
+    return partial(delayed, dask_key_name=f"{(name or 'block').lower()}-{uuid4().hex}")
+
+
+def _gather(tasks: list[Any]) -> list[Any]:
+    import dask
+
+    with warnings.catch_warnings():
+        # The tasks carry the rows' positions, which are as large as the graph that comes back.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return [result for results in dask.compute(*tasks) for result in results]
+
+
+def _load(transform: Callable[[Matrix], Matrix], rows: np.ndarray, chunk: Matrix) -> Matrix:
+    if sparse.issparse(chunk):
+        raise TypeError("A Dask array must have dense chunks; pass a sparse X as a SciPy matrix.")
+    blocks = row_blocks(len(rows), chunk.shape[1])
+    return stack([transform(check_features(chunk[rows[block]])) for block in blocks])
+
+
+def _pick(rows: np.ndarray, points: Matrix) -> Matrix:
+    return points[rows]
+
+
+def _run_blocks(function: Callable[[Matrix], Any], cost: float, points: Matrix) -> list[Any]:
+    return [function(points[block]) for block in row_blocks(len(points), cost)]
+
+
+def _run_jobs(function: Callable[[Matrix, Any], Any], jobs: list[Job], *pieces: Any) -> list[Any]:
+    points = stack(pieces)
+    return [function(points[rows], argument) for rows, argument in jobs]
+
+
+def _run_pairs(function: Callable[..., Any], points: Matrix, table: np.ndarray) -> Any:
+    return function(points[table[:, 0]], points, table[:, 1:])
