@@ -79,14 +79,15 @@ class Auto:
         self, problem: Problem, scores: np.ndarray, possible: np.ndarray, prior: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """Class shares at each node, and how fully the classes' masses were evened out."""
-        free = np.flatnonzero(~problem.labels.labeled)
-        mass = np.maximum(scores[free].mean(axis=0), 1e-12)
-        if not self.balance:
+        estimated, free = self._estimates_prior, ~problem.labels.labeled
+        if estimated:  # A part that only one class can enter must not count against it elsewhere.
+            free &= np.count_nonzero(possible, axis=1) > 1
+        if not (self.balance and free.any()):
             return _normalized(_odds(scores, possible)), 0.0
-        estimated = self._estimates_prior
+        mass = np.maximum(scores[free].mean(axis=0), 1e-12)
         trust = _trust(problem.labels) if estimated else 0.95
         odds = _odds(scores / mass, possible)
-        sample = odds[free[sample_rows(len(free), _BALANCE_ROWS)]]
+        sample = odds[np.flatnonzero(free)[sample_rows(free.sum(), _BALANCE_ROWS)]]
         best, degree = _normalized(odds * _class_factors(sample, prior, trust)), 1.0
         if not (estimated and self.follow_gaps):
             return best, degree
@@ -158,6 +159,6 @@ def _smoothed(problem: Problem, shares: np.ndarray, possible: np.ndarray) -> np.
             smoothed = np.concatenate(list(mapped(step, parts)))
     smoothed = _normalized(smoothed * possible)
     before, n_classes = shares.argmax(axis=1), shares.shape[1]
-    overturned = np.bincount(before, smoothed.argmax(axis=1) != before, n_classes)
-    overturned = overturned / np.maximum(np.bincount(before, minlength=n_classes), 1)
+    changes = np.bincount(before, smoothed.argmax(axis=1) != before, n_classes)
+    overturned = changes / np.maximum(np.bincount(before, minlength=n_classes), 1)
     return smoothed if overturned.mean() < _MOST_OVERTURNED else None

@@ -1,0 +1,118 @@
+"""The default beside its peers, on the same draws: error, calibration and new rows."""
+
+import argparse
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.datasets import load_wine
+
+import manifoldgraphs as mg
+
+from .generated import KINDS
+from .paper import PUBLISHED
+from .peers import NAMES, Peers
+from .protocol import CASES, FASHION, draw_labels, error, load, load_fashion, print_table
+
+Case = tuple[str, np.ndarray, np.ndarray, tuple[int, ...]]
+
+
+def twelve_cases(data: Path) -> Iterator[Case]:
+    """The six sets of the M-fitted paper."""
+    for name, counts in CASES.items():
+        yield name, *load(data, name), counts
+
+
+def held_out(data: Path, fashion: Path) -> Iterator[Case]:
+    """Sets that played no part in choosing the default."""
+    for name in "mnist_test", "usps_train":
+        yield name, *load(data, name), (2, 5)
+    X, y = load_fashion(fashion)
+    yield "fashion_test", X[-10_000:], y[-10_000:], (2, 5)
+    yield "wine", *load_wine(return_X_y=True), (2, 5)
+
+
+def generated() -> Iterator[Case]:
+    """The generated kinds, with 10 and 100 labels in all."""
+    for make in KINDS:
+        X, y = make(seed=0)
+        yield make.__name__, X, y, (10 // (y.max() + 1), 100 // (y.max() + 1))
+
+
+def compare_one(case: Case, n_draws: int) -> list[list]:
+    """For each label count: its name, our error, and each peer's."""
+    name, X, y, counts = case
+    peers, rows = Peers(X), []
+    for count in counts:
+        errors = []
+        for given in (draw_labels(y, count, seed) for seed in range(n_draws)):
+            predictions = [fit(X, given).transduction_, *(peers.predict(p, given) for p in NAMES)]
+            errors.append([error(predicted, y, given) for predicted in predictions])
+        rows.append([f"{name} {count}", *np.mean(errors, axis=0)])
+    return rows
+
+
+def compare(cases: Iterator[Case], n_draws: int, paper: bool = False) -> None:
+    """Print a table of errors."""
+    parts = Parallel(n_jobs=-1)(delayed(compare_one)(case, n_draws) for case in cases)
+    rows = [row for part in parts for row in part]
+    if paper:
+        rows = [[*row, best] for row, best in zip(rows, PUBLISHED.min(axis=0), strict=True)]
+    mean = ["Mean", *np.mean([row[1:] for row in rows], axis=0)]
+    print_table(["Set, labels a class", "Ours", *NAMES, *["Paper's best"] * paper], [*rows, mean])
+
+
+def fit(X: np.ndarray, given: np.ndarray) -> mg.GraphClassifier:
+    """The default, fitted."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*unreached")
+        return mg.GraphClassifier().fit(X, given)
+
+
+def calibration_error(probabilities: np.ndarray, y: np.ndarray) -> float:
+    """The expected calibration error of the top class, in 10 bins of equal width."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    bins = np.minimum((10 * confidence).astype(int), 9)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(y))
+
+
+def trust_one(case: Case, n_draws: int) -> list:
+    """Calibration at 5 labels a class, and the error on a fifth of the rows held back."""
+    name, X, y, counts = case
+    figures = []
+    for seed in range(n_draws):
+        given = draw_labels(y, 5, seed)
+        calibration = calibration_error(fit(X, given).label_distributions_[given < 0], y[given < 0])
+        new = np.random.default_rng(seed).random(len(y)) < 0.2
+        given = draw_labels(y[~new], counts[1], seed)
+        model = fit(X[~new], given)
+        seen = error(model.transduction_, y[~new], given)
+        figures.append([calibration, seen, 100 * (1 - model.score(X[new], y[new]))])
+    return [name, *np.mean(figures, axis=0)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of .npz sets")
+    parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
+    parser.add_argument("--draws", type=int, default=50)
+    parser.add_argument("--other-draws", type=int, default=20, help="for all but the first table")
+    arguments = parser.parse_args()
+
+    compare(twelve_cases(arguments.data), arguments.draws, paper=True)
+    compare(held_out(arguments.data, arguments.fashion), arguments.other_draws)
+    compare(generated(), arguments.other_draws)
+    rows = Parallel(n_jobs=-1)(
+        delayed(trust_one)(case, arguments.other_draws) for case in twelve_cases(arguments.data)
+    )
+    rows.append(["Mean", *np.mean([row[1:] for row in rows], axis=0)])
+    print_table(
+        ["Set", "Calibration error", "Error, fitted rows", "Error, new rows"],
+        [[name, f"{calibration:.3f}", *errors] for name, calibration, *errors in rows],
+    )
+
+
+if __name__ == "__main__":
+    main()

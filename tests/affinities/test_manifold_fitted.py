@@ -1,0 +1,76 @@
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist
+
+import manifoldgraphs as mg
+
+
+def algorithm_1(U, s):
+    """The paper's listing, line by line: c, its cost, and the iterations."""
+
+    def g(S):
+        c = np.zeros(U.shape[1])
+        c[S] = np.linalg.solve(U[:, S].T @ U[:, S], np.ones(len(S)))
+        return c / c.sum()
+
+    S = list(range(s))
+    c = g(S)
+    for t in range(1, 1000):
+        r = -U @ c
+        b = np.abs(U.T @ r)
+        b[S] = -1
+        S = list(np.argsort(-np.abs(g([*S, b.argmax()])))[:s])
+        new = g(S)
+        before, after = r @ r, np.sum((U @ new) ** 2)
+        if after > before:
+            return c, before, t
+        if before - after <= 1e-6:
+            return new, after, t
+        c = new
+    raise AssertionError("Algorithm 1 did not stop")
+
+
+def literal_graph(X, m, s):
+    distances = cdist(X, X)
+    W, costs, iterations = np.zeros(distances.shape), [], []
+    for i, x in enumerate(X):
+        near = np.argsort(distances[i], kind="stable")[1 : m + 1]
+        c, cost, t = algorithm_1(((X[near] - x) / distances[i, near, None]).T, s)
+        w = np.maximum(c / distances[i, near], 0)
+        W[i, near] = w / w.sum()
+        costs.append(cost)
+        iterations.append(t)
+    return (W + W.T) / 2, costs, iterations
+
+
+def assert_literal(X, m, s):
+    fitted = mg.ManifoldFittedAffinity(m, s).fit(X)
+    W, costs, iterations = literal_graph(X.astype(float), m, s)
+    np.testing.assert_allclose(fitted.adjacency_.toarray(), W, atol=1e-6)
+    np.testing.assert_allclose(fitted.residuals_, costs, atol=1e-9)
+    np.testing.assert_array_equal(fitted.n_iter_, iterations)
+    return fitted
+
+
+@pytest.mark.parametrize(("m", "s"), [(20, 6), (60, 3), (4, 2)])
+def test_equals_the_literal_algorithm_on_digits(digits, m, s):
+    assert_literal(digits[0][:500], m, s)
+
+
+def test_equals_the_literal_algorithm_on_usps_and_stops_within_five(load_set):
+    fitted = assert_literal(load_set("usps_test")[0], 50, 6)
+    assert np.mean(fitted.n_iter_ <= 5) >= 0.95
+
+
+def test_a_support_larger_than_the_dimension_fits_exactly():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    fitted = mg.ManifoldFittedAffinity(6, 3).fit(X)
+    assert np.quantile(fitted.residuals_, 0.9) < 1e-8
+    assert fitted.adjacency_.sum() == pytest.approx(200)
+
+
+def test_max_iter_stops_early(digits):
+    fitted = [mg.ManifoldFittedAffinity(max_iter=t).fit(digits[0][:200]) for t in (0, 1, None)]
+    assert [fit.n_iter_.max() for fit in fitted[:2]] == [0, 1]
+    assert (np.diff([fit.residuals_ for fit in fitted], axis=0) <= 1e-12).all()
+    assert fitted[0].residuals_.mean() > fitted[1].residuals_.mean() > fitted[2].residuals_.mean()

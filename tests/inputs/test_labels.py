@@ -1,0 +1,125 @@
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+
+import manifoldgraphs as mg
+from benchmarks.protocol import draw_labels
+
+X = [[0], [1], [10], [11]]
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        *(["a", blank, blank, "b"] for blank in (None, np.nan, pd.NA, pd.NaT, "", " ", -1, "-1")),
+        np.array(["a", -1, -1, "b"]),
+        np.array(["a", np.nan, np.nan, "b"]),
+        np.ma.array(["a", "x", "x", "b"], mask=[0, 1, 1, 0]),
+        ["a", None, np.float32("nan"), "b"],
+        pd.Series(["a", None, None, "b"], dtype="category"),
+        pd.Series(["a", None, None, "b"], dtype="string"),
+        pd.Categorical(["a", None, None, "b"], categories=["unused", "b", "a"]),
+        pd.DataFrame({"y": ["a", None, None, "b"]}),
+        {0: "a", 3: "b"},
+    ],
+)
+def test_every_way_to_mark_an_unlabelled_row(y):
+    assert mg.GraphClassifier().fit(X, y).transduction_.tolist() == list("aabb")
+    assert mg.propagate(nx.path_graph(4), y).labels.tolist() == list("aabb")
+
+
+@pytest.mark.parametrize(
+    ("y", "classes"),
+    [
+        ([7, -1, -1, 4000], [7, 4000]),
+        ([False, None, None, True], [False, True]),
+        (pd.Series([False, None, None, True], dtype="boolean"), [False, True]),
+        (pd.Series([2**60, None, None, 2**60 + 1], dtype="Int64"), [2**60, 2**60 + 1]),
+        (pd.Series([3, None, None, 5], dtype="category"), [3, 5]),
+        (np.array([1, np.nan, np.nan, 2]), [1.0, 2.0]),
+        ([-1, None, None, 0], [-1, 0]),
+        ([1, None, None, "1"], [1, "1"]),
+    ],
+)
+def test_classes_keep_their_type(y, classes):
+    model = mg.GraphClassifier().fit(X, y)
+    assert [(c, type(c)) for c in model.classes_.tolist()] == [(c, type(c)) for c in classes]
+    assert model.predict([[0.5], [12]]).tolist() == classes
+    assert model.score(X, y) == 1
+
+
+def test_minus_one_and_one_are_two_classes():
+    with pytest.warns(UserWarning, match="two classes") as caught:
+        assert mg.GraphClassifier().fit(X, [-1, -1, 1, 1]).classes_.tolist() == [-1, 1]
+    assert caught[0].filename == __file__
+
+
+@pytest.mark.parametrize(
+    ("y", "marker", "expected"),
+    [
+        ([-1, -1, 1, 1], -1, [1, 1, 1, 1]),
+        ([-1, 0, 0, 2], 0, [-1, -1, 2, 2]),
+        ([-1, -1, 2, 2], None, [-1, -1, 2, 2]),
+        (["a", "?", None, "b"], "?", list("aabb")),
+    ],
+)
+def test_unlabeled_overrides_the_rule(y, marker, expected):
+    assert mg.GraphClassifier(unlabeled=marker).fit(X, y).transduction_.tolist() == expected
+
+
+@pytest.mark.parametrize("names", [np.arange(1, 11), np.arange(10)[::-1] * 4000 + 7])
+def test_class_names_do_not_matter(digits, names):
+    X, y = digits[0][:400], digits[1][:400]
+    given = draw_labels(y, 3, 0)
+    plain = mg.GraphClassifier().fit(X, given).transduction_
+    renamed = mg.GraphClassifier().fit(X, np.where(given < 0, -1, names[given])).transduction_
+    np.testing.assert_array_equal(renamed, names[plain])
+
+
+def test_series_and_mappings_are_aligned_by_key():
+    frame = pd.DataFrame(X, index=list("pqrs"))
+    for y in pd.Series({"s": "b", "r": None, "q": None, "p": "a"}), {"s": "b", "p": "a"}:
+        assert mg.GraphClassifier().fit(frame, y).transduction_.tolist() == list("aabb")
+        assert mg.propagate(mg.knn_graph(frame, 1), y).labels.tolist() == list("aabb")
+
+
+def test_a_series_goes_by_position_when_rows_have_no_names():
+    y = pd.Series(["a", None, None, "b"], index=[3, 2, 1, 0])
+    assert mg.GraphClassifier().fit(X, y).transduction_.tolist() == list("aabb")
+
+
+@pytest.mark.parametrize(
+    ("y", "message"),
+    [
+        ({0: "a", "zebra": "b"}, "zebra"),
+        (pd.Series(["a", "b"], index=[1, 1]), "1 more than once"),
+        ([None] * 4, "no label"),
+        ([-1] * 4, "no label"),
+        ({}, "no label"),
+        ("colour", "colour"),
+        ([0, 1], "2 labels for 4 rows"),
+        ([0.5, 1, 2, 3], "continuous"),
+        (np.eye(4), "1d array"),
+    ],
+)
+def test_bad_labels_name_their_cause(y, message):
+    with pytest.raises(ValueError, match=message):
+        mg.propagate(nx.path_graph(4), y)
+
+
+def test_one_class_is_predicted():
+    model = mg.GraphClassifier().fit(X, [None, "a", None, None])
+    assert model.predict([[99]]).tolist() == ["a"]
+
+
+def test_only_labelled_rows_are_scored(digits):
+    X, y = digits[0][:450], digits[1][:450]
+    given = draw_labels(y, 10, 0)
+    model = mg.GraphClassifier(mg.KNNAffinity())
+    assert model.fit(X, given).score(X, given) == 1
+    assert cross_val_score(model, X, given, cv=3).min() > 0.8
+    named = np.where(given < 0, None, given.astype(str))
+    search = GridSearchCV(model, {"graph__n_neighbors": [5, 8]}, cv=KFold(3)).fit(X, named)
+    assert search.best_score_ > 0.8

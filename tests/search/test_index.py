@@ -1,0 +1,101 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
+from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
+
+import manifoldgraphs as mg
+from manifoldgraphs._search.index import Index
+
+
+def slow_neighbors(X, k):
+    distances = cdist(X, X)
+    np.fill_diagonal(distances, np.inf)
+    order = np.argsort(distances, axis=1, kind="stable")[:, :k]
+    return order, np.take_along_axis(distances, order, axis=1)
+
+
+def curved(n_rows, seed=0):
+    rng = np.random.default_rng(seed)
+    return np.tanh(rng.normal(size=(n_rows, 6)) @ np.random.default_rng(9).normal(size=(6, 90)) / 4)
+
+
+@given(st.integers(0, 999), st.sampled_from([1, 3, 12, 40]), st.integers(1, 9), st.booleans())
+def test_exact_search_equals_a_sort_of_all_distances(seed, dimension, k, ties):
+    rng = np.random.default_rng(seed)
+    X = rng.integers(3, size=(400, dimension)) if ties else rng.normal(size=(400, dimension))
+    index = Index(X)
+    assert sorted(np.unique(X, axis=0, return_index=True)[1]) == index.first.tolist()
+    np.testing.assert_array_equal(X[index.first[index.inverse]], X)
+    k = min(k, len(index) - 1)
+    found, (indices, distances) = index.neighbors(k), slow_neighbors(X[index.first], k)
+    np.testing.assert_array_equal(found.indices, indices)
+    np.testing.assert_allclose(index.space.to_metric(found.distances), distances, rtol=1e-9)
+
+
+@pytest.mark.parametrize("far", [slice(1), slice(300)])
+def test_far_rows_do_not_blur_near_ones(far):
+    X = np.random.default_rng(0).normal(size=(700, 12))
+    X[far] += 1e9
+    near = slice(1, None)  # A lone far row is equally far from all.
+    found = Index(X).neighbors(5).indices
+    np.testing.assert_array_equal(found[near], slow_neighbors(X, 5)[0][near])
+
+
+def test_approximate_search_reports_its_recall_and_serves_new_rows():
+    X, new = curved(5000), curved(300, seed=1)
+    index = Index(X, neighbors="approximate")
+    found, truth = index.neighbors(10).indices, slow_neighbors(X, 10)[0]
+    recall = (found[:, :, None] == truth[:, None, :]).any(axis=1).mean()
+    assert 0.95 < recall < 1
+    assert index.report == {"method": "approximate", "recall": pytest.approx(recall, abs=0.02)}
+    nearest = index.query(index.transform(new), 1).indices[:, 0]
+    assert np.mean(nearest == cdist(new, X).argmin(axis=1)) > 0.95
+    own = index.transform(X[:50])
+    assert index.matches(own, index.query(own, 1)).all()
+
+
+def test_approximate_search_fills_cells_that_are_too_small():
+    found = Index(curved(1100)[:, :9], neighbors="approximate").neighbors(1050).indices
+    assert (np.diff(np.sort(found), axis=1) > 0).all()
+
+
+def test_poor_recall_warns(monkeypatch):
+    monkeypatch.setattr("manifoldgraphs._search.cells._MOST_LISTINGS", 1)
+    with pytest.warns(UserWarning, match="neighbors='exact'"):
+        mg.KNNAffinity(neighbors="approximate").fit(
+            np.random.default_rng(0).normal(size=(3000, 30))
+        )
+
+
+@pytest.mark.parametrize("affinity", [mg.ManifoldFittedAffinity, mg.AdaptiveAffinity])
+@pytest.mark.parametrize("neighbors", ["exact", "approximate"])
+def test_n_jobs_changes_nothing(affinity, neighbors):
+    X = curved(2500)
+    one, many = (affinity(neighbors=neighbors, n_jobs=n).fit(X).adjacency_ for n in (1, 3))
+    assert (one != many).nnz == 0
+
+
+@pytest.mark.parametrize("copies", [0, 12])
+@pytest.mark.parametrize("kind", ["transformer", "graph", "graph with diagonal"])
+def test_supplied_neighbours_give_the_exact_graph(kind, copies):
+    X = curved(200)
+    X = np.vstack([X, np.repeat(X[:1], copies, axis=0)])
+    neighbors = KNeighborsTransformer(n_neighbors=2)
+    if kind != "transformer":
+        neighbors = kneighbors_graph(X, 8, mode="distance", include_self=kind != "graph")
+    exact, supplied = mg.KNNAffinity().fit(X), mg.KNNAffinity(neighbors=neighbors).fit(X)
+    assert abs(exact.adjacency_ - supplied.adjacency_).max() < 1e-9
+    assert abs(exact.extend(curved(9, 1)) - supplied.extend(curved(9, 1))).max() < 1e-9
+    assert supplied.search_ == {"method": "supplied", "recall": 1.0}
+
+
+def test_a_supplied_graph_decides_the_edges():
+    X = curved(100)
+    graph = kneighbors_graph(X, 4, mode="distance", metric="chebyshev")
+    with pytest.warns(UserWarning, match="using 4"):
+        weights = mg.KNNAffinity(neighbors=graph).fit(X).adjacency_
+    np.testing.assert_array_equal(weights.toarray() > 0, (graph + graph.T).toarray() > 0)
+    with pytest.raises(ValueError, match="99 rows"):
+        mg.KNNAffinity(neighbors=graph).fit(X[1:])
