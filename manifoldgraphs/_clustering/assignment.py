@@ -40,10 +40,12 @@ class _Quota:
         return min(max(self.count(labels), self.low), self.high)
 
 
-def cheapest_assignment(costs: np.ndarray, bounds: SizeBounds) -> np.ndarray:
+def cheapest_assignment(
+    costs: np.ndarray, bounds: SizeBounds, prices: dict[int, float] | None = None
+) -> np.ndarray:
     """Return each row's cluster, with the least total of the rows-by-clusters `costs`.
 
-    The bounds must be feasible.
+    The bounds must be feasible. `prices` is filled in, and speeds up a later call with like costs.
     """
     n_clusters = costs.shape[1]
     labels = costs.argmin(axis=1)
@@ -53,10 +55,14 @@ def cheapest_assignment(costs: np.ndarray, bounds: SizeBounds) -> np.ndarray:
     # Sums of integers are exact, so rounding cannot make a cycle look negative.
     regrets = costs - costs.min(axis=1, keepdims=True)
     n_nodes = (len(bounds.group_low) + 1) * n_clusters + 1
-    regrets = regrets / (regrets.max() or 1.0) * (2**53 // n_nodes)
-    regrets = regrets.astype(np.int64)
+    span, steps = regrets.max() or 1.0, 2**53 // n_nodes
+    regrets = (regrets / span * steps).astype(np.int64)
     quotas = _make_quotas(n_clusters, bounds)
+    prices = {} if prices is None else prices
+    for position, price in prices.items():
+        quotas[position].price = int(np.clip(price / span, -1, 1) * steps)
     labels = _estimate_prices(regrets, quotas)
+    prices.update(enumerate(quota.price / steps * span for quota in quotas))
     return _augment(regrets, labels, bounds.groups, quotas, n_nodes)
 
 
@@ -82,7 +88,9 @@ def _estimate_prices(regrets: np.ndarray, quotas: list[_Quota]) -> np.ndarray:
 
     Any prices are a valid start for `_augment`. Good ones leave it few rows to move.
     """
-    priced = regrets.copy()
+    priced = regrets.copy(order="F")  # A minimum over a few columns is far quicker so.
+    for quota in quotas:
+        priced[quota.rows, quota.cluster] -= quota.price
     labels = priced.argmin(axis=1)
     previous = np.inf
     for _ in range(_MAX_PRICE_SWEEPS):
@@ -91,7 +99,7 @@ def _estimate_prices(regrets: np.ndarray, quotas: list[_Quota]) -> np.ndarray:
             break
         previous = sum(gaps)
         for quota in (q for q, gap in zip(quotas, gaps, strict=True) if gap):
-            others = priced[quota.rows].copy()
+            others = np.array(priced[quota.rows], order="F")
             own = others[:, quota.cluster] + quota.price
             others[:, quota.cluster] = _NO_ARC
             margins = own - others.min(axis=1)  # The price at which a row comes over.

@@ -150,9 +150,9 @@ class ConstrainedKMeans(_Clusterer):
         """
         check_count("max_iter", self.max_iter)
         rows = _dense_features(X)
-        bounds = _read_bounds(
-            self, y, range(len(rows)) if y is None else node_names(X, len(rows)), is_frame(X)
-        )
+        by_key = is_frame(X) and y is not None and bool(self.labeled_min or self.unlabeled_min)
+        nodes = node_names(X, len(rows)) if by_key else range(len(rows))
+        bounds = _read_bounds(self, y, nodes, by_key)
         rng = np.random.RandomState(draw_seed(self.random_state))
         found = constrained_kmeans(
             rows, self.n_clusters, bounds, n_init=self.n_init, max_iter=self.max_iter, rng=rng
@@ -176,7 +176,10 @@ class ConstrainedKMeans(_Clusterer):
         check_is_fitted(self)
         rows = _dense_features(X)
         record_columns(self, X, rows, reset=False)
-        return cdist(rows, self.cluster_centers_, "sqeuclidean").argmin(axis=1)
+        scale = np.ptp(self.cluster_centers_, axis=0).max() or 1.0
+        mean = self.cluster_centers_.mean(axis=0)
+        centers = (self.cluster_centers_ - mean) / scale
+        return cdist((rows - mean) / scale, centers, "sqeuclidean").argmin(axis=1)
 
 
 def _dense_features(X: Any) -> np.ndarray:
@@ -267,8 +270,8 @@ class SizeConstrainedSpectralClustering(_Clusterer):
         Parameters
         ----------
         X : array, DataFrame, sparse matrix or networkx.Graph
-            Rows of features, a Graph or an adjacency. With ``graph=None``, a sparse matrix that
-            is symmetric and has no negative entry is an adjacency.
+            Rows of features, a Graph or an adjacency. With ``graph=None``, a square sparse
+            matrix is an adjacency.
         y : array, Series, mapping or str, optional
             Classes or real targets, or the name of a node attribute. Only which rows have one
             matters.
@@ -332,7 +335,7 @@ class SizeConstrainedSpectralClustering(_Clusterer):
             if self.graph is not None:
                 raise ValueError("X is a Graph already, so graph must be None or 'precomputed'.")
             return True
-        return self.graph is None and sparse.issparse(X) and _looks_like_weights(X)
+        return self.graph is None and sparse.issparse(X) and X.shape[0] == X.shape[-1]
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -342,7 +345,7 @@ class SizeConstrainedSpectralClustering(_Clusterer):
 
 
 def _looks_like_weights(X: Matrix) -> bool:
-    if X.ndim != 2 or X.shape[0] != X.shape[1] or X.dtype.kind not in "biuf":
+    if X.shape[0] != X.shape[1]:
         return False
     weights = sparse.csr_array(X, dtype=np.float64)
     return bool(weights.min() >= 0 and abs(weights - weights.T).max() <= 1e-6 * weights.max())

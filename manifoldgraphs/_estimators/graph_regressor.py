@@ -2,11 +2,9 @@
 
 from typing import Any, Self
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.blocks import Runner
@@ -15,10 +13,10 @@ from .._inputs.labels import encode_targets
 from .._inputs.options import warn
 from .._propagation.systems import harmonic
 from .base import SemiSupervisedRegressorMixin, fit_affinity, nearest_reached
-from .fitted_graph import graph_with, neighbor_means
+from .fitted_graph import GraphLearner, neighbor_means
 
 
-class GraphRegressor(SemiSupervisedRegressorMixin, BaseEstimator):
+class GraphRegressor(SemiSupervisedRegressorMixin, GraphLearner):
     """Extend a few real targets to all rows, by the harmonic solution on a graph.
 
     Each unlabelled row gets the weighted mean of its neighbours' values, so no prediction lies
@@ -118,34 +116,6 @@ class GraphRegressor(SemiSupervisedRegressorMixin, BaseEstimator):
         check_is_fitted(self)
         rows = check_features(X, self, reset=False)
         return neighbor_means(self.affinity_, rows, self.transduction_[:, None])[:, 0]
-
-    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
-        """Make a new Graph of the fitted rows, with the predictions on its nodes.
-
-        Parameters
-        ----------
-        annotate : bool, default=True
-            If false, nodes carry scalars only.
-
-        Returns
-        -------
-        networkx.Graph
-            The builder's graph, whose nodes also carry ``prediction``, ``reached`` and
-            ``labeled``.
-        """
-        check_is_fitted(self)
-        return graph_with(
-            self.affinity_,
-            annotate,
-            prediction=self.transduction_,
-            reached=self.reached_,
-            labeled=self._labeled,
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 def _with_copies(targets: np.ndarray, points: np.ndarray) -> np.ndarray:

@@ -17,6 +17,14 @@ _LANDMARKS = 1000
 _SHARPNESSES = (1 / 16, 1 / 4, 1, 2, 4, 8, 16, 32)
 _PENALTIES = np.logspace(-6, 0, 7)
 _OVERSHOOT = 0.25
+_FAR = 100
+
+
+def typical_square(squares: np.ndarray) -> float:
+    """The mean of some squared distances, in which outliers count for nothing."""
+    if not squares.any():
+        return 1.0
+    return float(squares[squares <= _FAR**2 * np.median(squares[squares > 0])].mean())
 
 
 @dataclass(frozen=True)
@@ -33,8 +41,8 @@ class GaussianKernel:
         n_rows = X.shape[0]
         space = Space.fit(X[sample_rows(n_rows, SAMPLE_ROWS)].astype(np.float64), "euclidean", 1)
         landmarks = space.transform(X[sample_rows(n_rows, n_landmarks, seed)])
-        spread = euclidean_distances(landmarks, squared=True).mean()
-        return cls(space, landmarks, sharpness / (spread or 1.0))
+        spread = typical_square(euclidean_distances(landmarks, squared=True))
+        return cls(space, landmarks, sharpness / spread)
 
     def squares(self, X: Matrix) -> np.ndarray:
         """Squared distances from the rows to the landmarks."""
@@ -70,7 +78,7 @@ class Tuning(NamedTuple):
 
 def tune(squares: np.ndarray, targets: np.ndarray) -> Tuning:
     """Minimize the leave-one-out error, which has a closed form, for centred `targets`."""
-    spread = squares.mean() or 1.0
+    spread = typical_square(squares)
     best, least = None, np.inf
     for sharpness in _SHARPNESSES:
         values, vectors = np.linalg.eigh(np.exp(-sharpness / spread * squares) + 1)

@@ -3,9 +3,7 @@
 from dataclasses import replace
 from typing import Any, Self
 
-import networkx as nx
 import numpy as np
-from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.blocks import Runner, one_blas_thread
@@ -14,7 +12,7 @@ from .._inputs.labels import encode_labels, encode_targets
 from .._inputs.options import check_between, check_choice, check_count, check_memory, draw_seed
 from .._search.space import sample_rows
 from .base import SemiSupervisedClassifierMixin, SemiSupervisedRegressorMixin, fit_affinity
-from .fitted_graph import graph_with, neighbor_means
+from .fitted_graph import GraphLearner, neighbor_means
 from .kernel_ridge import TUNING_ROWS, GaussianKernel, as_probabilities, tune, within_reach
 from .regularizer import Regularizer, scaled_laplacian
 from .set_learners import losses
@@ -25,7 +23,7 @@ _FEWEST_TO_VALIDATE = 20
 _CLEAR_EVIDENCE = 2.0
 
 
-class _LaplacianRLS(BaseEstimator):
+class _LaplacianRLS(GraphLearner):
     """What the classifier and the regressor share."""
 
     def __init__(
@@ -138,29 +136,6 @@ class _LaplacianRLS(BaseEstimator):
         rows = check_features(X, self, reset=False)
         offsets = neighbor_means(self.affinity_, rows, self._offsets)
         return within_reach(self._kernel.times(rows, self._coefficients) + offsets, self._extremes)
-
-    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
-        """Make a new Graph of the fitted rows, with the predictions on its nodes.
-
-        Parameters
-        ----------
-        annotate : bool, default=True
-            If false, nodes carry scalars only.
-
-        Returns
-        -------
-        networkx.Graph
-            The builder's graph, whose nodes also carry ``prediction`` and ``labeled``.
-        """
-        check_is_fitted(self)
-        return graph_with(
-            self.affinity_, annotate, prediction=self.transduction_, labeled=self._labeled
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class LaplacianRLSRegressor(SemiSupervisedRegressorMixin, _LaplacianRLS):

@@ -6,7 +6,6 @@ from itertools import chain
 from operator import attrgetter
 from typing import Any, Self
 
-import networkx as nx
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
 from sklearn.utils.validation import check_is_fitted
@@ -22,7 +21,7 @@ from .._search.index import Index
 from .._search.space import sample_rows
 from . import set_search
 from .base import SemiSupervisedClassifierMixin, SemiSupervisedRegressorMixin, fit_affinity
-from .fitted_graph import graph_with
+from .fitted_graph import GraphLearner
 from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegressor
 from .set_learners import Task, take
 from .set_search import Split
@@ -33,7 +32,7 @@ _MOST_LABELED_NODES = 2000
 _SAFE_UNLABELED_MIN = 50
 
 
-class _MultiManifold(BaseEstimator):
+class _MultiManifold(GraphLearner):
     """What the classifier and the regressor share."""
 
     def __init__(
@@ -142,6 +141,8 @@ class _MultiManifold(BaseEstimator):
         if self.n_sets == 1 or (self.n_sets == "auto" and not np.ptp(targets[known], axis=0).any()):
             return Split.whole(first)
 
+        # Copies of a row would vouch for each other in cross-validation.
+        known = known[np.sort(np.unique(first._index.inverse[known], return_index=True)[1])]
         n_classes = 0 if task.classes is None else len(task.classes)
         splits = (
             split
@@ -178,10 +179,11 @@ class _MultiManifold(BaseEstimator):
         if self.graph is not None:
             yield fit(self.graph)
             return
-        graph = set_search.first_graph(X.shape[0])
-        if (self.unlabeled_min or 0) > _SAFE_UNLABELED_MIN:
-            graph.set_params(cover=False)
-        first = fit(graph)
+        may_cover = (self.unlabeled_min or 0) <= _SAFE_UNLABELED_MIN
+        first = fit(HellingerAffinity(may_cover and set_search.cover_for(X.shape[0])))
+        cover = may_cover and set_search.cover_for(len(first._index))
+        if cover != first.cover:  # Many rows were copies.
+            first = fit(HellingerAffinity(cover))
         yield first
         yield from map(fit, set_search.other_graphs(first))
 
@@ -253,34 +255,6 @@ class _MultiManifold(BaseEstimator):
         """
         check_is_fitted(self, "estimators_")
         return self._route(check_features(X, self, reset=False)).argmax(axis=1)
-
-    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
-        """Make a new Graph of the fitted rows, with the sets and predictions on its nodes.
-
-        Parameters
-        ----------
-        annotate : bool, default=True
-            If false, nodes carry scalars only.
-
-        Returns
-        -------
-        networkx.Graph
-            The graph of `affinity_`, whose nodes also carry ``decision_set``, ``prediction`` and
-            ``labeled``.
-        """
-        check_is_fitted(self, "estimators_")
-        return graph_with(
-            self.affinity_,
-            annotate,
-            decision_set=self.decision_sets_,
-            prediction=self.transduction_,
-            labeled=self._labeled,
-        )
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        return tags
 
 
 class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):

@@ -26,7 +26,7 @@ from .._clustering.decision_sets import (
 )
 from .._inputs.blocks import one_blas_thread
 from .._inputs.features import Matrix
-from .kernel_ridge import GaussianKernel, tune, within_reach
+from .kernel_ridge import GaussianKernel, tune, typical_square, within_reach
 from .set_learners import Task, losses, take
 
 _SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
@@ -91,11 +91,11 @@ class Split:
         return self.sets[positions], self.peer_shares[positions]
 
 
-def first_graph(n_rows: int) -> HellingerAffinity:
-    """The default graph, whose cover thins only data that can spare rows."""
-    if n_rows <= _ROWS_WITHOUT_COVER:
-        return HellingerAffinity()
-    return HellingerAffinity(min(default_cover(n_rows), n_rows // _ROWS_PER_REMOVAL - 1))
+def cover_for(n_points: int) -> int:
+    """The default graph's cover, which thins only data that can spare points."""
+    if n_points <= _ROWS_WITHOUT_COVER:
+        return False
+    return min(default_cover(n_points), n_points // _ROWS_PER_REMOVAL - 1)
 
 
 def other_graphs(fitted: HellingerAffinity) -> list[Any]:
@@ -235,7 +235,7 @@ class Referee:
         elif np.ptp(targets, axis=0).any():
             squares = self._squares[:, members]
             tuning = tune(squares[members], targets - mean)
-            gamma = tuning.sharpness / (squares[members].mean() or 1.0)
+            gamma = tuning.sharpness / typical_square(squares[members])
             predictions += (np.exp(-gamma * squares) + 1) @ tuning.coefficients
             predictions[members] = mean + tuning.left_out
             predictions = within_reach(predictions, targets)

@@ -47,7 +47,10 @@ def test_matches_the_linear_program(seed, k, ties, tight):
         labeled_min=minimum(labeled.sum()) * int(rng.integers(2)),
         unlabeled_min=minimum((~labeled).sum()) * int(rng.integers(2)),
     )
-    labels = cheapest_assignment(costs, bounds)
+    prices = {}
+    if seed % 2:  # Prices from other costs must change nothing.
+        cheapest_assignment(rng.random((n_rows, k)) + rng.random(k), bounds, prices)
+    labels = cheapest_assignment(costs, bounds, prices)
     sizes = np.bincount(labels, minlength=k)
     assert bounds.low <= sizes.min() <= sizes.max() <= bounds.high
     for group, low in enumerate(bounds.group_low):

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.cluster import KMeans
 from sklearn.datasets import make_blobs
 from sklearn.metrics import adjusted_rand_score
+from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
 
@@ -37,7 +38,7 @@ def test_sizes_bind_only_the_fit(Clusterer):
 
 
 @both
-@pytest.mark.parametrize("change", [lambda X: X * 1e-8, lambda X: X + 1e9])
+@pytest.mark.parametrize("change", [lambda X: X * 1e-170, lambda X: X * 1e170, lambda X: X + 1e9])
 def test_units_do_not_matter(Clusterer, change):
     assert_array_equal(Clusterer(3, 15).fit_predict(change(X)), Clusterer(3, 15).fit_predict(X))
 
@@ -82,6 +83,11 @@ def test_rows_a_graph_and_an_adjacency_agree():
         Spectral(3).fit(dense)
     with pytest.raises(ValueError, match="fitted on rows"):
         model.predict(X)
+
+
+def test_an_asymmetric_adjacency_is_refused():
+    with pytest.raises(ValueError, match="asymmetric"):
+        Spectral(2).fit(kneighbors_graph(X, 3))
 
 
 def test_labels_can_be_a_node_attribute():

@@ -32,6 +32,17 @@ def test_the_defaults_halve_the_global_error(name):
     assert problem.error(split) < problem.error(overall) / 2
 
 
+@pytest.mark.parametrize("fault", ["outlier", "copies"])
+def test_faults_in_the_rows_do_not_hide_the_structure(fault):
+    X, truth = mg.datasets.make_surface_helix(600, random_state=0)
+    y = np.where(np.arange(600) < 40, truth, -1)
+    if fault == "outlier":
+        faulty = np.vstack([X, [1e9, 0, 0]]), np.append(y, 0)
+    else:
+        faulty = np.repeat(X, 6, axis=0), np.repeat(y, 6)
+    assert mg.MultiManifoldClassifier().fit(*faulty).score(X, truth) > 0.85
+
+
 def test_digits_gain_from_unlabelled_rows(load_set):
     problem = crossing.digits(*load_set("mnist_test"), (2, 3), seed=0)
     assert problem.error(crossing.ours(problem)) < 0.03
