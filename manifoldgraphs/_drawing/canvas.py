@@ -63,7 +63,8 @@ class Canvas:
         if ax is None:
             from matplotlib import pyplot
 
-            figure = pyplot.figure(figsize=(7.5, 5.5), layout="constrained")
+            figure = pyplot.figure(figsize=(7.5, 5.5))
+            figure.subplots_adjust(left=0.02, bottom=0.04, right=0.97, top=0.94)
             ax = figure.add_subplot(projection="3d" if dim == 3 else None)
         if dim == 3:
             ax.computed_zorder = False

@@ -1,5 +1,6 @@
 """What a picture says of each node: its class or value, and whether it is labelled or reached."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
@@ -8,7 +9,6 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from .._graphs.convert import read_labels
 from .._graphs.propagate import PropagationResult
 from .._inputs.labels import Labels, encode_targets
 from .._inspection.given import labels_if_any, node_values
@@ -46,8 +46,9 @@ def read_coloring(
         classes, values = _classes_or_values(column("prediction"), counts=False)
     else:
         classes, values = _given(G, nodes, labels, unlabeled)
-        labeled = classes.labeled if classes is not None else ~np.isnan(np.asarray(values))
-        unreached = ~reach(weights, labeled)[0]
+        labeled = np.zeros(len(nodes), bool) if values is None else ~np.isnan(values)
+        labeled = labeled if classes is None else classes.labeled
+        unreached = ~reach(weights, labeled)[0] & labeled.any()
     if color == "class":
         return Coloring("prediction" if labels is None else "", classes, values, labeled, unreached)
 
@@ -55,6 +56,8 @@ def read_coloring(
     if nodes and all(value is None for value in shown):
         hint = " Pass the result of propagate as labels." if color == "confidence" else ""
         raise ValueError(f"Cannot colour by {color!r}: no node has that attribute.{hint}")
+    if not all(isinstance(value, Hashable) for value in shown):
+        raise ValueError(f"Cannot colour by {color!r}: it must be one number or name a node.")
     if color == "confidence":
         return Coloring(color, classes, np.array(shown, dtype=np.float64), labeled, unreached)
     groups, values = _classes_or_values(shown, counts=color != "decision_set")
@@ -65,7 +68,7 @@ def _given(
     G: nx.Graph, nodes: list[Any], labels: Any, unlabeled: Any
 ) -> tuple[Labels | None, np.ndarray | None]:
     try:
-        return read_labels(G, nodes, labels, unlabeled), None
+        return labels_if_any(G, nodes, labels, unlabeled), None
     except ValueError as error:
         if not str(error).startswith("Unknown label type: continuous"):
             raise

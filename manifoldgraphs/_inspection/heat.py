@@ -2,11 +2,13 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.special import ive
 
 from .._propagation.systems import degrees_of
 
 _PROBES = 192
+_SCOUTS = 16
 _GROWTH = 1.5
 _LONGEST_TIME = 2e4
 _NEGLIGIBLE_TERM = 1e-4
@@ -24,9 +26,12 @@ def heat(walk: sparse.csr_array, block: np.ndarray, time: float) -> np.ndarray:
     first, second, *rest = terms[: max(2, int((terms > _NEGLIGIBLE_TERM).sum()))].tolist()
     previous, current = block, walk @ block
     total = first / 2 * previous + second * current
+    doubled = 2 * walk
     for term in rest:
-        previous, current = current, 2 * (walk @ current) - previous
-        total += term * current
+        following = doubled @ current
+        following -= previous
+        total += term * following
+        previous, current = current, following
     return total
 
 
@@ -36,9 +41,21 @@ def heat_sketch(weights: sparse.csr_array, n_modes: float, rng: np.random.Genera
     Random probes are smoothed until about `n_modes` of the graph's modes survive, so the scale
     follows the graph and no eigenvector is needed.
     """
-    walk = normalized(weights).astype(np.float32)
-    block = rng.standard_normal((weights.shape[0], _PROBES), dtype=np.float32)
-    block, time = heat(walk, block, 1.0), 1.0
-    while time < _LONGEST_TIME and np.square(block).sum(dtype=np.float64) > n_modes * _PROBES:
-        block, time = heat(walk, block, time * (_GROWTH - 1)), time * _GROWTH
-    return block / np.maximum(np.linalg.norm(block, axis=1, keepdims=True), 1e-30)
+    # With neighbours close in memory, the many products run several times faster.
+    order = reverse_cuthill_mckee(weights, symmetric_mode=True)
+    walk = normalized(weights[order][:, order]).astype(np.float32)
+    probes = rng.standard_normal((len(order), _PROBES), dtype=np.float32)
+    time = _time_for(walk, probes[:, :_SCOUTS], n_modes)
+    parts = np.hsplit(probes, _PROBES // _SCOUTS)
+    block = np.hstack([heat(walk, np.ascontiguousarray(part), time) for part in parts])
+    block /= np.maximum(np.linalg.norm(block, axis=1, keepdims=True), 1e-30)
+    return block[np.argsort(order)]
+
+
+def _time_for(walk: sparse.csr_array, probes: np.ndarray, n_modes: float) -> float:
+    """A smoothed probe's mean square length counts the modes that are left."""
+    probes, time = heat(walk, probes, 1.0), 1.0
+    enough = n_modes * probes.shape[1]
+    while time < _LONGEST_TIME and np.square(probes).sum(dtype=np.float64) > enough:
+        probes, time = heat(walk, probes, time * (_GROWTH - 1)), time * _GROWTH
+    return time

@@ -81,6 +81,7 @@ def test_plain_labels_are_shown_as_they_are(case):
     assert colors_by_x(ax)[1] == colors_by_x(ax)[2] == legend(ax)["no label"]
     assert spots(ax, "unreached") == {(4, 0), (5, 0)}
     assert not layers(mg.draw(case[0], list("aabbcc")), "labeled")
+    assert len(spots(mg.draw(case[0], {}), "nodes")) == 6
 
 
 def test_a_result_is_matched_to_a_reordered_part_of_its_graph(case):
@@ -118,10 +119,10 @@ def test_class_names_of_any_text_stay_text():
     assert set(legend(ax)) == set(map(str, names[:4]))
 
 
-@pytest.mark.parametrize("engine", [None, "constrained"])
-def test_the_legend_fits_the_figure_beside_the_graph(case, engine):
-    figure, ax = pyplot.subplots(layout=engine)
-    box = mg.draw(*case, ax=ax).get_legend()
+@pytest.mark.parametrize(("engine", "dim"), [(None, 2), ("constrained", 2), ("own", 2), ("own", 3)])
+def test_the_legend_fits_the_figure_beside_the_graph(case, engine, dim):
+    ax = mg.draw(*case, dim=dim, ax=None if engine == "own" else pyplot.subplots(layout=engine)[1])
+    figure, box = ax.figure, ax.get_legend()
     figure.canvas.draw()
     assert ax.bbox.x1 <= box.get_window_extent().x0 < box.get_window_extent().x1 <= figure.bbox.x1
 
@@ -203,6 +204,7 @@ def test_tiny_graphs(n_nodes, dim):
     [
         ({"color": "size"}, "no node has that attribute"),
         ({"color": "confidence"}, "result of propagate"),
+        ({"color": "x"}, "one number or name a node"),
         ({"dim": 4}, "dim must be 2 or 3"),
         ({"dim": 3, "pos": np.zeros((2, 2))}, "dim is 3-D and pos is 2-D"),
         ({"pos": [[0, 0], [0, np.nan]]}, "finite"),
@@ -212,7 +214,7 @@ def test_tiny_graphs(n_nodes, dim):
 )
 def test_bad_options_are_refused_before_a_figure_opens(options, words):
     with pytest.raises(ValueError, match=words):
-        mg.draw(nx.path_graph(2), **options)
+        mg.draw(on_a_line(nx.path_graph(2)), **options)
     assert not pyplot.get_fignums()
 
 
