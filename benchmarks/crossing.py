@@ -5,6 +5,7 @@ python -m benchmarks.crossing DATA_FOLDER [--parts labels noise ...] [--figures 
 
 import argparse
 import math
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
@@ -199,6 +200,10 @@ def experiments(folder: Path) -> dict[str, Callable[[], tuple[dict, dict[str, Le
             {"Global": global_learner} | {k: partial(regularized, g) for k, g in graphs.items()},
         ),
         "noise": lambda: ({s: partial(synthetic, s, noise=0.02) for s in SETS}, WITH_POSTER),
+        "geodesic": lambda: (
+            {("dollar sign", n): partial(synthetic, "dollar sign", n_labeled=n) for n in (20, 80)},
+            {"Default": ours, "geodesic=True": partial(ours, geodesic=True)},
+        ),
         "cube": lambda: ({f"{d} dimensions": partial(cube, d) for d in (2, 3, 10)}, BASIC),
         "shapes": lambda: ({s: partial(rotated, s) for s in SHAPES}, BASIC),
     }
@@ -211,6 +216,8 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--figures", type=Path, help="a folder for the figure of the labels part")
     options = parser.parse_args(arguments)
+    # The poster's recipe saturates on digits, as the docs say.
+    warnings.filterwarnings("ignore", "Most Hellinger distances")
     parts = experiments(options.data)
     for part in options.parts or parts:
         print(f"## {part}\n")

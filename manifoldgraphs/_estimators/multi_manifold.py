@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.hellinger import HellingerAffinity
@@ -16,14 +17,15 @@ from .._clustering.decision_sets import as_shares, one_hot
 from .._inputs.blocks import Runner
 from .._inputs.features import Matrix, check_features, is_frame, node_names, record_columns
 from .._inputs.labels import encode_labels, encode_targets
-from .._inputs.options import check_choice, check_count, draw_seed, warn
+from .._inputs.options import check_choice, check_count, check_flag, draw_seed, warn
 from .._search.index import Index
 from .._search.space import sample_rows
 from . import set_search
 from .base import SemiSupervisedClassifierMixin, SemiSupervisedRegressorMixin, fit_affinity
+from .chart import FEWEST_POINTS, GeodesicChart
 from .fitted_graph import GraphLearner
 from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegressor
-from .set_learners import Task, take
+from .set_learners import Task, is_constant, take
 from .set_search import Split
 
 _MOST_LABELED_NODES = 2000
@@ -44,6 +46,7 @@ class _MultiManifold(GraphLearner):
         labeled_min: int | None = None,
         unlabeled_min: int | None = None,
         routing: str = "soft",
+        geodesic: bool = False,
         n_jobs: int | None = None,
         random_state: Any = None,
         progress: bool = False,
@@ -54,6 +57,7 @@ class _MultiManifold(GraphLearner):
         self.labeled_min = labeled_min
         self.unlabeled_min = unlabeled_min
         self.routing = routing
+        self.geodesic = geodesic
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.progress = progress
@@ -95,6 +99,8 @@ class _MultiManifold(GraphLearner):
             overall,
             refusals,
         )
+        if self.geodesic:
+            self._refit_on_charts(rows, targets)
         if refusals:
             warn(
                 f"The estimator refused the labelled rows of {len(refusals)} of {self.n_sets_} "
@@ -102,8 +108,20 @@ class _MultiManifold(GraphLearner):
             )
         return task.mix(self.estimators_, table, memberships)
 
+    def _refit_on_charts(self, rows: Matrix, targets: np.ndarray) -> None:
+        """Put a chart of its own set before each learner that is fitted to that set."""
+        for number, model in enumerate(self.estimators_):
+            inside = self.decision_sets_ == number
+            known = np.flatnonzero(inside & self._labeled)
+            n_points = len(np.unique(self.affinity_._index.inverse[inside]))
+            if len(known) and n_points >= FEWEST_POINTS and not is_constant(model):
+                chart = GeodesicChart().fit(rows[np.flatnonzero(inside)])
+                model = self._task.fit(chart.transform(rows[known]), targets[known])
+                self.estimators_[number] = make_pipeline(chart, model)
+
     def _check_options(self, labeled: np.ndarray) -> None:
         Runner(self.n_jobs, self.progress)
+        check_flag("geodesic", self.geodesic)
         check_choice("routing", self.routing, ("soft", "nearest"))
         if isinstance(self.n_sets, str):
             check_choice("n_sets", self.n_sets, ("auto",))
@@ -278,6 +296,9 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):
     routing : {"soft", "nearest"}, default="soft"
         "soft" mixes the sets' predictions by how well their local Gaussians explain a row.
         "nearest" follows the nearest node, and leaves the clusters exactly as they were cut.
+    geodesic : bool, default=False
+        Give each set's learner Isomap coordinates of that set in place of X. This helps with few
+        labels on curved sheets. A set of under 50 distinct rows keeps X.
     unlabeled : object, default="auto"
         The value that marks an unlabelled row, as in `GraphClassifier`.
     n_jobs : int, optional
@@ -326,6 +347,7 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):
         labeled_min: int | None = None,
         unlabeled_min: int | None = None,
         routing: str = "soft",
+        geodesic: bool = False,
         unlabeled: Any = "auto",
         n_jobs: int | None = None,
         random_state: Any = None,
@@ -338,6 +360,7 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, _MultiManifold):
             labeled_min=labeled_min,
             unlabeled_min=unlabeled_min,
             routing=routing,
+            geodesic=geodesic,
             n_jobs=n_jobs,
             random_state=random_state,
             progress=progress,
@@ -411,7 +434,7 @@ class MultiManifoldRegressor(SemiSupervisedRegressorMixin, _MultiManifold):
     estimator : regressor, optional
         Cloned for each set. By default Gaussian kernel ridge regression, tuned by leave-one-out
         error and clipped to the targets' range widened by a quarter.
-    n_sets, graph, labeled_min, unlabeled_min, routing, n_jobs, random_state, progress
+    n_sets, graph, labeled_min, unlabeled_min, routing, geodesic, n_jobs, random_state, progress
         As in `MultiManifoldClassifier`.
 
     Attributes

@@ -18,6 +18,11 @@ def take(X: Any, rows: np.ndarray) -> Any:
     return X.iloc[rows] if is_frame(X) else X[rows]
 
 
+def is_constant(model: Any) -> bool:
+    """Whether a set's model ignores its rows."""
+    return isinstance(model, DummyClassifier | DummyRegressor)
+
+
 def losses(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each row's absolute error if there is one column, or else 1 where its class is wrong."""
     if targets.shape[1] == 1:

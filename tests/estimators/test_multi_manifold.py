@@ -3,12 +3,12 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import make_blobs
+from sklearn.datasets import make_blobs, make_swiss_roll
 from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.svm import SVC
 
 import manifoldgraphs as mg
@@ -118,6 +118,24 @@ def test_a_label_moves_its_node_only_where_the_geometry_is_in_doubt():
         assert settled.sets.tolist() == [0] * 10 + [expected] + [1] * 9
 
 
+def test_geodesic_coordinates_unroll_a_set():
+    X, angle = make_swiss_roll(1500, random_state=0)
+    y = np.where(np.arange(1200) < 15, angle[:1200] ** 2, np.nan)
+
+    def score(geodesic):
+        model = mg.MultiManifoldRegressor(LinearRegression(), n_sets=1, geodesic=geodesic)
+        return model.fit(X[:1200] + 1e9, y).score(X[1200:] + 1e9, angle[1200:] ** 2)
+
+    assert score(False) < 0.3 < 0.95 < score(True)
+
+
+def test_geodesic_classifiers_keep_their_classes():
+    names = np.where(BLOBS[:, 0] % 30 < 15, "right", "left")
+    model = mg.MultiManifoldClassifier(n_sets=3, geodesic=True).fit(BLOBS, names)
+    assert all(isinstance(each, Pipeline) for each in model.estimators_)
+    assert model.score(BLOBS + 0.01, names) > 0.9
+
+
 def test_a_pipeline_sees_the_frames_columns():
     frame = pytest.importorskip("pandas").DataFrame(BLOBS, columns=["a", "b"])
     learner = make_pipeline(make_column_transformer(("passthrough", ["a"])), LinearRegression())
@@ -137,6 +155,7 @@ def test_an_unseeded_estimator_repeats():
         ({"n_sets": 0}, "n_sets"),
         ({"n_sets": "best"}, "n_sets"),
         ({"routing": "hard"}, "routing"),
+        ({"geodesic": "yes"}, "geodesic"),
         ({"n_sets": 5, "labeled_min": 5}, "need 25 labelled rows, but there are 24"),
         ({"estimator": SVC()}, "must be a scikit-learn regressor"),
         ({"estimator": LinearRegression}, "must be a scikit-learn regressor"),
