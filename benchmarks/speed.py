@@ -125,7 +125,8 @@ def million(_: argparse.Namespace) -> Iterator[str]:
             small, large = pool.map(fit_generated, [kind] * 2, [100_000, 1_000_000])
         yield f"100,000 to 1,000,000 rows, {kind} clusters: {small[0]:.1f} s to {large[0]:.1f} s,"
         yield f"  {large[0] / small[0]:.1f} times; peak {large[1]:.1f} GB"
-        yield f"  error {small[2]:.1f}% and {large[2]:.1f}%, recall {small[3]:.2f} and {large[3]:.2f}"
+        yield f"  error {small[2]:.1f}% and {large[2]:.1f}%"
+        yield f"  recall {small[3]:.2f} and {large[3]:.2f}"
 
 
 def conversion(_: argparse.Namespace) -> Iterator[str]:

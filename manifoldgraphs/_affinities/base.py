@@ -55,6 +55,7 @@ class BaseAffinity(BaseEstimator):
 
     _count_option = "n_neighbors"
     _takes_dask = False
+    _uses_distances = True
 
     symmetrize: str
     metric: str
@@ -131,7 +132,7 @@ class BaseAffinity(BaseEstimator):
         """Each distinct point's weights to the others."""
         index = self._index
         self._n_found = self._count(int(min(len(index) - 1, most_listed(self.neighbors))))
-        found = index.neighbors(self._n_found, self._count_option)
+        found = index.neighbors(self._n_found, self._count_option, rough=not self._uses_distances)
         return choices_matrix(*self._fit_weights(found), len(index))
 
     def _count(self, available: int) -> int:

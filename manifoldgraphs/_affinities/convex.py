@@ -38,6 +38,7 @@ class NeighborhoodFittedAffinity(BaseAffinity):
     """
 
     _takes_dask = True
+    _uses_distances = False
 
     def __init__(
         self,
@@ -97,6 +98,7 @@ class SparsityInducedAffinity(BaseAffinity):
 
     _count_option = "n_candidates"
     _takes_dask = True
+    _uses_distances = False
 
     def __init__(
         self,

@@ -50,6 +50,7 @@ class ManifoldFittedAffinity(BaseAffinity):
 
     _count_option = "n_candidates"
     _takes_dask = True
+    _uses_distances = False
 
     def __init__(
         self,

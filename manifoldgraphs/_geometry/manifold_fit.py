@@ -12,8 +12,8 @@ RIDGE = 1e-8
 
 EPSILON = 1e-6
 
-# Below these, correlations and coefficients differ by rounding alone; the nearer row then wins.
-_CORRELATION_NOISE = 1e-13
+# Below these, cosines and coefficients differ by rounding alone; the nearer row then wins.
+_COSINE_NOISE = 1e-13
 _COEFFICIENT_NOISE = 1e-7
 
 
@@ -42,31 +42,43 @@ def fit_manifold(
     n_rows, n_candidates = candidates.shape
     sparsity = min(sparsity, n_candidates)
 
+    # Of the m by m cosines between directions, only the support's rows are ever formed.
     support = np.tile(np.arange(sparsity), (n_rows, 1))
-    directions = offsets[:, :sparsity] / lengths[:, :sparsity, None]
-    coefficients = _affine_fit(directions @ directions.transpose(0, 2, 1))
-    residuals = (coefficients[:, None, :] @ directions)[:, 0]
-    cost = np.einsum("id,id->i", residuals, residuals)
+    cosines = offsets[:, :sparsity] @ offsets.transpose(0, 2, 1)
+    cosines /= lengths[:, :sparsity, None]
+    cosines /= lengths[:, None, :]
+    coefficients, cost = _affine_fit(cosines[:, :, :sparsity])
     n_iter = np.zeros(n_rows, dtype=np.int32)
 
     active = np.arange(n_rows if sparsity < n_candidates else 0)
     while len(active) and (max_iter is None or n_iter[active[0]] < max_iter):
         n_iter[active] += 1
-        wider = _forward(offsets, lengths, residuals, support, active)
-        directions = offsets[active[:, None], wider]
-        directions /= lengths[active[:, None], wider, None]
-        kept, fitted = _backward(directions @ directions.transpose(0, 2, 1))
-        new_residuals = (fitted[:, None, :] @ directions)[:, 0]
-        new_cost = np.einsum("id,id->i", new_residuals, new_residuals)
+        rows = np.arange(len(active))
+        added = _forward(cosines, coefficients[active], support[active])
+        new_cosines = _cosines_of(offsets, lengths, active, added)
+        wider = np.column_stack([support[active], added])
+        gram = np.empty((len(active), sparsity + 1, sparsity + 1))
+        gram[:, :-1] = np.take_along_axis(cosines, wider[:, None, :], axis=2)
+        gram[:, -1] = new_cosines[rows[:, None], wider]
 
-        improved = cost[active] - new_cost > EPSILON
-        accepted = np.sqrt(new_cost) <= np.sqrt(cost[active]) + _CORRELATION_NOISE
-        rows = active[accepted]
-        support[rows] = wider[kept].reshape(-1, sparsity)[accepted]
-        coefficients[rows] = fitted[kept].reshape(-1, sparsity)[accepted]
-        residuals[rows], cost[rows] = new_residuals[accepted], new_cost[accepted]
-        active = active[improved]
+        # The added direction takes the place of the dropped one.
+        dropped = _backward(gram, wider)
+        kept = np.where(np.arange(sparsity) == dropped[:, None], sparsity, np.arange(sparsity))
+        fitted, new_cost = _affine_fit(
+            gram[rows[:, None, None], kept[:, :, None], kept[:, None, :]]
+        )
+        gain = cost[active] - new_cost
+        accepted = gain >= -_COSINE_NOISE * np.abs(fitted).sum(axis=1) ** 2
+        changed = active[accepted]
+        support[changed] = wider[rows[:, None], kept][accepted]
+        coefficients[changed], cost[changed] = fitted[accepted], new_cost[accepted]
 
+        going = np.flatnonzero(gain > EPSILON)
+        active, cosines = active[going], cosines[going]
+        cosines[np.arange(len(going)), dropped[going]] = new_cosines[going]
+
+    order = np.argsort(support, axis=1)
+    support, coefficients = (np.take_along_axis(a, order, axis=1) for a in (support, coefficients))
     # Equations 5 and 6 in one: eq. 5 alone would flip every sign when its denominator is negative.
     weights = np.where(coefficients > _COEFFICIENT_NOISE, coefficients, 0)
     weights /= np.take_along_axis(lengths, support, axis=1)
@@ -74,39 +86,38 @@ def fit_manifold(
     return ManifoldFit(support.astype(np.int32), coefficients, weights, cost, n_iter)
 
 
-def _affine_fit(gram: np.ndarray) -> np.ndarray:
-    """Equation 9: the coefficients that sum to 1 and leave the shortest residual."""
+def _affine_fit(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equation 9: the coefficients that sum to 1 and cost least, and that cost."""
     size = gram.shape[1]
     solved = np.linalg.solve(gram + RIDGE * np.eye(size), np.ones((len(gram), size, 1)))[:, :, 0]
-    return solved / solved.sum(axis=1, keepdims=True)
+    solved /= solved.sum(axis=1, keepdims=True)
+    return solved, np.maximum(np.einsum("is,ist,it->i", solved, gram, solved), 0)
 
 
-def _forward(
-    offsets: np.ndarray,
-    lengths: np.ndarray,
-    residuals: np.ndarray,
-    support: np.ndarray,
-    active: np.ndarray,
+def _forward(cosines: np.ndarray, coefficients: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The direction outside the support of largest absolute correlation with the residual."""
+    correlations = np.abs((coefficients[:, None, :] @ cosines)[:, 0])
+    correlations[np.arange(len(support))[:, None], support] = -1
+    noise = _COSINE_NOISE * np.abs(coefficients).sum(axis=1)
+    return np.argmax(correlations >= (correlations.max(axis=1) - noise)[:, None], axis=1)
+
+
+def _cosines_of(
+    offsets: np.ndarray, lengths: np.ndarray, active: np.ndarray, added: np.ndarray
 ) -> np.ndarray:
-    """Each active support, with the direction of largest absolute correlation added."""
-    if 3 * len(active) > len(offsets):  # Cheaper than copying the active offsets out.
-        products = (offsets @ residuals[:, :, None])[active, :, 0]
-    else:
-        products = (offsets[active] @ residuals[active, :, None])[:, :, 0]
-    correlations = np.abs(products) / lengths[active]
-    np.put_along_axis(correlations, support[active], -1, axis=1)
-    best = correlations.max(axis=1, keepdims=True)
-    added = np.argmax(correlations >= best - _CORRELATION_NOISE, axis=1)
-    return np.sort(np.column_stack([support[active], added]), axis=1)
+    """At each active point, the cosines between the added direction and all."""
+    directions = offsets[active, added] / lengths[active, added, None]
+    if 3 * len(active) < len(offsets):
+        products = offsets[active] @ directions[:, :, None]
+    else:  # Cheaper than copying the active offsets out.
+        padded = np.zeros((len(offsets), offsets.shape[2], 1))
+        padded[active, :, 0] = directions
+        products = (offsets @ padded)[active]
+    return products[:, :, 0] / lengths[active]
 
 
-def _backward(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Drop the smallest coefficient and fit again: a mask of the rest, and their coefficients."""
-    n_rows, size, _ = gram.shape
-    magnitudes = np.abs(_affine_fit(gram))[:, ::-1]
+def _backward(gram: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The place in the support of the smallest absolute coefficient."""
+    magnitudes = np.abs(_affine_fit(gram)[0])
     smallest = magnitudes <= magnitudes.min(axis=1, keepdims=True) + _COEFFICIENT_NOISE
-    kept = np.arange(size) != size - 1 - np.argmax(smallest, axis=1)[:, None]
-    narrower = gram[kept[:, :, None] & kept[:, None, :]].reshape(n_rows, size - 1, size - 1)
-    coefficients = np.zeros((n_rows, size))
-    coefficients[kept] = _affine_fit(narrower).ravel()
-    return kept, coefficients
+    return np.where(smallest, support, -1).argmax(axis=1)

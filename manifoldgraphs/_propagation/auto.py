@@ -1,6 +1,7 @@
 """The default method: spread, balance, smooth, calibrate. docs/default.md gives the reasons."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from scipy import sparse
 from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.labels import Labels
 from .._search.space import sample_rows
-from .calibration import calibrate
+from .._solvers.coarsen import coarsen, nested_order, permuted
+from .calibration import COARSE_NODES, calibrate
 from .methods import Harmonic, Problem, Solution
 from .priors import class_shares
 from .systems import component_means, degrees_of, harmonic
@@ -47,6 +49,21 @@ class Auto:
         )
 
     def solve(self, problem: Problem) -> Solution:
+        weights, labels = problem.weights, problem.labels
+        levels = coarsen(weights, degrees_of(weights), COARSE_NODES, problem.runner)
+        order, groups = nested_order(levels, weights.shape[0])
+        del levels
+        ordered = Problem(
+            permuted(weights, order),
+            Labels(labels.classes, labels.codes[order]),
+            problem.components[order],
+            problem.runner,
+        )
+        shares, choices = self._solve(ordered, groups[order])
+        shares = shares[np.argsort(order)]
+        return Solution(shares, shares, choices)
+
+    def _solve(self, problem: Problem, groups: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         labels = problem.labels
         labeled, given = labels.labeled, labels.one_hot()
         scores = harmonic(problem.weights, labeled, given[labeled], problem.runner, _TOLERANCE)
@@ -55,7 +72,7 @@ class Auto:
             "class_shares": dict(zip(labels.classes.tolist(), prior.tolist(), strict=True))
         }
         if labeled.all() or len(prior) == 1:
-            return Solution(scores, scores, choices)
+            return scores, choices
 
         possible = np.clip(scores / _CUT_OFF, 1e-6, 1)
         possible *= component_means(given, problem.components, labeled) > 0
@@ -65,8 +82,8 @@ class Auto:
             choices["smoothed"] = smoothed is not None
             shares = shares if smoothed is None else smoothed
             if self.calibrate:
-                shares, choices["expected_accuracy"] = calibrate(problem, shares, prior)
-        return Solution(shares, shares, choices)
+                shares, choices["expected_accuracy"] = calibrate(problem, groups, shares, prior)
+        return shares, choices
 
     def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
         """Each class's probability, split among its labels as the harmonic solve splits it."""
@@ -145,18 +162,21 @@ def _normalized_cut(weights: sparse.csr_array, shares: np.ndarray) -> float:
 
 def _smoothed(problem: Problem, shares: np.ndarray, possible: np.ndarray) -> np.ndarray | None:
     """Shares averaged over short walks; None if that overturns much, so classes are no clusters."""
-    steps = (0.75 / degrees_of(problem.weights))[:, None]
-    blocks = row_blocks(len(shares), 1, 2**14)
-    parts = [(block, problem.weights[block]) for block in blocks]
-    smoothed = shares
-    with problem.runner.pool(len(parts)) as mapped:
+    degrees = degrees_of(problem.weights)
+
+    def walk(block: slice) -> sparse.csr_array:
+        rows = problem.weights[block]
+        chances = rows.data * np.repeat(0.75 / degrees[block], np.diff(rows.indptr))
+        return sparse.csr_array((chances.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+
+    def step(last: np.ndarray, block: slice, rows: sparse.csr_array) -> np.ndarray:
+        return rows @ last + 0.25 * last[block]
+
+    blocks, smoothed = row_blocks(len(shares), 1, 2**13), shares.astype(np.float32)
+    with problem.runner.pool(len(blocks)) as mapped:
+        walks = list(mapped(walk, blocks))
         for _ in range(_SMOOTHING_STEPS):
-
-            def step(part: Any, last: np.ndarray = smoothed) -> np.ndarray:
-                block, rows = part
-                return steps[block] * (rows @ last) + 0.25 * last[block]
-
-            smoothed = np.concatenate(list(mapped(step, parts)))
+            smoothed = np.concatenate(list(mapped(partial(step, smoothed), blocks, walks)))
     smoothed = _normalized(smoothed * possible)
     before, n_classes = shares.argmax(axis=1), shares.shape[1]
     changes = np.bincount(before, smoothed.argmax(axis=1) != before, n_classes)

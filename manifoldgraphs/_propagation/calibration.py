@@ -4,11 +4,10 @@ import numpy as np
 from scipy import linalg, optimize
 
 from .._search.space import sample_rows
-from .._solvers.coarsen import coarsen, merged
+from .._solvers.coarsen import merged
 from .methods import Problem
-from .systems import laplacian
 
-_COARSE_NODES = 600
+COARSE_NODES = 600
 _MOST_TRIALS = 300
 _SAMPLE_ROWS = 4000
 
@@ -16,33 +15,33 @@ _SAMPLE_ROWS = 4000
 _PRIOR_TRIALS = 10
 
 
-def leave_one_out(problem: Problem, predicted: np.ndarray, prior: np.ndarray) -> np.ndarray:
+def leave_one_out(
+    problem: Problem, groups: np.ndarray, predicted: np.ndarray, prior: np.ndarray
+) -> np.ndarray:
     """Whether each label is recovered from the others, for a sample of the labels.
 
-    One dense solve on a coarsened graph gives the conductance between any two labels. A label
-    that is alone in its class cannot be recovered, and is not tried.
+    One dense solve on the graph of the `groups` gives the conductance between any two labels.
+    A label that is alone in its class cannot be recovered, and is not tried.
     """
     codes, n_classes = problem.labels.codes, len(prior)
     labeled = np.flatnonzero(problem.labels.labeled)
     trials = labeled[np.bincount(codes[labeled])[codes[labeled]] > 1]
     trials = trials[sample_rows(len(trials), _MOST_TRIALS)]
 
-    matrix = laplacian(problem.weights)
-    groups = np.arange(len(codes))
-    for step, _ in coarsen(matrix, _COARSE_NODES):
-        groups = step[groups]
     # A group that straddled two classes would be a short cut that the graph does not have.
     keys = groups.astype(np.int64) * n_classes + predicted
     _, groups, sizes = np.unique(keys, return_inverse=True, return_counts=True)
     # With many classes that makes many groups; the smallest then join others of their class.
-    small = np.argsort(np.argsort(-sizes, kind="stable"))[groups] >= 2 * _COARSE_NODES
+    small = np.argsort(np.argsort(-sizes, kind="stable"))[groups] >= 2 * COARSE_NODES
     groups = np.unique(np.where(small, -1 - predicted, groups), return_inverse=True)[1]
     # The trials come first, then one group for each class's other labels, then the rest.
     n_fixed = len(trials) + n_classes
     groups += n_fixed
     groups[labeled] = len(trials) + codes[labeled]
     groups[trials] = np.arange(len(trials))
-    coarse = merged(matrix, groups).toarray()
+    coarse = -merged(problem.weights, groups).toarray()
+    np.fill_diagonal(coarse, 0)
+    np.fill_diagonal(coarse, -coarse.sum(axis=1))
     sizes = np.bincount(groups)
     free = n_fixed + np.flatnonzero(sizes[n_fixed:])
     inner, outer = coarse[np.ix_(free, free)], -coarse[free, :n_fixed]
@@ -62,7 +61,9 @@ def leave_one_out(problem: Problem, predicted: np.ndarray, prior: np.ndarray) ->
     return (guesses == codes[trials])[tried]
 
 
-def calibrate(problem: Problem, shares: np.ndarray, prior: np.ndarray) -> tuple[np.ndarray, float]:
+def calibrate(
+    problem: Problem, groups: np.ndarray, shares: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, float]:
     """Raise shares to the power at which mean confidence is the expected accuracy; return both."""
     free = np.flatnonzero(~problem.labels.labeled)
     sample = shares[free[sample_rows(len(free), _SAMPLE_ROWS)]]
@@ -71,7 +72,7 @@ def calibrate(problem: Problem, shares: np.ndarray, prior: np.ndarray) -> tuple[
     def confidence(power: float) -> float:
         return float(np.mean(1 / (sample**power).sum(axis=1)))
 
-    hits = leave_one_out(problem, shares.argmax(axis=1), prior)
+    hits = leave_one_out(problem, groups, shares.argmax(axis=1), prior)
     expected = (hits.sum() + _PRIOR_TRIALS * confidence(1)) / (len(hits) + _PRIOR_TRIALS)
     lowest, highest = 0.05, 3.0
     expected = float(np.clip(expected, confidence(lowest), confidence(highest)))

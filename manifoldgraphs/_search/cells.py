@@ -14,7 +14,7 @@ from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from .._inputs.blocks import Runner, one_blas_thread, row_blocks
-from .exact import TIE, Neighbors, ProductFinder, nearest
+from .exact import FINE, ROUGH, Neighbors, ProductFinder, nearest, smallest
 from .space import SAMPLE_ROWS, sample_rows, squared_norms
 from .stores import Store, take
 
@@ -25,9 +25,6 @@ _CELL_POINTS = 256
 _ROUTING_DIMENSIONS = 48
 _POINTS_PER_CENTRE = 24
 _LLOYD_STEPS = 5
-
-# What a float32 product gives unaided; a search that misses neighbours needs no more.
-_PRECISION = 1e-3
 
 
 @dataclass(frozen=True)
@@ -47,14 +44,13 @@ class Router:
 
 
 def _nearest_centres(points: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
-    scores = points @ centres.T
-    scores -= squared_norms(centres) / 2
-    rows, cells = np.arange(len(points)), np.empty((len(points), count), dtype=np.int32)
-    # For a few, repeated argmax is quicker than a partition.
-    for place in range(count):
-        cells[:, place] = best = scores.argmax(axis=1)
-        scores[rows, best] = -np.inf
-    return cells
+    scores = points @ (-2 * centres.T)
+    scores += squared_norms(centres)
+    if count == 1:
+        return scores.argmin(axis=1)[:, None].astype(np.int32)
+    cells = smallest(scores, count)
+    order = np.argsort(np.take_along_axis(scores, cells, axis=1), axis=1)
+    return np.take_along_axis(cells, order, axis=1).astype(np.int32)
 
 
 def _fit_router(store: Store, runner: Runner, seed: int) -> Router:
@@ -95,7 +91,7 @@ def _row(listing: sparse.csr_array, cell: int) -> np.ndarray:
 
 def _search_cell(members: np.ndarray, queries: np.ndarray, k: int) -> Neighbors:
     """`queries` is new rows, or else positions among the members."""
-    precision = _PRECISION if queries.ndim == 1 else TIE / 10
+    precision = ROUGH if queries.ndim == 1 else FINE
     queries = members[queries] if queries.ndim == 1 else queries
     centre = members[:: max(len(members) // 32, 1)].mean(axis=0)
     return nearest(ProductFinder(members - centre, np.float32), queries - centre, k, precision)
@@ -122,7 +118,7 @@ class Cells:
         self.listings = min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
 
         route = partial(self._router.route, count=self.listings)
-        cells = np.concatenate(store.map_blocks(route, 4 * n_cells, "Sorting into cells"))
+        cells = np.concatenate(store.map_blocks(route, n_cells, "Sorting into cells"))
         self._listed, self._homes = _listing(cells, n_cells), _listing(cells[:, :1], n_cells)
 
     @property

@@ -17,6 +17,10 @@ from .space import squared_norms
 TIE = 1e-10
 """Squared distances that differ by less than this share are equal."""
 
+# Precisions of a squared distance. A float32 product mostly gives ROUGH unaided.
+FINE = TIE / 10
+ROUGH = 1e-3
+
 _SPARE = 4
 _CACHE_CELLS = 2**16
 
@@ -51,11 +55,15 @@ def pair_squares(left: Matrix, rows: np.ndarray, right: Matrix, others: np.ndarr
     return squares
 
 
-def rank(indices: np.ndarray, squares: np.ndarray) -> Neighbors:
-    """Sort each row by distance. Ties get one and the same distance, and go by position."""
+def _sorted(indices: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(squares, axis=1)
     order += np.arange(len(order))[:, None] * order.shape[1]
-    indices, squares = indices.take(order), squares.take(order)
+    return indices.take(order), squares.take(order)
+
+
+def rank(indices: np.ndarray, squares: np.ndarray) -> Neighbors:
+    """Sort each row by distance. Ties get one and the same distance, and go by position."""
+    indices, squares = _sorted(indices, squares)
     steps = np.ones(squares.shape, dtype=bool)
     steps[:, 1:] = squares[:, :-1] < squares[:, 1:] * (1 - TIE)
     tied = np.flatnonzero(~steps.all(axis=1))
@@ -78,6 +86,32 @@ def drop_self(found: Neighbors, rows: np.ndarray) -> Neighbors:
     keep = found.indices != rows[:, None]
     keep[keep.all(axis=1), -1] = False
     return Neighbors(*(array[keep].reshape(len(rows), keep.shape[1] - 1) for array in found))
+
+
+def smallest(values: np.ndarray, count: int) -> np.ndarray:
+    """The columns of each row's `count` smallest values, in no order."""
+    n_rows, n_columns = values.shape
+    depth = int(np.sqrt(n_columns / count))
+    if depth < 3:
+        return np.argpartition(values, count - 1, axis=1)[:, :count]
+    # A minimum is far cheaper than a partition. Deal the columns into piles: the smallest values
+    # can lie only in the `count` piles with the smallest minima, or among those left over.
+    n_piles = n_columns // depth
+    minima = values[:, : depth * n_piles].reshape(n_rows, depth, n_piles).min(axis=1)
+    piles = np.argpartition(minima, count - 1, axis=1)[:, None, :count]
+    dealt = (piles + n_piles * np.arange(depth)[:, None]).reshape(n_rows, -1)
+    left_over = np.arange(depth * n_piles, n_columns)
+    columns = np.hstack([dealt, np.broadcast_to(left_over, (n_rows, len(left_over)))])
+    finalists = values.take(columns + n_columns * np.arange(n_rows)[:, None])
+    best = np.argpartition(finalists, count - 1, axis=1)[:, :count]
+    return np.take_along_axis(columns, best, axis=1)
+
+
+def _with_column(matrix: Matrix, column: np.ndarray) -> Matrix:
+    column = column.astype(matrix.dtype)[:, None]
+    if sparse.issparse(matrix):
+        return sparse.hstack([matrix, sparse.csr_array(column)], format="csr")
+    return np.hstack([matrix, column])
 
 
 class Finder(Protocol):
@@ -116,8 +150,10 @@ class ProductFinder:
         # Sparse rows cannot be centred, and need float64's digits.
         self._dtype = dtype = np.float64 if sparse.issparse(points) else dtype
         cast = points.astype(dtype, copy=False)
-        self._transposed = cast.T.tocsr() if sparse.issparse(cast) else cast.T
-        self._norms = squared_norms(cast)
+        # With the norms as one more column, a single product gives |x|^2 - 2 q.x.
+        self._transposed = _with_column(cast, squared_norms(cast)).T
+        if sparse.issparse(cast):
+            self._transposed = self._transposed.tocsr()
 
     def cost(self, width: int) -> int:
         # A product with few queries would spend its time reading the points.
@@ -125,10 +161,9 @@ class ProductFinder:
 
     def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         queries = queries.astype(self._dtype, copy=False)
-        partial = (queries * -2) @ self._transposed
+        partial = _with_column(queries * -2, np.ones(queries.shape[0])) @ self._transposed
         partial = partial.toarray() if sparse.issparse(partial) else partial
-        partial += self._norms
-        indices = np.argpartition(partial, width - 1, axis=1)[:, :width]
+        indices = smallest(partial, width)
         norms = squared_norms(queries).astype(np.float64)
         squares = np.maximum(np.take_along_axis(partial, indices, axis=1) + norms[:, None], 0)
         # No row that matters is longer than the query plus its farthest proposal.
@@ -137,11 +172,11 @@ class ProductFinder:
         return indices, squares, rounding * (norms + longest)
 
 
-def nearest(finder: Finder, queries: Matrix, k: int, precision: float = TIE / 10) -> Neighbors:
-    """The k nearest points of each query, with squared distances good to `precision`."""
+def nearest(finder: Finder, queries: Matrix, k: int, precision: float = FINE) -> Neighbors:
+    """The k nearest points of each query, in exact order, with squares good to `precision`."""
     n_points, n_queries = finder.points.shape[0], queries.shape[0]
     found = Neighbors(np.empty((n_queries, k), np.int32), np.empty((n_queries, k)))
-    pending, width = np.arange(n_queries), min(k + _SPARE, n_points)
+    pending, width = np.arange(n_queries), min(k + _SPARE + k // 32, n_points)
     while len(pending):
         doubtful = []
         for block in row_blocks(len(pending), finder.cost(width)):
@@ -149,12 +184,19 @@ def nearest(finder: Finder, queries: Matrix, k: int, precision: float = TIE / 10
             batch = queries[rows]
             indices, squares, error = finder.propose(batch, width)
             horizon = squares.max(axis=1) - error
-            i, j = np.nonzero(error[:, None] > precision * squares)
+            if precision > TIE:
+                indices, squares = _sorted(indices, squares)
+            imprecise = error[:, None] > precision * squares
+            if precision > TIE:
+                close = np.diff(squares, axis=1) <= 2 * error[:, None]
+                imprecise[:, 1:] |= close
+                imprecise[:, :-1] |= close
+            i, j = np.nonzero(imprecise)
             squares[i, j] = pair_squares(batch, i, finder.points, indices[i, j])
             ranked = rank(indices, squares)
             found.indices[rows], found.distances[rows] = (part[:, :k] for part in ranked)
             doubtful.append(rows[ranked.distances[:, k - 1] ** 2 * (1 + 2 * TIE) >= horizon])
         if width == n_points:
             break
-        pending, width = np.concatenate(doubtful), min(3 * width, n_points)
+        pending, width = np.concatenate(doubtful), min(2 * width, n_points)
     return found

@@ -14,6 +14,8 @@ from .cells import Cells
 from .dask_store import DaskStore
 from .duplicates import SAME, fingerprints, group_duplicates
 from .exact import (
+    FINE,
+    ROUGH,
     Finder,
     Neighbors,
     ProductFinder,
@@ -31,6 +33,7 @@ from .supplied import check_neighbors, fit_transformer, nearest_listed
 
 _BYTES_PER_NEIGHBOR = 80
 _TREE_DIMENSIONS = 7
+_POINTS_PER_NEIGHBOR = 60
 _EXACT_POINTS = 20_000
 _PROBES = 300
 _POOR_RECALL = 0.8
@@ -120,8 +123,11 @@ class Index:
         """Rows of X's kind, in the space of the points."""
         return stack(LocalStore(X, self.runner).map_blocks(self.space.transform))
 
-    def neighbors(self, k: int, option: str = "n_neighbors") -> Neighbors:
-        """The k nearest other points of each point. `option` names k in a refusal."""
+    def neighbors(self, k: int, option: str = "n_neighbors", *, rough: bool = False) -> Neighbors:
+        """The k nearest other points of each point.
+
+        `option` names k in a refusal. `rough` says that only the neighbours' order matters.
+        """
         check_memory(
             len(self) * k * _BYTES_PER_NEIGHBOR,
             f"{k:,} neighbours for each of {len(self):,} rows",
@@ -129,7 +135,7 @@ class Index:
         )
         everyone = np.arange(len(self))
         if not k or self._searches_exactly():
-            parts = [self._exact(queries, k + 1) for queries in self._batches()]
+            parts = [self._exact(queries, k + 1, rough) for queries in self._batches()]
             return drop_self(Neighbors.join(parts), everyone)
 
         probes = sample_rows(len(self), _PROBES, self._seed)
@@ -208,18 +214,20 @@ class Index:
         for block in row_blocks(len(self), self._store.shape[1], 2**22):
             yield take(self._store, np.arange(block.start, block.stop))
 
-    def _exact(self, queries: Matrix, k: int) -> Neighbors:
+    def _exact(self, queries: Matrix, k: int, rough: bool = False) -> Neighbors:
         if not isinstance(self._store, LocalStore):
             return self._scan(queries, k)
         finder: Finder
-        if self._suits_tree():
+        few = len(self) > _POINTS_PER_NEIGHBOR * k
+        if few and self._suits_tree():
             finder = self._tree = self._tree or TreeFinder(self.points)
         else:
             # float32 halves the product, but each neighbour must then be measured again.
-            finder = ProductFinder(self.points, np.float32 if len(self) > 80 * k else np.float64)
+            finder = ProductFinder(self.points, np.float32 if few or rough else np.float64)
+        search = partial(nearest, finder, k=k, precision=ROUGH if rough else FINE)
         blocks = row_blocks(queries.shape[0], finder.cost(k))
         return Neighbors.join(
-            self.runner.map(lambda block: nearest(finder, queries[block], k), blocks, "Searching")
+            self.runner.map(lambda block: search(queries[block]), blocks, "Searching")
         )
 
     def _scan(self, queries: Matrix, k: int) -> Neighbors:

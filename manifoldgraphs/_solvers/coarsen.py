@@ -1,18 +1,25 @@
 """Shrink a graph by merging each node with its most strongly tied neighbour."""
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._inputs.weights import entry_rows
+from .._inputs.blocks import Runner, row_blocks
 
 
-def membership(groups: np.ndarray, dtype: type = np.float64) -> sparse.csr_array:
+class Level(NamedTuple):
+    """One step of merging: each node's group, and the matrix of the groups."""
+
+    groups: np.ndarray
+    matrix: sparse.csr_array
+
+
+def membership(groups: np.ndarray) -> sparse.csr_array:
     """One row a node, with 1 in its group's column."""
     starts = np.arange(len(groups) + 1, dtype=np.int32)
-    return sparse.csr_array((np.ones(len(groups), dtype), groups.astype(np.int32), starts))
+    return sparse.csr_array((np.ones(len(groups)), groups.astype(np.int32), starts))
 
 
 def merged(matrix: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
@@ -24,35 +31,61 @@ def merged(matrix: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
     return members.T.tocsr() @ renamed
 
 
-def strongest_groups(matrix: sparse.csr_array, sizes: np.ndarray) -> np.ndarray:
-    """Group each node with its strongest neighbour. Every row must hold an entry.
+def permuted(matrix: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:
+    """The matrix with its nodes in another order."""
+    rows, position = matrix[order], np.argsort(order).astype(matrix.indices.dtype)
+    return sparse.csr_array((rows.data, position[rows.indices], rows.indptr), rows.shape)
 
-    A tie counts for less the larger the neighbour's size, which keeps the groups even. Nodes
-    without a neighbour make one group.
-    """
-    rows, starts = entry_rows(matrix), matrix.indptr[:-1]
-    strength = np.abs(matrix.data)
-    strength /= sizes[matrix.indices]
-    strength[rows == matrix.indices] = 0
-    strongest = np.maximum.reduceat(strength, starts)
-    entries = np.flatnonzero(strength == np.repeat(strongest, np.diff(matrix.indptr)))
-    partners = np.empty(len(starts), dtype=np.int32)
-    # Among equals, an arbitrary one: always the first would chain a regular graph into one group.
-    entries = entries[np.random.default_rng(0).permutation(len(entries))]
-    partners[rows[entries]] = matrix.indices[entries]
-    alone = strongest == 0
-    partners[alone] = np.argmax(alone)
+
+def _strongest_groups(matrix: sparse.csr_array, sizes: np.ndarray, runner: Runner) -> np.ndarray:
+    """Group each node with its strongest neighbour; nodes without one make one group."""
+    n_nodes = len(sizes)
+    # A large neighbour counts for less, which keeps the groups even. The jitter breaks ties,
+    # which would otherwise chain a regular graph into one group.
+    appeal = np.random.default_rng(0).uniform(1, 1.001, n_nodes) / sizes
+
+    def choose(block: slice) -> np.ndarray:
+        starts = matrix.indptr[block.start : block.stop + 1]
+        entries, counts = slice(starts[0], starts[-1]), np.diff(starts)
+        rows = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
+        columns = matrix.indices[entries]
+        strength = np.abs(matrix.data[entries]) * appeal[columns] * (columns != rows + block.start)
+        strongest = np.zeros(len(counts))
+        if len(strength):
+            strongest[counts > 0] = np.maximum.reduceat(
+                strength, starts[:-1][counts > 0] - starts[0]
+            )
+        best = np.flatnonzero(strength == np.repeat(np.where(strongest, strongest, -1), counts))
+        partners = np.full(len(counts), -1, dtype=np.int32)
+        partners[rows[best]] = columns[best]
+        return partners
+
+    partners = np.concatenate(runner.map(choose, row_blocks(n_nodes, matrix.nnz / n_nodes, 2**17)))
+    partners[partners < 0] = np.argmin(partners)
     links = membership(partners)
     links.resize(matrix.shape)
     return connected_components(links, directed=False)[1]
 
 
 def coarsen(
-    matrix: sparse.csr_array, n_nodes: int
-) -> Iterator[tuple[np.ndarray, sparse.csr_array]]:
-    """Merge a matrix with a full diagonal down to `n_nodes`: each step's groups and matrix."""
-    sizes = matrix.diagonal()
+    matrix: sparse.csr_array, sizes: np.ndarray, n_nodes: int, runner: Runner
+) -> list[Level]:
+    """Merge, step by step, until at most `n_nodes` are left. `sizes` are positive."""
+    levels = []
     while matrix.shape[0] > n_nodes:
-        groups = strongest_groups(matrix, sizes)
+        groups = _strongest_groups(matrix, sizes, runner)
         matrix, sizes = merged(matrix, groups), np.bincount(groups, sizes)
-        yield groups, matrix
+        levels.append(Level(groups, matrix))
+    return levels
+
+
+def nested_order(levels: list[Level], n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes in an order that keeps every group together, and each node's last group.
+
+    Neighbours then lie near each other in memory, which makes products several times faster.
+    """
+    position = last = np.arange(levels[-1].matrix.shape[0] if levels else n_nodes)
+    for level in reversed(levels):
+        position = np.argsort(np.argsort(position[level.groups], kind="stable"))
+        last = last[level.groups]
+    return np.argsort(position), last

@@ -7,16 +7,19 @@ import numpy as np
 from scipy import linalg, sparse
 
 from .._inputs.blocks import Runner, one_blas_thread, row_blocks
-from .coarsen import coarsen, membership
+from .coarsen import coarsen, membership, nested_order
 
 MAX_ITERATIONS = 2000
 
 _COARSEST = 200
-_BLOCK_ROWS = 2**14
+_BLOCK_ROWS = 2**13
+
+# The levels overlap, so each takes less than a full step.
+_DAMPING = 0.5
 
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    return np.einsum("ij,ij->j", left, right).astype(np.float64)
+    return np.einsum("ij,ij->j", left, right)
 
 
 class ConjugateGradients:
@@ -26,36 +29,43 @@ class ConjugateGradients:
     level of ever coarser groups of nodes, and an exact solve on the coarsest.
     """
 
-    def __init__(self, matrix: sparse.csr_array, runner: Runner, dtype: type = np.float64) -> None:
-        self._runner, self._dtype = runner, dtype
-        self._blocks = row_blocks(matrix.shape[0], 1, _BLOCK_ROWS)
-        self._rows = [matrix[block].astype(dtype, copy=False) for block in self._blocks]
-        self._inverse_diagonals = [(1 / matrix.diagonal()).astype(dtype)[:, None]]
-        self._groups, self._sums = [], []
-        coarse = matrix
-        for groups, coarse in coarsen(matrix, min(_COARSEST, matrix.shape[0] - 1) or 1):
-            self._groups.append(groups)
-            self._sums.append(membership(groups, dtype).T.tocsr())
-            self._inverse_diagonals.append((1 / np.abs(coarse.diagonal())).astype(dtype)[:, None])
-        scale = self._inverse_diagonals[-1].astype(np.float64) ** 0.5
+    def __init__(self, matrix: sparse.csr_array, runner: Runner) -> None:
+        self._runner = runner
+        diagonal = matrix.diagonal()
+        levels = coarsen(matrix, diagonal, min(_COARSEST, len(diagonal) - 1), runner)
+        self._order = nested_order(levels, len(diagonal))[0]
+        self._position = np.argsort(self._order).astype(matrix.indices.dtype)
+        self._blocks = row_blocks(len(diagonal), 1, _BLOCK_ROWS)
+        self._rows = runner.map(lambda block: self._reordered(matrix, block), self._blocks)
+
+        self._groups = [levels[0].groups[self._order], *(level.groups for level in levels[1:])]
+        self._sums = [membership(groups).T.tocsr() for groups in self._groups]
+        self._steps = [1 / diagonal[self._order, None]]
+        self._steps += [_DAMPING / np.abs(level.matrix.diagonal())[:, None] for level in levels]
+        scale = self._steps[-1] ** 0.5
         with one_blas_thread():
-            inverse = linalg.pinvh(scale * coarse.toarray() * scale.T, atol=1e-9)
+            inverse = linalg.pinvh(scale * levels[-1].matrix.toarray() * scale.T, atol=1e-9)
         self._coarsest = scale * inverse * scale.T
+
+    def _reordered(self, matrix: sparse.csr_array, block: slice) -> sparse.csr_array:
+        rows = matrix[self._order[block]]
+        return sparse.csr_array((rows.data, self._position[rows.indices], rows.indptr), rows.shape)
 
     def _correction(self, residual: np.ndarray, level: int = 1) -> np.ndarray:
         """The preconditioner's part from `level` down, one row a group."""
         summed = self._sums[level - 1] @ residual
         if level == len(self._sums):
-            return (self._coarsest @ summed).astype(self._dtype)
+            return self._coarsest @ summed
         coarser = self._correction(summed, level + 1)
-        summed *= self._inverse_diagonals[level]
+        summed *= self._steps[level]
         summed += coarser.take(self._groups[level], axis=0)
         return summed
 
     def solve(self, rhs: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """The solution, and whether every column's residual fell by `tolerance`."""
         with self._runner.pool(len(self._blocks)) as mapped, self._runner.bar("Solving") as bar:
-            return self._iterate(rhs.astype(self._dtype, order="C"), tolerance, mapped, bar)
+            solution, converged = self._iterate(rhs[self._order], tolerance, mapped, bar)
+        return solution[self._position], converged
 
     def _iterate(
         self, residual: np.ndarray, tolerance: float, mapped: Callable[..., Any], bar: Any
@@ -69,7 +79,7 @@ class ConjugateGradients:
             return sum(parts)
 
         def precondition(_: Any, block: slice, correction: np.ndarray) -> np.ndarray:
-            np.multiply(residual[block], self._inverse_diagonals[0][block], out=work[block])
+            np.multiply(residual[block], self._steps[0][block], out=work[block])
             work[block] += correction.take(self._groups[0][block], axis=0)
             return _dots(residual[block], work[block])
 
@@ -88,16 +98,16 @@ class ConjugateGradients:
             return 0
 
         def ratio(top: np.ndarray, bottom: np.ndarray, active: np.ndarray) -> np.ndarray:
-            return np.divide(top, bottom, out=np.zeros(len(top)), where=active).astype(self._dtype)
+            return np.divide(top, bottom, out=np.zeros(len(top)), where=active)
 
         size = previous = each(precondition, self._correction(residual))
         goal = tolerance**2 * size
         for _ in range(MAX_ITERATIONS):
             active = size > goal
             if not active.any():
-                return solution.astype(np.float64), bool(np.isfinite(size).all())
+                return solution, bool(np.isfinite(size).all())
             each(turn, ratio(size, previous, active))
             each(advance, ratio(size, each(multiply), active))
             size, previous = each(precondition, self._correction(residual)), size
             bar.update()
-        return solution.astype(np.float64), False
+        return solution, False

@@ -11,6 +11,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._inputs.blocks import Runner, one_blas_thread
 from .._inputs.options import warn
+from .coarsen import permuted
 from .conjugate import MAX_ITERATIONS, ConjugateGradients
 
 TOLERANCE = 1e-11
@@ -36,19 +37,13 @@ class Solver:
         self._position[self._order] = np.arange(len(self._order))
         first = np.minimum.reduceat(self._position[matrix.indices], matrix.indptr[:-1])
         self._bandwidth = float(np.sqrt(np.mean((self._position - first) ** 2.0)))
-        self.factorizes = self._bandwidth**3 < _FACTOR_WORK * matrix.nnz
-
-    @cached_property
-    def _ordered(self) -> sparse.csr_array:
-        """The matrix with neighbours near each other, which keeps its products in the cache."""
-        rows = self._matrix[self._order]
-        return sparse.csr_array((rows.data, self._position[rows.indices], rows.indptr), rows.shape)
+        self.factorizes = self._bandwidth**3 <= _FACTOR_WORK * matrix.nnz
 
     @cached_property
     def _factor(self) -> Any:
         # The matrix is symmetric, so its rows serve as the columns that SuperLU asks for.
         return splu(
-            self._ordered.T,
+            permuted(self._matrix, self._order).T,
             permc_spec="MMD_AT_PLUS_A",
             diag_pivot_thresh=0,
             options={"SymmetricMode": True},
@@ -56,11 +51,11 @@ class Solver:
 
     @cached_property
     def _iteration(self) -> ConjugateGradients:
-        return ConjugateGradients(self._ordered, self._runner)
+        return ConjugateGradients(self._matrix, self._runner)
 
     def solve(self, rhs: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
         """The solution for each column of `rhs`. One that has not converged warns."""
-        columns = rhs.reshape(len(rhs), -1)[self._order].astype(np.float64, copy=False)
+        columns = rhs.reshape(len(rhs), -1).astype(np.float64, copy=False)
         if not self.factorizes:
             solution, converged = self._iteration.solve(columns, tolerance)
             self.factorizes = not converged and self._bandwidth**2 < _FACTOR_ENTRIES
@@ -72,5 +67,5 @@ class Solver:
                 )
         if self.factorizes:
             with one_blas_thread():
-                solution = self._factor.solve(columns)
-        return solution[self._position].reshape(rhs.shape)
+                solution = self._factor.solve(columns[self._order])[self._position]
+        return solution.reshape(rhs.shape)

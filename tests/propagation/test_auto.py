@@ -28,7 +28,7 @@ def test_one_solve_gives_each_labels_leave_one_out(digits):
         expected.append((scores[row] / scores[given < 0].sum(axis=0)).argmax() == y[row])
     problem = Problem(W, Labels(np.arange(3), given), np.zeros(300, int), Runner())
     assert 0 < np.mean(expected) < 1
-    assert leave_one_out(problem, y, np.full(3, 1 / 3)).tolist() == expected
+    assert leave_one_out(problem, np.arange(300), y, np.full(3, 1 / 3)).tolist() == expected
 
 
 def test_confidence_falls_when_labels_ignore_the_graph():

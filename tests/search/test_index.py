@@ -31,6 +31,7 @@ def test_exact_search_equals_a_sort_of_all_distances(seed, dimension, k, ties):
     k = min(k, len(index) - 1)
     found, (indices, distances) = index.neighbors(k), slow_neighbors(X[index.first], k)
     np.testing.assert_array_equal(found.indices, indices)
+    np.testing.assert_array_equal(index.neighbors(k, rough=True).indices, indices)
     np.testing.assert_allclose(index.space.to_metric(found.distances), distances, rtol=1e-9)
 
 
