@@ -1,10 +1,11 @@
 """The default supervised learner: Gaussian kernel ridge regression that tunes itself."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 from scipy import linalg, sparse
+from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics.pairwise import euclidean_distances
 
@@ -18,6 +19,14 @@ _SHARPNESSES = (1 / 16, 1 / 4, 1, 2, 4, 8, 16, 32)
 _PENALTIES = np.logspace(-6, 0, 7)
 _OVERSHOOT = 0.25
 _FAR = 100
+_SMALL_WORK = 10**6
+
+
+def _squares(points: Matrix, others: Matrix) -> np.ndarray:
+    # A matrix product wins on large inputs; on small ones its checks cost more than the work.
+    if sparse.issparse(others) or points.size * len(others) > _SMALL_WORK:
+        return euclidean_distances(points, others, squared=True)
+    return cdist(points, others, "sqeuclidean")
 
 
 def typical_square(squares: np.ndarray) -> float:
@@ -41,12 +50,12 @@ class GaussianKernel:
         n_rows = X.shape[0]
         space = Space.fit(X[sample_rows(n_rows, SAMPLE_ROWS)].astype(np.float64), "euclidean", 1)
         landmarks = space.transform(X[sample_rows(n_rows, n_landmarks, seed)])
-        spread = typical_square(euclidean_distances(landmarks, squared=True))
+        spread = typical_square(_squares(landmarks, landmarks))
         return cls(space, landmarks, sharpness / spread)
 
     def squares(self, X: Matrix) -> np.ndarray:
         """Squared distances from the rows to the landmarks."""
-        return euclidean_distances(self.space.transform(X), self.landmarks, squared=True)
+        return _squares(self.space.transform(X), self.landmarks)
 
     def times(self, X: Matrix, coefficients: np.ndarray) -> np.ndarray:
         """The kernel between rows and landmarks, times `coefficients`, a block at a time."""
@@ -60,7 +69,7 @@ class GaussianKernel:
 
     def orthonormal_coefficients(self) -> np.ndarray:
         """Coefficients of functions that are orthonormal under the kernel: Nystroem's features."""
-        gram = np.exp(-self.gamma * euclidean_distances(self.landmarks, squared=True)) + 1
+        gram = np.exp(-self.gamma * _squares(self.landmarks, self.landmarks)) + 1
         values, vectors = linalg.eigh(gram)
         kept = values > 1e-12 * values[-1]
         return vectors[:, kept] / np.sqrt(values[kept])
@@ -121,9 +130,10 @@ class _TunedKernelRidge(BaseEstimator):
         kernel = GaussianKernel.on_sample(rows[sample], TUNING_ROWS, 1.0)
         tuning = tune(kernel.squares(rows[sample]), centred[sample])
         self.sharpness_, self.penalty_ = tuning.sharpness, tuning.penalty
-        self._kernel = GaussianKernel.on_sample(rows, _LANDMARKS, tuning.sharpness)
+        self._kernel = replace(kernel, gamma=kernel.gamma * tuning.sharpness)
         self._coefficients = tuning.coefficients
         if len(sample) < len(targets):
+            self._kernel = GaussianKernel.on_sample(rows, _LANDMARKS, tuning.sharpness)
             basis = self._kernel.orthonormal_coefficients()
             features = self._kernel.times(rows, basis)
             normal = features.T @ features + tuning.penalty * np.eye(basis.shape[1])

@@ -180,8 +180,10 @@ class _MultiManifold(GraphLearner):
         table = self._table(X, rows)
         verdicts = set_search.cross_validate(task, finalists, table, known, targets[known], rng)
         if self.estimator is not None:  # The referee's order is that of the default learner.
-            verdicts.sort(key=attrgetter("cost"))
-        best = next((verdict for verdict in verdicts if verdict.stands), verdicts[0])
+            verdicts = iter(sorted(verdicts, key=attrgetter("cost")))
+        best = next(verdicts)
+        if not best.stands:
+            best = next((verdict for verdict in verdicts if verdict.stands), best)
         self.choices_ |= {"evidence": best.evidence, "needed_evidence": best.needed_evidence}
         return best.split if best.stands else Split.whole(first)
 

@@ -67,7 +67,7 @@ class Task:
         """Like `fit`, but a constant if the estimator refuses so few rows; `refusals` says why."""
         try:
             model = self.fit(X, targets)
-            self.outputs(model, take(X, np.arange(1)))  # Nearest neighbours refuse only here.
+            model.predict(take(X, np.arange(1)))  # Nearest neighbours refuse only here.
         except ValueError as error:
             refusals.append(str(error))
             return self.fit_constant(X, targets)

@@ -267,26 +267,25 @@ def cross_validate(
     rows: np.ndarray,
     targets: np.ndarray,
     rng: np.random.RandomState,
-) -> list[Verdict]:
-    """Try each split with the task's own estimator, against the global learner."""
+) -> Iterator[Verdict]:
+    """Try each split in turn with the task's own estimator, against the global learner."""
     X = take(X, rows)
     n_folds = min(_FOLDS if len(rows) <= _MANY_LABELS else _FOLDS_IF_MANY_LABELS, len(rows))
-    folds = rng.permutation(len(rows)) % n_folds
-    overall_losses, split_losses = np.zeros(len(rows)), np.zeros((len(splits), len(rows)))
+    fold_of = rng.permutation(len(rows)) % n_folds
+    folds, baseline = [], np.zeros(len(rows))
     for fold in range(n_folds):
-        train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
-        known, unseen = take(X, train), take(X, test)
-        overall = task.fit_part(known, targets[train], [])
-        overall_losses[test] = losses(task.outputs(overall, unseen), targets[test])
-        for split, own_losses in zip(splits, split_losses, strict=True):
-            sets, shares = split.at(rows)
-            models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
-            own_losses[test] = losses(task.mix(models, unseen, shares[test]), targets[test])
+        train, test = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
+        overall = task.fit_part(take(X, train), targets[train], [])
+        baseline[test] = losses(task.outputs(overall, take(X, test)), targets[test])
+        folds.append((train, test, overall))
 
-    verdicts = []
-    for split, own_losses in zip(splits, split_losses, strict=True):
-        error = own_losses.mean() + _ERROR_FLOOR * overall_losses.mean()
-        gains = overall_losses - own_losses
-        evidence = float(gains.sum() / (np.linalg.norm(gains) or 1.0))
-        verdicts.append(Verdict(split, error * _doubt(split, len(rows)), evidence))
-    return verdicts
+    for split in splits:
+        sets, shares = split.at(rows)
+        errors = np.zeros(len(rows))
+        for train, test, overall in folds:
+            known = take(X, train)
+            models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
+            errors[test] = losses(task.mix(models, take(X, test), shares[test]), targets[test])
+        cost = (errors.mean() + _ERROR_FLOOR * baseline.mean()) * _doubt(split, len(rows))
+        gains = baseline - errors
+        yield Verdict(split, cost, float(gains.sum() / (np.linalg.norm(gains) or 1.0)))

@@ -11,6 +11,7 @@ from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import check_estimator
 
 import manifoldgraphs as mg
+from manifoldgraphs._estimators import set_search
 
 CLASSIFIERS = [mg.MultiManifoldClassifier, mg.LaplacianRLSClassifier]
 REGRESSORS = [mg.MultiManifoldRegressor, mg.LaplacianRLSRegressor, mg.GraphRegressor]
@@ -29,7 +30,10 @@ def outputs(model, rows):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("Estimator", CLASSIFIERS + REGRESSORS + CLUSTERERS)
-def test_follows_scikit_learns_rules(Estimator):
+def test_follows_scikit_learns_rules(Estimator, monkeypatch):
+    # The checks fit a hundred times; a narrower search runs the same code sooner.
+    monkeypatch.setattr(set_search, "_FOLDS", 2)
+    monkeypatch.setattr(set_search, "_SET_COUNTS", (2, 4))
     results = check_estimator(Estimator(), on_skip=None)
     assert {result["status"] for result in results} <= {"passed", "skipped"}
 
