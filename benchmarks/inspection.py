@@ -83,8 +83,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--part", choices=["suggest", "rounds", "suspect"])
-    parser.add_argument("--draws", type=int, default=20, help="random draws of labels")
-    parser.add_argument("--seeds", type=int, default=3, help="seeds of suggest_labels")
+    parser.add_argument("--draws", type=int, default=50, help="random draws of labels")
+    parser.add_argument("--seeds", type=int, default=5, help="seeds of suggest_labels")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", ".*unreached")  # They count as errors.
     for part, n_batches in ("suggest", 1), ("rounds", PER_CLASS):

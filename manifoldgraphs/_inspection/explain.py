@@ -124,7 +124,8 @@ def explain(
     A class's score is a sum with one term for each of its labels, and a source's share is its
     term's part in all of them. For "gfhf" that is the chance that a random walk from the node
     meets this label first. For "poisson", whose terms can be negative, only labels that pull
-    the node towards their own class have a share.
+    the node towards their own class have a share. "auto" is no such sum, so each class's
+    probability is split among its labels in the proportions of "gfhf".
 
     Parameters
     ----------

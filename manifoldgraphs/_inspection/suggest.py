@@ -18,7 +18,7 @@ from .._propagation.spread import Recipe, reach, spread
 from .given import labels_if_any
 from .heat import heat_sketch
 
-_MODES_PER_LABEL = 0.75
+_MODES_PER_LABEL = 1 / 3
 _FITTED_NODES = 20_000
 _LEAST_NEED = 1e-3
 
@@ -85,7 +85,7 @@ def _choose(weights: sparse.csr_array, n: int, known: Labels | None, seed: int) 
     free = np.flatnonzero(~labeled)
     cells, centres = _cells(sketch, free, need, n, rng)
     closeness = np.maximum(np.einsum("ij,ij->i", sketch, centres[cells]), 0).astype(float) ** 4
-    merit = closeness * (weights @ closeness) * need
+    merit = closeness**4 * (weights @ closeness) * need
     ranked = free[np.argsort(-merit[free], kind="stable")]
 
     cell_need = np.bincount(cells[free], need[free])

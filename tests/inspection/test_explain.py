@@ -74,6 +74,8 @@ def test_every_method_explains_the_prediction_that_propagate_made(method, class_
         if method in ("gfhf", "lgc", "lnp"):
             by_class = [why.class_shares.get(name, 0) for name in result.classes]
             np.testing.assert_allclose(by_class, result.probabilities[node], atol=1e-9)
+        elif method == "auto":
+            assert next(iter(why.class_shares)) == why.label
 
 
 @given(st.integers(0, 1000))
