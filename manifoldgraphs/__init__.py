@@ -4,9 +4,13 @@ from ._affinities.adaptive import AdaptiveAffinity
 from ._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
 from ._affinities.knn import KNNAffinity
 from ._affinities.manifold_fitted import ManifoldFittedAffinity
+from ._drawing.covariances import draw_covariances
+from ._drawing.directions import draw_directions
+from ._drawing.explanation import draw_explanation
+from ._drawing.layout import layout
+from ._drawing.overview import draw
 from ._estimators.graph_classifier import GraphClassifier
 from ._exports_crossing import *  # noqa: F403
-from ._exports_seeing import *  # noqa: F403
 from ._graphs.builders import (
     adaptive_graph,
     knn_graph,
@@ -15,13 +19,22 @@ from ._graphs.builders import (
     sparsity_induced_graph,
 )
 from ._graphs.convert import adjacency
+from ._graphs.graphml.files import read_graphml, write_graphml
 from ._graphs.propagate import PropagationResult, propagate
+from ._inspection.compare import GraphComparison, compare_graphs
+from ._inspection.explain import Explanation, explain
+from ._inspection.suggest import suggest_labels
+from ._inspection.summary import GraphSummary, summary
+from ._inspection.suspect import suspect_labels
 
 __version__ = "0.1.0"
 
 __all__ = [
     "AdaptiveAffinity",
+    "Explanation",
     "GraphClassifier",
+    "GraphComparison",
+    "GraphSummary",
     "KNNAffinity",
     "ManifoldFittedAffinity",
     "NeighborhoodFittedAffinity",
@@ -29,9 +42,21 @@ __all__ = [
     "SparsityInducedAffinity",
     "adaptive_graph",
     "adjacency",
+    "compare_graphs",
+    "draw",
+    "draw_covariances",
+    "draw_directions",
+    "draw_explanation",
+    "explain",
     "knn_graph",
+    "layout",
     "manifold_fitted_graph",
     "neighborhood_fitted_graph",
     "propagate",
+    "read_graphml",
     "sparsity_induced_graph",
+    "suggest_labels",
+    "summary",
+    "suspect_labels",
+    "write_graphml",
 ]
