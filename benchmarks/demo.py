@@ -44,7 +44,7 @@ def main(folder: Path = Path("demo-output")) -> dict[str, float]:
     G, figure = model.to_graph(), Figure(figsize=(8, 6), layout="constrained")
     ax = mg.draw(G, pos=TSNE(max_iter=400, random_state=0).fit_transform(X), ax=figure.subplots())
     ax.set_title(f"{len(y):,} digits labelled from {len(rows)}, placed by t-SNE")
-    figure.savefig(folder / "digits.png", dpi=110)
+    figure.savefig(folder / "digits.png", dpi=110, bbox_inches="tight")
     mg.write_graphml(G, folder / "digits.graphml")
     print(f"Wrote {folder / 'digits.png'} and {folder / 'digits.graphml'}")
     return errors

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._geometry.reshape import column_scales, denoising_basis
+from .._geometry.reshape import column_scales, denoising_basis, without_outliers
 from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.features import Matrix
 from .._inputs.options import check_count, check_flag
@@ -101,7 +101,7 @@ class AdaptiveAffinity(BaseAffinity):
         self.choices_: dict[str, Any] = {"rescaled": False, "dimensions": sample.shape[1]}
         if sparse.issparse(sample) or len(sample) < _MIN_ROWS:
             return space
-        points = replace(space, dtype=np.float64).transform(sample)
+        points = without_outliers(replace(space, dtype=np.float64).transform(sample))
         with one_blas_thread():
             scales = column_scales(points) if self.rescale and not space.cosine else None
             if scales is not None:

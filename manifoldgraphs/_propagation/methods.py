@@ -9,8 +9,11 @@ from scipy.special import softmax
 
 from .._inputs.blocks import Runner
 from .._inputs.labels import Labels
+from .._inputs.options import warn
 from .._solvers.linear import Solver
 from .systems import component_means, degrees_of, diffuse, harmonic, laplacian
+
+_MOST_OVERRULED = 0.25
 
 
 @dataclass(frozen=True)
@@ -94,6 +97,12 @@ class Poisson:
         spread = np.sqrt(component_means(scores**2, problem.components, np.ones(len(scores))))
         spread = spread.max(axis=1, keepdims=True)
         logits = np.where(balance > 0, scores / np.where(spread > 0, spread, 1), -np.inf)
+        overruled = np.mean(logits[labeled].argmax(axis=1) != problem.labels.codes[labeled])
+        if overruled > _MOST_OVERRULED:
+            warn(
+                f"Poisson learning contradicts {overruled:.0%} of the given labels. On a graph "
+                "that is nearly disconnected it gives whole parts one class; try method='auto'."
+            )
         # A component with one class has no source at all, and simply takes that class.
         return Solution(np.where(balance == 1, 1, scores), softmax(logits, axis=1))
 

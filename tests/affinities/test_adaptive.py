@@ -31,6 +31,12 @@ def test_pixels_components_and_faint_noise_keep_their_scale(digits):
         assert not choices(X)["rescaled"]
 
 
+def test_one_wild_value_decides_nothing(digits):
+    X = digits[0].copy()
+    X[0, 20] = 1e5
+    assert choices(X) == choices(digits[0])
+
+
 def test_noise_dimensions_are_found():
     X = noisy_clusters(0)[0]
     assert choices(X)["dimensions"] == 4  # Five centres span four dimensions.

@@ -106,7 +106,14 @@ def test_components_are_solved_apart(method, both_solvers):
     assert abs(result.scores).max() < 2
 
 
-@pytest.mark.filterwarnings("ignore:.*unreached")
+def test_poisson_warns_when_a_faint_edge_swamps_it():
+    G = nx.disjoint_union(nx.path_graph(20), nx.path_graph(20))
+    G.add_edge(19, 20, weight=1e-9)
+    with pytest.warns(UserWarning, match="nearly disconnected"):
+        mg.propagate(G, {0: "a", 1: "a", 18: "b", 21: "c", 22: "c", 39: "d"}, "poisson")
+
+
+@pytest.mark.filterwarnings("ignore:.*unreached", "ignore:Poisson")
 @given(st.sampled_from(METHODS), st.integers(0, 999), st.integers(3, 40))
 def test_the_order_of_nodes_does_not_matter(method, seed, n):
     rng = np.random.default_rng(seed)
