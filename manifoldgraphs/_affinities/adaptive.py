@@ -17,6 +17,9 @@ from .base import BaseAffinity, documented
 _NEIGHBORS = 20
 _SHARPNESS = 8
 
+# A row is a hub if this many times more rows choose it than it chooses.
+_HUB = 3
+
 # Fewer rows than this say too little about their columns.
 _MIN_ROWS = 50
 
@@ -34,7 +37,8 @@ class AdaptiveAffinity(BaseAffinity):
 
     Row i is joined to its k nearest rows j with the weight
     ``exp(-8 * d**2 / (r_i * r_j)) / sqrt(rank_ij * rank_ji)``, where r is a row's distance to its
-    k-th neighbour, and ``rank_ij`` is j's place among i's neighbours.
+    k-th neighbour, and ``rank_ij`` is j's place among i's neighbours. The edges of a row that
+    more than 3k rows choose are weakened.
 
     Parameters
     ----------
@@ -116,6 +120,9 @@ class AdaptiveAffinity(BaseAffinity):
     def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
         self.choices_["n_neighbors"] = found.indices.shape[1]
         self._radii = found.distances.max(axis=1, initial=0)
+        # A row near everything, such as an empty document, would be a short cut between classes.
+        chosen = np.bincount(found.indices.ravel(), minlength=len(self._radii))
+        self._hub_penalties = np.maximum(chosen / (_HUB * max(found.indices.shape[1], 1)), 1) ** 2
         # Relative to the radius, float32 holds any distance.
         self._profiles = (found.distances / self._radii[:, None]).astype(np.float32)
         return super()._fit_weights(found)
@@ -130,7 +137,10 @@ class AdaptiveAffinity(BaseAffinity):
             ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, self._profiles[others])
             exponents = _SHARPNESS * near * back
             tail = np.maximum(exponents / _TAIL, 1)
-            return np.exp(-np.minimum(exponents, _TAIL)) / (tail**_TAIL_POWER * np.sqrt(ranks))
+            divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties[others]
+            if queries is None:
+                divisors *= self._hub_penalties[block, None]
+            return np.exp(-np.minimum(exponents, _TAIL)) / divisors
 
         blocks = row_blocks(len(indices), indices.shape[1] ** 2, 2**18)
         return indices, np.concatenate(self._index.runner.map(weigh, blocks, "Weighing"))

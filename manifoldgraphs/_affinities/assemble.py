@@ -10,6 +10,8 @@ SYMMETRIZE = ("mean", "max", "mutual", "soft_mutual")
 ONE_SIDED = 1e-3
 """What "soft_mutual" keeps of an edge that one end chose: enough to stay connected."""
 
+_ANCHORS = 8
+
 
 def choices_matrix(indices: np.ndarray, weights: np.ndarray, n_columns: int) -> sparse.csr_array:
     """Row i holds ``weights[i]`` at the columns ``indices[i]``."""
@@ -37,17 +39,24 @@ def with_duplicates(
 ) -> sparse.csr_array:
     """Spread a graph of distinct points over all rows.
 
-    The first of equal rows keeps the point's edges. Each copy hangs on it by an edge as heavy as
-    all of those together, so a group of any size adds one edge a row.
+    The first of equal rows keeps the point's edges. Each copy is tied to the first few of its
+    group: one alone would, if labelled, overrule the others' labels, and all would be quadratic.
+    The ties between any two copies are together as strong as the point's edges.
     """
     n_rows = len(inverse)
     if len(first) == n_rows:
         return compact(weights)
-    copies = np.flatnonzero(first[inverse] != np.arange(n_rows))
-    originals = first[inverse[copies]]
-    ties = np.maximum(weights.sum(axis=1), weights.data.max(initial=0) or 1)[inverse[copies]]
+    sizes, by_group = np.bincount(inverse), np.argsort(inverse, kind="stable")
+    starts = (np.cumsum(sizes) - sizes)[inverse[by_group]]
+    places = np.arange(n_rows) - starts
+    strengths = np.maximum(weights.sum(axis=1), weights.data.max(initial=0) or 1)
+    strengths *= 2 / np.minimum(sizes, _ANCHORS)
+
     edges = weights.tocoo()
-    rows = np.concatenate([first[edges.row], copies, originals])
-    columns = np.concatenate([first[edges.col], originals, copies])
-    values = np.concatenate([edges.data, ties, ties])
+    parts = [(first[edges.row], first[edges.col], edges.data)]
+    for place in range(_ANCHORS):
+        copies, anchors = by_group[places > place], by_group[starts[places > place] + place]
+        ties = strengths[inverse[copies]]
+        parts += [(copies, anchors, ties), (anchors, copies, ties)]
+    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
     return compact(sparse.coo_array((values, (rows, columns)), (n_rows, n_rows)))

@@ -73,7 +73,8 @@ class SparsityInducedAffinity(BaseAffinity):
 
     A row's weights are the shares of the ``a >= 0`` that minimizes
     ``|x - D a|**2 / 2 + noise * |a|_1``. x and the candidates in D are centred, given one more
-    coordinate of the data's typical length, and scaled to length 1.
+    coordinate of the data's typical length, and scaled to length 1. Wide sparse X cannot be
+    centred, so its graph differs from that of the same rows as an array.
 
     Parameters
     ----------

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 from sklearn.base import ClassifierMixin, RegressorMixin, clone
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
@@ -39,6 +40,18 @@ def nearest_reached(affinity: Any, reached: np.ndarray) -> np.ndarray:
     return rows[index.first[np.concatenate(found)]]
 
 
+def pool_copies(affinity: Any, values: np.ndarray) -> np.ndarray:
+    """Values with each row's replaced by the mean over the rows that equal it.
+
+    `extend` joins a new row only to the first of equal rows, which must speak for them all.
+    """
+    points = affinity._index.inverse
+    if len(affinity._index.first) == len(points):
+        return values
+    members = sparse.csr_array((1 / np.bincount(points)[points], (points, np.arange(len(points)))))
+    return (members @ values)[points]
+
+
 def _test_rows(X: Any, y: Any, n_rows: int) -> Any:
     """The names of the test rows, needed only if y is to be matched by key."""
     same_index = is_frame(X) and hasattr(y, "iloc") and X.index.equals(y.index)
@@ -49,7 +62,21 @@ def _kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray | None:
     return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[kept]
 
 
-class SemiSupervisedClassifierMixin(ClassifierMixin):
+class _GraphParameterMixin:
+    """Explains why the parameters of a graph that was never given cannot be set."""
+
+    def set_params(self, **params: Any) -> Any:
+        """Set parameters, such as ``graph__n_neighbors``, and return the estimator."""
+        nested = [name for name in params if name.startswith("graph__")]
+        if nested and params.get("graph", getattr(self, "graph", None)) is None:
+            raise ValueError(
+                f"{nested[0]} needs a graph to belong to. Give one, such as "
+                f"{type(self).__name__}(graph=AdaptiveAffinity())."
+            )
+        return super().set_params(**params)  # type: ignore[misc]
+
+
+class SemiSupervisedClassifierMixin(_GraphParameterMixin, ClassifierMixin):
     """Scores labelled rows only."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -82,7 +109,7 @@ class SemiSupervisedClassifierMixin(ClassifierMixin):
         return float(np.average(right, weights=_kept_weights(sample_weight, kept)))
 
 
-class SemiSupervisedRegressorMixin(RegressorMixin):
+class SemiSupervisedRegressorMixin(_GraphParameterMixin, RegressorMixin):
     """Scores labelled rows only."""
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:

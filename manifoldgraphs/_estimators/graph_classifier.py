@@ -14,7 +14,7 @@ from .._inputs.features import check_features, in_memory, is_frame, node_names, 
 from .._inputs.labels import Labels, encode_labels
 from .._inputs.options import warn
 from .._propagation.spread import Recipe, spread
-from .base import SemiSupervisedClassifierMixin, fit_affinity, nearest_reached
+from .base import SemiSupervisedClassifierMixin, fit_affinity, nearest_reached, pool_copies
 
 
 class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
@@ -122,6 +122,7 @@ class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
 
         record_columns(self, X, rows)
         self._labels, self._recipe = labels, recipe
+        self._votes = pool_copies(affinity, distributions)
         self.affinity_ = affinity
         self.classes_ = labels.classes
         self.label_distributions_ = distributions
@@ -145,9 +146,7 @@ class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         parts = in_memory(check_features(X, self, reset=False, dask=True))
-        votes = np.concatenate(
-            [self.affinity_._extend(rows) @ self.label_distributions_ for rows in parts]
-        )
+        votes = np.concatenate([self.affinity_._extend(rows) @ self._votes for rows in parts])
         return votes / votes.sum(axis=1, keepdims=True)
 
     def predict(self, X: Any) -> np.ndarray:

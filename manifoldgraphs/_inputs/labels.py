@@ -153,6 +153,8 @@ def _as_vector(y: Any) -> np.ndarray:
             DataConversionWarning,
         )
         values = values[:, 0]
+    if values.ndim == 0:
+        raise ValueError(f"y should be a 1d array, Series or mapping; got {type(y).__name__}.")
     if values.ndim != 1:
         raise ValueError(f"y should be a 1d array with one label a row; got shape {values.shape}.")
     return values

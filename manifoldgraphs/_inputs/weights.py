@@ -45,9 +45,10 @@ def check_weights(matrix: sparse.csr_array, nodes: Nodes) -> None:
 def check_adjacency(matrix: Any) -> sparse.csr_array:
     """A checked float64 copy of a square, symmetric matrix of weights."""
     if not (sparse.issparse(matrix) or isinstance(matrix, np.ndarray)):
+        remedy = "its to_graph()" if hasattr(matrix, "to_graph") else "adaptive_graph(X)"
         raise TypeError(
             f"Expected a networkx.Graph or a sparse matrix; got {type(matrix).__name__}. "
-            "To make a graph from rows of features, use adaptive_graph(X)."
+            f"To make a graph, use {remedy}."
         )
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(

@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._inputs.blocks import Runner
 from .._inputs.labels import UNLABELED, Labels
-from .._inputs.options import check_between, check_choice, check_memory
+from .._inputs.options import check_between, check_choice, check_memory, warn
 from .auto import Auto
 from .methods import Diffusion, Harmonic, Method, Poisson, Problem
 from .priors import check_prior, class_shares, mass_weights
@@ -33,6 +33,8 @@ class Recipe:
         check_prior(self.class_prior)
         if self.alpha is not None:
             check_between("alpha", self.alpha, 0, 1)
+            if self.method not in ("lgc", "lnp"):
+                warn(f"alpha has no effect on method={self.method!r}, only on 'lgc' and 'lnp'.")
 
     def check(self, labels: Labels) -> None:
         """Refuse, before any work, labels that the recipe or the machine cannot serve."""

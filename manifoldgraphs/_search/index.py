@@ -244,6 +244,11 @@ class Index:
         """The user's choice of neighbours, measured in the space."""
         if self._rows is None:
             graph = sparse.csr_array(self._option)[self.first]
+            if (graph.data == 1).all() and np.diff(graph.indptr).max() > k + 1:
+                warn(
+                    f"Every distance in the neighbors graph is 1, so its {k} nearest are an "
+                    "arbitrary choice. Build it with mode='distance'."
+                )
             listed = nearest_listed(graph, k, self.inverse, own=True)
         else:
             self._transformer, graph = fit_transformer(self._option, self._rows, k)

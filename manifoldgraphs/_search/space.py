@@ -22,8 +22,8 @@ def unit_rows(X: Matrix) -> Matrix:
     peaks = peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
     if not peaks.all():
         raise ValueError(
-            "X has a row of zeros, which has no cosine distance. Drop it, or use "
-            "metric='euclidean'."
+            "X has a row of zeros, such as an empty document, which has no cosine distance. "
+            "Keep the others with X[np.ravel(abs(X).sum(axis=1)) > 0]."
         )
     X = _scale_rows(X, 1 / peaks)
     return _scale_rows(X, squared_norms(X) ** -0.5)

@@ -81,6 +81,8 @@ def test_adaptive_follows_its_formula():
     exponents = 8 * DISTANCES**2 / np.outer(RADII, RADII)
     weights = np.exp(-np.minimum(exponents, 10)) / np.maximum(exponents / 10, 1) ** 3
     expected = (CHOSEN | CHOSEN.T) * weights / np.sqrt(ranks * ranks.T)
+    hubs = np.maximum(CHOSEN.sum(axis=0) / 18, 1) ** 2
+    expected /= np.outer(hubs, hubs)
     found = mg.AdaptiveAffinity(n_neighbors=6).fit(X).adjacency_.toarray()
     np.testing.assert_allclose(found, expected, rtol=1e-4)
 

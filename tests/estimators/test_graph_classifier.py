@@ -2,6 +2,7 @@ import pickle
 
 import numpy as np
 import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -99,3 +100,27 @@ def test_a_failed_fit_keeps_the_last_one():
 def test_graph_must_be_an_affinity():
     with pytest.raises(TypeError, match="propagate"):
         mg.GraphClassifier(mg.knn_graph([[0], [1]], 1)).fit([[0], [1]], [0, 1])
+
+
+def test_the_first_copy_of_a_row_does_not_overrule_the_others():
+    X, y = np.r_[np.zeros(10), 5, 6][:, None], ["a", *"bbbb", *[None] * 5, "c", None]
+    model = mg.GraphClassifier().fit(X, y)
+    assert model.transduction_[5] == model.predict(X[:1])[0] == "b"
+    assert mg.propagate(model.to_graph(), y, "gfhf").labels[5:10].tolist() == ["b"] * 5
+
+
+def test_an_empty_document_is_no_short_cut():
+    rng = np.random.default_rng(0)
+    y = rng.integers(4, size=800)
+    words = [[*rng.integers(300, size=10) + 300 * c, *rng.integers(2000, 5000, 20)] for c in y]
+    X = TfidfVectorizer(analyzer=list).fit_transform([*words, []])
+    labels = dict(enumerate(y[:20]))
+    without, with_it = (mg.GraphClassifier().fit(rows, labels) for rows in (X[:800], X))
+    assert np.mean(with_it.transduction_[:800] == y) > np.mean(without.transduction_ == y) - 0.03
+
+
+def test_options_that_would_do_nothing_say_so():
+    with pytest.raises(ValueError, match="graph=AdaptiveAffinity"):
+        mg.GraphClassifier().set_params(graph__n_neighbors=5)
+    with pytest.warns(UserWarning, match="alpha has no effect"):
+        mg.GraphClassifier(alpha=0.5).fit([[0], [1]], [0, 1])

@@ -98,5 +98,7 @@ def test_a_supplied_graph_decides_the_edges():
     with pytest.warns(UserWarning, match="using 4"):
         weights = mg.KNNAffinity(neighbors=graph).fit(X).adjacency_
     np.testing.assert_array_equal(weights.toarray() > 0, (graph + graph.T).toarray() > 0)
+    with pytest.warns(UserWarning, match="mode='distance'"):
+        mg.KNNAffinity(neighbors=kneighbors_graph(X, 30)).fit(X)
     with pytest.raises(ValueError, match="99 rows"):
         mg.KNNAffinity(neighbors=graph).fit(X[1:])
