@@ -98,11 +98,11 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
     parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
     parser.add_argument("--draws", type=int, default=50)
-    parser.add_argument("--other-draws", type=int, default=20, help="for all but the first table")
+    parser.add_argument("--other-draws", type=int, default=20, help="halved for the held-out sets")
     arguments = parser.parse_args()
 
     compare(twelve_cases(arguments.data), arguments.draws, paper=True)
-    compare(held_out(arguments.data, arguments.fashion), arguments.other_draws)
+    compare(held_out(arguments.data, arguments.fashion), arguments.other_draws // 2)
     compare(generated(), arguments.other_draws)
     rows = Parallel(n_jobs=-1)(
         delayed(trust_one)(case, arguments.other_draws) for case in twelve_cases(arguments.data)

@@ -1,7 +1,9 @@
 """Graphs that follow the data's manifolds, and semi-supervised learning on them."""
 
+from . import datasets
 from ._affinities.adaptive import AdaptiveAffinity
 from ._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
+from ._affinities.hellinger import HellingerAffinity
 from ._affinities.knn import KNNAffinity
 from ._affinities.manifold_fitted import ManifoldFittedAffinity
 from ._drawing.covariances import draw_covariances
@@ -9,8 +11,11 @@ from ._drawing.directions import draw_directions
 from ._drawing.explanation import draw_explanation
 from ._drawing.layout import layout
 from ._drawing.overview import draw
+from ._estimators.clusterers import ConstrainedKMeans, SizeConstrainedSpectralClustering
 from ._estimators.graph_classifier import GraphClassifier
-from ._exports_crossing import *  # noqa: F403
+from ._estimators.graph_regressor import GraphRegressor
+from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
+from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._graphs.builders import (
     adaptive_graph,
     knn_graph,
@@ -20,6 +25,7 @@ from ._graphs.builders import (
 )
 from ._graphs.convert import adjacency
 from ._graphs.graphml.files import read_graphml, write_graphml
+from ._graphs.hellinger import hellinger_graph
 from ._graphs.propagate import PropagationResult, propagate
 from ._inspection.compare import GraphComparison, compare_graphs
 from ._inspection.explain import Explanation, explain
@@ -31,23 +37,33 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AdaptiveAffinity",
+    "ConstrainedKMeans",
     "Explanation",
     "GraphClassifier",
     "GraphComparison",
+    "GraphRegressor",
     "GraphSummary",
+    "HellingerAffinity",
     "KNNAffinity",
+    "LaplacianRLSClassifier",
+    "LaplacianRLSRegressor",
     "ManifoldFittedAffinity",
+    "MultiManifoldClassifier",
+    "MultiManifoldRegressor",
     "NeighborhoodFittedAffinity",
     "PropagationResult",
+    "SizeConstrainedSpectralClustering",
     "SparsityInducedAffinity",
     "adaptive_graph",
     "adjacency",
     "compare_graphs",
+    "datasets",
     "draw",
     "draw_covariances",
     "draw_directions",
     "draw_explanation",
     "explain",
+    "hellinger_graph",
     "knn_graph",
     "layout",
     "manifold_fitted_graph",

@@ -27,7 +27,8 @@ def symmetrized(directed: sparse.csr_array, how: str) -> sparse.csr_array:
     backward = directed.T.tocsr()
     if how == "max":
         return directed.maximum(backward)
-    mean = (directed + backward) / 2
+    mean = directed + backward
+    mean.data /= 2
     if how == "mean":
         return mean
     mutual = mean.multiply(directed.minimum(backward) > 0)

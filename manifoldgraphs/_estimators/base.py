@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._affinities.adaptive import AdaptiveAffinity
 from .._inputs.features import in_memory, is_frame, node_names
 from .._inputs.labels import encode_for_scoring, encode_targets
+from .._inputs.options import warn
 from .._search.index import Index
 
 
@@ -38,6 +39,16 @@ def nearest_reached(affinity: Any, reached: np.ndarray) -> np.ndarray:
     parts = in_memory(affinity._data[np.flatnonzero(~reached)])
     found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
     return rows[index.first[np.concatenate(found)]]
+
+
+def fill_unreached(affinity: Any, values: np.ndarray, reached: np.ndarray) -> None:
+    """Give each unreached row the values of the nearest reached one, with one warning."""
+    if not reached.all():
+        warn(
+            f"{(~reached).sum()} of {len(reached)} rows are unreached: no path joins them to a "
+            "label. They follow the nearest reached rows, and are flagged in reached_."
+        )
+        values[~reached] = values[nearest_reached(affinity, reached)]
 
 
 def pool_copies(affinity: Any, values: np.ndarray) -> np.ndarray:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._graphs.annotate import to_graph
 from .._inputs.features import Matrix
+from .base import pool_copies
 
 _NODE_ATTRIBUTES = {
     "prediction": "transduction_",
@@ -21,7 +22,7 @@ _NODE_ATTRIBUTES = {
 def neighbor_means(affinity: Any, rows: Matrix, values: np.ndarray) -> np.ndarray:
     """For each new row, the weighted mean of its fitted neighbours' rows of `values`."""
     weights = affinity._extend(rows)
-    return (weights @ values) / weights.sum(axis=1)[:, None]
+    return (weights @ pool_copies(affinity, values)) / weights.sum(axis=1)[:, None]
 
 
 class GraphLearner(BaseEstimator):

@@ -12,9 +12,8 @@ from .._graphs.propagate import PropagationResult
 from .._inputs.blocks import Runner
 from .._inputs.features import check_features, in_memory, is_frame, node_names, record_columns
 from .._inputs.labels import Labels, encode_labels
-from .._inputs.options import warn
 from .._propagation.spread import Recipe, spread
-from .base import SemiSupervisedClassifierMixin, fit_affinity, nearest_reached, pool_copies
+from .base import SemiSupervisedClassifierMixin, fill_unreached, fit_affinity, pool_copies
 
 
 class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
@@ -113,12 +112,7 @@ class GraphClassifier(SemiSupervisedClassifierMixin, BaseEstimator):
         found = spread(affinity.adjacency_, labels, recipe, runner)
         distributions = found.probabilities
         _follow_labeled_copies(distributions, labels, affinity._index.inverse)
-        if not found.reached.all():
-            warn(
-                f"{(~found.reached).sum()} of {len(nodes)} rows are unreached: no path joins them "
-                "to a label. They follow the nearest reached rows, and are flagged in reached_."
-            )
-            distributions[~found.reached] = distributions[nearest_reached(affinity, found.reached)]
+        fill_unreached(affinity, distributions, found.reached)
 
         record_columns(self, X, rows)
         self._labels, self._recipe = labels, recipe

@@ -4,15 +4,14 @@ from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.blocks import Runner
 from .._inputs.features import check_features, is_frame, node_names, record_columns
 from .._inputs.labels import encode_targets
-from .._inputs.options import warn
+from .._propagation.spread import reach
 from .._propagation.systems import harmonic
-from .base import SemiSupervisedRegressorMixin, fit_affinity, nearest_reached
+from .base import SemiSupervisedRegressorMixin, fill_unreached, fit_affinity
 from .fitted_graph import GraphLearner, neighbor_means
 
 
@@ -83,18 +82,12 @@ class GraphRegressor(SemiSupervisedRegressorMixin, GraphLearner):
         labeled = ~np.isnan(targets)
 
         affinity = fit_affinity(self, X if is_frame(X) else rows)
-        components = connected_components(affinity.adjacency_, directed=False)[1]
-        reached = np.isin(components, components[labeled])
+        reached = reach(affinity.adjacency_, labeled)[0]
         values = _with_copies(targets, affinity._index.inverse)
         values[reached] = _harmonic(
             affinity.adjacency_[reached][:, reached], values[reached], runner
         )
-        if not reached.all():
-            warn(
-                f"{(~reached).sum()} of {len(reached)} rows are unreached: no path joins them to "
-                "a target. They follow the nearest reached rows, and are flagged in reached_."
-            )
-            values[~reached] = values[nearest_reached(affinity, reached)]
+        fill_unreached(affinity, values, reached)
 
         record_columns(self, X, rows)
         self._labeled = labeled

@@ -9,9 +9,23 @@ from sklearn.utils.validation import check_is_fitted
 from .._inputs.blocks import Runner, one_blas_thread
 from .._inputs.features import Matrix, check_features, is_frame, node_names, record_columns
 from .._inputs.labels import encode_labels, encode_targets
-from .._inputs.options import check_between, check_choice, check_count, check_memory, draw_seed
+from .._inputs.options import (
+    check_between,
+    check_choice,
+    check_count,
+    check_memory,
+    draw_seed,
+    warn,
+)
+from .._propagation.spread import reach
 from .._search.space import sample_rows
-from .base import SemiSupervisedClassifierMixin, SemiSupervisedRegressorMixin, fit_affinity
+from .base import (
+    SemiSupervisedClassifierMixin,
+    SemiSupervisedRegressorMixin,
+    fill_unreached,
+    fit_affinity,
+    pool_copies,
+)
 from .fitted_graph import GraphLearner, neighbor_means
 from .kernel_ridge import TUNING_ROWS, GaussianKernel, as_probabilities, tune, within_reach
 from .regularizer import Regularizer, scaled_laplacian
@@ -68,14 +82,17 @@ class _LaplacianRLS(GraphLearner):
         else:
             intrinsic = self.intrinsic
         values, weights = regularizer.solve(intrinsic, known, centred)
-        values = mean + scale * values[affinity._index.first[affinity._index.inverse]]
+        values = mean + scale * pool_copies(affinity, values)
+        reached = reach(affinity.adjacency_, labeled)[0]
+        if intrinsic:
+            fill_unreached(affinity, values, reached)
 
         record_columns(self, X, rows)
         self._labeled, self._kernel = labeled, kernel
         self._extremes = np.array([targets.min(axis=0), targets.max(axis=0)])
         self._coefficients = scale * basis @ weights
         self._offsets = values - kernel.times(rows, self._coefficients)
-        self.affinity_ = affinity
+        self.affinity_, self.reached_ = affinity, reached
         self.choices_ = {
             **getattr(affinity, "choices_", {}),
             "intrinsic": intrinsic,
@@ -172,6 +189,9 @@ class LaplacianRLSRegressor(SemiSupervisedRegressorMixin, _LaplacianRLS):
     ----------
     transduction_ : ndarray of shape (n_rows,)
         The value of each fitted row, within the targets' range widened by a quarter.
+    reached_ : ndarray of bool
+        False where no path joins a row to a label. Unless `intrinsic` is 0, such a row follows
+        the nearest reached row.
     affinity_ : affinity
         The fitted graph, with its ``adjacency_``.
     choices_ : dict
@@ -240,7 +260,7 @@ class LaplacianRLSClassifier(SemiSupervisedClassifierMixin, _LaplacianRLS):
         The predicted class of each fitted row.
     label_distributions_ : ndarray of shape (n_rows, n_classes)
         The class probabilities of each fitted row.
-    affinity_, choices_
+    reached_, affinity_, choices_
         As in `LaplacianRLSRegressor`.
 
     Examples
@@ -299,7 +319,9 @@ class LaplacianRLSClassifier(SemiSupervisedClassifierMixin, _LaplacianRLS):
         scores = self._fit(X, rows, labels.labeled, labels.one_hot()[labels.labeled])
         self.classes_ = labels.classes
         self.label_distributions_ = as_probabilities(scores)
-        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
+        winners = self.label_distributions_.argmax(axis=1)
+        self.transduction_ = self.classes_[winners]
+        _warn_if_collapsed(winners, labels.codes[labels.labeled])
         return self
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -331,3 +353,14 @@ class LaplacianRLSClassifier(SemiSupervisedClassifierMixin, _LaplacianRLS):
         """
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
+
+
+def _warn_if_collapsed(winners: np.ndarray, given: np.ndarray) -> None:
+    """Warn if one class takes nearly all rows, though the labels give it no majority."""
+    largest = np.bincount(winners).argmax()
+    share = np.mean(winners == largest)
+    if share > 0.9 and np.mean(given == largest) <= 0.5:
+        warn(
+            f"One class takes {share:.0%} of the rows, as often happens with few labels in many "
+            "dimensions. GraphClassifier balances the classes."
+        )

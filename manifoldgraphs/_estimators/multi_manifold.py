@@ -79,6 +79,11 @@ class _MultiManifold(GraphLearner):
         known = np.flatnonzero(labeled)
         # This comes first, so that a fault of the estimator shows before the graph is built.
         overall = task.fit(take(table, known), targets[known])
+        if classes is None and is_constant(overall) and np.ptp(targets[known]):
+            warn(
+                f"{len(known)} targets are too few for a learner, so every row gets their mean. "
+                "GraphRegressor can interpolate between them."
+            )
 
         self.choices_: dict[str, Any] = {}
         split = self._find_split(X, rows, labeled, targets, task)

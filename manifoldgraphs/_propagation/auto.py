@@ -78,10 +78,11 @@ class Auto:
         possible *= component_means(given, problem.components, labeled) > 0
         with one_blas_thread():
             shares, choices["balance"] = self._balanced(problem, scores, possible, prior)
-            smoothed = _smoothed(problem, shares, possible) if self.smooth else None
-            choices["smoothed"] = smoothed is not None
-            shares = shares if smoothed is None else smoothed
-            if self.calibrate:
+        smoothed = _smoothed(problem, shares, possible) if self.smooth else None
+        choices["smoothed"] = smoothed is not None
+        shares = shares if smoothed is None else smoothed
+        if self.calibrate:
+            with one_blas_thread():
                 shares, choices["expected_accuracy"] = calibrate(problem, groups, shares, prior)
         return shares, choices
 

@@ -39,7 +39,7 @@ def leave_one_out(
     groups += n_fixed
     groups[labeled] = len(trials) + codes[labeled]
     groups[trials] = np.arange(len(trials))
-    coarse = -merged(problem.weights, groups).toarray()
+    coarse = -merged(problem.weights, groups, problem.runner).toarray()
     np.fill_diagonal(coarse, 0)
     np.fill_diagonal(coarse, -coarse.sum(axis=1))
     sizes = np.bincount(groups)

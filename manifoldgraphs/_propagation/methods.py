@@ -82,7 +82,7 @@ class Harmonic:
     def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
         labeled = problem.labels.labeled
         free = ~labeled
-        matrix = laplacian(problem.weights)[free][:, free]
+        matrix = laplacian(problem.weights, kept=free)
         response = _response(matrix, int(free[:node].sum()), problem.runner)
         return problem.weights[labeled][:, free] @ response
 

@@ -20,9 +20,19 @@ def degrees_of(weights: sparse.csr_array) -> np.ndarray:
     return np.where(degrees > 0, degrees, 1.0)
 
 
-def laplacian(weights: sparse.csr_array, alpha: float = 1.0) -> sparse.csr_array:
-    """``D - alpha W``."""
-    return sparse.csr_array(sparse.diags_array(degrees_of(weights) * (1 + LEAK)) - alpha * weights)
+def laplacian(
+    weights: sparse.csr_array, alpha: float = 1.0, kept: np.ndarray | None = None
+) -> sparse.csr_array:
+    """``D - alpha W``, or only its rows and columns in the mask `kept`."""
+    diagonal = degrees_of(weights) * (1 + LEAK)
+    if kept is not None:
+        weights, diagonal = weights[kept][:, kept], diagonal[kept]
+    # Putting the diagonal first in each row is several times faster than a sparse subtraction.
+    starts, positions = weights.indptr[:-1], np.arange(len(diagonal) + 1, dtype=np.int32)
+    values = np.insert(weights.data, starts, -diagonal / alpha)
+    values *= -alpha
+    columns = np.insert(weights.indices, starts, positions[:-1])
+    return sparse.csr_array((values, columns, weights.indptr + positions), weights.shape)
 
 
 def diffuse(
@@ -63,7 +73,7 @@ def harmonic(
     solution[labeled] = values
     free = ~labeled
     sources = (weights @ solution)[free]
-    solution[free] = diffuse(laplacian(weights)[free][:, free], sources, runner, tolerance)[1]
+    solution[free] = diffuse(laplacian(weights, kept=free), sources, runner, tolerance)[1]
     return solution
 
 

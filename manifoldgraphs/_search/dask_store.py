@@ -1,9 +1,8 @@
 """Points in the chunks of a Dask array. Dask is imported on first use."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any
 from uuid import uuid4
 
@@ -14,8 +13,9 @@ from .._inputs.blocks import row_blocks
 from .._inputs.features import Matrix, check_features
 from .stores import Job, neighborhood_blocks, stack
 
-# Of the points that one task gathers.
-_TASK_CELLS = 2**22
+# Bounds on the points that one task gathers.
+_LEAST_TASK_BYTES = 2**25
+_MOST_TASK_BYTES = 2**28
 
 
 class DaskStore:
@@ -28,7 +28,8 @@ class DaskStore:
         self._rows = np.arange(X.shape[0]) if rows is None else rows
         self._chunk_starts = np.cumsum([0, *X.chunks[0]])
         self._starts = np.searchsorted(self._rows, self._chunk_starts)
-        self.shape = (len(self._rows), transform(np.ones((1, X.shape[1]), X.dtype)).shape[1])
+        point = transform(np.ones((1, X.shape[1]), X.dtype))
+        self.shape, self._point_bytes = (len(self._rows), point.shape[1]), point.nbytes
 
     def subset(self, rows: np.ndarray) -> "DaskStore":
         return DaskStore(self._X, self._transform, self._rows[rows])
@@ -57,22 +58,30 @@ class DaskStore:
         description: str | None = None,
     ) -> list[Any]:
         chunks, tasks = self._chunks(), []
-        # Neighbouring jobs share many points, so one task gathers them once for a run of jobs.
-        sizes = np.cumsum([len(rows) * self.shape[1] for rows, _ in jobs])
-        bounds = np.flatnonzero(np.diff(sizes // _TASK_CELLS, prepend=-1, append=-1))
-        for start, stop in pairwise(bounds.tolist()):
-            needed = np.unique(np.concatenate([rows for rows, _ in jobs[start:stop]]))
+        for run, needed in self._runs(jobs):
             owners = np.searchsorted(self._starts, needed, side="right") - 1
             pieces = [
                 _task("pick", _pick, needed[owners == owner] - self._starts[owner])(chunks[owner])
                 for owner in np.unique(owners)
             ]
             local = [
-                (np.searchsorted(needed, rows).astype(np.int32), argument)
-                for rows, argument in jobs[start:stop]
+                (np.searchsorted(needed, rows).astype(np.int32), argument) for rows, argument in run
             ]
             tasks.append(_task(description, _run_jobs, function, local)(*pieces))
         return _gather(tasks)
+
+    def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
+        """Runs of jobs, and the points that each needs: neighbouring jobs share many."""
+        # The user's chunks show how much a worker can hold.
+        chunk_bytes = max(self._X.chunks[0]) * self._X.shape[1] * self._X.dtype.itemsize
+        most = min(max(2 * chunk_bytes, _LEAST_TASK_BYTES), _MOST_TASK_BYTES) // self._point_bytes
+        wanted, count, start = np.zeros(self.shape[0], dtype=bool), 0, 0
+        for stop, (rows, _) in enumerate(jobs, start=1):
+            count += int(np.count_nonzero(~wanted[rows]))
+            wanted[rows] = True
+            if count >= most or stop == len(jobs):
+                yield jobs[start:stop], np.flatnonzero(wanted)
+                wanted[:], count, start = False, 0, stop
 
     def map_pairs(
         self,

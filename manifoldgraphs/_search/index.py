@@ -61,9 +61,11 @@ def _pair_distances(origins: Matrix, points: Matrix, indices: np.ndarray) -> np.
     return np.sqrt(pair_squares(origins, np.arange(len(indices)), points, indices[:, 0]))
 
 
-def _search_block(points: Matrix, queries: Matrix, k: int) -> tuple[int, Neighbors]:
+def _search_block(
+    points: Matrix, queries: Matrix, k: int, precision: float
+) -> tuple[int, Neighbors]:
     size = points.shape[0]
-    return size, nearest(ProductFinder(points, np.float32), queries, min(k, size))
+    return size, nearest(ProductFinder(points, np.float32), queries, min(k, size), precision)
 
 
 class Index:
@@ -139,7 +141,7 @@ class Index:
             return drop_self(Neighbors.join(parts), everyone)
 
         probes = sample_rows(len(self), _PROBES, self._seed)
-        truth = drop_self(self._scan(take(self._store, probes), k + 1), probes).indices
+        truth = drop_self(self._scan(take(self._store, probes), k + 1, ROUGH), probes).indices
         if isinstance(self._option, str):
             self._cells = Cells(self._store, probes, truth, self.runner, self._seed)
             found = drop_self(self._cells.search(k + 1), everyone)
@@ -230,10 +232,13 @@ class Index:
             self.runner.map(lambda block: search(queries[block]), blocks, "Searching")
         )
 
-    def _scan(self, queries: Matrix, k: int) -> Neighbors:
+    def _scan(self, queries: Matrix, k: int, precision: float = FINE) -> Neighbors:
         """An exact search that brings the queries to each block of points in turn."""
         sizes, parts = zip(
-            *self._store.map_blocks(partial(_search_block, queries=queries, k=k)), strict=True
+            *self._store.map_blocks(
+                partial(_search_block, queries=queries, k=k, precision=precision)
+            ),
+            strict=True,
         )
         starts = np.cumsum([0, *sizes[:-1]])
         indices = np.hstack([part.indices + s for part, s in zip(parts, starts, strict=True)])

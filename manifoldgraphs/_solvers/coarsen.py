@@ -22,13 +22,15 @@ def membership(groups: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((np.ones(len(groups)), groups.astype(np.int32), starts))
 
 
-def merged(matrix: sparse.csr_array, groups: np.ndarray) -> sparse.csr_array:
+def merged(matrix: sparse.csr_array, groups: np.ndarray, runner: Runner) -> sparse.csr_array:
     """The matrix with each group's rows and columns summed."""
     members = membership(groups)
     renamed = sparse.csr_array(
         (matrix.data, members.indices[matrix.indices], matrix.indptr), members.shape
     )
-    return members.T.tocsr() @ renamed
+    sums = members.T.tocsr()
+    blocks = row_blocks(sums.shape[0], matrix.nnz / sums.shape[0])
+    return sparse.vstack(runner.map(lambda block: sums[block] @ renamed, blocks), format="csr")
 
 
 def permuted(matrix: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:
@@ -74,7 +76,7 @@ def coarsen(
     levels = []
     while matrix.shape[0] > n_nodes:
         groups = _strongest_groups(matrix, sizes, runner)
-        matrix, sizes = merged(matrix, groups), np.bincount(groups, sizes)
+        matrix, sizes = merged(matrix, groups, runner), np.bincount(groups, sizes)
         levels.append(Level(groups, matrix))
     return levels
 
