@@ -1,5 +1,6 @@
 """A fit on a Dask array more than twice the size of a worker's memory."""
 
+import logging
 import os
 import threading
 import time
@@ -17,10 +18,10 @@ WORKER_BYTES = 600e6
 
 
 def make_chunk(y: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
-    """Rows near ten curved 8-dimensional clusters."""
+    """Rows near ten curved 4-dimensional clusters."""
     shape, rng = np.random.default_rng(0), np.random.default_rng(block_id[0] + 1)
-    latent = rng.normal(size=(len(y), 8)) + 1.5 * shape.normal(size=(10, 8))[y]
-    mixing = shape.normal(size=(8, N_COLUMNS)) / 6
+    latent = rng.normal(size=(len(y), 4)) + 3 * shape.normal(size=(10, 4))[y]
+    mixing = shape.normal(size=(4, N_COLUMNS)) / 8
     return np.tanh(latent.astype(np.float32) @ mixing.astype(np.float32))
 
 
@@ -44,6 +45,7 @@ def cluster_lines() -> Iterator[str]:
                 memory_limit=WORKER_BYTES,
                 host="127.0.0.1",
                 dashboard_address=None,
+                silence_logs=logging.CRITICAL,
             ) as cluster,
             cluster.get_client() as client,
         ):

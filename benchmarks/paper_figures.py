@@ -85,7 +85,7 @@ def label_counts(data: Path, n_draws: int) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--output", type=Path, default=Path("docs/images"))
     arguments = parser.parse_args()
     semicircles().savefig(arguments.output / "paper-figure-2.png", dpi=90)

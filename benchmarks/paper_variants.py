@@ -78,7 +78,7 @@ def variants(X: np.ndarray, m: int) -> Iterator[tuple[str, sparse.csr_array]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
-    parser.add_argument("--draws", type=int, default=20)
+    parser.add_argument("--draws", type=int, default=10)
     arguments = parser.parse_args()
 
     rows: dict[str, list[str]] = {}

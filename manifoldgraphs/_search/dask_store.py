@@ -14,7 +14,7 @@ from .._inputs.features import Matrix, check_features
 from .stores import Job, neighborhood_blocks, stack
 
 # Bounds on the points that one task gathers.
-_LEAST_TASK_BYTES = 2**25
+_LEAST_TASK_BYTES = 2**24
 _MOST_TASK_BYTES = 2**28
 
 
@@ -74,7 +74,7 @@ class DaskStore:
         """Runs of jobs, and the points that each needs: neighbouring jobs share many."""
         # The user's chunks show how much a worker can hold.
         chunk_bytes = max(self._X.chunks[0]) * self._X.shape[1] * self._X.dtype.itemsize
-        most = min(max(2 * chunk_bytes, _LEAST_TASK_BYTES), _MOST_TASK_BYTES) // self._point_bytes
+        most = min(max(chunk_bytes, _LEAST_TASK_BYTES), _MOST_TASK_BYTES) // self._point_bytes
         wanted, count, start = np.zeros(self.shape[0], dtype=bool), 0, 0
         for stop, (rows, _) in enumerate(jobs, start=1):
             count += int(np.count_nonzero(~wanted[rows]))

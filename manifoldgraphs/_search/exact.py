@@ -132,6 +132,7 @@ class TreeFinder:
     def __init__(self, points: np.ndarray) -> None:
         self.points = points
         self._tree = KDTree(points, balanced_tree=False)
+        self.order = self._tree.indices
 
     def cost(self, width: int) -> int:
         return 8 * width

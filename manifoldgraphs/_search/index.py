@@ -220,17 +220,23 @@ class Index:
         if not isinstance(self._store, LocalStore):
             return self._scan(queries, k)
         finder: Finder
-        few = len(self) > _POINTS_PER_NEIGHBOR * k
+        few, order = len(self) > _POINTS_PER_NEIGHBOR * k, np.arange(queries.shape[0])
         if few and self._suits_tree():
             finder = self._tree = self._tree or TreeFinder(self.points)
+            # In the tree's own order, one query after another visits the same leaves.
+            order = self._tree.order if queries is self.points else order
         else:
             # float32 halves the product, but each neighbour must then be measured again.
             finder = ProductFinder(self.points, np.float32 if few or rough else np.float64)
-        search = partial(nearest, finder, k=k, precision=ROUGH if rough else FINE)
-        blocks = row_blocks(queries.shape[0], finder.cost(k))
-        return Neighbors.join(
-            self.runner.map(lambda block: search(queries[block]), blocks, "Searching")
-        )
+        found = Neighbors(np.empty((len(order), k), np.int32), np.empty((len(order), k)))
+
+        def search(block: slice) -> None:
+            rows = order[block]
+            part = nearest(finder, queries[rows], k, ROUGH if rough else FINE)
+            found.indices[rows], found.distances[rows] = part
+
+        self.runner.map(search, row_blocks(len(order), finder.cost(k)), "Searching")
+        return found
 
     def _scan(self, queries: Matrix, k: int, precision: float = FINE) -> Neighbors:
         """An exact search that brings the queries to each block of points in turn."""
