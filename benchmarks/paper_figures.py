@@ -58,7 +58,7 @@ def convergence(data: Path) -> Figure:
     curve.plot(costs[:, np.argmax(n_iter == 5)], "s--", color=ORANGE, label="one image")
     curve.plot(costs.mean(axis=1), "o-", color=BLUE, label="mean of all images")
     curve.set(xlabel="iteration", ylabel="cost Q(c)")
-    curve.legend()
+    curve.legend(loc="center right")
     counts.bar(*np.unique(n_iter, return_counts=True), color=BLUE)
     counts.set(xlabel="iterations until the stop", ylabel="images")
     return figure
