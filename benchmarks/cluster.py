@@ -36,37 +36,35 @@ def cluster_lines() -> Iterator[str]:
         make_chunk, new_axis=1, chunks=(CHUNK_ROWS, N_COLUMNS), meta=np.empty((0, 0), np.float32)
     )
     yield f"Dask: X is {X.nbytes / 1e9:.2f} GB, and a worker has {WORKER_BYTES / 1e9:.2f} GB"
-    graphs = {"default": mg.AdaptiveAffinity(), "M-fitted": mg.ManifoldFittedAffinity()}
-    for name, graph in graphs.items():
-        with (
-            LocalCluster(
-                n_workers=2,
-                threads_per_worker=1,
-                memory_limit=WORKER_BYTES,
-                host="127.0.0.1",
-                dashboard_address=None,
-                silence_logs=logging.CRITICAL,
-            ) as cluster,
-            cluster.get_client() as client,
-        ):
-            start = time.perf_counter()
-            remote = mg.GraphClassifier(graph).fit(X, given)
-            seconds = time.perf_counter() - start
-
-            before = set(client.nthreads())
-
-            def end(worker: str = min(before)) -> None:
-                with suppress(OSError):  # The worker dies before it can answer.
-                    client.run(os._exit, 1, workers=[worker])
-
-            threading.Timer(seconds / 2, end).start()
-            again = mg.GraphClassifier(graph).fit(X, given)
-            lost = len(before - set(client.nthreads()))
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            memory_limit=WORKER_BYTES,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        cluster.get_client() as client,
+    ):
         start = time.perf_counter()
-        local = mg.GraphClassifier(graph).fit(X.compute(scheduler="sync"), given)
-        local_seconds = time.perf_counter() - start
-        changed = (remote.affinity_.adjacency_ != again.affinity_.adjacency_).nnz
-        errors = [error(model.transduction_, y, given) for model in (remote, local)]
-        yield f"  {name}: {seconds:.0f} s against {local_seconds:.0f} s in memory,"
-        yield f"    error {errors[0]:.2f}% against {errors[1]:.2f}%;"
-        yield f"    with {lost} worker lost, {changed} weights differ"
+        remote = mg.GraphClassifier().fit(X, given)
+        seconds = time.perf_counter() - start
+
+        before = set(client.nthreads())
+
+        def end(worker: str = min(before)) -> None:
+            with suppress(OSError):  # The worker dies before it can answer.
+                client.run(os._exit, 1, workers=[worker])
+
+        threading.Timer(seconds / 2, end).start()
+        again = mg.GraphClassifier().fit(X, given)
+        lost = len(before - set(client.nthreads()))
+    start = time.perf_counter()
+    local = mg.GraphClassifier().fit(X.compute(scheduler="sync"), given)
+    local_seconds = time.perf_counter() - start
+    changed = (remote.affinity_.adjacency_ != again.affinity_.adjacency_).nnz
+    errors = [error(model.transduction_, y, given) for model in (remote, local)]
+    yield f"  {seconds:.0f} s against {local_seconds:.0f} s in memory,"
+    yield f"    error {errors[0]:.2f}% against {errors[1]:.2f}%;"
+    yield f"    with {lost} worker lost, {changed} weights differ"

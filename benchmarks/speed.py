@@ -114,7 +114,7 @@ def fit_generated(kind: str, n_rows: int) -> tuple[float, float, float, float]:
         X = np.tanh(X @ shape.normal(size=(dimension, 32)) / 6)
         X += rng.normal(scale=0.02, size=X.shape)
     given = draw_labels(y, 5, 0)
-    seconds, model = timed(lambda: mg.GraphClassifier().fit(X, given), 1)
+    seconds, model = timed(lambda: mg.GraphClassifier().fit(X, given), 3 if n_rows < 10**6 else 1)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return seconds, peak, error(model.transduction_, y, given), model.affinity_.search_["recall"]
 

@@ -42,7 +42,8 @@ def adjacency(G: nx.Graph, nodelist: Iterable[Hashable] | None = None) -> sparse
     check_graph(G)
     nodes = list(G)
     # A view lists its nodes and its adjacency in different orders, so look each node up.
-    neighborhoods = list(map(dict(G.adjacency()).__getitem__, nodes))
+    with collector_paused():
+        neighborhoods = list(map(dict(G.adjacency()).__getitem__, nodes))
     starts = np.zeros(len(nodes) + 1, dtype=np.int64)
     np.cumsum(np.fromiter(map(len, neighborhoods), np.int64, len(nodes)), out=starts[1:])
     position_of = dict(zip(nodes, range(len(nodes)), strict=True))

@@ -18,10 +18,10 @@ from .exact import FINE, ROUGH, Neighbors, ProductFinder, nearest, smallest
 from .space import SAMPLE_ROWS, sample_rows, squared_norms
 from .stores import Store, take
 
-GOAL_RECALL = 0.97
+GOAL_RECALL = 0.96
 
-_MOST_LISTINGS = 16
-_CELL_POINTS = 256
+_MOST_LISTINGS = 12
+_CELL_POINTS = 160
 _ROUTING_DIMENSIONS = 48
 _POINTS_PER_CENTRE = 24
 _LLOYD_STEPS = 5
@@ -94,7 +94,8 @@ def _search_cell(members: np.ndarray, queries: np.ndarray, k: int) -> Neighbors:
     precision = ROUGH if queries.ndim == 1 else FINE
     queries = members[queries] if queries.ndim == 1 else queries
     centre = members[:: max(len(members) // 32, 1)].mean(axis=0)
-    return nearest(ProductFinder(members - centre, np.float32), queries - centre, k, precision)
+    members -= centre  # A store hands each job its own copy.
+    return nearest(ProductFinder(members, np.float32), queries - centre, k, precision)
 
 
 class Cells:

@@ -22,6 +22,7 @@ FINE = TIE / 10
 ROUGH = 1e-3
 
 _SPARE = 4
+_FOLDED_DIMENSIONS = 128
 _CACHE_CELLS = 2**16
 
 
@@ -107,13 +108,6 @@ def smallest(values: np.ndarray, count: int) -> np.ndarray:
     return np.take_along_axis(columns, best, axis=1)
 
 
-def _with_column(matrix: Matrix, column: np.ndarray) -> Matrix:
-    column = column.astype(matrix.dtype)[:, None]
-    if sparse.issparse(matrix):
-        return sparse.hstack([matrix, sparse.csr_array(column)], format="csr")
-    return np.hstack([matrix, column])
-
-
 class Finder(Protocol):
     """Proposes neighbours among `points`."""
 
@@ -151,8 +145,10 @@ class ProductFinder:
         # Sparse rows cannot be centred, and need float64's digits.
         self._dtype = dtype = np.float64 if sparse.issparse(points) else dtype
         cast = points.astype(dtype, copy=False)
-        # With the norms as one more column, a single product gives |x|^2 - 2 q.x.
-        self._transposed = _with_column(cast, squared_norms(cast)).T
+        self._norms = squared_norms(cast)
+        # In few dimensions, the norms as one more column are cheaper than a pass to add them.
+        self._folded = not sparse.issparse(cast) and cast.shape[1] <= _FOLDED_DIMENSIONS
+        self._transposed = (np.column_stack([cast, self._norms]) if self._folded else cast).T
         if sparse.issparse(cast):
             self._transposed = self._transposed.tocsr()
 
@@ -162,8 +158,13 @@ class ProductFinder:
 
     def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         queries = queries.astype(self._dtype, copy=False)
-        partial = _with_column(queries * -2, np.ones(queries.shape[0])) @ self._transposed
-        partial = partial.toarray() if sparse.issparse(partial) else partial
+        if self._folded:
+            ones = np.ones(len(queries), self._dtype)
+            partial = np.column_stack([queries * -2, ones]) @ self._transposed
+        else:
+            partial = (queries * -2) @ self._transposed
+            partial = partial.toarray() if sparse.issparse(partial) else partial
+            partial += self._norms
         indices = smallest(partial, width)
         norms = squared_norms(queries).astype(np.float64)
         squares = np.maximum(np.take_along_axis(partial, indices, axis=1) + norms[:, None], 0)

@@ -62,7 +62,7 @@ class Store(Protocol):
 
 def neighborhood_blocks(indices: np.ndarray, width: float) -> list[slice]:
     """Blocks of rows whose neighbours, of `width` numbers each, fit the cache."""
-    return row_blocks(len(indices), indices.shape[1] * (width + 16), 2**21)
+    return row_blocks(len(indices), indices.shape[1] * (width + 16))
 
 
 class LocalStore:
