@@ -48,9 +48,9 @@ def cheapest_assignment(
     The bounds must be feasible. `prices` is filled in, and speeds up a later call with like costs.
     """
     n_clusters = costs.shape[1]
-    labels = costs.argmin(axis=1)
-    if bounds.hold(labels, n_clusters):
-        return labels
+    plain = costs.argmin(axis=1)
+    if bounds.hold(plain, n_clusters):
+        return plain
 
     # Sums of integers are exact, so rounding cannot make a cycle look negative.
     regrets = costs - costs.min(axis=1, keepdims=True)
@@ -63,7 +63,16 @@ def cheapest_assignment(
         quotas[position].price = int(np.clip(price / span, -1, 1) * steps)
     labels = _estimate_prices(regrets, quotas)
     prices.update(enumerate(quota.price / steps * span for quota in quotas))
+    if _gap(quotas, labels) > _gap(unpriced := _make_quotas(n_clusters, bounds), plain):
+        # Clusters that bid for the same rows can leave more to move than no prices would.
+        labels, quotas = plain, unpriced
+        prices.clear()
     return _augment(regrets, labels, bounds.groups, quotas, n_nodes)
+
+
+def _gap(quotas: list[_Quota], labels: np.ndarray) -> int:
+    """How many rows must move for every quota to get the flow that its price allows."""
+    return sum(abs(quota.allowed_flow(labels) - quota.count(labels)) for quota in quotas)
 
 
 def _make_quotas(n_clusters: int, bounds: SizeBounds) -> list[_Quota]:
