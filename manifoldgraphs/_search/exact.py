@@ -148,7 +148,9 @@ class ProductFinder:
         self._norms = squared_norms(cast)
         # In few dimensions, the norms as one more column are cheaper than a pass to add them.
         self._folded = not sparse.issparse(cast) and cast.shape[1] <= _FOLDED_DIMENSIONS
-        self._transposed = (np.column_stack([cast, self._norms]) if self._folded else cast).T
+        self._transposed: Matrix = (
+            np.column_stack([cast, self._norms]) if self._folded else cast
+        ).T
         if sparse.issparse(cast):
             self._transposed = self._transposed.tocsr()
 
@@ -159,7 +161,7 @@ class ProductFinder:
     def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         queries = queries.astype(self._dtype, copy=False)
         if self._folded:
-            ones = np.ones(len(queries), self._dtype)
+            ones: np.ndarray = np.ones(len(queries), self._dtype)
             partial = np.column_stack([queries * -2, ones]) @ self._transposed
         else:
             partial = (queries * -2) @ self._transposed
