@@ -152,7 +152,7 @@ class ProductFinder:
             np.column_stack([cast, self._norms]) if self._folded else cast
         ).T
         if sparse.issparse(cast):
-            self._transposed = self._transposed.tocsr()
+            self._transposed = sparse.csr_array(self._transposed)
 
     def cost(self, width: int) -> int:
         # A product with few queries would spend its time reading the points.
