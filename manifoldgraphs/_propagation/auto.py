@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import one_blas_thread, row_blocks
+from .._inputs.blocks import one_blas_thread
 from .._inputs.labels import Labels
 from .._search.space import sample_rows
 from .._solvers.coarsen import coarsen, nested_order, permuted
+from .._solvers.strips import by_column, strip_blocks
 from .calibration import COARSE_NODES, calibrate
 from .methods import Harmonic, Problem, Solution
 from .priors import class_shares
@@ -51,7 +52,7 @@ class Auto:
     def solve(self, problem: Problem) -> Solution:
         weights, labels = problem.weights, problem.labels
         levels = coarsen(weights, degrees_of(weights), COARSE_NODES, problem.runner)
-        order, groups = nested_order(levels, weights.shape[0])
+        order, groups = nested_order(levels, weights.shape[0], problem.runner)
         del levels
         ordered = Problem(
             permuted(weights, order),
@@ -165,15 +166,16 @@ def _smoothed(problem: Problem, shares: np.ndarray, possible: np.ndarray) -> np.
     """Shares averaged over short walks; None if that overturns much, so classes are no clusters."""
     degrees = degrees_of(problem.weights)
 
-    def walk(block: slice) -> sparse.csr_array:
+    def walk(block: slice) -> sparse.coo_array:
         rows = problem.weights[block]
         chances = rows.data * np.repeat(0.75 / degrees[block], np.diff(rows.indptr))
-        return sparse.csr_array((chances.astype(np.float32), rows.indices, rows.indptr), rows.shape)
+        rows.data = chances.astype(np.float32)
+        return by_column(rows)
 
-    def step(last: np.ndarray, block: slice, rows: sparse.csr_array) -> np.ndarray:
+    def step(last: np.ndarray, block: slice, rows: sparse.coo_array) -> np.ndarray:
         return rows @ last + 0.25 * last[block]
 
-    blocks, smoothed = row_blocks(len(shares), 1, 2**13), shares.astype(np.float32)
+    blocks, smoothed = strip_blocks(len(shares)), shares.astype(np.float32)
     with problem.runner.pool(len(blocks)) as mapped:
         walks = list(mapped(walk, blocks))
         for _ in range(_SMOOTHING_STEPS):

@@ -8,6 +8,8 @@ from scipy.sparse.csgraph import connected_components
 
 from .._inputs.blocks import Runner, row_blocks
 
+_CACHED_NODES = 20_000
+
 
 class Level(NamedTuple):
     """One step of merging: each node's group, and the matrix of the groups."""
@@ -81,12 +83,17 @@ def coarsen(
     return levels
 
 
-def nested_order(levels: list[Level], n_nodes: int) -> tuple[np.ndarray, np.ndarray]:
+def nested_order(
+    levels: list[Level], n_nodes: int, runner: Runner
+) -> tuple[np.ndarray, np.ndarray]:
     """The nodes in an order that keeps every group together, and each node's last group.
 
     Neighbours then lie near each other in memory, which makes products several times faster.
     """
     position = last = np.arange(levels[-1].matrix.shape[0] if levels else n_nodes)
+    if levels and n_nodes > _CACHED_NODES:  # The last groups, too, must lie by their neighbours.
+        above = coarsen(levels[-1].matrix, np.ones(len(last)), 1, runner)
+        position = np.argsort(nested_order(above, len(last), runner)[0])
     for level in reversed(levels):
         position = np.argsort(np.argsort(position[level.groups], kind="stable"))
         last = last[level.groups]

@@ -6,16 +6,22 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from .._inputs.blocks import Runner, one_blas_thread, row_blocks
+from .._inputs.blocks import Runner, one_blas_thread
 from .coarsen import coarsen, membership, nested_order
+from .strips import by_column, strip_blocks
 
 MAX_ITERATIONS = 2000
 
 _COARSEST = 200
-_BLOCK_ROWS = 2**13
 
 # The levels overlap, so each takes less than a full step.
 _DAMPING = 0.5
+
+# A level with at most this share of the entries is cheap enough for a multigrid cycle.
+_CYCLED_SHARE = 0.12
+_SMOOTHING = 1.6
+# A correction that is constant on each group falls short, so it is stretched.
+_STRETCH = 1.5
 
 
 def _dots(left: np.ndarray, right: np.ndarray) -> np.ndarray:
@@ -26,36 +32,51 @@ class ConjugateGradients:
     """Solves with a symmetric positive definite matrix.
 
     Jacobi steps alone are slow to move a whole cluster, so the preconditioner adds one for every
-    level of ever coarser groups of nodes, and an exact solve on the coarsest.
+    level of ever coarser groups of nodes, and an exact solve on the coarsest. The small levels are
+    visited in a multigrid cycle, which keeps the iterations from growing with the graph.
     """
 
     def __init__(self, matrix: sparse.csr_array, runner: Runner) -> None:
         self._runner = runner
         diagonal = matrix.diagonal()
         levels = coarsen(matrix, diagonal, min(_COARSEST, len(diagonal) - 1), runner)
-        self._order = nested_order(levels, len(diagonal))[0]
+        self._order = nested_order(levels, len(diagonal), runner)[0]
         self._position = np.argsort(self._order).astype(matrix.indices.dtype)
-        self._blocks = row_blocks(len(diagonal), 1, _BLOCK_ROWS)
+        self._blocks = strip_blocks(len(diagonal))
         self._rows = runner.map(lambda block: self._reordered(matrix, block), self._blocks)
 
         self._groups = [levels[0].groups[self._order], *(level.groups for level in levels[1:])]
         self._sums = [membership(groups).T.tocsr() for groups in self._groups]
         self._steps = [1 / diagonal[self._order, None]]
         self._steps += [_DAMPING / np.abs(level.matrix.diagonal())[:, None] for level in levels]
+        self._cycled = {
+            number: level.matrix
+            for number, level in enumerate(levels[:-1], start=1)
+            if level.matrix.nnz <= _CYCLED_SHARE * matrix.nnz
+        }
+        for number, coarse in self._cycled.items():
+            self._steps[number] = _SMOOTHING / abs(coarse).sum(axis=1)[:, None]
         scale = self._steps[-1] ** 0.5
         with one_blas_thread():
             inverse = linalg.pinvh(scale * levels[-1].matrix.toarray() * scale.T, atol=1e-9)
         self._coarsest = scale * inverse * scale.T
 
-    def _reordered(self, matrix: sparse.csr_array, block: slice) -> sparse.csr_array:
+    def _reordered(self, matrix: sparse.csr_array, block: slice) -> sparse.coo_array:
         rows = matrix[self._order[block]]
-        return sparse.csr_array((rows.data, self._position[rows.indices], rows.indptr), rows.shape)
+        columns = self._position[rows.indices]
+        return by_column(sparse.csr_array((rows.data, columns, rows.indptr), rows.shape))
 
     def _correction(self, residual: np.ndarray, level: int = 1) -> np.ndarray:
         """The preconditioner's part from `level` down, one row a group."""
         summed = self._sums[level - 1] @ residual
         if level == len(self._sums):
             return self._coarsest @ summed
+        if level in self._cycled:
+            matrix, step = self._cycled[level], self._steps[level]
+            guess = step * summed
+            coarser = self._correction(summed - matrix @ guess, level + 1)
+            guess += _STRETCH * coarser.take(self._groups[level], axis=0)
+            return guess + step * (summed - matrix @ guess)
         coarser = self._correction(summed, level + 1)
         summed *= self._steps[level]
         summed += coarser.take(self._groups[level], axis=0)
@@ -88,7 +109,7 @@ class ConjugateGradients:
             direction[block] += work[block]
             return 0
 
-        def multiply(rows: sparse.csr_array, block: slice, _: Any) -> np.ndarray:
+        def multiply(rows: sparse.coo_array, block: slice, _: Any) -> np.ndarray:
             work[block] = rows @ direction
             return _dots(direction[block], work[block])
 

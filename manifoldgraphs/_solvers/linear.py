@@ -18,6 +18,10 @@ TOLERANCE = 1e-11
 
 _FACTOR_WORK = 1000
 
+# The factors of a flat graph hold about ten times its entries. Past this many, they take gigabytes.
+_FILL = 10
+_MODEST_ENTRIES = 1e8
+
 # Fill-in grows with the bandwidth; past this many entries a factorization is no way out.
 _FACTOR_ENTRIES = 2e8
 
@@ -25,8 +29,8 @@ _FACTOR_ENTRIES = 2e8
 class Solver:
     """Solves ``matrix @ x = b`` for many right-hand sides.
 
-    A graph of few intrinsic dimensions has a narrow band and is factorized; any other would fill
-    in, and is solved by iteration.
+    A graph of few intrinsic dimensions has a narrow band and is factorized, if that takes little
+    memory. Any other would fill in, and is solved by iteration.
     """
 
     def __init__(self, matrix: sparse.csr_array, runner: Runner | None = None) -> None:
@@ -37,7 +41,9 @@ class Solver:
         self._position[self._order] = np.arange(len(self._order))
         first = np.minimum.reduceat(self._position[matrix.indices], matrix.indptr[:-1])
         self._bandwidth = float(np.sqrt(np.mean((self._position - first) ** 2.0)))
-        self.factorizes = self._bandwidth**3 <= _FACTOR_WORK * matrix.nnz
+        flat = self._bandwidth**3 <= _FACTOR_WORK * matrix.nnz
+        entries = min(self._bandwidth * matrix.shape[0], _FILL * matrix.nnz)
+        self.factorizes = flat and entries <= _MODEST_ENTRIES
 
     @cached_property
     def _factor(self) -> Any:

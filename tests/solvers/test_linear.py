@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import manifoldgraphs as mg
 from manifoldgraphs._inputs.blocks import Runner
-from manifoldgraphs._solvers import conjugate, linear
+from manifoldgraphs._solvers import conjugate, linear, strips
 
 
 def system(G, seed=0):
@@ -36,8 +36,18 @@ def test_flat_graphs_are_factorized_and_others_not():
     assert not linear.Solver(system(nx.random_regular_graph(6, 5000, seed=0))[0]).factorizes
 
 
+def test_a_flat_graph_too_large_to_factorize_is_solved_in_few_iterations(monkeypatch):
+    matrix, rhs = system(nx.grid_2d_graph(160, 160))
+    expected = linear.Solver(matrix).solve(rhs)
+    monkeypatch.setattr(linear, "_MODEST_ENTRIES", 1e5)
+    monkeypatch.setattr(conjugate, "MAX_ITERATIONS", 250)
+    solver = linear.Solver(matrix)
+    np.testing.assert_allclose(solver.solve(rhs), expected, atol=1e-8 * abs(expected).max())
+    assert not solver.factorizes
+
+
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(conjugate, "_BLOCK_ROWS", 500)
+    monkeypatch.setattr(strips, "_STRIP_ROWS", 500)
     matrix, rhs = system(nx.random_regular_graph(6, 3000, seed=0))
     np.testing.assert_array_equal(*(linear.Solver(matrix, Runner(n)).solve(rhs) for n in (1, 3)))
 

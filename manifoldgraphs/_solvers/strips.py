@@ -1,0 +1,23 @@
+"""Cut a large sparse matrix into strips of rows that multiply within the cache."""
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.blocks import row_blocks
+
+_STRIP_ROWS = 2**13
+
+
+def strip_blocks(n_rows: int) -> list[slice]:
+    """The rows of each strip."""
+    # Turning a strip costs a pass over all the columns, so strips grow with the matrix.
+    return row_blocks(n_rows, 1, max(_STRIP_ROWS, int(20 * n_rows**0.5)))
+
+
+def by_column(rows: sparse.csr_array) -> sparse.coo_array:
+    """A strip with its entries in the order of their columns.
+
+    A product then reads its dense operand once, front to back, and writes within the cache. Row by
+    row it would jump about that operand, which takes twice as long at a million nodes.
+    """
+    return rows.tocsc().tocoo(copy=False)
