@@ -5,7 +5,7 @@ Cells need nothing from each other, so they are also the unit of work on a clust
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -40,17 +40,23 @@ class Router:
 
     def route(self, points: np.ndarray, count: int) -> np.ndarray:
         """The `count` nearest cells of each point, nearest first."""
-        return _nearest_centres(self.project(points), self.centres, count)
+        return _nearest_centres(self.project(points), self._scorer, count)
+
+    @cached_property
+    def _scorer(self) -> np.ndarray:
+        return _scorer(self.centres)
 
 
-def _nearest_centres(points: np.ndarray, centres: np.ndarray, count: int) -> np.ndarray:
-    scores = points @ (-2 * centres.T)
-    scores += squared_norms(centres)
+def _scorer(centres: np.ndarray) -> np.ndarray:
+    """The matrix that maps (x, 1) to its squared distances from the centres, less a constant."""
+    return np.vstack([-2 * centres.T, squared_norms(centres)])
+
+
+def _nearest_centres(points: np.ndarray, scorer: np.ndarray, count: int) -> np.ndarray:
+    scores = np.column_stack([points, np.ones(len(points), points.dtype)]) @ scorer
     if count == 1:
         return scores.argmin(axis=1)[:, None].astype(np.int32)
-    cells = smallest(scores, count)
-    order = np.argsort(np.take_along_axis(scores, cells, axis=1), axis=1)
-    return np.take_along_axis(cells, order, axis=1).astype(np.int32)
+    return smallest(scores, count).astype(np.int32)
 
 
 def _fit_router(store: Store, runner: Runner, seed: int) -> Router:
@@ -69,7 +75,7 @@ def _fit_router(store: Store, runner: Runner, seed: int) -> Router:
     centres = sample[sample_rows(len(sample), n_cells, seed)]
     blocks = [sample[block] for block in row_blocks(len(sample), n_cells, 2**18)]
     for _ in range(_LLOYD_STEPS):
-        homes = runner.map(partial(_nearest_centres, centres=centres, count=1), blocks)
+        homes = runner.map(partial(_nearest_centres, scorer=_scorer(centres), count=1), blocks)
         members = _listing(np.concatenate(homes), n_cells)
         sizes = np.diff(members.indptr)[:, None]
         centres = np.where(sizes, members @ sample / np.maximum(sizes, 1), centres)

@@ -24,6 +24,7 @@ ROUGH = 1e-3
 _SPARE = 4
 _FOLDED_DIMENSIONS = 128
 _CACHE_CELLS = 2**16
+_LOW_BITS = 2**32 - 1
 
 
 class Neighbors(NamedTuple):
@@ -56,22 +57,18 @@ def pair_squares(left: Matrix, rows: np.ndarray, right: Matrix, others: np.ndarr
     return squares
 
 
-def _sorted(indices: np.ndarray, squares: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.argsort(squares, axis=1)
-    order += np.arange(len(order))[:, None] * order.shape[1]
-    return indices.take(order), squares.take(order)
-
-
 def rank(indices: np.ndarray, squares: np.ndarray) -> Neighbors:
     """Sort each row by distance. Ties get one and the same distance, and go by position."""
-    indices, squares = _sorted(indices, squares)
+    order = np.argsort(squares, axis=1, kind="stable")  # The fastest on nearly sorted rows.
+    order += np.arange(len(order))[:, None] * order.shape[1]
+    indices, squares = indices.take(order), squares.take(order)
     steps = np.ones(squares.shape, dtype=bool)
     steps[:, 1:] = squares[:, :-1] < squares[:, 1:] * (1 - TIE)
     tied = np.flatnonzero(~steps.all(axis=1))
     if len(tied):
         starts = np.maximum.accumulate(steps[tied] * np.arange(squares.shape[1]), axis=1)
         squares[tied] = np.take_along_axis(squares[tied], starts, axis=1)
-        indices[tied] = np.sort((starts.astype(np.int64) << 32) + indices[tied]) & (2**32 - 1)
+        indices[tied] = np.sort((starts.astype(np.int64) << 32) + indices[tied]) & _LOW_BITS
     return Neighbors(indices.astype(np.int32), np.sqrt(squares))
 
 
@@ -90,22 +87,35 @@ def drop_self(found: Neighbors, rows: np.ndarray) -> Neighbors:
 
 
 def smallest(values: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's `count` smallest values, in no order."""
+    """The columns of each row's `count` smallest values, smallest first."""
     n_rows, n_columns = values.shape
+    # A minimum is far cheaper than a partition. Deal the columns into piles: at least `count`
+    # values, and seldom many more, lie at or below the minimum that comes in place `count`.
     depth = int(np.sqrt(n_columns / count))
-    if depth < 3:
-        return np.argpartition(values, count - 1, axis=1)[:, :count]
-    # A minimum is far cheaper than a partition. Deal the columns into piles: the smallest values
-    # can lie only in the `count` piles with the smallest minima, or among those left over.
     n_piles = n_columns // depth
     minima = values[:, : depth * n_piles].reshape(n_rows, depth, n_piles).min(axis=1)
-    piles = np.argpartition(minima, count - 1, axis=1)[:, None, :count]
-    dealt = (piles + n_piles * np.arange(depth)[:, None]).reshape(n_rows, -1)
-    left_over = np.arange(depth * n_piles, n_columns)
-    columns = np.hstack([dealt, np.broadcast_to(left_over, (n_rows, len(left_over)))])
-    finalists = values.take(columns + n_columns * np.arange(n_rows)[:, None])
-    best = np.argpartition(finalists, count - 1, axis=1)[:, :count]
-    return np.take_along_axis(columns, best, axis=1)
+    minima.partition(count - 1, axis=1)
+    beyond = values > minima[:, count - 1, None]
+    finalists = np.flatnonzero(np.logical_not(beyond, out=beyond))
+
+    row_starts = n_columns * np.arange(n_rows + 1)
+    sizes = np.diff(np.searchsorted(finalists, row_starts))
+    filled = np.arange(sizes.max(initial=count)) < sizes[:, None]
+    keys = np.full(filled.shape, np.iinfo(np.int64).max)
+    keys[filled] = _sort_keys(values.take(finalists), finalists)
+    keys.sort(axis=1)
+    return (keys[:, :count] & _LOW_BITS) - row_starts[:-1, None]
+
+
+def _sort_keys(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    """Integers in the order of the values, with the positions as their low bits."""
+    if values.dtype == np.float32:
+        bits = values.view(np.int32)
+        ranks = (bits ^ ((bits >> 31) & (2**31 - 1))).astype(np.int64)
+    else:
+        ranks = np.empty(len(values), np.int64)
+        ranks[np.argsort(values)] = np.arange(len(values))
+    return (ranks << 32) | positions
 
 
 class Finder(Protocol):
@@ -117,7 +127,7 @@ class Finder(Protocol):
         """The numbers held in memory for one query."""
 
     def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """`width` neighbours a query, their squared distances, and each query's error bound."""
+        """`width` neighbours a query, nearest first, their squares, and each query's error."""
 
 
 class TreeFinder:
@@ -171,7 +181,7 @@ class ProductFinder:
         norms = squared_norms(queries).astype(np.float64)
         squares = np.maximum(np.take_along_axis(partial, indices, axis=1) + norms[:, None], 0)
         # No row that matters is longer than the query plus its farthest proposal.
-        longest = (np.sqrt(norms) + np.sqrt(squares.max(axis=1))) ** 2
+        longest = (np.sqrt(norms) + np.sqrt(squares[:, -1])) ** 2
         rounding = np.finfo(self._dtype).eps * (4 + np.sqrt(cells_per_row(self.points)))
         return indices, squares, rounding * (norms + longest)
 
@@ -187,15 +197,13 @@ def nearest(finder: Finder, queries: Matrix, k: int, precision: float = FINE) ->
             rows = pending[block]
             batch = queries[rows]
             indices, squares, error = finder.propose(batch, width)
-            horizon = squares.max(axis=1) - error
-            if precision > TIE:
-                indices, squares = _sorted(indices, squares)
+            horizon = squares[:, -1] - error
             imprecise = error[:, None] > precision * squares
             if precision > TIE:
                 close = np.diff(squares, axis=1) <= 2 * error[:, None]
                 imprecise[:, 1:] |= close
                 imprecise[:, :-1] |= close
-            i, j = np.nonzero(imprecise)
+            i, j = np.divmod(np.flatnonzero(imprecise), width)
             squares[i, j] = pair_squares(batch, i, finder.points, indices[i, j])
             ranked = rank(indices, squares)
             found.indices[rows], found.distances[rows] = (part[:, :k] for part in ranked)

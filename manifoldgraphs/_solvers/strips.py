@@ -1,6 +1,5 @@
 """Cut a large sparse matrix into strips of rows that multiply within the cache."""
 
-import numpy as np
 from scipy import sparse
 
 from .._inputs.blocks import row_blocks
