@@ -63,7 +63,7 @@ class NeighborhoodFittedAffinity(BaseAffinity):
         check_count("n_neighbors", self.n_neighbors)
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        (weights,) = self._index.map_neighborhoods(fit_neighborhood, found.indices, queries)
+        (weights,) = self._index.map_neighborhoods(fit_neighborhood, found.indices, queries=queries)
         return found.indices, weights
 
 
@@ -132,5 +132,5 @@ class SparsityInducedAffinity(BaseAffinity):
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
         fit = partial(fit_l1, noise=self.noise, height=self._height)
-        (weights,) = self._index.map_neighborhoods(fit, found.indices, queries)
+        (weights,) = self._index.map_neighborhoods(fit, found.indices, queries=queries)
         return found.indices, weights

@@ -103,5 +103,7 @@ class ManifoldFittedAffinity(BaseAffinity):
 
     def _solve(self, found: Neighbors, queries: Matrix | None) -> ManifoldFit:
         fit = partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter)
-        places, *rest = self._index.map_neighborhoods(fit, found.indices, queries)
+        places, *rest = self._index.map_neighborhoods(
+            fit, *found, queries=queries, held=self.sparsity + 1
+        )
         return ManifoldFit(np.take_along_axis(found.indices, places, axis=1), *rest)

@@ -85,16 +85,19 @@ class DaskStore:
 
     def map_pairs(
         self,
-        function: Callable[[Matrix, Matrix, np.ndarray], Any],
+        function: Callable[..., Any],
         origins: np.ndarray,
         indices: np.ndarray,
+        *tables: np.ndarray,
+        held: int | None = None,
         description: str | None = None,
     ) -> list[Any]:
         jobs = []
         for block in neighborhood_blocks(indices, self.shape[1]):
             table = np.column_stack([origins[block], indices[block]])
             needed, local = np.unique(table, return_inverse=True)
-            jobs.append((needed, local.reshape(table.shape).astype(np.int32)))
+            local = local.reshape(table.shape).astype(np.int32)
+            jobs.append((needed, [local, *(other[block] for other in tables)]))
         return self.map_jobs(partial(_run_pairs, function), jobs, description)
 
 
@@ -135,5 +138,6 @@ def _run_jobs(function: Callable[[Matrix, Any], Any], jobs: list[Job], *pieces: 
     return [function(points[rows], argument) for rows, argument in jobs]
 
 
-def _run_pairs(function: Callable[..., Any], points: Matrix, table: np.ndarray) -> Any:
-    return function(points[table[:, 0]], points, table[:, 1:])
+def _run_pairs(function: Callable[..., Any], points: Matrix, tables: list[np.ndarray]) -> Any:
+    table, *others = tables
+    return function(points[table[:, 0]], points, table[:, 1:], *others)

@@ -49,7 +49,19 @@ def open_store(X: Any, space: Space, runner: Runner) -> Store:
     """The rows of X as points of a space."""
     if is_dask(X):
         return DaskStore(X, space.transform)
-    return LocalStore(stack(LocalStore(X, runner).map_blocks(space.transform)), runner)
+    return LocalStore(_transform(X, space, runner), runner)
+
+
+def _transform(X: Matrix, space: Space, runner: Runner) -> Matrix:
+    if space.centre is None:
+        return stack(LocalStore(X, runner).map_blocks(space.transform))
+    points = np.empty((X.shape[0], space.transform(X[:1]).shape[1]), space.dtype)
+
+    def fill(block: slice) -> None:
+        points[block] = space.transform(X[block])
+
+    runner.map(fill, row_blocks(*X.shape))
+    return points
 
 
 def pair_distances(store: Store, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -123,7 +135,7 @@ class Index:
 
     def transform(self, X: Matrix) -> Matrix:
         """Rows of X's kind, in the space of the points."""
-        return stack(LocalStore(X, self.runner).map_blocks(self.space.transform))
+        return _transform(X, self.space, self.runner)
 
     def neighbors(self, k: int, option: str = "n_neighbors", *, rough: bool = False) -> Neighbors:
         """The k nearest other points of each point.
@@ -172,28 +184,35 @@ class Index:
 
     def map_neighborhoods(
         self,
-        function: Callable[[Matrix, Matrix, np.ndarray], tuple[np.ndarray, ...]],
+        function: Callable[..., tuple[np.ndarray, ...]],
         indices: np.ndarray,
+        *tables: np.ndarray,
         queries: Matrix | None = None,
+        held: int | None = None,
     ) -> tuple[np.ndarray, ...]:
-        """Call ``function(origins, points, indices)`` on blocks of rows, and join its arrays.
+        """Call ``function(origins, points, indices, *tables)`` on blocks, and join its arrays.
 
         The origins are `queries`, or else the points themselves. The function may be handed only
-        the points that it needs, renumbered, so it must not return their indices.
+        the points that it needs, renumbered, so it must not return their indices. `held` is as
+        in `Store.map_pairs`.
         """
         if queries is None:
             # Cell by cell, a block needs few points, and finds them in the cache.
             order = self._cells.order if self._cells else np.arange(len(self))
-            parts = self._store.map_pairs(function, order, indices[order], "Fitting")
+            ordered = [table[order] if self._cells else table for table in (indices, *tables)]
+            parts = self._store.map_pairs(
+                function, order, *ordered, held=held, description="Fitting"
+            )
             back = np.argsort(order)
             return tuple(np.concatenate(arrays)[back] for arrays in zip(*parts, strict=True))
 
-        def run(points: Matrix, origins: Matrix) -> tuple[np.ndarray, ...]:
+        def run(points: Matrix, own: list[Matrix]) -> tuple[np.ndarray, ...]:
+            origins, *others = own
             local = np.arange(points.shape[0]).reshape(origins.shape[0], -1)
-            return function(origins, points, local)
+            return function(origins, points, local, *others)
 
         blocks = neighborhood_blocks(indices, cells_per_row(queries))
-        jobs = [(indices[block].ravel(), queries[block]) for block in blocks]
+        jobs = [(indices[b].ravel(), [table[b] for table in (queries, *tables)]) for b in blocks]
         parts = self._store.map_jobs(run, jobs, "Fitting")
         return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
 

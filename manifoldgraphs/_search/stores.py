@@ -52,12 +52,17 @@ class Store(Protocol):
 
     def map_pairs(
         self,
-        function: Callable[[Matrix, Matrix, np.ndarray], Any],
+        function: Callable[..., Any],
         origins: np.ndarray,
         indices: np.ndarray,
+        *tables: np.ndarray,
+        held: int | None = None,
         description: str | None = None,
     ) -> list[Any]:
-        """Call ``function(points[origins], points, indices)`` on consecutive blocks of origins."""
+        """Call ``function(points[origins], points, indices, *tables)`` on blocks of origins.
+
+        `held` is how many of an origin's dense neighbours the function holds at once, if not all.
+        """
 
 
 def neighborhood_blocks(indices: np.ndarray, width: float) -> list[slice]:
@@ -92,16 +97,22 @@ class LocalStore:
 
     def map_pairs(
         self,
-        function: Callable[[Matrix, Matrix, np.ndarray], Any],
+        function: Callable[..., Any],
         origins: np.ndarray,
         indices: np.ndarray,
+        *tables: np.ndarray,
+        held: int | None = None,
         description: str | None = None,
     ) -> list[Any]:
-        return self._runner.map(
-            lambda block: function(self.points[origins[block]], self.points, indices[block]),
-            neighborhood_blocks(indices, cells_per_row(self.points)),
-            description,
-        )
+        def run(block: slice) -> Any:
+            own = (table[block] for table in (indices, *tables))
+            return function(self.points[origins[block]], self.points, *own)
+
+        if held is None or sparse.issparse(self.points):
+            blocks = neighborhood_blocks(indices, cells_per_row(self.points))
+        else:
+            blocks = row_blocks(len(indices), held * (self.shape[1] + held) + 4 * indices.shape[1])
+        return self._runner.map(run, blocks, description)
 
 
 def take(
