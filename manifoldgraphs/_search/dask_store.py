@@ -57,13 +57,21 @@ class DaskStore:
         jobs: Sequence[Job],
         description: str | None = None,
     ) -> list[Any]:
+        import dask
+
         chunks, tasks = self._chunks(), []
         for run, needed in self._runs(jobs):
-            owners = np.searchsorted(self._starts, needed, side="right") - 1
-            pieces = [
-                _task("pick", _pick, needed[owners == owner] - self._starts[owner])(chunks[owner])
-                for owner in np.unique(owners)
-            ]
+            by_chunk = np.split(needed, np.searchsorted(needed, self._starts[1:-1]))
+            # A chunk is dealt out as soon as it is loaded. Otherwise it would wait on disk, and be
+            # read again for every run.
+            with dask.annotate(priority=1):
+                pieces = [
+                    _task("pick", _pick, (rows - self._starts[owner]).astype(np.int32))(
+                        chunks[owner]
+                    )
+                    for owner, rows in enumerate(by_chunk)
+                    if len(rows)
+                ]
             local = [
                 (np.searchsorted(needed, rows).astype(np.int32), argument) for rows, argument in run
             ]
