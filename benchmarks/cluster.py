@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 
@@ -25,7 +26,12 @@ def make_chunk(y: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
     return np.tanh(latent.astype(np.float32) @ mixing.astype(np.float32))
 
 
-def cluster_lines() -> Iterator[str]:
+def end_worker(client: Any, worker: str) -> None:
+    with suppress(OSError):  # The worker dies before it can answer.
+        client.run(os._exit, 1, workers=[worker])
+
+
+def cluster_lines(affinity: Any = None) -> Iterator[str]:
     """Fit on two workers, again with one of them ended mid-run, and locally."""
     import dask.array as da
     from distributed import LocalCluster
@@ -35,7 +41,8 @@ def cluster_lines() -> Iterator[str]:
     X = da.from_array(y, CHUNK_ROWS).map_blocks(
         make_chunk, new_axis=1, chunks=(CHUNK_ROWS, N_COLUMNS), meta=np.empty((0, 0), np.float32)
     )
-    yield f"Dask: X is {X.nbytes / 1e9:.2f} GB, and a worker has {WORKER_BYTES / 1e9:.2f} GB"
+    yield f"Dask, {affinity or 'the default graph'}:"
+    yield f"  X is {X.nbytes / 1e9:.2f} GB, and a worker has {WORKER_BYTES / 1e9:.2f} GB"
     with (
         LocalCluster(
             n_workers=2,
@@ -48,20 +55,15 @@ def cluster_lines() -> Iterator[str]:
         cluster.get_client() as client,
     ):
         start = time.perf_counter()
-        remote = mg.GraphClassifier().fit(X, given)
+        remote = mg.GraphClassifier(affinity).fit(X, given)
         seconds = time.perf_counter() - start
 
         before = set(client.nthreads())
-
-        def end(worker: str = min(before)) -> None:
-            with suppress(OSError):  # The worker dies before it can answer.
-                client.run(os._exit, 1, workers=[worker])
-
-        threading.Timer(seconds / 2, end).start()
-        again = mg.GraphClassifier().fit(X, given)
+        threading.Timer(seconds / 2, end_worker, [client, min(before)]).start()
+        again = mg.GraphClassifier(affinity).fit(X, given)
         lost = len(before - set(client.nthreads()))
     start = time.perf_counter()
-    local = mg.GraphClassifier().fit(X.compute(scheduler="sync"), given)
+    local = mg.GraphClassifier(affinity).fit(X.compute(scheduler="sync"), given)
     local_seconds = time.perf_counter() - start
     changed = (remote.affinity_.adjacency_ != again.affinity_.adjacency_).nnz
     errors = [error(model.transduction_, y, given) for model in (remote, local)]
