@@ -4,6 +4,7 @@ A query is answered exactly among the points listed in its own cell, by one matr
 Cells need nothing from each other, so they are also the unit of work on a cluster.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
@@ -14,7 +15,8 @@ from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from .._inputs.blocks import Runner, one_blas_thread, row_blocks
-from .exact import FINE, ROUGH, Neighbors, ProductFinder, nearest, smallest
+from .exact import ROUGH, Neighbors, ProductFinder, nearest, smallest
+from .offers import Offers, accept, offer_count, search_and_offer
 from .space import SAMPLE_ROWS, sample_rows, squared_norms
 from .stores import Store, take
 
@@ -25,6 +27,8 @@ _CELL_POINTS = 160
 _ROUTING_DIMENSIONS = 48
 _POINTS_PER_CENTRE = 24
 _LLOYD_STEPS = 5
+# In fewer dimensions, choosing the offers costs more than the products that they save.
+_OFFER_DIMENSIONS = 256
 
 
 @dataclass(frozen=True)
@@ -95,13 +99,37 @@ def _row(listing: sparse.csr_array, cell: int) -> np.ndarray:
     return listing.indices[listing.indptr[cell] : listing.indptr[cell + 1]]
 
 
-def _search_cell(members: np.ndarray, queries: np.ndarray, k: int) -> Neighbors:
-    """`queries` is new rows, or else positions among the members."""
-    precision = ROUGH if queries.ndim == 1 else FINE
-    queries = members[queries] if queries.ndim == 1 else queries
+def _centre(members: np.ndarray) -> np.ndarray:
+    """Move the members to the origin, where float32 is most precise, and say by how much."""
     centre = members[:: max(len(members) // 32, 1)].mean(axis=0)
     members -= centre  # A store hands each job its own copy.
-    return nearest(ProductFinder(members, np.float32), queries - centre, k, precision)
+    return centre
+
+
+def _query_cell(members: np.ndarray, queries: np.ndarray, k: int) -> tuple[Neighbors, None]:
+    queries = queries - _centre(members)
+    return nearest(ProductFinder(members, np.float32), queries, k), None
+
+
+def _search_cell(
+    members: np.ndarray, own: np.ndarray, k: int, offer: bool
+) -> tuple[Neighbors, Offers | None]:
+    _centre(members)
+    if offer:
+        return search_and_offer(members, own, k)
+    return nearest(ProductFinder(members, np.float32), members[own], k, ROUGH), None
+
+
+def _listings_needed(routes: np.ndarray, offered: int) -> int:
+    """The fewest listings that reach the goal, if each cell offers a guest that many points.
+
+    ``routes[i]`` has the nearest cells of a probe, and then of each of its true neighbours.
+    """
+    probes, neighbors = routes[:, :1], routes[:, 1:]
+    listed, hosting = neighbors == probes[:, :, :1], neighbors[:, :, :1] == probes
+    found = listed | (hosting & (hosting.cumsum(axis=1) <= offered))
+    recalls = np.logical_or.accumulate(found, axis=2).mean(axis=(0, 1))
+    return min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
 
 
 class Cells:
@@ -117,51 +145,73 @@ class Cells:
         self._router = _fit_router(store, runner, seed)
         n_cells = len(self._router.centres)
 
-        # A neighbour is found if the probe's own cell is among those that list it.
         route = partial(self._router.route, count=min(_MOST_LISTINGS, n_cells))
         routes = take(store, np.column_stack([probes, truth]).ravel(), route)
         routes = routes.reshape(len(probes), 1 + truth.shape[1], -1)
-        recalls = (routes[:, 1:] == routes[:, :1, :1]).mean(axis=(0, 1)).cumsum()
-        self.listings = min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
-
-        route = partial(self._router.route, count=self.listings)
+        # New rows get no offers, so they need all the listings.
+        listings = _listings_needed(routes, 0)
+        route = partial(self._router.route, count=listings)
         cells = np.concatenate(store.map_blocks(route, n_cells, "Sorting into cells"))
         self._listed, self._homes = _listing(cells, n_cells), _listing(cells[:, :1], n_cells)
+
+        self._offer, self._hosted = store.shape[1] > _OFFER_DIMENSIONS, self._listed
+        if self._offer:
+            fewer = _listings_needed(routes, offer_count(1 + truth.shape[1]))
+            self._hosted = _listing(cells[:, :fewer], n_cells)
 
     @property
     def order(self) -> np.ndarray:
         """All points, cell by cell."""
         return self._homes.indices
 
-    def _members(self, cell: int, k: int) -> np.ndarray:
-        """The points listed in a cell, and in the nearest cells too while they are under k."""
-        members = _row(self._listed, cell)
-        if len(members) < k:
-            centres = self._router.centres
-            for other in np.argsort(squared_norms(centres - centres[cell]), kind="stable"):
-                members = np.union1d(members, _row(self._listed, other))
-                if len(members) >= k:
-                    break
-        return members
+    def search(self, k: int) -> Neighbors:
+        """The k nearest points of each point, itself included."""
+        search = partial(_search_cell, k=k, offer=self._offer)
+        return self._answer(search, np.searchsorted, self._homes, self._hosted, k)
 
-    def search(self, k: int, queries: np.ndarray | None = None) -> Neighbors:
-        """The k nearest points of each query, or of each point, itself included."""
-        homes, n_cells = self._homes, self._homes.shape[0]
-        if queries is not None:
-            blocks = [queries[block] for block in row_blocks(len(queries), n_cells)]
-            routes = self._runner.map(partial(self._router.route, count=1), blocks)
-            homes = _listing(np.concatenate(routes), n_cells)
+    def query(self, queries: np.ndarray, k: int) -> Neighbors:
+        """The k nearest points of each new row."""
+        n_cells = self._homes.shape[0]
+        blocks = [queries[block] for block in row_blocks(len(queries), n_cells)]
+        routes = self._runner.map(partial(self._router.route, count=1), blocks)
+        homes = _listing(np.concatenate(routes), n_cells)
+        search = partial(_query_cell, k=k)
+        return self._answer(search, lambda _, rows: queries[rows], homes, self._listed, k)
+
+    def _answer(
+        self,
+        search: Callable[[Any, np.ndarray], tuple[Neighbors, Offers | None]],
+        ask: Callable[[np.ndarray, np.ndarray], np.ndarray],
+        homes: sparse.csr_array,
+        listed: sparse.csr_array,
+        k: int,
+    ) -> Neighbors:
+        """Run `search` on each cell's members and ``ask(members, rows)``, and join the answers."""
         cells = np.flatnonzero(np.diff(homes.indptr)).tolist()
-        jobs: list[Any] = []
+        jobs = []
         for cell in cells:
-            members, rows = self._members(cell, k), _row(homes, cell)
-            asked = np.searchsorted(members, rows) if queries is None else queries[rows]
-            jobs.append((members, asked))
-        parts = self._store.map_jobs(partial(_search_cell, k=k), jobs, "Searching")
+            members = self._members(listed, cell, k)
+            jobs.append((members, ask(members, _row(homes, cell))))
+        parts = self._store.map_jobs(search, jobs, "Searching")
 
         shape = (homes.shape[1], k)
         found = Neighbors(np.empty(shape, np.int32), np.empty(shape))
-        for cell, (members, _), part in zip(cells, jobs, parts, strict=True):
+        for cell, (members, _), (part, _) in zip(cells, jobs, parts, strict=True):
             rows = _row(homes, cell)
             found.indices[rows], found.distances[rows] = members[part.indices], part.distances
+        for (members, _), (_, offers) in zip(jobs, parts, strict=True):
+            if offers is not None:
+                guests, indices = members[offers.guests], members[offers.indices]
+                accept(found, Offers(guests, indices, offers.squares))
         return found
+
+    def _members(self, listed: sparse.csr_array, cell: int, k: int) -> np.ndarray:
+        """The points listed in a cell, and in the nearest cells too while they are under k."""
+        members = _row(listed, cell)
+        if len(members) < k:
+            centres = self._router.centres
+            for other in np.argsort(squared_norms(centres - centres[cell]), kind="stable"):
+                members = np.union1d(members, _row(listed, other))
+                if len(members) >= k:
+                    break
+        return members

@@ -155,12 +155,11 @@ class ProductFinder:
         # Sparse rows cannot be centred, and need float64's digits.
         self._dtype = dtype = np.float64 if sparse.issparse(points) else dtype
         cast = points.astype(dtype, copy=False)
-        self._norms = squared_norms(cast)
+        self.norms = squared_norms(cast)
+        self.rounding = np.finfo(dtype).eps * (4 + np.sqrt(cells_per_row(points)))
         # In few dimensions, the norms as one more column are cheaper than a pass to add them.
         self._folded = not sparse.issparse(cast) and cast.shape[1] <= _FOLDED_DIMENSIONS
-        self._transposed: Matrix = (
-            np.column_stack([cast, self._norms]) if self._folded else cast
-        ).T
+        self._transposed: Matrix = (np.column_stack([cast, self.norms]) if self._folded else cast).T
         if sparse.issparse(cast):
             self._transposed = sparse.csr_array(self._transposed)
 
@@ -168,22 +167,25 @@ class ProductFinder:
         # A product with few queries would spend its time reading the points.
         return min(self.points.shape[0], max(2**13, self.points.shape[0] // 16, width))
 
-    def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        queries = queries.astype(self._dtype, copy=False)
+    def scores(self, queries: Matrix) -> np.ndarray:
+        """The squared distance from each query to each point, less the query's squared length."""
         if self._folded:
             ones: np.ndarray = np.ones(len(queries), self._dtype)
-            partial = np.column_stack([queries * -2, ones]) @ self._transposed
-        else:
-            partial = (queries * -2) @ self._transposed
-            partial = partial.toarray() if sparse.issparse(partial) else partial
-            partial += self._norms
+            return np.column_stack([queries * -2, ones]) @ self._transposed
+        partial = (queries * -2) @ self._transposed
+        partial = partial.toarray() if sparse.issparse(partial) else partial
+        partial += self.norms
+        return partial
+
+    def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        queries = queries.astype(self._dtype, copy=False)
+        partial = self.scores(queries)
         indices = smallest(partial, width)
         norms = squared_norms(queries).astype(np.float64)
         squares = np.maximum(np.take_along_axis(partial, indices, axis=1) + norms[:, None], 0)
         # No row that matters is longer than the query plus its farthest proposal.
         longest = (np.sqrt(norms) + np.sqrt(squares[:, -1])) ** 2
-        rounding = np.finfo(self._dtype).eps * (4 + np.sqrt(cells_per_row(self.points)))
-        return indices, squares, rounding * (norms + longest)
+        return indices, squares, self.rounding * (norms + longest)
 
 
 def nearest(finder: Finder, queries: Matrix, k: int, precision: float = FINE) -> Neighbors:

@@ -176,7 +176,7 @@ class Index:
             if len(short):
                 listed[short] = self._exact(queries[short], k).indices
             return measure(queries, self.points, listed)
-        return self._cells.search(k, queries) if self._cells else self._exact(queries, k)
+        return self._cells.query(queries, k) if self._cells else self._exact(queries, k)
 
     def matches(self, queries: Matrix, found: Neighbors) -> np.ndarray:
         """A mask of the queries that equal their nearest point."""

@@ -40,6 +40,15 @@ def test_the_cluster_builds_the_local_graph(client, data, affinity, neighbors):
     assert abs(local.extend(X[:20] + 0.1) - remote.extend(X[:20] + 0.1)).max() < 1e-5
 
 
+def test_the_cluster_builds_the_local_graph_of_wide_rows(client, data):
+    X = data[0] @ np.random.default_rng(0).normal(size=(20, 300))
+    local, remote = (
+        mg.KNNAffinity(neighbors="approximate").fit(rows).adjacency_
+        for rows in (X, da.from_array(X, chunks=(700, -1)))
+    )
+    assert abs(local - remote).max() < 1e-5
+
+
 def test_the_classifier_never_loads_a_chunk_in_the_client(client, data):
     X, y = data
     given, home = draw_labels(y, 3, 0), os.getpid()

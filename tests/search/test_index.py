@@ -7,6 +7,7 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import manifoldgraphs as mg
 from manifoldgraphs._search.index import Index
+from manifoldgraphs._search.offers import offer_count, search_and_offer
 
 
 def slow_neighbors(X, k):
@@ -16,9 +17,9 @@ def slow_neighbors(X, k):
     return order, np.take_along_axis(distances, order, axis=1)
 
 
-def curved(n_rows, seed=0):
-    rng = np.random.default_rng(seed)
-    return np.tanh(rng.normal(size=(n_rows, 6)) @ np.random.default_rng(9).normal(size=(6, 90)) / 4)
+def curved(n_rows, seed=0, n_columns=90):
+    mixing = np.random.default_rng(9).normal(size=(6, n_columns)) / 4
+    return np.tanh(np.random.default_rng(seed).normal(size=(n_rows, 6)) @ mixing)
 
 
 @given(st.integers(0, 999), st.sampled_from([1, 3, 12, 40]), st.integers(1, 9), st.booleans())
@@ -44,10 +45,15 @@ def test_far_rows_do_not_blur_near_ones(far):
     np.testing.assert_array_equal(found[near], slow_neighbors(X, 5)[0][near])
 
 
-def test_approximate_search_reports_its_recall_and_serves_new_rows():
-    X, new = curved(5000), curved(300, seed=1)
+@pytest.mark.parametrize("n_columns", [90, 300])
+def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
+    X, new = curved(5000, 0, n_columns), curved(300, 1, n_columns)
     index = Index(X, neighbors="approximate")
-    found, truth = index.neighbors(10).indices, slow_neighbors(X, 10)[0]
+    (found, distances), truth = index.neighbors(10), slow_neighbors(X, 10)[0]
+    measured = np.linalg.norm(X[found] - X[:, None], axis=2)
+    np.testing.assert_allclose(index.space.to_metric(distances), measured, rtol=1e-3)
+    assert (np.diff(distances) >= 0).all()
+    assert (np.diff(np.sort(found)) > 0).all()
     recall = (found[:, :, None] == truth[:, None, :]).any(axis=1).mean()
     assert 0.95 < recall < 1
     assert index.report == {"method": "approximate", "recall": pytest.approx(recall, abs=0.02)}
@@ -57,8 +63,34 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows():
     assert index.matches(own, index.query(own, 1)).all()
 
 
-def test_approximate_search_fills_cells_that_are_too_small():
-    found = Index(curved(1100)[:, :9], neighbors="approximate").neighbors(1050).indices
+@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 12), st.booleans())
+def test_a_cell_offers_each_guest_its_nearest_own_points(seed, n_own, k, twins):
+    rng = np.random.default_rng(seed)
+    members = rng.normal(size=(40, 5))
+    if twins:  # Too close for float32.
+        members[20:] = members[:20] + 1e-6 * rng.normal(size=(20, 5))
+    own = np.sort(rng.choice(40, n_own, replace=False))
+    check_offers(members, own, k)
+
+
+def test_a_large_cell_makes_its_offers_block_by_block():
+    check_offers(np.random.default_rng(0).normal(size=(2500, 5)), np.arange(0, 2500, 2), 10)
+
+
+def check_offers(members, own, k):
+    found, offers = search_and_offer(members, own, k)
+    squares = cdist(members, members, "sqeuclidean")
+    np.testing.assert_array_equal(found.indices, np.argsort(squares[own])[:, :k])
+    assert sorted([*offers.guests, *own]) == list(range(len(members)))
+    assert np.isin(offers.indices, own).all()
+    best = np.sort(squares[np.ix_(offers.guests, own)])[:, : offer_count(k)]
+    np.testing.assert_allclose(offers.squares, best, rtol=1e-3)
+    np.testing.assert_allclose(squares[offers.guests[:, None], offers.indices], best, rtol=1e-3)
+
+
+@pytest.mark.parametrize("n_columns", [9, 300])
+def test_approximate_search_fills_cells_that_are_too_small(n_columns):
+    found = Index(curved(1100, 0, n_columns), neighbors="approximate").neighbors(1050).indices
     assert (np.diff(np.sort(found), axis=1) > 0).all()
 
 
@@ -73,7 +105,7 @@ def test_poor_recall_warns(monkeypatch):
 @pytest.mark.parametrize("affinity", [mg.ManifoldFittedAffinity, mg.AdaptiveAffinity])
 @pytest.mark.parametrize("neighbors", ["exact", "approximate"])
 def test_n_jobs_changes_nothing(affinity, neighbors):
-    X = curved(2500)
+    X = curved(2500, n_columns=300)
     one, many = (affinity(neighbors=neighbors, n_jobs=n).fit(X).adjacency_ for n in (1, 3))
     assert (one != many).nnz == 0
 
