@@ -14,7 +14,7 @@ from .._search.exact import Neighbors
 from .._search.index import Index, draw_sample, open_store, pair_distances
 from .._search.space import METRICS, Space
 from .._search.stores import stack
-from .._search.supplied import most_listed
+from .._search.supplied import listed_count
 from .assemble import SYMMETRIZE, choices_matrix, symmetrized, with_duplicates
 
 _SHARED_OPTIONS = """symmetrize : {"mean", "max", "mutual", "soft_mutual"}
@@ -131,7 +131,8 @@ class BaseAffinity(BaseEstimator):
     def _fit_directed(self) -> sparse.csr_array:
         """Each distinct point's weights to the others."""
         index = self._index
-        self._n_found = self._count(int(min(len(index) - 1, most_listed(self.neighbors))))
+        option = None if getattr(self, self._count_option) is None else self._count_option
+        self._n_found = listed_count(self.neighbors, self._count(len(index) - 1), option)
         found = index.neighbors(self._n_found, self._count_option, rough=not self._uses_distances)
         return choices_matrix(*self._fit_weights(found), len(index))
 

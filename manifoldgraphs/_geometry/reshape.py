@@ -14,13 +14,6 @@ _FULL_SPECTRUM_COLUMNS = 256
 _WHITENING = 1 / 8
 
 
-def without_outliers(sample: np.ndarray) -> np.ndarray:
-    """Centred rows, less the few so far out that they alone would set ranges and variances."""
-    lengths = np.sqrt(np.einsum("ij,ij->i", sample, sample))
-    usual = np.quantile(lengths, 0.99, method="lower")
-    return sample[lengths <= 10 * usual] if 0 < 10 * usual < lengths.max() else sample
-
-
 def column_scales(sample: np.ndarray) -> np.ndarray | None:
     """Factors that even out columns in mixed units, or None if the units look alike.
 

@@ -43,7 +43,7 @@ class Runner:
 
     def __post_init__(self) -> None:
         if self.n_jobs is not None and (not isinstance(self.n_jobs, Integral) or self.n_jobs == 0):
-            raise ValueError(f"n_jobs must be None or a whole number but 0; got {self.n_jobs!r}.")
+            raise ValueError(f"n_jobs must be None or a non-zero integer; got {self.n_jobs!r}.")
 
     @property
     def n_threads(self) -> int:

@@ -17,7 +17,7 @@ from sklearn.utils.extmath import randomized_svd
 from .._inputs.blocks import Runner, one_blas_thread, row_blocks
 from .exact import ROUGH, Neighbors, ProductFinder, nearest, smallest
 from .offers import Offers, accept, offer_count, search_and_offer
-from .space import SAMPLE_ROWS, sample_rows, squared_norms
+from .space import SAMPLE_ROWS, sample_rows, squared_norms, without_outliers
 from .stores import Store, take
 
 GOAL_RECALL = 0.96
@@ -27,6 +27,7 @@ _CELL_POINTS = 160
 _ROUTING_DIMENSIONS = 48
 _POINTS_PER_CENTRE = 24
 _LLOYD_STEPS = 5
+_FARTHEST = 1e12
 # In fewer dimensions, choosing the offers costs more than the products that they save.
 _OFFER_DIMENSIONS = 256
 
@@ -39,8 +40,8 @@ class Router:
     centres: np.ndarray
 
     def project(self, points: np.ndarray) -> np.ndarray:
-        points = points.astype(np.float32, copy=False)
-        return points if self.basis is None else points @ self.basis
+        points = points if self.basis is None else points @ self.basis
+        return np.clip(points, -_FARTHEST, _FARTHEST).astype(self.centres.dtype, copy=False)
 
     def route(self, points: np.ndarray, count: int) -> np.ndarray:
         """The `count` nearest cells of each point, nearest first."""
@@ -67,7 +68,7 @@ def _fit_router(store: Store, runner: Runner, seed: int) -> Router:
     n_points, dimension = store.shape
     basis = None
     if dimension > 1.5 * _ROUTING_DIMENSIONS:
-        sample = take(store, sample_rows(n_points, SAMPLE_ROWS // 2, seed)).astype(np.float32)
+        sample = without_outliers(take(store, sample_rows(n_points, SAMPLE_ROWS // 2, seed)))
         with one_blas_thread():
             sample -= sample.mean(axis=0)
             basis = randomized_svd(sample, _ROUTING_DIMENSIONS, n_iter=2, random_state=0)[2].T
@@ -77,15 +78,25 @@ def _fit_router(store: Store, runner: Runner, seed: int) -> Router:
     n_cells = max(int(n_points / max(_CELL_POINTS, np.sqrt(n_points) / 3)), 1)
     sample = take(store, sample_rows(n_points, _POINTS_PER_CENTRE * n_cells, seed), router.project)
     centres = sample[sample_rows(len(sample), n_cells, seed)]
+    if _suits_float32(centres):
+        sample, centres = sample.astype(np.float32), centres.astype(np.float32)
     blocks = [sample[block] for block in row_blocks(len(sample), n_cells, 2**18)]
     for _ in range(_LLOYD_STEPS):
         homes = runner.map(partial(_nearest_centres, scorer=_scorer(centres), count=1), blocks)
         members = _listing(np.concatenate(homes), n_cells)
         sizes = np.diff(members.indptr)[:, None]
         centres = np.where(sizes, members @ sample / np.maximum(sizes, 1), centres)
-        centres = centres.astype(np.float32)
+        centres = centres.astype(sample.dtype)
     # In a tree's order, cells that are numbered alike are near each other.
     return replace(router, centres=centres[KDTree(centres, leafsize=1).indices])
+
+
+def _suits_float32(centres: np.ndarray) -> bool:
+    """Whether float32 tells nearly every centre from the next. Tight, far clusters defeat it."""
+    some = centres[sample_rows(len(centres), 100)]
+    with one_blas_thread():
+        gaps = nearest(ProductFinder(centres), some, min(2, len(centres))).distances[:, -1]
+    return bool(np.mean(gaps**2 < 1e-4 * squared_norms(some) + 1e-28) < 0.03)
 
 
 def _listing(cells: np.ndarray, n_cells: int) -> sparse.csr_array:
@@ -101,7 +112,7 @@ def _row(listing: sparse.csr_array, cell: int) -> np.ndarray:
 
 def _centre(members: np.ndarray) -> np.ndarray:
     """Move the members to the origin, where float32 is most precise, and say by how much."""
-    centre = members[:: max(len(members) // 32, 1)].mean(axis=0)
+    centre = without_outliers(members[:: max(len(members) // 32, 1)], 0.5).mean(axis=0)
     members -= centre  # A store hands each job its own copy.
     return centre
 

@@ -11,15 +11,23 @@ from scipy import sparse
 
 from .._inputs.blocks import row_blocks
 from .._inputs.features import Matrix, check_features
+from .duplicates import fingerprints
 from .stores import Job, neighborhood_blocks, stack
 
 # Bounds on the points that one task gathers.
 _LEAST_TASK_BYTES = 2**24
 _MOST_TASK_BYTES = 2**28
 
+_WITNESSES = 64
+
 
 class DaskStore:
-    """Rows of a Dask array, which are checked and transformed wherever their chunk is."""
+    """Rows of a Dask array, which are checked and transformed wherever their chunk is.
+
+    Once `prints` has the points' fingerprints, each chunk is compared with them as it is loaded.
+    """
+
+    prints: np.ndarray | None = None
 
     def __init__(
         self, X: Any, transform: Callable[[Matrix], Matrix], rows: np.ndarray | None = None
@@ -32,16 +40,20 @@ class DaskStore:
         self.shape, self._point_bytes = (len(self._rows), point.shape[1]), point.nbytes
 
     def subset(self, rows: np.ndarray) -> "DaskStore":
-        return DaskStore(self._X, self._transform, self._rows[rows])
+        store = DaskStore(self._X, self._transform, self._rows[rows])
+        store.prints = None if self.prints is None else self.prints[rows]
+        return store
 
     def _chunks(self) -> dict[int, Any]:
         """The chunks that hold points, by number, as delayed arrays of those points."""
         chunks = {}
         for number, chunk in enumerate(self._X.to_delayed().ravel()):
-            rows = self._rows[self._starts[number] : self._starts[number + 1]]
+            span = slice(*self._starts[number : number + 2])
+            rows = self._rows[span]
             if len(rows):
                 local = (rows - self._chunk_starts[number]).astype(np.int32)
-                chunks[number] = _task("load", _load, self._transform, local)(chunk)
+                prints = None if self.prints is None else _witnesses(self.prints[span])
+                chunks[number] = _task("load", _load, self._transform, local, prints)(chunk)
         return chunks
 
     def map_blocks(
@@ -126,11 +138,30 @@ def _gather(tasks: list[Any]) -> list[Any]:
         return [result for results in dask.compute(*tasks) for result in results]
 
 
-def _load(transform: Callable[[Matrix], Matrix], rows: np.ndarray, chunk: Matrix) -> Matrix:
+def _witnesses(rows: np.ndarray) -> np.ndarray:
+    """A few evenly spaced rows."""
+    return rows[:: max(len(rows) // _WITNESSES, 1)].copy()
+
+
+def _load(
+    transform: Callable[[Matrix], Matrix],
+    rows: np.ndarray,
+    prints: np.ndarray | None,
+    chunk: Matrix,
+) -> Matrix:
     if sparse.issparse(chunk):
         raise TypeError("A Dask array must have dense chunks; pass a sparse X as a SciPy matrix.")
     blocks = row_blocks(len(rows), chunk.shape[1])
-    return stack([transform(check_features(chunk[rows[block]])) for block in blocks])
+    points = stack([transform(check_features(chunk[rows[block]])) for block in blocks])
+    if prints is not None:
+        # Workers on different processors may round a computed chunk differently.
+        tolerance = 1e-3 * (prints[:, 1:] + np.median(prints[:, 1])) + 1e-9
+        if (abs(fingerprints(_witnesses(points)) - prints) > tolerance).any():
+            raise ValueError(
+                "The Dask array X gives other rows than when fitting began. It is read again for "
+                "each step and each predict, so its source must not change. Fit again."
+            )
+    return points
 
 
 def _pick(rows: np.ndarray, points: Matrix) -> Matrix:

@@ -7,6 +7,7 @@ the bound leaves imprecise are measured again, and rows that it leaves in doubt 
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.spatial import KDTree
 
@@ -24,6 +25,7 @@ ROUGH = 1e-3
 _SPARE = 4
 _FOLDED_DIMENSIONS = 128
 _CACHE_CELLS = 2**16
+_FLOAT32_SQUARES = 1e28
 _LOW_BITS = 2**32 - 1
 
 
@@ -147,16 +149,26 @@ class TreeFinder:
         return indices.reshape(shape), distances.reshape(shape) ** 2, np.zeros(len(queries))
 
 
+def _cast(rows: Matrix, dtype: DTypeLike) -> tuple[Matrix, np.ndarray]:
+    """The rows and their squared lengths, in `dtype` unless those would overflow or vanish."""
+    with np.errstate(over="ignore"):
+        cast = rows.astype(dtype, copy=False)
+        norms = squared_norms(cast)
+    vanish = 2 * np.count_nonzero(norms < 1 / _FLOAT32_SQUARES) > len(norms)
+    if cast.dtype == np.float32 and (vanish or norms.max() > _FLOAT32_SQUARES):
+        return _cast(rows, np.float64)
+    return cast, norms
+
+
 class ProductFinder:
     """All distances by one matrix product, in `dtype`."""
 
     def __init__(self, points: Matrix, dtype: type = np.float64) -> None:
         self.points = points
         # Sparse rows cannot be centred, and need float64's digits.
-        self._dtype = dtype = np.float64 if sparse.issparse(points) else dtype
-        cast = points.astype(dtype, copy=False)
-        self.norms = squared_norms(cast)
-        self.rounding = np.finfo(dtype).eps * (4 + np.sqrt(cells_per_row(points)))
+        cast, self.norms = _cast(points, np.float64 if sparse.issparse(points) else dtype)
+        self._dtype = cast.dtype
+        self.rounding = np.finfo(cast.dtype).eps * (4 + np.sqrt(cells_per_row(points)))
         # In few dimensions, the norms as one more column are cheaper than a pass to add them.
         self._folded = not sparse.issparse(cast) and cast.shape[1] <= _FOLDED_DIMENSIONS
         self._transposed: Matrix = (np.column_stack([cast, self.norms]) if self._folded else cast).T
@@ -178,10 +190,10 @@ class ProductFinder:
         return partial
 
     def propose(self, queries: Matrix, width: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        queries = queries.astype(self._dtype, copy=False)
+        queries, norms = _cast(queries, self._dtype)
         partial = self.scores(queries)
         indices = smallest(partial, width)
-        norms = squared_norms(queries).astype(np.float64)
+        norms = norms.astype(np.float64)
         squares = np.maximum(np.take_along_axis(partial, indices, axis=1) + norms[:, None], 0)
         # No row that matters is longer than the query plus its farthest proposal.
         longest = (np.sqrt(norms) + np.sqrt(squares[:, -1])) ** 2

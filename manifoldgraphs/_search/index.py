@@ -29,7 +29,7 @@ from .exact import (
 )
 from .space import SAMPLE_ROWS, Space, sample_rows, squared_norms
 from .stores import LocalStore, Store, identity, neighborhood_blocks, stack, take
-from .supplied import check_neighbors, fit_transformer, nearest_listed
+from .supplied import check_neighbors, fit_transformer, is_euclidean, nearest_listed
 
 _BYTES_PER_NEIGHBOR = 80
 _TREE_DIMENSIONS = 7
@@ -37,6 +37,7 @@ _POINTS_PER_NEIGHBOR = 60
 _EXACT_POINTS = 20_000
 _PROBES = 300
 _POOR_RECALL = 0.8
+_FOREIGN_RECALL = 0.3
 
 
 def draw_sample(X: Any) -> Matrix:
@@ -111,13 +112,16 @@ class Index:
         self._option, self._seed = neighbors, seed
         store = open_store(X, self.space, self.runner)
         self._slack = float(np.max(self.space.scale)) if self.space.cosine else 0.0
+        prints = np.concatenate(store.map_blocks(fingerprints))
+        if isinstance(store, DaskStore):
+            store.prints = prints
         self.first, self.inverse = group_duplicates(
-            np.concatenate(store.map_blocks(fingerprints)),
-            self._slack,
-            partial(pair_distances, store),
+            prints, self._slack, partial(pair_distances, store)
         )
         self._store = store if len(self.first) == n_rows else store.subset(self.first)
-        self._rows = X[self.first] if hasattr(neighbors, "transform") else None
+        # A transformer with a metric of its own needs the rows as the user knows them.
+        own_metric = hasattr(neighbors, "transform") and not is_euclidean(neighbors)
+        self._rows = X[self.first] if own_metric else None
         self._transformer: Any = None
         self._cells: Cells | None = None
         self._tree: TreeFinder | None = None
@@ -166,12 +170,19 @@ class Index:
                 f"The approximate search found {recall:.0%} of the true neighbours of a sample, "
                 "as happens in many dimensions with little structure. neighbors='exact' finds all."
             )
+        if not self._cells and recall < _FOREIGN_RECALL:
+            warn(
+                f"The supplied neighbours include only {recall:.0%} of a sample's nearest rows, as "
+                "this affinity measures them. Unless you mean to use another metric, check that "
+                "they come from distances between the rows of X, in X's order and in like units."
+            )
         return found
 
     def query(self, queries: Matrix, k: int, rows: Matrix | None = None) -> Neighbors:
         """The k nearest points of each row from `transform`; `rows` are the same before it."""
         if self._transformer is not None and rows is not None:
-            listed = nearest_listed(sparse.csr_array(self._transformer.transform(rows)), k)
+            graph = self._transformer.transform(queries if self._rows is None else rows)
+            listed = nearest_listed(sparse.csr_array(graph), k)
             short = np.flatnonzero(listed[:, -1] < 0)
             if len(short):
                 listed[short] = self._exact(queries[short], k).indices
@@ -272,7 +283,7 @@ class Index:
 
     def _supplied(self, k: int) -> Neighbors:
         """The user's choice of neighbours, measured in the space."""
-        if self._rows is None:
+        if sparse.issparse(self._option):
             graph = sparse.csr_array(self._option)[self.first]
             if (graph.data == 1).all() and np.diff(graph.indptr).max() > k + 1:
                 warn(
@@ -281,7 +292,8 @@ class Index:
                 )
             listed = nearest_listed(graph, k, self.inverse, own=True)
         else:
-            self._transformer, graph = fit_transformer(self._option, self._rows, k)
+            rows = self.points if self._rows is None else self._rows
+            self._transformer, graph = fit_transformer(self._option, rows, k)
             listed = nearest_listed(graph, k, own=True)
         # Copies of one row can fill a list; such rows get our own search.
         short = np.flatnonzero(listed[:, -1] < 0)

@@ -14,6 +14,24 @@ SAMPLE_ROWS = 4096
 # Below this many numbers, float64 costs nothing and makes every input type give one graph.
 _LARGE_CELLS = 2**24
 
+# How many times the size of the other rows a value may be, if both are to be squared.
+_MOST_RANGE = {np.float32: 2.0**56, np.float64: 1e120}
+
+
+def _check_range(peak: float, usual: float, dtype: Any) -> None:
+    if not peak / _MOST_RANGE[dtype] <= usual:
+        raise ValueError(
+            f"X has a value over {_MOST_RANGE[dtype]:.0e} times the spread of the other rows, too "
+            "far out to measure distances. If it marks missing data, fill it or drop its row."
+        )
+
+
+def _usual_size(offsets: Matrix) -> float:
+    """The largest entry of a typical row that is not all zeros."""
+    peaks = abs(offsets).max(axis=1)
+    peaks = peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
+    return float(np.median(peaks[peaks > 0])) if peaks.any() else np.inf
+
 
 def unit_rows(X: Matrix) -> Matrix:
     """Rows scaled to length 1."""
@@ -45,6 +63,13 @@ def sample_rows(n_rows: int, size: int, seed: int = 0) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
+def without_outliers(sample: np.ndarray, usual_share: float = 0.99) -> np.ndarray:
+    """Centred rows, less the few so far out that they alone would set means and variances."""
+    lengths = np.sqrt(squared_norms(sample))
+    usual = np.sort(lengths)[int(usual_share * (len(lengths) - 1))]
+    return sample[lengths <= 10 * usual] if 0 < 10 * usual < lengths.max() else sample
+
+
 @dataclass(frozen=True)
 class Space:
     """The map ``((x - centre) * scale) @ basis``, after unit length for the cosine metric.
@@ -65,12 +90,17 @@ class Space:
         dtype = np.float32 if large and sample.dtype.itemsize <= 4 else np.float64
         cosine = metric == "cosine"
         sample = unit_rows(sample) if cosine else sample.astype(np.float64, copy=False)
+        few = sample[:: max(sample.shape[0] // 128, 1)]
         if sparse.issparse(sample):
-            centre, extent = None, abs(sample).max()
+            centre, extent, usual = None, abs(sample).max(), _usual_size(few)
         else:
             # A median resists outliers; with a power of two, whole numbers stay exact.
-            centre = np.median(sample[:: max(len(sample) // 128, 1)], axis=0)
+            centre = np.median(few, axis=0)
             extent = max((sample.max(axis=0) - centre).max(), (centre - sample.min(axis=0)).max())
+            usual = _usual_size(few - centre)
+        _check_range(extent, usual, np.float64)
+        if extent > 1e10 * usual:  # The usual rows' squares would vanish in float32.
+            dtype = np.float64
         return cls(cosine, centre, 2.0 ** -int(np.frexp(extent)[1]), dtype)
 
     def transform(self, X: Matrix) -> Matrix:
@@ -82,6 +112,8 @@ class Space:
         else:
             points = np.subtract(X.toarray() if sparse.issparse(X) else X, self.centre, order="C")
             points *= self.scale
+        values = points.data if sparse.issparse(points) else points
+        _check_range(max(values.max(initial=0), -values.min(initial=0)), 1, self.dtype)
         # In float64, so that equal rows stay equal wherever they fall in the product.
         points = points if self.basis is None else points @ self.basis
         return points.astype(self.dtype, copy=False)

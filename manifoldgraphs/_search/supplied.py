@@ -7,9 +7,12 @@ from scipy import sparse
 from sklearn.base import clone
 
 from .._inputs.features import Matrix
+from .._inputs.options import warn
 from .._inputs.weights import entry_rows
 
 NAMES = ("auto", "exact", "approximate")
+
+_FEW_LISTED = 5
 
 
 def check_neighbors(neighbors: Any, n_rows: int) -> None:
@@ -32,13 +35,32 @@ def check_neighbors(neighbors: Any, n_rows: int) -> None:
         )
 
 
-def most_listed(neighbors: Any) -> float:
-    """How many neighbours a precomputed graph lists for most rows; infinite for other options."""
+def listed_count(neighbors: Any, asked: int, option: str | None) -> int:
+    """Lower a count to what a precomputed graph lists for most rows.
+
+    `option` names the count, if the user set it. One left to us may fall a little unremarked.
+    """
     if not sparse.issparse(neighbors):
-        return np.inf
+        return asked
     graph = sparse.csr_array(neighbors)
     rows = entry_rows(graph)
-    return max(int(np.median(np.bincount(rows, rows != graph.indices, graph.shape[0]))), 1)
+    listed = int(np.median(np.bincount(rows, rows != graph.indices, graph.shape[0])))
+    if listed < (asked if option else min(asked, _FEW_LISTED)):
+        warn(
+            f"The neighbors graph lists {listed} neighbours for most rows, and "
+            f"{option or 'the default'} asks for {asked}; using {max(listed, 1)}."
+        )
+    return min(asked, max(listed, 1))
+
+
+def is_euclidean(transformer: Any) -> bool:
+    """Whether a transformer is a plain Euclidean search, which can work in any coordinates."""
+    metric = getattr(transformer, "metric", None)
+    if getattr(transformer, "metric_params", None) or getattr(transformer, "radius", None):
+        return False
+    return metric in ("euclidean", "l2") or (
+        metric == "minkowski" and getattr(transformer, "p", 0) == 2
+    )
 
 
 def fit_transformer(transformer: Any, rows: Matrix, k: int) -> tuple[Any, sparse.csr_array]:
@@ -50,7 +72,18 @@ def fit_transformer(transformer: Any, rows: Matrix, k: int) -> tuple[Any, sparse
         transformer.set_params(n_neighbors=min(wanted, max(rows.shape[0] - 1, 1)))
     if "mode" in parameters:
         transformer.set_params(mode="distance")
-    return transformer, sparse.csr_array(transformer.fit_transform(rows))
+    if parameters.get("metric") == "precomputed":
+        raise ValueError(
+            "A neighbours transformer is given the rows of X, so its metric cannot be "
+            "'precomputed'. Pass the sparse graph of distances itself as neighbors."
+        )
+    graph = transformer.fit_transform(rows)
+    if np.shape(graph) != (rows.shape[0],) * 2:
+        raise ValueError(
+            f"neighbors={type(transformer).__name__}() is not a neighbours transformer: it must "
+            f"give a distance for pairs of rows, and gave shape {np.shape(graph)}."
+        )
+    return transformer, sparse.csr_array(graph)
 
 
 def nearest_listed(

@@ -79,6 +79,16 @@ def test_bad_dask_input_names_its_cause(client, data):
         mg.hellinger_graph(lazy)
 
 
+def test_a_source_that_changed_after_the_fit_is_refused(client, data, tmp_path):
+    X, path = data[0], tmp_path / "rows.npy"
+    np.save(path, X)
+    lazy = da.from_delayed(pytest.importorskip("dask").delayed(np.load)(path), X.shape, X.dtype)
+    affinity = mg.KNNAffinity().fit(lazy)
+    np.save(path, X[::-1])
+    with pytest.raises(ValueError, match="source must not change"):
+        affinity.extend(X[:5])
+
+
 def test_a_lost_worker_changes_nothing(client, data, tmp_path):
     lazy = da.from_array(data[0], chunks=(500, -1))
     affinity = mg.ManifoldFittedAffinity(neighbors="approximate")

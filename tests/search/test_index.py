@@ -4,10 +4,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
+from sklearn.preprocessing import StandardScaler
 
 import manifoldgraphs as mg
+from manifoldgraphs._search.cells import GOAL_RECALL
 from manifoldgraphs._search.index import Index
 from manifoldgraphs._search.offers import offer_count, search_and_offer
+from manifoldgraphs._search.space import SAMPLE_ROWS, sample_rows
 
 
 def slow_neighbors(X, k):
@@ -55,7 +58,7 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     assert (np.diff(distances) >= 0).all()
     assert (np.diff(np.sort(found)) > 0).all()
     recall = (found[:, :, None] == truth[:, None, :]).any(axis=1).mean()
-    assert 0.95 < recall < 1
+    assert GOAL_RECALL <= index.report["recall"] < 1
     assert index.report == {"method": "approximate", "recall": pytest.approx(recall, abs=0.02)}
     nearest = index.query(index.transform(new), 1).indices[:, 0]
     assert np.mean(nearest == cdist(new, X).argmin(axis=1)) > 0.95
@@ -134,3 +137,68 @@ def test_a_supplied_graph_decides_the_edges():
         mg.KNNAffinity(neighbors=kneighbors_graph(X, 30)).fit(X)
     with pytest.raises(ValueError, match="99 rows"):
         mg.KNNAffinity(neighbors=graph).fit(X[1:])
+
+
+def test_a_euclidean_transformer_searches_the_rescaled_rows():
+    X, new = (curved(300, seed, 12) * np.logspace(0, 4, 12) for seed in (0, 1))
+    own, supplied = (
+        mg.AdaptiveAffinity(neighbors=n).fit(X) for n in ("auto", KNeighborsTransformer())
+    )
+    assert own.choices_["rescaled"]
+    assert abs(own.adjacency_ - supplied.adjacency_).max() < 1e-6
+    assert abs(own.extend(new) - supplied.extend(new)).max() < 1e-6
+
+
+def test_a_transformer_with_its_own_metric_searches_the_rows_as_given():
+    X = curved(200) + 1
+    weights = mg.KNNAffinity(5, neighbors=KNeighborsTransformer(metric="cosine")).fit(X).adjacency_
+    graph = kneighbors_graph(X, 5, metric="cosine")
+    np.testing.assert_array_equal(weights.toarray() > 0, (graph + graph.T).toarray() > 0)
+
+
+def test_mistaken_neighbours_are_named():
+    X = curved(200)
+    with pytest.warns(UserWarning, match="X's order"):
+        mg.KNNAffinity(neighbors=kneighbors_graph(X[::-1], 10, mode="distance")).fit(X)
+    with pytest.warns(UserWarning, match="lists 2 neighbours"):
+        mg.AdaptiveAffinity(neighbors=kneighbors_graph(X, 2, mode="distance")).fit(X)
+    with pytest.raises(ValueError, match="not a neighbours transformer"):
+        mg.KNNAffinity(neighbors=StandardScaler()).fit(X)
+    with pytest.raises(ValueError, match="graph of distances itself"):
+        mg.KNNAffinity(neighbors=KNeighborsTransformer(metric="precomputed")).fit(X)
+
+
+@pytest.mark.parametrize("n_columns", [20, 300])
+@pytest.mark.parametrize("far", [(slice(None, None, 2), 1e4), (0, 1e22), (0, 1e100)])
+def test_far_rows_cost_the_approximate_search_no_recall(far, n_columns):
+    X = curved(4000, 0, n_columns)
+    X[far[0]] += far[1]
+    assert mg.KNNAffinity(neighbors="approximate").fit(X).search_["recall"] > 0.94
+
+
+@pytest.mark.parametrize("neighbors", ["exact", "approximate"])
+@pytest.mark.parametrize(
+    "affinity", [mg.KNNAffinity, mg.AdaptiveAffinity, mg.ManifoldFittedAffinity]
+)
+def test_a_value_too_large_to_square_in_float32_is_measured(affinity, neighbors):
+    X = curved(4500, 0, 12)
+    unsampled = np.setdiff1d(np.arange(len(X)), sample_rows(len(X), SAMPLE_ROWS))[0]
+    X[unsampled, 0] = -3.4e38
+    fitted = affinity(neighbors=neighbors).fit(X)
+    assert np.isfinite(fitted.adjacency_.data).all()
+    weights = fitted.extend(np.vstack([X[1] + 0.01, X[1] * 1e30])).toarray()
+    assert np.isfinite(weights).all()
+    assert weights.any(axis=1).all()
+    np.testing.assert_allclose(weights[:1], fitted.extend([X[1] + 0.01]).toarray())
+
+
+def test_a_value_too_large_to_square_at_all_is_refused(monkeypatch):
+    X = curved(100)
+    far = np.vstack([X, X[0] * 1e200])
+    with pytest.raises(ValueError, match="marks missing data"):
+        mg.KNNAffinity().fit(far)
+    with pytest.raises(ValueError, match="marks missing data"):
+        mg.KNNAffinity().fit(X).extend(far)
+    monkeypatch.setattr("manifoldgraphs._search.space._LARGE_CELLS", 0)
+    with pytest.raises(ValueError, match="marks missing data"):
+        mg.KNNAffinity().fit(X.astype(np.float32)).extend(X * 1e30)
