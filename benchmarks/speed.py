@@ -34,6 +34,15 @@ def timed(work: Callable[[], Any], repeats: int = 3) -> tuple[float, Any]:
     return best, result
 
 
+def in_turn(*works: Callable[[], Any], rounds: int = 5) -> list[tuple[float, Any]]:
+    """Each work's best time and its result. Taking turns shares out the machine's slow spells."""
+    best = [timed(work, 1) for work in works]
+    for _ in range(rounds - 1):
+        for place, work in enumerate(works):
+            best[place] = min(best[place][0], timed(work, 1)[0]), best[place][1]
+    return best
+
+
 def versus(name: str, ours: float, peer: float) -> str:
     """One line of the report."""
     return f"{name}: {ours:.2f} s against {peer:.2f} s, {peer / ours:.1f} times as fast"
@@ -62,8 +71,10 @@ def search(arguments: argparse.Namespace) -> Iterator[str]:
 
     X = load_fashion(arguments.fashion)[0].astype(np.float32)
     NNDescent(X[:3000], n_neighbors=11, random_state=0)  # Compiles it.
-    ours, found = timed(lambda: Index(X).neighbors(10).indices)
-    peer, graph = timed(lambda: NNDescent(X, n_neighbors=11, n_jobs=-1).neighbor_graph[0])
+    (ours, found), (peer, graph) = in_turn(
+        lambda: Index(X).neighbors(10).indices,
+        lambda: NNDescent(X, n_neighbors=11, n_jobs=-1).neighbor_graph[0],
+    )
     rows = np.random.default_rng(1).choice(len(X), 2000, replace=False)
     truth = NearestNeighbors(n_neighbors=11).fit(X).kneighbors(X[rows])[1][:, None, 1:]
     recalls = [(listed[rows, :, None] == truth).any(axis=1).mean() for listed in (found, graph)]
@@ -82,7 +93,7 @@ def small_sets(arguments: argparse.Namespace) -> Iterator[str]:
             partial(mg.GraphClassifier().fit, X, given),
             partial(mg.GraphClassifier(mg.KNNAffinity(), method="gfhf").fit, X, given),
         ]
-        times.append([timed(work, 5)[0] for work in works])
+        times.append([seconds for seconds, _ in in_turn(*works)])
     fitted, knn, default, plain = np.transpose(times)
     yield f"M-fitted on the six sets: {fitted.sum():.2f} s against {knn.sum():.2f} s for"
     yield f"  kneighbors_graph, {fitted.sum() / knn.sum():.1f} times as long"
@@ -124,7 +135,7 @@ def fit_generated(kind: str, n_rows: int) -> tuple[float, float, float, float]:
     """Seconds, peak GB, error and recall."""
     X, y = generate(kind, n_rows)
     given = draw_labels(y, 5, 0)
-    seconds, model = timed(lambda: mg.GraphClassifier().fit(X, given), 3 if n_rows < 10**6 else 1)
+    seconds, model = timed(lambda: mg.GraphClassifier().fit(X, given))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
     return seconds, peak, error(model.transduction_, y, given), model.affinity_.search_["recall"]
 
