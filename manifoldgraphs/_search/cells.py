@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from .._inputs.blocks import Runner, one_blas_thread, row_blocks
-from .exact import ROUGH, Neighbors, ProductFinder, nearest, smallest
+from .exact import ROUGH, Neighbors, ProductFinder, nearest, pop_smallest
 from .offers import Offers, accept, offer_count, search_and_offer
 from .space import SAMPLE_ROWS, sample_rows, squared_norms, without_outliers
 from .stores import Store, take
@@ -59,9 +59,7 @@ def _scorer(centres: np.ndarray) -> np.ndarray:
 
 def _nearest_centres(points: np.ndarray, scorer: np.ndarray, count: int) -> np.ndarray:
     scores = np.column_stack([points, np.ones(len(points), points.dtype)]) @ scorer
-    if count == 1:
-        return scores.argmin(axis=1)[:, None].astype(np.int32)
-    return smallest(scores, count).astype(np.int32)
+    return pop_smallest(scores, count)[0]
 
 
 def _fit_router(store: Store, runner: Runner, seed: int) -> Router:

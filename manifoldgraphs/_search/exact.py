@@ -23,6 +23,7 @@ FINE = TIE / 10
 ROUGH = 1e-3
 
 _SPARE = 4
+_MOST_POPS = 10
 _FOLDED_DIMENSIONS = 128
 _CACHE_CELLS = 2**16
 _FLOAT32_SQUARES = 1e28
@@ -107,6 +108,20 @@ def smallest(values: np.ndarray, count: int) -> np.ndarray:
     keys[filled] = _sort_keys(values.take(finalists), finalists)
     keys.sort(axis=1)
     return (keys[:, :count] & _LOW_BITS) - row_starts[:-1, None]
+
+
+def pop_smallest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """`smallest`, and the values there. Faster for a few, but spoils `values`; they are finite."""
+    if count > _MOST_POPS:
+        columns = smallest(values, count).astype(np.int32)
+        return columns, np.take_along_axis(values, columns, axis=1)
+    rows = np.arange(len(values))
+    columns = np.empty((len(values), count), np.int32)
+    popped = np.empty(columns.shape, values.dtype)
+    for place in range(count):
+        columns[:, place] = best = values.argmin(axis=1)
+        popped[:, place], values[rows, best] = values[rows, best], np.inf
+    return columns, popped
 
 
 def _sort_keys(values: np.ndarray, positions: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._inputs.blocks import row_blocks
 from .._inputs.features import Matrix
-from .exact import ROUGH, Neighbors, ProductFinder, nearest, pair_squares, rank, smallest
+from .exact import ROUGH, Neighbors, ProductFinder, nearest, pair_squares, pop_smallest, rank
 
 
 class Offers(NamedTuple):
@@ -44,10 +44,11 @@ def search_and_offer(members: np.ndarray, own: np.ndarray, k: int) -> tuple[Neig
         rows, finder.kept = own[block], []
         found.append(nearest(finder, members[rows], k, ROUGH))
         # Rows in doubt were scored again, after all had been scored once.
-        squares = np.concatenate(finder.kept)[: len(rows)].T[guests] + finder.norms[rows]
-        best = smallest(squares, min(count, len(rows)))
+        squares = np.concatenate(finder.kept)[: len(rows)].T[guests]
+        squares += finder.norms[rows]
+        best, squares = pop_smallest(squares, min(count, len(rows)))
         offered.append(rows[best])
-        offered_squares.append(np.take_along_axis(squares, best, axis=1))
+        offered_squares.append(squares)
 
     indices, squares = np.hstack(offered), np.hstack(offered_squares, dtype=np.float64)
     best = np.argsort(squares, axis=1, kind="stable")[:, :count]

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from manifoldgraphs._search.exact import smallest
+from manifoldgraphs._search.exact import pop_smallest, smallest
 
 VALUES = st.one_of(st.integers(-3, 3).map(float), st.floats(allow_nan=False, width=32))
 
@@ -17,6 +17,17 @@ def test_smallest_equals_a_full_sort(data, dtype, n_rows, n_columns):
     np.testing.assert_array_equal(
         np.take_along_axis(values, columns, axis=1), np.sort(values, axis=1)[:, :count]
     )
+    assert all(len(set(row)) == count for row in columns)
+
+
+@settings(derandomize=True, deadline=None)
+@given(st.data(), st.sampled_from([np.float32, np.float64]), st.integers(1, 5), st.integers(1, 30))
+def test_pop_smallest_equals_a_full_sort(data, dtype, n_rows, n_columns):
+    values = data.draw(arrays(dtype, (n_rows, n_columns), elements=VALUES.filter(np.isfinite)))
+    count = data.draw(st.integers(1, n_columns))
+    columns, popped = pop_smallest(values.copy(), count)
+    np.testing.assert_array_equal(popped, np.sort(values, axis=1)[:, :count])
+    np.testing.assert_array_equal(popped, np.take_along_axis(values, columns, axis=1))
     assert all(len(set(row)) == count for row in columns)
 
 
