@@ -111,7 +111,9 @@ class LocalStore:
         if held is None or sparse.issparse(self.points):
             blocks = neighborhood_blocks(indices, cells_per_row(self.points))
         else:
-            blocks = row_blocks(len(indices), held * (self.shape[1] + held) + 4 * indices.shape[1])
+            # Larger blocks than usual: such a function loops, and mostly on a few of its rows.
+            cost = held * (self.shape[1] + held) + 4 * indices.shape[1]
+            blocks = row_blocks(len(indices), cost, 2**21)
         return self._runner.map(run, blocks, description)
 
 
