@@ -26,18 +26,21 @@ def _check_range(peak: float, usual: float, dtype: Any) -> None:
         )
 
 
+def _row_peaks(X: Matrix) -> np.ndarray:
+    peaks = abs(X).max(axis=1)
+    return peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
+
+
 def _usual_size(offsets: Matrix) -> float:
     """The largest entry of a typical row that is not all zeros."""
-    peaks = abs(offsets).max(axis=1)
-    peaks = peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
+    peaks = _row_peaks(offsets)
     return float(np.median(peaks[peaks > 0])) if peaks.any() else np.inf
 
 
 def unit_rows(X: Matrix) -> Matrix:
     """Rows scaled to length 1."""
     X = X.astype(np.float64, copy=False)
-    peaks = abs(X).max(axis=1)
-    peaks = peaks.toarray().ravel() if sparse.issparse(peaks) else peaks
+    peaks = _row_peaks(X)
     if not peaks.all():
         raise ValueError(
             "X has a row of zeros, such as an empty document, which has no cosine distance. "
