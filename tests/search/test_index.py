@@ -66,6 +66,16 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     assert index.matches(own, index.query(own, 1)).all()
 
 
+@pytest.mark.parametrize("n_columns", [90, 300])
+def test_the_true_recall_averages_over_95_percent(n_columns):
+    # The listings are chosen on a sample, so a single seed can fall just short.
+    X = curved(5000, 0, n_columns)
+    truth = slow_neighbors(X, 10)[0]
+    searches = (Index(X, neighbors="approximate", seed=seed).neighbors(10) for seed in range(5))
+    recalls = [(found[:, :, None] == truth[:, None, :]).any(axis=1).mean() for found, _ in searches]
+    assert 0.95 < np.mean(recalls) < 1
+
+
 @given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 12), st.booleans())
 def test_a_cell_offers_each_guest_its_nearest_own_points(seed, n_own, k, twins):
     rng = np.random.default_rng(seed)
