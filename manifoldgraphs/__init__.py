@@ -16,6 +16,7 @@ from ._estimators.graph_classifier import GraphClassifier
 from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
+from ._graphml.files import read_graphml, write_graphml
 from ._graphs.builders import (
     adaptive_graph,
     knn_graph,
@@ -24,7 +25,6 @@ from ._graphs.builders import (
     sparsity_induced_graph,
 )
 from ._graphs.convert import adjacency
-from ._graphs.graphml.files import read_graphml, write_graphml
 from ._graphs.hellinger import hellinger_graph
 from ._graphs.propagate import PropagationResult, propagate
 from ._inspection.compare import GraphComparison, compare_graphs

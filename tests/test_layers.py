@@ -19,6 +19,7 @@ LAYERS = {
     "_propagation": 5,
     "_clustering": 5,
     "_graphs": 6,
+    "_graphml": 7,
     "_estimators": 7,
     "_inspection": 7,
     "_drawing": 8,

@@ -5,8 +5,8 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
+from .._graphml.positions import read_positions
 from .._graphs.convert import check_graph, read_graph
-from .._graphs.graphml.positions import read_positions
 from .._inputs.options import check_between, check_count
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring

@@ -16,8 +16,8 @@ from uuid import UUID
 import numpy as np
 from scipy import sparse
 
-from ..annotations import Directions, SparseRow
-from ..covariance import Covariance
+from .._graphs.annotations import Directions, SparseRow
+from .._graphs.covariance import Covariance
 from .arrays import pack_array, pack_sparse, unpack_array, unpack_sparse
 from .shared import SharedReader, SharedWriter
 

@@ -17,10 +17,10 @@ from hypothesis.extra import numpy as hnp
 from scipy import sparse
 
 import manifoldgraphs as mg
+from manifoldgraphs._graphml import schema
+from manifoldgraphs._graphml.values import ANNOTATIONS
 from manifoldgraphs._graphs.annotations import Annotation, Directions, SparseRow
 from manifoldgraphs._graphs.covariance import Covariance
-from manifoldgraphs._graphs.graphml import schema
-from manifoldgraphs._graphs.graphml.values import ANNOTATIONS
 
 SAMPLE = Path(__file__).with_name("version-1.graphml")
 

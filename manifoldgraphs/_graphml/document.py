@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, iterparse
 import networkx as nx
 from networkx.readwrite.graphml import GraphMLReader, GraphMLWriter
 
-from ..._inputs.options import warn
+from .._inputs.options import warn
 
 MAX_DEPTH = 64
 

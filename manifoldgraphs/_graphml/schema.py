@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from ..annotations import Annotation
+from .._graphs.annotations import Annotation
 from .columns import OWN, Record, flatten, is_name, restore
 from .positions import view_columns
 from .shared import SharedReader

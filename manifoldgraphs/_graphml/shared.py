@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from ..._inputs.features import Matrix
+from .._inputs.features import Matrix
 from .arrays import check_size, pack_array, pack_sparse, unpack_array, unpack_sparse
 
 

@@ -13,8 +13,8 @@ from xml.etree.ElementTree import ParseError
 
 import networkx as nx
 
-from ..._inputs.options import check_count
-from ..convert import collector_paused
+from .._graphs.convert import collector_paused
+from .._inputs.options import check_count
 from .document import read_document, write_document
 from .schema import from_plain, to_plain
 
