@@ -1,8 +1,9 @@
 """The nodes' positions, as the user gives them and as viewers want them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import networkx as nx
 import numpy as np
 
@@ -26,19 +27,23 @@ def view_columns(G: nx.Graph, pos: Any) -> dict[str, list[Any]]:
     return view
 
 
-def read_positions(G: nx.Graph, pos: Any) -> np.ndarray:
-    """Checked coordinates in the order of ``list(G)``, from a mapping, a DataFrame or an array."""
-    if hasattr(pos, "columns"):
-        pos = dict(zip(pos.index, pos.to_numpy(), strict=True))
+def read_positions(nodes: Collection[Hashable], pos: Any) -> np.ndarray:
+    """Checked coordinates in the order of `nodes`, from a mapping, a frame or an array."""
+    frame = nw.from_native(pos, eager_only=True, pass_through=True)
+    if isinstance(frame, nw.DataFrame):
+        pos, index = frame.to_numpy(), nw.maybe_get_index(frame)
+        # Without an index, rows are numbered as pandas would. Other names take them in order.
+        if index is not None or set(nodes) <= set(range(len(pos))):
+            pos = dict(zip(range(len(pos)) if index is None else index, pos, strict=True))
     if isinstance(pos, Mapping):
-        for node in G:
+        for node in nodes:
             if node not in pos:
                 raise ValueError(f"pos has no position for the node {node!r}.")
-        pos = [pos[node] for node in G]
+        pos = [pos[node] for node in nodes]
     try:
         points = np.array(pos, dtype=np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"pos must give each node 2 or 3 numbers: {error}.") from error
-    if points.shape not in ((len(G), 2), (len(G), 3)) or not np.isfinite(points).all():
-        raise ValueError(f"pos must give each of the {len(G)} nodes 2 or 3 finite numbers.")
+    if points.shape not in ((len(nodes), 2), (len(nodes), 3)) or not np.isfinite(points).all():
+        raise ValueError(f"pos must give each of the {len(nodes)} nodes 2 or 3 finite numbers.")
     return points
