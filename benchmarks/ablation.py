@@ -9,9 +9,10 @@ from joblib import Parallel, delayed
 import manifoldgraphs as mg
 from manifoldgraphs._inputs.blocks import Runner
 from manifoldgraphs._inputs.labels import Labels
-from manifoldgraphs._propagation.auto import Auto
-from manifoldgraphs._propagation.methods import Poisson, Problem
-from manifoldgraphs._propagation.spread import reach
+from manifoldgraphs._propagation.balanced import Balanced
+from manifoldgraphs._propagation.learner import Problem
+from manifoldgraphs._propagation.poisson import Poisson
+from manifoldgraphs._propagation.systems import reach
 
 from .default import Case, calibration_error, generated, twelve_cases
 from .protocol import CASES, draw_labels, error, print_table
@@ -24,15 +25,15 @@ GRAPHS = {
     "fitted": mg.ManifoldFittedAffinity(20, symmetrize="soft_mutual"),
 }
 VARIANTS = {
-    "The default": ("default", Auto()),
-    "Columns not rescaled": ("unscaled", Auto()),
-    "No denoising": ("noisy", Auto()),
-    "Gaussian kNN weights": ("knn", Auto()),
-    "M-fitted weights, soft_mutual": ("fitted", Auto()),
-    "No balancing": ("default", Auto(balance=False)),
-    "Balancing never yields to a gap": ("default", Auto(follow_gaps=False)),
-    "No smoothing": ("default", Auto(smooth=False)),
-    "No calibration": ("default", Auto(calibrate=False)),
+    "The default": ("default", Balanced()),
+    "Columns not rescaled": ("unscaled", Balanced()),
+    "No denoising": ("noisy", Balanced()),
+    "Gaussian kNN weights": ("knn", Balanced()),
+    "M-fitted weights, soft_mutual": ("fitted", Balanced()),
+    "No balancing": ("default", Balanced(balance=False)),
+    "Balancing never yields to a gap": ("default", Balanced(follow_gaps=False)),
+    "No smoothing": ("default", Balanced(smooth=False)),
+    "No calibration": ("default", Balanced(calibrate=False)),
     "Poisson learning on the default graph": ("default", Poisson()),
 }
 

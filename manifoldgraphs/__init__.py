@@ -1,6 +1,6 @@
 """Graphs that follow the data's manifolds, and semi-supervised learning on them."""
 
-from . import datasets
+from . import _legacy, datasets  # noqa: F401
 from ._affinities.adaptive import AdaptiveAffinity
 from ._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
 from ._affinities.hellinger import HellingerAffinity
@@ -17,16 +17,17 @@ from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._graphml.files import read_graphml, write_graphml
+from ._graphs.adjacency import adjacency
 from ._graphs.builders import (
     adaptive_graph,
+    hellinger_graph,
     knn_graph,
     manifold_fitted_graph,
     neighborhood_fitted_graph,
     sparsity_induced_graph,
 )
-from ._graphs.convert import adjacency
-from ._graphs.hellinger import hellinger_graph
 from ._graphs.propagate import PropagationResult, propagate
+from ._inputs.stored import _restore  # noqa: F401
 from ._inspection.compare import GraphComparison, compare_graphs
 from ._inspection.explain import Explanation, explain
 from ._inspection.suggest import suggest_labels

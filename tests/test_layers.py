@@ -9,21 +9,23 @@ import pytest
 import manifoldgraphs as mg
 
 PACKAGE = Path(mg.__file__).parent
-LAYERS = {
-    "_inputs": 1,
-    "datasets": 1,
-    "_search": 2,
-    "_solvers": 2,
-    "_geometry": 3,
-    "_affinities": 4,
-    "_propagation": 5,
-    "_clustering": 5,
-    "_graphs": 6,
-    "_graphml": 7,
-    "_estimators": 7,
-    "_inspection": 7,
-    "_drawing": 8,
-}
+# A folder imports only from itself and from those before it.
+LAYERS = [
+    "_inputs",
+    "datasets",
+    "_search",
+    "_solvers",
+    "_geometry",
+    "_affinities",
+    "_propagation",
+    "_clustering",
+    "_learning",
+    "_graphs",
+    "_graphml",
+    "_estimators",
+    "_inspection",
+    "_drawing",
+]
 
 
 def imported(path):
@@ -39,14 +41,12 @@ def imported(path):
 
 
 def test_imports_run_one_way():
-    paths = list(PACKAGE.glob("*/**/*.py"))
-    assert paths
-    for path in paths:
-        layer = LAYERS[path.relative_to(PACKAGE).parts[0]]
+    assert {path.parent.name for path in PACKAGE.glob("*/__init__.py")} == set(LAYERS)
+    for path in PACKAGE.glob("*/**/*.py"):
+        allowed = LAYERS[: LAYERS.index(path.relative_to(PACKAGE).parts[0]) + 1]
         for name in imported(path):
-            if name[0] == "manifoldgraphs":
-                assert LAYERS[name[1]] <= layer, f"{path} imports {name}"
-            assert name[0] != "networkx" or layer >= LAYERS["_graphs"], f"{path} imports networkx"
+            assert name[0] != "manifoldgraphs" or name[1] in allowed, f"{path} imports {name}"
+            assert name[0] != "networkx" or "_graphs" in allowed, f"{path} imports networkx"
 
 
 def test_import_leaves_optional_libraries_alone():

@@ -1,6 +1,6 @@
 """The default graph."""
 
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,8 @@ from .._search.exact import Neighbors
 from .._search.space import Space, without_outliers
 from .base import BaseAffinity, documented
 
-_NEIGHBORS = 20
-_SHARPNESS = 8
+_NEIGHBORS = 20  # Enough to keep a cloud connected; along a curve the weights drop the surplus.
+_SHARPNESS = 8  # Leaves two or three edges along a curve, and is nearly flat in many dimensions.
 
 # A row is a hub if this many times more rows choose it than it chooses.
 _HUB = 3
@@ -32,6 +32,7 @@ _RANK_SOFTNESS = 0.02
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class AdaptiveAffinity(BaseAffinity):
     """The default graph: it settles how to measure distance, then favours close, mutual edges.
 
@@ -69,28 +70,11 @@ class AdaptiveAffinity(BaseAffinity):
 
     _takes_dask = True
 
-    def __init__(
-        self,
-        *,
-        n_neighbors: int | None = None,
-        rescale: bool = True,
-        denoise: bool = True,
-        symmetrize: str = "max",
-        metric: str = "euclidean",
-        neighbors: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.rescale = rescale
-        self.denoise = denoise
-        self.symmetrize = symmetrize
-        self.metric = metric
-        self.neighbors = neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_neighbors: int | None = None
+    _: KW_ONLY
+    rescale: bool = True
+    denoise: bool = True
+    symmetrize: str = "max"
 
     def _check_options(self) -> None:
         if self.n_neighbors is not None:

@@ -10,7 +10,7 @@ SYMMETRIZE = ("mean", "max", "mutual", "soft_mutual")
 ONE_SIDED = 1e-3
 """What "soft_mutual" keeps of an edge that one end chose: enough to stay connected."""
 
-_ANCHORS = 8
+_ANCHORS = 8  # See with_duplicates.
 
 
 def choices_matrix(indices: np.ndarray, weights: np.ndarray, n_columns: int) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """What all affinities share: checks, the index, symmetry, duplicates and new rows."""
 
+from copy import copy
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -10,8 +12,10 @@ from sklearn.utils.validation import check_is_fitted
 from .._inputs.blocks import Runner
 from .._inputs.features import Matrix, check_features, in_memory, node_names
 from .._inputs.options import check_choice, clamp_count, draw_seed
+from .._inputs.stored import Stored
 from .._search.exact import Neighbors
-from .._search.index import Index, draw_sample, open_store, pair_distances
+from .._search.index import Index
+from .._search.points import draw_sample, open_store, pair_distances
 from .._search.space import METRICS, Space
 from .._search.stores import stack
 from .._search.supplied import listed_count
@@ -50,19 +54,20 @@ def documented(cls: Any) -> Any:
     return cls
 
 
-class BaseAffinity(BaseEstimator):
+@dataclass(eq=False, repr=False, kw_only=True)
+class BaseAffinity(Stored, BaseEstimator):
     """A subclass says how many neighbours it wants, and how it weighs them."""
 
     _count_option = "n_neighbors"
     _takes_dask = False
     _uses_distances = True
 
-    symmetrize: str
-    metric: str
-    neighbors: Any
-    n_jobs: int | None
-    random_state: Any
-    progress: bool
+    symmetrize: str = "mean"
+    metric: str = "euclidean"
+    neighbors: Any = "auto"
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the adjacency of the rows of X.
@@ -78,6 +83,12 @@ class BaseAffinity(BaseEstimator):
         -------
         self
         """
+        fitted = copy(self)  # A fit that fails or is interrupted leaves the last one whole.
+        fitted._fit(X)
+        self.__dict__ = fitted.__dict__
+        return self
+
+    def _fit(self, X: Any) -> None:
         check_choice("symmetrize", self.symmetrize, SYMMETRIZE)
         check_choice("metric", self.metric, METRICS)
         self._check_options()
@@ -97,7 +108,6 @@ class BaseAffinity(BaseEstimator):
         self._data = rows.copy()
         self.nodes_ = nodes
         self.search_ = dict(self._index.report)
-        return self
 
     def extend(self, X: Any) -> sparse.csr_array:
         """Weigh new rows' edges to the fitted rows, without refitting.

@@ -1,7 +1,7 @@
 """The N-fitted and SIS graphs, whose weights come from convex fits."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -9,11 +9,13 @@ from .._geometry.convex_fit import fit_l1, fit_neighborhood
 from .._inputs.features import Matrix
 from .._inputs.options import check_between, check_count
 from .._search.exact import Neighbors
+from .._search.neighborhoods import map_neighborhoods
 from .._search.space import Space, squared_norms
 from .base import BaseAffinity, documented
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class NeighborhoodFittedAffinity(BaseAffinity):
     """The N-fitted graph: rebuild each row from its nearest neighbours.
 
@@ -40,34 +42,20 @@ class NeighborhoodFittedAffinity(BaseAffinity):
     _takes_dask = True
     _uses_distances = False
 
-    def __init__(
-        self,
-        n_neighbors: int = 6,
-        *,
-        symmetrize: str = "mean",
-        metric: str = "euclidean",
-        neighbors: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.symmetrize = symmetrize
-        self.metric = metric
-        self.neighbors = neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_neighbors: int = 6
 
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        (weights,) = self._index.map_neighborhoods(fit_neighborhood, found.indices, queries=queries)
+        (weights,) = map_neighborhoods(
+            self._index, fit_neighborhood, found.indices, queries=queries
+        )
         return found.indices, weights
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class SparsityInducedAffinity(BaseAffinity):
     """The sparsity-induced similarity (SIS) graph: an l1 fit of each row by its candidates.
 
@@ -101,26 +89,9 @@ class SparsityInducedAffinity(BaseAffinity):
     _takes_dask = True
     _uses_distances = False
 
-    def __init__(
-        self,
-        n_candidates: int = 20,
-        *,
-        noise: float = 0.05,
-        symmetrize: str = "mean",
-        metric: str = "euclidean",
-        neighbors: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.n_candidates = n_candidates
-        self.noise = noise
-        self.symmetrize = symmetrize
-        self.metric = metric
-        self.neighbors = neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_candidates: int = 20
+    _: KW_ONLY
+    noise: float = 0.05
 
     def _check_options(self) -> None:
         check_count("n_candidates", self.n_candidates)
@@ -132,5 +103,5 @@ class SparsityInducedAffinity(BaseAffinity):
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
         fit = partial(fit_l1, noise=self.noise, height=self._height)
-        (weights,) = self._index.map_neighborhoods(fit, found.indices, queries=queries)
+        (weights,) = map_neighborhoods(self._index, fit, found.indices, queries=queries)
         return found.indices, weights

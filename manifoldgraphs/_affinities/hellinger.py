@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,15 +29,15 @@ from .._search.space import Space, sample_rows
 from .assemble import choices_matrix
 from .base import BaseAffinity, documented
 
-FEW_DIMENSIONS = 10
+FEW_DIMENSIONS = 10  # Past this, 3 log n rows give only a rough covariance.
 
-_FLOOR = 1e-6
+_FLOOR = 1e-6  # Keeps the graph connected, and its eigenproblem solvable.
 _MIN_SIGMA = 0.02  # On a lattice most distances are zero.
-_SATURATED = 0.99
-_MOSTLY = 0.9
-_BLUR_SAMPLE = 500
-_MOST_NEIGHBORS = 20
-_RIVALS = 20  # The nearest nodes whose Gaussians compete for a row.
+_SATURATED = 0.99  # Hellinger distances end at 1, where they stop telling edges apart.
+_MOSTLY = 0.9  # A sound sigma puts only the edges at crossings on the floor.
+_BLUR_SAMPLE = 500  # Enough nodes to choose one number.
+_MOST_NEIGHBORS = 20  # Each edge costs a determinant.
+_CANDIDATE_NODES = 20  # The nearest nodes whose Gaussians compete for a row.
 
 
 def default_n_local(n_points: int) -> int:
@@ -51,6 +51,7 @@ def default_cover(n_points: int) -> int:
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class HellingerAffinity(BaseAffinity):
     """Join rows whose surroundings agree in orientation, dimension and density.
 
@@ -104,40 +105,17 @@ class HellingerAffinity(BaseAffinity):
     True
     """
 
-    def __init__(
-        self,
-        cover: bool | int = False,
-        *,
-        keep: Any = None,
-        n_local: int | None = None,
-        n_neighbors: int | None = None,
-        n_candidates: int = 100,
-        sigma: float | None = None,
-        ridge: float = 0.03,
-        robust: bool = True,
-        max_dimension: int = 30,
-        symmetrize: str = "max",
-        metric: str = "euclidean",
-        neighbors: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.cover = cover
-        self.keep = keep
-        self.n_local = n_local
-        self.n_neighbors = n_neighbors
-        self.n_candidates = n_candidates
-        self.sigma = sigma
-        self.ridge = ridge
-        self.robust = robust
-        self.max_dimension = max_dimension
-        self.symmetrize = symmetrize
-        self.metric = metric
-        self.neighbors = neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    cover: bool | int = False
+    _: KW_ONLY
+    keep: Any = None
+    n_local: int | None = None
+    n_neighbors: int | None = None
+    n_candidates: int = 100
+    sigma: float | None = None
+    ridge: float = 0.03
+    robust: bool = True
+    max_dimension: int = 30
+    symmetrize: str = "max"
 
     def _also_keeping(self, rows: np.ndarray, n_rows: int) -> "HellingerAffinity":
         """An unfitted copy whose cover includes more rows."""
@@ -183,12 +161,12 @@ class HellingerAffinity(BaseAffinity):
         others = np.setdiff1d(np.arange(len(index)), nodes, assume_unique=True)
         if not len(others):
             return choices_matrix(ends, values, len(index))
-        rivals, shares = self._shares(index.points[others])
-        self._node_of[others] = rivals[np.arange(len(others)), shares.argmax(axis=1)]
-        hangers = sparse.csr_array(
+        candidates, shares = self._shares(index.points[others])
+        self._node_of[others] = candidates[np.arange(len(others)), shares.argmax(axis=1)]
+        links = sparse.csr_array(
             (np.ones(len(others)), (others, nodes[self._node_of[others]])), (len(index),) * 2
         )
-        return choices_matrix(ends, values, len(index)) + hangers + hangers.T
+        return choices_matrix(ends, values, len(index)) + links + links.T
 
     def _choose_nodes(self) -> None:
         index = self._index
@@ -306,37 +284,37 @@ class HellingerAffinity(BaseAffinity):
     def _extend(self, rows: Matrix) -> sparse.csr_array:
         index = self._index
         queries = index.transform(rows)
-        rivals, shares = self._shares(queries)
-        points = self._nodes[rivals]
+        candidates, shares = self._shares(queries)
+        points = self._nodes[candidates]
         nearest = index.query(queries, 1)
         known = index.matches(queries, nearest)
         shares[known] = 0
         points[known, 0], shares[known, 0] = nearest.indices[known, 0], 1
         return choices_matrix(index.first[points], shares, len(index.inverse))
 
-    def _explain_rows(self, rows: np.ndarray) -> sparse.csr_array:
+    def _leave_one_out_edges(self, rows: np.ndarray) -> sparse.csr_array:
         """Like `extend` for fitted rows, as if each had never been a node."""
         index = self._index
         points = index.inverse[rows]
-        rivals, shares = self._shares(index.points[points], barred=points)
-        return choices_matrix(index.first[self._nodes[rivals]], shares, len(index.inverse))
+        candidates, shares = self._shares(index.points[points], barred=points)
+        return choices_matrix(index.first[self._nodes[candidates]], shares, len(index.inverse))
 
     def _shares(
         self, queries: np.ndarray, barred: np.ndarray | None = None
     ) -> tuple[np.ndarray, ...]:
         """The nodes near each query, and the chance that each one's Gaussian produced it."""
-        count = min(_RIVALS, len(self._nodes))
+        count = min(_CANDIDATE_NODES, len(self._nodes))
 
         def weigh(block: slice) -> tuple[np.ndarray, ...]:
             scores = gaussians.log_likelihoods(
-                queries[block], self._means, self._whitening, rivals[block]
+                queries[block], self._means, self._whitening, candidates[block]
             )
             if barred is not None:
-                scores[self._nodes[rivals[block]] == barred[block, None]] = -np.inf
+                scores[self._nodes[candidates[block]] == barred[block, None]] = -np.inf
             return (softmax(np.fmax(scores, -1e300), axis=1),)
 
-        rivals = self._node_index.query(queries, count).indices
-        return rivals, *self._in_blocks(weigh, len(queries), count * queries.shape[1] ** 2)
+        candidates = self._node_index.query(queries, count).indices
+        return candidates, *self._in_blocks(weigh, len(queries), count * queries.shape[1] ** 2)
 
     def _in_blocks(
         self,

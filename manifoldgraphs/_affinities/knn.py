@@ -1,6 +1,6 @@
 """The k-nearest-neighbour graph."""
 
-from typing import Any
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -14,6 +14,7 @@ _FLOOR = 1e-10
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class KNNAffinity(BaseAffinity):
     """Join each row to its k nearest neighbours.
 
@@ -45,28 +46,10 @@ class KNNAffinity(BaseAffinity):
 
     _takes_dask = True
 
-    def __init__(
-        self,
-        n_neighbors: int = 6,
-        *,
-        weights: str = "gaussian",
-        bandwidth: float | None = None,
-        symmetrize: str = "mean",
-        metric: str = "euclidean",
-        neighbors: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.n_neighbors = n_neighbors
-        self.weights = weights
-        self.bandwidth = bandwidth
-        self.symmetrize = symmetrize
-        self.metric = metric
-        self.neighbors = neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_neighbors: int = 6
+    _: KW_ONLY
+    weights: str = "gaussian"
+    bandwidth: float | None = None
 
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)

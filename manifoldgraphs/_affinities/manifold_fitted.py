@@ -1,7 +1,7 @@
 """The M-fitted graph."""
 
+from dataclasses import KW_ONLY, dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -9,10 +9,12 @@ from .._geometry.manifold_fit import ManifoldFit, fit_manifold
 from .._inputs.features import Matrix
 from .._inputs.options import check_count
 from .._search.exact import Neighbors
+from .._search.neighborhoods import map_neighborhoods
 from .base import BaseAffinity, documented
 
 
 @documented
+@dataclass(eq=False, repr=False)
 class ManifoldFittedAffinity(BaseAffinity):
     """The M-fitted graph: join each row to the few neighbours that span its tangent space.
 
@@ -52,28 +54,10 @@ class ManifoldFittedAffinity(BaseAffinity):
     _takes_dask = True
     _uses_distances = False
 
-    def __init__(
-        self,
-        n_candidates: int = 20,
-        sparsity: int = 6,
-        *,
-        max_iter: int | None = None,
-        symmetrize: str = "mean",
-        metric: str = "euclidean",
-        neighbors: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.n_candidates = n_candidates
-        self.sparsity = sparsity
-        self.max_iter = max_iter
-        self.symmetrize = symmetrize
-        self.metric = metric
-        self.neighbors = neighbors
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_candidates: int = 20
+    sparsity: int = 6
+    _: KW_ONLY
+    max_iter: int | None = None
 
     def _check_options(self) -> None:
         check_count("n_candidates", self.n_candidates)
@@ -92,7 +76,11 @@ class ManifoldFittedAffinity(BaseAffinity):
         else:
             empty = found.distances
             fit = ManifoldFit(found.indices, empty, empty, np.zeros(1), np.zeros(1, np.int32))
-        self._candidates, self._fit = found.indices, fit
+        self._candidates, self._chosen, self._coefficients = (
+            found.indices,
+            fit.chosen,
+            fit.coefficients,
+        )
         self.n_iter_ = fit.n_iter[self._index.inverse]
         self.residuals_ = fit.residuals[self._index.inverse]
         return fit.chosen, fit.weights
@@ -103,7 +91,7 @@ class ManifoldFittedAffinity(BaseAffinity):
 
     def _solve(self, found: Neighbors, queries: Matrix | None) -> ManifoldFit:
         fit = partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter)
-        places, *rest = self._index.map_neighborhoods(
-            fit, *found, queries=queries, held=self.sparsity + 1
+        places, *rest = map_neighborhoods(
+            self._index, fit, *found, queries=queries, held=self.sparsity + 1
         )
         return ManifoldFit(np.take_along_axis(found.indices, places, axis=1), *rest)

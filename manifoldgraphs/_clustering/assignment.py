@@ -13,8 +13,8 @@ import numpy as np
 
 from .bounds import SizeBounds
 
-_NO_ARC = 2**61
-_MAX_PRICE_SWEEPS = 20
+_NO_ARC = 2**61  # Two of them still add up within int64.
+_MAX_PRICE_SWEEPS = 20  # Prices only give a start, so they need not settle.
 
 
 @dataclass

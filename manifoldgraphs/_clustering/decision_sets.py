@@ -11,22 +11,22 @@ from .bounds import SizeBounds
 from .kmeans import constrained_kmeans
 from .spectral import unit_embedding
 
-_MAX_ITERATIONS = 50
-_STRAY_SHARE = 0.02
-_STRAY_ROUNDS = 2
-_STRAY_VOICE = 1e-100
-_NEGLIGIBLE_SHARE = 1e-6
+_MAX_ITERATIONS = 50  # An embedding's clusters are tight, so k-means ends long before.
+_STRAY_SHARE = 0.02  # Even at a crossing, a node's own set explains far more of it.
+_STRAY_ROUNDS = 2  # The second finds strays that vouched for each other.
+_STRAY_WEIGHT = 1e-100  # Not zero, so that a row near strays alone still gets a set.
+_NEGLIGIBLE_SHARE = 1e-6  # Each share that is kept costs a prediction.
 
 
 class Cut(NamedTuple):
     """Each node's set, and the share of the embedding's variance that is left within the sets.
 
-    That `spread` needs no labels. It is near 0 where the graph falls apart, and 0.2 or more where
-    an even cloud is cut, as a step explains only 8 / pi**2 of a cosine.
+    That `distortion` needs no labels. It is near 0 where the graph falls apart, and 0.2 or more
+    where an even cloud is cut, as a step explains only 8 / pi**2 of a cosine.
     """
 
     sets: np.ndarray
-    spread: float
+    distortion: float
 
 
 def spectral_cuts(
@@ -59,22 +59,22 @@ def as_shares(votes: np.ndarray) -> np.ndarray:
 
 
 def move_strays(
-    sets: np.ndarray, peers: sparse.csr_array, bounds: SizeBounds
+    sets: np.ndarray, responsibilities: sparse.csr_array, bounds: SizeBounds
 ) -> tuple[np.ndarray, np.ndarray]:
     """Move each node that its own set all but fails to explain, if the bounds allow it.
 
-    Row i of `peers` says how well each other node explains node i. A node beside a crossing can
-    take on the other manifold's covariance, and be cut off with it. Its Gaussian then speaks for
-    neither set, so the second result, the weight of each node's vote, is all but zero there.
+    Row i of `responsibilities` says how well each other node explains node i. A node beside a
+    crossing can take on the other manifold's covariance, and be cut off with it. Its Gaussian then
+    fits neither set, so the second result, the weight of each node's vote, is all but zero there.
     """
-    voices = np.ones(len(sets))
+    vote_weights = np.ones(len(sets))
     for _ in range(_STRAY_ROUNDS):
-        shares = as_shares(peers @ (voices[:, None] * one_hot(sets)))
+        shares = as_shares(responsibilities @ (vote_weights[:, None] * one_hot(sets)))
         stray = (shares[np.arange(len(sets)), sets] < _STRAY_SHARE) & shares.any(axis=1)
         moved = np.where(stray, shares.argmax(axis=1), sets)
         if bounds.hold(moved, shares.shape[1]):
-            sets, voices[stray] = moved, _STRAY_VOICE
-    return sets, voices
+            sets, vote_weights[stray] = moved, _STRAY_WEIGHT
+    return sets, vote_weights
 
 
 def absorb_unlabeled(
@@ -87,10 +87,10 @@ def absorb_unlabeled(
     owner = np.arange(len(links))
     while True:
         np.fill_diagonal(links, 0)
-        offers = links * ~has_label[:, None]
-        if not offers.any():
+        weights = links * ~has_label[:, None]
+        if not weights.any():
             return np.unique(owner, return_inverse=True)[1][sets]
-        absorbed, kept = np.unravel_index(offers.argmax(), offers.shape)
+        absorbed, kept = np.unravel_index(weights.argmax(), weights.shape)
         links[kept] += links[absorbed]
         links[:, kept] += links[:, absorbed]
         links[absorbed] = links[:, absorbed] = 0

@@ -7,8 +7,8 @@ from scipy.sparse.csgraph import connected_components
 from .._inputs.options import warn
 from .._solvers.eigen import laplacian_eigenpairs
 
-_SIZES_SHOWN = 10
-_TIE_BREAK = 0.01
+_SIZES_SHOWN = 10  # What fits a line of the warning.
+_TIE_BREAK = 0.01  # Small beside the distance between components.
 
 
 def unit_embedding(vectors: np.ndarray) -> np.ndarray:

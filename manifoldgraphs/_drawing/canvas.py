@@ -17,8 +17,8 @@ _MARKERS = "os^DvP<*>p"
 BLUE, ORANGE = _FEW[:2]
 GREY, DARK = "#BBBBBB", "#222222"
 
-_LEGEND_ROWS = 22
-_LONGEST_NAME = 40
+_LEGEND_ROWS = 22  # What fits the default figure's height.
+_LONGEST_NAME = 40  # A longer one would squeeze the picture.
 
 # A caption's usual width and height as shares of the picture, and where it may stand.
 _CAPTION_SIZE = np.array([0.2, 0.045])

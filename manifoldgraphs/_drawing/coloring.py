@@ -5,16 +5,15 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
-import networkx as nx
 import numpy as np
-from scipy import sparse
 
 from .._graphs.propagate import PropagationResult
-from .._inputs.labels import Labels, encode_targets
-from .._inspection.given import labels_if_any, node_values
-from .._propagation.spread import reach
+from .._graphs.source import Source, positions_of
+from .._inputs.features import Nodes
+from .._inputs.labels import ContinuousLabelError, Labels, NoLabelError, encode_labels
+from .._propagation.systems import reach
 
-_MOST_NUMBERED_CLASSES = 30
+_MOST_NUMBERED_CLASSES = 30  # More whole numbers than this are likelier counts.
 
 
 @dataclass(frozen=True)
@@ -28,27 +27,25 @@ class Coloring:
     unreached: np.ndarray
 
 
-def read_coloring(
-    G: nx.Graph, weights: sparse.csr_array, labels: Any, color: str, unlabeled: Any
-) -> Coloring:
-    """The colouring by `labels`, or without them by the predictions that G carries."""
+def read_coloring(source: Source, labels: Any, color: str, unlabeled: Any) -> Coloring:
+    """The colouring by `labels`, or without them by the predictions that the source has."""
     if not isinstance(color, str):
         raise TypeError(f'color must be "class" or the name of a node attribute; got {color!r}.')
-    nodes = list(G)
+    nodes = source.graph.nodes
     columns = _result_columns(labels, nodes) if isinstance(labels, PropagationResult) else {}
 
     def column(name: str) -> list[Any]:
-        return columns[name] if name in columns else node_values(G, name)
+        return columns[name] if name in columns else source.column(name)
 
     if labels is None or columns:
         labeled = np.array([flag is not None and bool(flag) for flag in column("labeled")], bool)
         unreached = np.array([flag is not None and not flag for flag in column("reached")], bool)
         classes, values = _classes_or_values(column("prediction"), counts=False)
     else:
-        classes, values = _given(G, nodes, labels, unlabeled)
+        classes, values = _given(source, labels, unlabeled)
         labeled = np.zeros(len(nodes), bool) if values is None else ~np.isnan(values)
         labeled = labeled if classes is None else classes.labeled
-        unreached = ~reach(weights, labeled)[0] & labeled.any()
+        unreached = ~reach(source.graph.adjacency, labeled)[0] & labeled.any()
     if color == "class":
         return Coloring("prediction" if labels is None else "", classes, values, labeled, unreached)
 
@@ -64,24 +61,15 @@ def read_coloring(
     return Coloring(color, classes if groups is None else groups, values, labeled, unreached)
 
 
-def _given(
-    G: nx.Graph, nodes: list[Any], labels: Any, unlabeled: Any
-) -> tuple[Labels | None, np.ndarray | None]:
+def _given(source: Source, labels: Any, unlabeled: Any) -> tuple[Labels | None, np.ndarray | None]:
     try:
-        return labels_if_any(G, nodes, labels, unlabeled), None
-    except ValueError as error:
-        if not str(error).startswith("Unknown label type: continuous"):
-            raise
-    labels = nx.get_node_attributes(G, labels) if isinstance(labels, str) else labels
-    return None, encode_targets(labels, nodes)
+        return source.classes(labels, unlabeled), None
+    except ContinuousLabelError:
+        return None, source.labels(labels, real=True).values[:, 0]
 
 
-def _result_columns(result: PropagationResult, nodes: list[Any]) -> dict[str, list[Any]]:
-    position_of = dict(zip(result.nodes, range(len(result.nodes)), strict=True))
-    for node in nodes:
-        if node not in position_of:
-            raise ValueError(f"The result lacks the node {node!r}. Run propagate on this graph.")
-    order = np.array([position_of[node] for node in nodes], dtype=np.intp)
+def _result_columns(result: PropagationResult, nodes: Nodes) -> dict[str, list[Any]]:
+    order = positions_of(nodes, result.nodes, "the result. Run propagate on this graph")
     return {name: values[order].tolist() for name, values in result._columns().items()}
 
 
@@ -94,5 +82,7 @@ def _classes_or_values(values: list[Any], counts: bool) -> tuple[Labels | None, 
         are_many = len(distinct) > _MOST_NUMBERED_CLASSES and (counts or type(present[0]) is float)
         if are_many or (distinct % 1).any():
             return None, np.where(np.isfinite(numbers), numbers, np.nan)
-    column = np.fromiter(values, dtype=object, count=len(values))
-    return labels_if_any(None, range(len(values)), column, None), None
+    try:
+        return encode_labels(np.fromiter(values, object), range(len(values)), unlabeled=None), None
+    except NoLabelError:
+        return None, None

@@ -4,19 +4,17 @@ from collections.abc import Hashable, Iterable
 from itertools import combinations
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
-from .._graphs.convert import read_graph
 from .._graphs.covariance import Covariance
+from .._graphs.source import read_source
 from .._inputs.options import check_between, check_count
 from .canvas import DARK, Canvas, choose_dim
 from .coloring import read_coloring
 from .layers import default_size, draw_nodes
 from .layout import Projection, features_of
-from .overview import as_graph
 
-_ANGLES = np.linspace(0, 2 * np.pi, 49)
+_ANGLES = np.linspace(0, 2 * np.pi, 49)  # Enough for an ellipse to look smooth.
 
 
 def draw_covariances(
@@ -37,7 +35,7 @@ def draw_covariances(
 
     Parameters
     ----------
-    G : networkx.Graph or fitted estimator
+    G : networkx.Graph, fitted affinity or fitted model
         A graph whose nodes carry ``x`` and ``covariance``, as those of `hellinger_graph` do.
     labels : PropagationResult, mapping, Series, array or str, optional
         As for `draw`.
@@ -61,25 +59,29 @@ def draw_covariances(
     3
     """
     check_between("n_std", n_std, 0)
-    G, dim = as_graph(G), choose_dim(ax, dim)
-    names, features = list(G), features_of(G)
-    annotated = {n: row for row, n in enumerate(G) if G.nodes[n].get("covariance") is not None}
+    source, dim = read_source(G), choose_dim(ax, dim)
+    names, features, covariances = (
+        source.graph.nodes,
+        features_of(source),
+        source.column("covariance"),
+    )
+    annotated = {n: row for row, n in enumerate(names) if covariances[row] is not None}
     if features is None or not annotated:
         raise ValueError(
             "The nodes must carry x and covariance. They come from hellinger_graph, with "
             "annotate=True."
         )
-    coloring = read_coloring(G, read_graph(G)[1], labels, color, unlabeled)
+    coloring = read_coloring(source, labels, color, unlabeled)
     project = Projection.fit(features, dim)
     points = project(features)
     rings = [
         points[row] + n_std * ring
         for row in _chosen(nodes, annotated, points)
-        for ring in _rings(_projected(G, names[row], project.basis))
+        for ring in _rings(_projected(covariances[row], names[row], project.basis))
     ]
 
     canvas = Canvas(ax, dim)
-    draw_nodes(canvas, points, coloring, default_size(len(G)) / 2, legend)
+    draw_nodes(canvas, points, coloring, default_size(len(names)) / 2, legend)
     canvas.lines("ellipses", np.array(rings), colors=DARK, linewidths=0.8 if dim == 2 else 0.5)
     canvas.entry(f"{n_std:g} standard deviations", color=DARK, linewidth=1)
     return canvas.finish(legend)
@@ -103,8 +105,7 @@ def _chosen(nodes: Any, annotated: dict[Hashable, int], points: np.ndarray) -> l
     return chosen
 
 
-def _projected(G: nx.Graph, node: Hashable, basis: np.ndarray) -> np.ndarray:
-    covariance = G.nodes[node]["covariance"]
+def _projected(covariance: Any, node: Hashable, basis: np.ndarray) -> np.ndarray:
     if isinstance(covariance, Covariance):
         factor = covariance.factor() @ basis
         return factor.T @ factor + covariance.ridge * basis.T @ basis

@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._graphs.annotations import Directions, dense_rows
-from .._inspection.given import position_of
+from .._graphs.source import positions_of, read_source
 from .._search.space import unit_rows
 from .canvas import BLUE, DARK, GREY, ORANGE, Canvas, choose_dim, shortened
 from .layout import Projection
-from .overview import as_graph
 
-_MOST_CAPTIONS = 12
+_MOST_CAPTIONS = 12  # More would overlap.
 
 
 def draw_directions(
@@ -26,7 +25,7 @@ def draw_directions(
 
     Parameters
     ----------
-    G : networkx.Graph or fitted estimator
+    G : networkx.Graph, fitted affinity or fitted model
         A graph from `manifold_fitted_graph`, or a part of one.
     node : hashable
         The node.
@@ -44,9 +43,8 @@ def draw_directions(
     >>> [text.get_text().strip() for text in mg.draw_directions(G, 0).texts]
     ['0.50', '0.50']
     """
-    G, dim = as_graph(G), choose_dim(ax, dim)
-    position_of(node, list(G))
-    fit = G.nodes[node].get("directions")
+    source, dim = read_source(G), choose_dim(ax, dim)
+    fit = source.column("directions")[positions_of([node], source.graph.nodes)[0]]
     if not isinstance(fit, Directions):
         raise ValueError(
             f"The node {node!r} has no directions. They come from manifold_fitted_graph, with "

@@ -5,9 +5,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, shortest_path
 
-_PIVOTS = 40
-_SPRING_NODES = 400
-_GAP = 1.15
+_PIVOTS = 40  # Each costs a search of the graph.
+_SPRING_NODES = 400  # The spring layout is quadratic.
+_GAP = 1.15  # A visible margin between components.
 
 
 def edge_layout(weights: sparse.csr_array, dim: int, seed: int) -> np.ndarray:

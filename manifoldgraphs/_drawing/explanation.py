@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._graphs.convert import read_graph
+from .._graphs.source import positions_of, read_source
 from .._inputs.options import check_count
 from .._inspection.explain import Explanation
 from .canvas import DARK, GREY, Canvas, class_styles, shortened
 from .layers import MAX_EDGES, default_size, draw_edges
-from .overview import as_graph, place
+from .overview import place
 
-_LEAST_SHARE = 0.005
+_LEAST_SHARE = 0.005  # A smaller one would be captioned 0%.
 
 
 def draw_explanation(
@@ -30,7 +30,7 @@ def draw_explanation(
 
     Parameters
     ----------
-    G : networkx.Graph or fitted estimator
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
         What was explained.
     explanation : Explanation
         The result of `explain`.
@@ -55,20 +55,21 @@ def draw_explanation(
     if not isinstance(explanation, Explanation):
         raise TypeError(f"Expected the result of explain; got {type(explanation).__name__}.")
     check_count("n_sources", n_sources)
-    G, why = as_graph(G), explanation
+    drawn, why = read_source(G), explanation
+    nodes = drawn.graph.nodes
     shown = list(why.sources)[:n_sources]
     shown = shown[:1] + [source for source in shown[1:] if why.sources[source] >= _LEAST_SHARE]
-    for node in why.node, *(step for source in shown for step in why.paths[source]):
-        if node not in G:
-            raise ValueError(f"The explanation has the node {node!r}, which is not in the graph.")
-    points = place(G, pos, ax, dim)
-    point_of = dict(zip(G, points, strict=True))
+    positions_of([why.node, *(step for source in shown for step in why.paths[source])], nodes)
+    points = place(drawn, pos, ax, dim)
+    point_of = dict(zip(nodes, points, strict=True))
 
     canvas = Canvas(ax, points.shape[1])
-    draw_edges(canvas, read_graph(G)[1], points, None, MAX_EDGES)
-    canvas.points("nodes", points, color=GREY, s=default_size(len(G)) / 2)
-    palette, shapes = class_styles(len(why.classes))
-    styles = dict(zip(why.classes, zip(palette, shapes, strict=True), strict=True))
+    draw_edges(canvas, drawn.graph.adjacency, points, None, MAX_EDGES)
+    canvas.points("nodes", points, color=GREY, s=default_size(len(nodes)) / 2)
+    # A regressor has no classes, so each source's target stands for one.
+    names = why.classes or list(dict.fromkeys(why.source_labels[source] for source in shown))
+    palette, shapes = class_styles(len(names))
+    styles = dict(zip(names, zip(palette, shapes, strict=True), strict=True))
     for source in reversed(shown):
         path, color = why.paths[source], styles[why.source_labels[source]][0]
         width = 1.2 + 3 * why.sources[source]
@@ -85,7 +86,7 @@ def draw_explanation(
         canvas.points("source", point_of[source][None], s=40 + 160 * share, **style)
         canvas.caption(point_of[source], f"{shortened(source)}: {share:.0%}")
     for name in dict.fromkeys(why.source_labels[source] for source in shown):
-        text = f"{shortened(name)}: {why.class_shares[name]:.0%}"
+        text = f"{shortened(name)}: {why.class_shares[name]:.0%}" if why.classes else f"{name:.4g}"
         canvas.entry(text, color=styles[name][0], marker=styles[name][1])
     star = {"marker": "*", "edgecolors": "white", "linewidths": 0.6}
     canvas.points("node", point_of[why.node][None], color=DARK, s=200, **star)

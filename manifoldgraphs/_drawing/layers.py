@@ -11,12 +11,12 @@ from .._propagation.systems import degrees_of
 from .canvas import BLUE, DARK, GREY, Canvas, class_styles, shortened
 from .coloring import Coloring
 
-MAX_EDGES = 10_000
+MAX_EDGES = 10_000  # More would be a grey wash, and slow.
 
-_MOST_LEGEND_CLASSES = 38
-_ABOVE_NODES = 40
-_MOST_SINGLE_EDGES = 2000
-_BUNDLE = 32
+_MOST_LEGEND_CLASSES = 38  # Two columns, with room for the other entries.
+_ABOVE_NODES = 40  # A zorder above every layer of nodes.
+_MOST_SINGLE_EDGES = 2000  # See _bundled.
+_BUNDLE = 32  # Few enough edges to share one shade.
 
 
 def default_size(n_nodes: int) -> float:

@@ -4,21 +4,19 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
-from .._graphs.convert import check_graph, read_graph
+from .._graphs.source import Source, read_source
 from .._inputs.features import Matrix
 from .._inputs.options import check_choice, draw_seed
-from .._inspection.given import node_points, node_values
 from .._search.space import sample_rows, unit_rows
 from .edge_layout import edge_layout
 
-_FITTED_ROWS = 5000
-_TSNE_AXES = 30
+_FITTED_ROWS = 5000  # Enough to find the leading axes.
+_TSNE_AXES = 30  # The usual reduction before t-SNE, for noise and time.
 
 
 @dataclass(frozen=True)
@@ -50,12 +48,12 @@ class Projection:
         return (points - self.origin) @ self.basis
 
 
-def features_of(G: nx.Graph) -> Matrix | None:
+def features_of(source: Source) -> Matrix | None:
     """The nodes' ``x`` as the graph's metric sees them, or None if there are none to use."""
-    points = node_points(G)
+    points = source.points()
     if points is None or not np.isfinite(points.data if sparse.issparse(points) else points).all():
         return None
-    return unit_rows(points) if G.graph.get("metric") == "cosine" else points
+    return unit_rows(points) if source.attributes.get("metric") == "cosine" else points
 
 
 def check_dim(dim: Any) -> None:
@@ -65,13 +63,13 @@ def check_dim(dim: Any) -> None:
 
 
 def layout(
-    G: nx.Graph, *, dim: int = 2, method: str = "auto", random_state: Any = None
+    G: Any, *, dim: int = 2, method: str = "auto", random_state: Any = None
 ) -> dict[Hashable, np.ndarray]:
     """Place the nodes in the plane or in space, for `draw`, `write_graphml` or NetworkX.
 
     Parameters
     ----------
-    G : networkx.Graph
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
         The graph. It is not changed.
     dim : {2, 3}, default=2
         The number of axes.
@@ -95,19 +93,20 @@ def layout(
     >>> mg.layout(G)[2]
     array([3., 1.])
     """
-    return dict(zip(G, coordinates(G, dim, method, draw_seed(random_state)), strict=True))
+    source = read_source(G)
+    points = coordinates(source, dim, method, draw_seed(random_state))
+    return dict(zip(source.graph.nodes, points, strict=True))
 
 
-def coordinates(G: nx.Graph, dim: int, method: str = "auto", seed: int = 0) -> np.ndarray:
-    """The `layout` as an array in the order of ``list(G)``."""
-    check_graph(G)
+def coordinates(source: Source, dim: int, method: str = "auto", seed: int = 0) -> np.ndarray:
+    """The `layout` as an array in the order of the nodes."""
     check_dim(dim)
     check_choice("method", method, ("auto", "pca", "tsne", "edges"))
-    if not len(G):
+    if not len(source.graph.nodes):
         return np.zeros((0, dim))
-    points = None if method == "edges" else features_of(G)
+    points = None if method == "edges" else features_of(source)
     if points is not None:
-        if method == "tsne" and len(G) > dim + 1:
+        if method == "tsne" and len(source.graph.nodes) > dim + 1:
             return _tsne(points, dim, seed)
         return Projection.fit(points, dim)(points)
     if method in ("pca", "tsne"):
@@ -115,8 +114,8 @@ def coordinates(G: nx.Graph, dim: int, method: str = "auto", seed: int = 0) -> n
             f"method={method!r} needs a vector x of one length on every node. Build the graph "
             'with annotate=True, or use method="edges".'
         )
-    stored = _stored_coordinates(G, dim) if method == "auto" else None
-    return edge_layout(read_graph(G)[1], dim, seed) if stored is None else stored
+    stored = _stored_coordinates(source, dim) if method == "auto" else None
+    return edge_layout(source.graph.adjacency, dim, seed) if stored is None else stored
 
 
 def _tsne(points: Matrix, dim: int, seed: int) -> np.ndarray:
@@ -128,10 +127,14 @@ def _tsne(points: Matrix, dim: int, seed: int) -> np.ndarray:
     return model.fit_transform(reduced / reduced.std()).astype(np.float64)
 
 
-def _stored_coordinates(G: nx.Graph, dim: int) -> np.ndarray | None:
-    depths = [depth or 0 for depth in node_values(G, "z")] if dim == 3 else np.zeros(len(G))
+def _stored_coordinates(source: Source, dim: int) -> np.ndarray | None:
+    depths = (
+        [depth or 0 for depth in source.column("z")]
+        if dim == 3
+        else np.zeros(len(source.graph.nodes))
+    )
     try:
-        found = np.array([node_values(G, "x"), node_values(G, "y"), depths], dtype=np.float64)
+        found = np.array([source.column("x"), source.column("y"), depths], dtype=np.float64)
     except (TypeError, ValueError):
         return None
     return found[:dim].T if found.ndim == 2 and np.isfinite(found).all() else None

@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import networkx as nx
 import numpy as np
 
 from .._graphml.positions import read_positions
-from .._graphs.convert import check_graph, read_graph
+from .._graphs.source import Source, read_source
 from .._inputs.options import check_between, check_count
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring
@@ -14,18 +13,11 @@ from .layers import MAX_EDGES, default_size, draw_edges, draw_nodes
 from .layout import coordinates
 
 
-def as_graph(G: Any) -> nx.Graph:
-    """A checked Graph, from itself or from a fitted estimator."""
-    G = G.to_graph() if hasattr(G, "to_graph") else G
-    check_graph(G)
-    return G
-
-
-def place(G: nx.Graph, pos: Any, ax: Any, dim: int | None) -> np.ndarray:
+def place(source: Source, pos: Any, ax: Any, dim: int | None) -> np.ndarray:
     """The nodes' coordinates, as given or by the default layout."""
-    if pos is None or not len(G):
-        return coordinates(G, choose_dim(ax, dim))
-    points = read_positions(G, pos)
+    if pos is None or not source.graph.nodes:
+        return coordinates(source, choose_dim(ax, dim))
+    points = read_positions(source.graph.nodes, pos)
     choose_dim(ax, dim, points.shape[1])
     return points
 
@@ -49,8 +41,8 @@ def draw(
 
     Parameters
     ----------
-    G : networkx.Graph or fitted estimator
-        The graph, or an estimator with ``to_graph``. It is not changed.
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
+        The graph. It is not changed.
     labels : PropagationResult, mapping, Series, array or str, optional
         The result of `propagate`, or labels as for it, which are shown as they are. By default,
         the nodes' ``prediction``, ``labeled`` and ``reached``, if they have them.
@@ -88,13 +80,14 @@ def draw(
         check_count("max_edges", max_edges, 0)
     if node_size is not None:
         check_between("node_size", node_size, 0)
-    G = as_graph(G)
-    _, weights = read_graph(G)
-    coloring = read_coloring(G, weights, labels, color, unlabeled)
-    points = place(G, pos, ax, dim)
+    source = read_source(G)
+    coloring = read_coloring(source, labels, color, unlabeled)
+    points = place(source, pos, ax, dim)
 
     canvas = Canvas(ax, points.shape[1])
     groups = "sets" if color == "decision_set" else "classes"
-    draw_edges(canvas, weights, points, coloring.classes, max_edges, f"between {groups}")
-    draw_nodes(canvas, points, coloring, node_size or default_size(len(G)), legend)
+    draw_edges(
+        canvas, source.graph.adjacency, points, coloring.classes, max_edges, f"between {groups}"
+    )
+    draw_nodes(canvas, points, coloring, node_size or default_size(len(points)), legend)
     return canvas.finish(legend)

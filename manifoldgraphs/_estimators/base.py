@@ -1,94 +1,237 @@
-"""What the semi-supervised estimators share: inputs, the affinity, and scoring."""
+"""What the estimators share: they check input, call a learner, and set their attributes last."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
+import networkx as nx
 import numpy as np
-from scipy import sparse
-from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._affinities.adaptive import AdaptiveAffinity
-from .._inputs.features import in_memory, is_frame, node_names
-from .._inputs.labels import encode_for_scoring, encode_targets
-from .._inputs.options import warn
-from .._search.index import Index
+from .._affinities.fitted import fit_graph, is_precomputed
+from .._graphs.annotate import to_graph
+from .._graphs.convert import read_weights, write_columns
+from .._graphs.source import Source
+from .._inputs.blocks import Runner
+from .._inputs.features import (
+    Nodes,
+    Rows,
+    are_named,
+    check_features,
+    in_memory,
+    is_dask,
+    is_frame,
+    node_names,
+    read_rows,
+    record_columns,
+)
+from .._inputs.labels import Labels, Targets, encode_for_scoring, encode_labels, encode_targets
+from .._inputs.stored import Stored
+from .._propagation.learner import Learner
+from .._propagation.prediction import Prediction
 
 
-def fit_affinity(estimator: Any, X: Any, default: Any = None) -> Any:
-    """Fit a clone of ``estimator.graph``, which inherits the run options that it leaves unset."""
-    graph = estimator.graph
-    if graph is None:
-        graph = AdaptiveAffinity() if default is None else default
-    if isinstance(graph, type) or not hasattr(graph, "extend"):
-        raise TypeError(
-            f"graph must be an affinity, such as KNNAffinity(); got {graph!r}. "
-            "To spread labels over a networkx.Graph, use propagate."
-        )
-    affinity = clone(graph)
-    for name, unset in ("n_jobs", None), ("random_state", None), ("progress", False):
-        if getattr(affinity, name, "absent") is unset and hasattr(estimator, name):
-            affinity.set_params(**{name: getattr(estimator, name)})
-    return affinity.fit(X)
+@dataclass(eq=False, repr=False, kw_only=True)
+class GraphEstimator(Stored, BaseEstimator):
+    """An estimator with a ``graph`` option."""
+
+    n_jobs: int | None = None
+    random_state: Any = None
+    progress: bool = False
+
+    _takes_dask = False
+
+    def _options(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
+    def _run_options(self) -> dict[str, Any]:
+        return self._options("n_jobs", "random_state", "progress")
+
+    def _runner(self) -> Runner:
+        return Runner(self.n_jobs, self.progress)
+
+    def _read(self, X: Any, precomputed: bool) -> Rows:
+        """The rows to fit. If X is weights, they serve as rows, under their nodes' names."""
+        if precomputed:
+            nodes, weights = read_weights(X if isinstance(X, nx.Graph) else check_features(X))
+            return Rows(weights, weights, node_names(X, len(nodes)) if is_frame(X) else nodes)
+        return read_rows(X, dask=self._takes_dask)
+
+    def _read_new(self, X: Any) -> Rows:
+        check_is_fitted(self)
+        return read_rows(X, self, reset=False, dask=self._takes_dask)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.input_tags.pairwise = is_precomputed(self.graph)
+        return tags
 
 
-def nearest_reached(affinity: Any, reached: np.ndarray) -> np.ndarray:
-    """For each unreached row, the nearest row that is reached."""
-    rows = np.flatnonzero(reached)
-    index = Index(affinity._data[rows], space=affinity._index.space, runner=affinity._index.runner)
-    parts = in_memory(affinity._data[np.flatnonzero(~reached)])
-    found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
-    return rows[index.first[np.concatenate(found)]]
+class SemiSupervised(GraphEstimator):
+    """A subclass has its options as fields, and makes its `Learner` from them."""
 
+    _prediction: Prediction
 
-def fill_unreached(affinity: Any, values: np.ndarray, reached: np.ndarray) -> None:
-    """Give each unreached row the values of the nearest reached one, with one warning."""
-    if not reached.all():
-        warn(
-            f"{(~reached).sum()} of {len(reached)} rows are unreached: no path joins them to a "
-            "label. They follow the nearest reached rows, and are flagged in reached_."
-        )
-        values[~reached] = values[nearest_reached(affinity, reached)]
+    def _learner(self) -> Learner:
+        raise NotImplementedError
 
+    def _encode(self, y: Any, nodes: Nodes) -> Any:
+        raise NotImplementedError
 
-def pool_copies(affinity: Any, values: np.ndarray) -> np.ndarray:
-    """Values with each row's replaced by the mean over the rows that equal it.
+    def _build(self, rows: Rows) -> Any:
+        return fit_graph(self.graph, rows, self._run_options())
 
-    `extend` joins a new row only to the first of equal rows, which must speak for them all.
-    """
-    points = affinity._index.inverse
-    if len(affinity._index.first) == len(points):
-        return values
-    members = sparse.csr_array((1 / np.bincount(points)[points], (points, np.arange(len(points)))))
-    return (members @ values)[points]
+    def _attributes(self, prediction: Prediction) -> dict[str, Any]:
+        """The fitted attributes."""
+        affinity = prediction.graph.affinity
+        return {
+            "_prediction": prediction,
+            "transduction_": prediction.columns()["prediction"],
+            "reached_": prediction.reached,
+            "affinity_": affinity,
+            "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
+        }
 
+    def fit(self, X: Any, y: Any) -> Self:
+        """Build the graph of X, and learn on it from the labelled rows.
 
-def _test_rows(X: Any, y: Any, n_rows: int) -> Any:
-    """The names of the test rows, needed only if y is to be matched by key."""
-    same_index = is_frame(X) and hasattr(y, "iloc") and X.index.equals(y.index)
-    return X.index.tolist() if same_index else node_names(X, n_rows)
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            All rows, labelled or not. `GraphClassifier` takes a Dask array too. With
+            ``graph="precomputed"``, a Graph or a symmetric matrix of weights.
+        y : array, Series or mapping
+            Labels or targets, with None or NaN at unlabelled rows; for classes, -1 too. A mapping
+            is matched to the rows by key, and so is a Series if the rows have names.
 
+        Returns
+        -------
+        self
+        """
+        learner, rows = self._learner(), self._read(X, is_precomputed(self.graph))
+        labels = self._encode(y, rows.nodes)
+        learner.check(labels)
+        attributes = self._attributes(learner.fit(self._build(rows), labels).completed())
+        record_columns(self, rows.table, rows.values)
+        self.__dict__.update(attributes)
+        return self
 
-def _kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray | None:
-    return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[kept]
+    def refit(self, y: Any) -> Self:
+        """Learn from other labels on the same graph, with the result that `fit` would give.
 
+        Parameters
+        ----------
+        y : array, Series or mapping
+            All the labels, as in `fit`. The earlier ones are forgotten.
 
-class _GraphParameterMixin:
-    """Explains why the parameters of a graph that was never given cannot be set."""
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        learner, labels = self._learner(), self._encode(y, self._prediction.graph.nodes)
+        learner.check(labels)
+        self.__dict__.update(self._attributes(learner.refit(self._prediction, labels).completed()))
+        return self
 
-    def set_params(self, **params: Any) -> Any:
+    def _values(self, X: Any) -> np.ndarray:
+        new, prediction = self._read_new(X), self._prediction
+        parts = (Rows(part, part) for part in in_memory(new.values)) if is_dask(X) else [new]
+        return np.concatenate([prediction.learner.predict(prediction, part) for part in parts])
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return self._prediction.columns()
+
+    def _as_source(self) -> Source:
+        check_is_fitted(self)
+        unlabeled = getattr(self, "unlabeled", "auto")
+        return Source(self._prediction.graph, None, self._prediction, self._columns(), unlabeled)
+
+    def to_frame(self) -> Any:
+        """Make a table of the fitted rows' predictions. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the rows' names: ``prediction``, a classifier's ``confidence``, ``reached``,
+            ``labeled``, and ``decision_set`` if the estimator finds those.
+        """
+        import pandas as pd
+
+        source = self._as_source()
+        return pd.DataFrame(source.columns, pd.Index(source.graph.nodes))
+
+    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
+        """Make a new Graph of the fitted rows, with the predictions on its nodes.
+
+        Parameters
+        ----------
+        annotate : bool, default=True
+            If false, nodes carry scalars only.
+
+        Returns
+        -------
+        networkx.Graph
+            The builder's graph, whose nodes also carry the columns of `to_frame`.
+        """
+        source = self._as_source()
+        return write_columns(to_graph(source.graph, annotate), source.graph.nodes, source.columns)
+
+    def set_params(self, **params: Any) -> Self:
         """Set parameters, such as ``graph__n_neighbors``, and return the estimator."""
         nested = [name for name in params if name.startswith("graph__")]
-        if nested and params.get("graph", getattr(self, "graph", None)) is None:
+        if nested and params.get("graph", self.graph) is None:
             raise ValueError(
                 f"{nested[0]} needs a graph to belong to. Give one, such as "
                 f"{type(self).__name__}(graph=AdaptiveAffinity())."
             )
-        return super().set_params(**params)  # type: ignore[misc]
+        return super().set_params(**params)
 
 
-class SemiSupervisedClassifierMixin(_GraphParameterMixin, ClassifierMixin):
-    """Scores labelled rows only."""
+@dataclass(eq=False, repr=False, kw_only=True)
+class Classifier(ClassifierMixin, SemiSupervised):
+    """Learns classes."""
+
+    unlabeled: Any = "auto"
+
+    def _encode(self, y: Any, nodes: Nodes) -> Labels:
+        return encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=are_named(nodes))
+
+    def _attributes(self, prediction: Prediction) -> dict[str, Any]:
+        own = {"classes_": prediction.labels.classes, "label_distributions_": prediction.values}
+        return super()._attributes(prediction) | own
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Give class probabilities for new rows, without refitting.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows. With ``graph="precomputed"``, their weights to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new, n_classes)
+            Rows that sum to 1, in the order of `classes_`.
+        """
+        return self._values(X)
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Classify new rows, without refitting.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows, as for `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        probabilities = self.predict_proba(X)
+        return self.classes_[probabilities.argmax(axis=1)]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy on the labelled rows.
@@ -106,22 +249,35 @@ class SemiSupervisedClassifierMixin(_GraphParameterMixin, ClassifierMixin):
         -------
         float
         """
-        check_is_fitted(self)
         predicted = self.predict(X)
+        nodes = _test_rows(X, y, len(predicted))
         truth = encode_for_scoring(
-            y,
-            _test_rows(X, y, len(predicted)),
-            self.classes_,
-            unlabeled=self.unlabeled,
-            by_key=is_frame(X),
+            y, nodes, self.classes_, unlabeled=self.unlabeled, by_key=are_named(nodes)
         )
         kept = truth.labeled
         right = predicted[kept].astype(object) == truth.classes[truth.codes[kept]].astype(object)
         return float(np.average(right, weights=_kept_weights(sample_weight, kept)))
 
 
-class SemiSupervisedRegressorMixin(_GraphParameterMixin, RegressorMixin):
-    """Scores labelled rows only."""
+class Regressor(RegressorMixin, SemiSupervised):
+    """Learns real targets."""
+
+    def _encode(self, y: Any, nodes: Nodes) -> Targets:
+        return encode_targets(y, nodes, by_key=are_named(nodes))
+
+    def predict(self, X: Any) -> np.ndarray:
+        """Predict new rows, without refitting.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows. With ``graph="precomputed"``, their weights to the fitted rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+        """
+        return self._values(X)[:, 0]
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R squared on the labelled rows.
@@ -140,7 +296,17 @@ class SemiSupervisedRegressorMixin(_GraphParameterMixin, RegressorMixin):
         float
         """
         predicted = self.predict(X)
-        truth = encode_targets(y, _test_rows(X, y, len(predicted)), by_key=is_frame(X))
-        kept = ~np.isnan(truth)
+        truth = self._encode(y, _test_rows(X, y, len(predicted)))
+        kept = truth.labeled
         weights = _kept_weights(sample_weight, kept)
-        return float(r2_score(truth[kept], predicted[kept], sample_weight=weights))
+        return float(r2_score(truth.values[kept, 0], predicted[kept], sample_weight=weights))
+
+
+def _test_rows(X: Any, y: Any, n_rows: int) -> Nodes:
+    """The names of the test rows, which may repeat if y has the same index."""
+    same_index = is_frame(X) and hasattr(y, "iloc") and X.index.equals(y.index)
+    return X.index.tolist() if same_index else node_names(X, n_rows)
+
+
+def _kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray | None:
+    return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[kept]

@@ -1,5 +1,6 @@
 """k-means and spectral clustering under bounds on the clusters' sizes."""
 
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import networkx as nx
@@ -9,18 +10,27 @@ from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_is_fitted
 
+from .._affinities.fitted import fit_graph
 from .._clustering.bounds import SizeBounds, check_bounds
 from .._clustering.decision_sets import one_hot
 from .._clustering.kmeans import constrained_kmeans
 from .._clustering.spectral import spectral_embedding
-from .._graphs.convert import read_graph
-from .._inputs.blocks import Runner
-from .._inputs.features import Matrix, Nodes, check_features, is_frame, node_names, record_columns
+from .._graphs.source import Source
+from .._inputs.features import (
+    Matrix,
+    Nodes,
+    are_named,
+    check_features,
+    is_frame,
+    node_names,
+    record_columns,
+)
 from .._inputs.labels import align, encode_labels
 from .._inputs.options import check_choice, check_count, draw_seed, warn
-from .base import fit_affinity
+from .._inputs.stored import Stored
+from .base import GraphEstimator
 
-_SPECTRAL_ITERATIONS = 100
+_SPECTRAL_ITERATIONS = 100  # An embedding's clusters are tight, so k-means ends long before.
 
 
 def _read_bounds(model: Any, y: Any, nodes: Nodes, by_key: bool) -> SizeBounds:
@@ -54,7 +64,7 @@ def _labeled_rows(values: np.ndarray, unlabeled: Any) -> np.ndarray:
     return encode_labels(names, range(len(names)), unlabeled=unlabeled).labeled
 
 
-class _Clusterer(ClusterMixin, BaseEstimator):
+class _Clusterer(ClusterMixin, Stored, BaseEstimator):
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return `labels_`, which meet the bounds.
 
@@ -70,6 +80,7 @@ class _Clusterer(ClusterMixin, BaseEstimator):
         return self.fit(X, y).labels_  # scikit-learn's own version would drop y.
 
 
+@dataclass(eq=False, repr=False)
 class ConstrainedKMeans(_Clusterer):
     """k-means whose clusters' sizes lie within bounds (Bradley, Bennett and Demiriz, 2000).
 
@@ -111,28 +122,16 @@ class ConstrainedKMeans(_Clusterer):
     [0, 0, 0, 1, 1, 1]
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        size_min: int | None = None,
-        size_max: int | None = None,
-        *,
-        labeled_min: int | None = None,
-        unlabeled_min: int | None = None,
-        unlabeled: Any = "auto",
-        n_init: int = 10,
-        max_iter: int = 300,
-        random_state: Any = None,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.size_min = size_min
-        self.size_max = size_max
-        self.labeled_min = labeled_min
-        self.unlabeled_min = unlabeled_min
-        self.unlabeled = unlabeled
-        self.n_init = n_init
-        self.max_iter = max_iter
-        self.random_state = random_state
+    n_clusters: int = 8
+    size_min: int | None = None
+    size_max: int | None = None
+    _: KW_ONLY
+    labeled_min: int | None = None
+    unlabeled_min: int | None = None
+    unlabeled: Any = "auto"
+    n_init: int = 10
+    max_iter: int = 300
+    random_state: Any = None
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows.
@@ -191,7 +190,8 @@ def _dense_features(X: Any) -> np.ndarray:
     return np.ascontiguousarray(check_features(X), dtype=np.float64)
 
 
-class SizeConstrainedSpectralClustering(_Clusterer):
+@dataclass(eq=False, repr=False)
+class SizeConstrainedSpectralClustering(_Clusterer, GraphEstimator):
     """Cut a graph into parts whose sizes lie within bounds.
 
     The nodes are embedded by the normalized Laplacian's first eigenvectors, scaled to length 1
@@ -237,32 +237,15 @@ class SizeConstrainedSpectralClustering(_Clusterer):
     [0, 0, 0, 0, 0, 1, 1, 1]
     """
 
-    def __init__(
-        self,
-        n_clusters: int = 8,
-        size_min: int | None = None,
-        size_max: int | None = None,
-        *,
-        graph: Any = None,
-        labeled_min: int | None = None,
-        unlabeled_min: int | None = None,
-        unlabeled: Any = "auto",
-        n_init: int = 10,
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        self.n_clusters = n_clusters
-        self.size_min = size_min
-        self.size_max = size_max
-        self.graph = graph
-        self.labeled_min = labeled_min
-        self.unlabeled_min = unlabeled_min
-        self.unlabeled = unlabeled
-        self.n_init = n_init
-        self.n_jobs = n_jobs
-        self.random_state = random_state
-        self.progress = progress
+    n_clusters: int = 8
+    size_min: int | None = None
+    size_max: int | None = None
+    _: KW_ONLY
+    graph: Any = None
+    labeled_min: int | None = None
+    unlabeled_min: int | None = None
+    unlabeled: Any = "auto"
+    n_init: int = 10
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows or nodes.
@@ -280,25 +263,17 @@ class SizeConstrainedSpectralClustering(_Clusterer):
         -------
         self
         """
-        Runner(self.n_jobs, self.progress)
-        rng = np.random.RandomState(draw_seed(self.random_state))
-        if self._is_graph(X):
-            if isinstance(X, nx.Graph) and isinstance(y, str):
-                y = nx.get_node_attributes(X, y)
-            keyed = isinstance(X, nx.Graph)
-            nodes, adjacency = read_graph(X if keyed or sparse.issparse(X) else np.asarray(X))
-            bounds, affinity = _read_bounds(self, y, nodes, keyed), None
-        else:
-            rows = check_features(X)
-            nodes = node_names(X, rows.shape[0])
-            bounds = _read_bounds(self, y, nodes, is_frame(X))
-            if self.graph is None and len(nodes) > 2 and _looks_like_weights(rows):
-                warn("X is symmetric, and is read as rows. For weights, pass graph='precomputed'.")
-            affinity = fit_affinity(self, X if is_frame(X) else rows)
-            adjacency = affinity.adjacency_
-            record_columns(self, X, rows)
-        embedding = spectral_embedding(adjacency, self.n_clusters, rng)
-        self.labels_ = constrained_kmeans(
+        self._runner()
+        rng, precomputed = np.random.RandomState(draw_seed(self.random_state)), self._is_graph(X)
+        if isinstance(X, nx.Graph) and isinstance(y, str):
+            y = nx.get_node_attributes(X, y)
+        rows = self._read(X, precomputed)
+        bounds = _read_bounds(self, y, rows.nodes, are_named(rows.nodes))
+        if not precomputed and self.graph is None and _looks_like_weights(rows.values):
+            warn("X is symmetric, and is read as rows. For weights, pass graph='precomputed'.")
+        graph = fit_graph("precomputed" if precomputed else self.graph, rows, self._run_options())
+        embedding = spectral_embedding(graph.adjacency, self.n_clusters, rng)
+        labels = constrained_kmeans(
             embedding,
             self.n_clusters,
             bounds,
@@ -306,7 +281,9 @@ class SizeConstrainedSpectralClustering(_Clusterer):
             max_iter=_SPECTRAL_ITERATIONS,
             rng=rng,
         ).labels
-        self.nodes_, self.affinity_ = nodes, affinity
+        record_columns(self, rows.table, rows.values)
+        self._graph, self.labels_ = graph, labels
+        self.nodes_, self.affinity_ = graph.nodes, graph.affinity
         return self
 
     def predict(self, X: Any) -> np.ndarray:
@@ -324,8 +301,7 @@ class SizeConstrainedSpectralClustering(_Clusterer):
         check_is_fitted(self)
         if self.affinity_ is None:
             raise ValueError("predict needs a model fitted on rows, not on a graph. Use labels_.")
-        weights = self.affinity_._extend(check_features(X, self, reset=False))
-        return (weights @ one_hot(self.labels_)).argmax(axis=1)
+        return self._graph.neighbor_means(self._read_new(X), one_hot(self.labels_)).argmax(axis=1)
 
     def _is_graph(self, X: Any) -> bool:
         if isinstance(self.graph, str):
@@ -337,15 +313,13 @@ class SizeConstrainedSpectralClustering(_Clusterer):
             return True
         return self.graph is None and sparse.issparse(X) and X.shape[0] == X.shape[-1]
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.pairwise = isinstance(self.graph, str)
-        return tags
+    def _as_source(self) -> Source:
+        check_is_fitted(self, "_graph")
+        return Source(self._graph, columns={"prediction": self.labels_})
 
 
 def _looks_like_weights(X: Matrix) -> bool:
-    if X.shape[0] != X.shape[1]:
+    if not 2 < X.shape[0] == X.shape[1]:
         return False
     weights = sparse.csr_array(X, dtype=np.float64)
     return bool(weights.min() >= 0 and abs(weights - weights.T).max() <= 1e-6 * weights.max())

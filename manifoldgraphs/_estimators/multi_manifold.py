@@ -1,16 +1,67 @@
 """The multi-manifold classifier and regressor."""
 
-from typing import Any, Self
+from copy import deepcopy
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
 
 import numpy as np
+from sklearn.base import clone
 
-from .._inputs.features import check_features, is_frame, node_names
-from .._inputs.labels import encode_labels, encode_targets
-from .base import SemiSupervisedClassifierMixin, SemiSupervisedRegressorMixin
-from .set_mixture import SetMixture
+from .._inputs.features import Rows
+from .._inputs.options import draw_seed
+from .._learning.set_graphs import CandidateGraphs
+from .._learning.set_mixture import SetMixture
+from .._propagation.prediction import Prediction
+from .base import Classifier, Regressor, SemiSupervised
 
 
-class MultiManifoldClassifier(SemiSupervisedClassifierMixin, SetMixture):
+@dataclass(eq=False, repr=False)
+class _MultiManifold(SemiSupervised):
+    estimator: Any = None
+    _: KW_ONLY
+    n_sets: int | str = "auto"
+    graph: Any = None
+    labeled_min: int | None = None
+    unlabeled_min: int | None = None
+    routing: str = "soft"
+    geodesic: bool = False
+
+    def _learner(self) -> SetMixture:
+        names = "estimator", "n_sets", "labeled_min", "unlabeled_min", "routing", "geodesic"
+        seed = draw_seed(self.random_state)
+        return SetMixture(runner=self._runner(), seed=seed, **self._options(*names))
+
+    def _build(self, rows: Rows) -> CandidateGraphs:
+        option = clone(self.graph, safe=False)
+        return CandidateGraphs(deepcopy(rows), option, self._run_options())
+
+    def _attributes(self, prediction: Prediction) -> dict[str, Any]:
+        sets, models = prediction.state.sets, prediction.state.models
+        own = {"decision_sets_": sets, "estimators_": models, "n_sets_": len(models)}
+        return super()._attributes(prediction) | own
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        return super()._columns() | {"decision_set": self._prediction.state.sets}
+
+    def assign(self, X: Any) -> np.ndarray:
+        """Find the likeliest decision set of each row.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+            Positions in `estimators_`.
+        """
+        new = self._read_new(X)
+        return self._prediction.state.routing.shares(new).argmax(axis=1)
+
+
+@dataclass(eq=False, repr=False)
+class MultiManifoldClassifier(Classifier, _MultiManifold):
     """Cut the data into decision sets, such as manifolds that cross, and classify within each.
 
     The sets come from size-constrained spectral clustering of the Hellinger graph of all rows.
@@ -20,7 +71,7 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, SetMixture):
     ----------
     estimator : classifier, optional
         Cloned for each set. By default Gaussian kernel ridge regression on one-hot classes, tuned
-        by leave-one-out error.
+        by leave-one-out error. One that has no probabilities casts votes.
     n_sets : int or "auto", default="auto"
         The number of sets. 1 is the global learner.
     graph : affinity, optional
@@ -57,6 +108,8 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, SetMixture):
         The predicted class of each fitted row.
     label_distributions_ : ndarray of shape (n_rows, n_classes)
         The class probabilities of each fitted row.
+    reached_ : ndarray of bool
+        False where no path joins a row to a label. Its set's learner answers all the same.
     affinity_ : affinity
         The fitted graph.
     choices_ : dict
@@ -73,92 +126,8 @@ class MultiManifoldClassifier(SemiSupervisedClassifierMixin, SetMixture):
     True
     """
 
-    def __init__(
-        self,
-        estimator: Any = None,
-        *,
-        n_sets: int | str = "auto",
-        graph: Any = None,
-        labeled_min: int | None = None,
-        unlabeled_min: int | None = None,
-        routing: str = "soft",
-        geodesic: bool = False,
-        unlabeled: Any = "auto",
-        n_jobs: int | None = None,
-        random_state: Any = None,
-        progress: bool = False,
-    ) -> None:
-        super().__init__(
-            estimator,
-            n_sets=n_sets,
-            graph=graph,
-            labeled_min=labeled_min,
-            unlabeled_min=unlabeled_min,
-            routing=routing,
-            geodesic=geodesic,
-            n_jobs=n_jobs,
-            random_state=random_state,
-            progress=progress,
-        )
-        self.unlabeled = unlabeled
 
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the decision sets, and fit a classifier to the labelled rows of each.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            All rows, labelled or not.
-        y : array, Series or mapping
-            Labels, with None, NaN or -1 at unlabelled rows.
-
-        Returns
-        -------
-        self
-        """
-        rows = check_features(X)
-        nodes = node_names(X, rows.shape[0])
-        labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=is_frame(X))
-        classes = labels.classes
-        if classes.dtype == object and not all(isinstance(name, str) for name in classes):
-            classes = np.arange(len(classes))  # scikit-learn refuses classes of mixed types.
-        self.label_distributions_ = self._fit(X, rows, labels.labeled, labels.one_hot(), classes)
-        self.classes_ = labels.classes
-        self.transduction_ = self.classes_[self.label_distributions_.argmax(axis=1)]
-        return self
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Give class probabilities. An `estimator` that has none casts votes instead.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
-            New rows.
-
-        Returns
-        -------
-        ndarray of shape (n_new, n_classes)
-            Rows that sum to 1, in the order of `classes_`.
-        """
-        return self._outputs(X)
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Classify new rows by the learners of their decision sets.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
-            New rows.
-
-        Returns
-        -------
-        ndarray of shape (n_new,)
-        """
-        probabilities = self._outputs(X)
-        return self.classes_[probabilities.argmax(axis=1)]
-
-
-class MultiManifoldRegressor(SemiSupervisedRegressorMixin, SetMixture):
+class MultiManifoldRegressor(Regressor, _MultiManifold):
     """Cut the data into decision sets, such as manifolds that cross, and regress within each.
 
     The sets come from size-constrained spectral clustering of the Hellinger graph of all rows.
@@ -178,7 +147,7 @@ class MultiManifoldRegressor(SemiSupervisedRegressorMixin, SetMixture):
         Each set's learner: a constant if it has under three labels, the global one if none.
     transduction_ : ndarray of shape (n_rows,)
         The predicted target of each fitted row.
-    n_sets_, decision_sets_, affinity_, choices_
+    n_sets_, decision_sets_, reached_, affinity_, choices_
         As in `MultiManifoldClassifier`.
 
     Examples
@@ -192,36 +161,3 @@ class MultiManifoldRegressor(SemiSupervisedRegressorMixin, SetMixture):
     >>> mg.MultiManifoldRegressor(n_sets=1).fit(X, y).score(X, truth) > 0.7
     False
     """
-
-    def fit(self, X: Any, y: Any) -> Self:
-        """Find the decision sets, and fit a regressor to the labelled rows of each.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            All rows, labelled or not.
-        y : array, Series or mapping
-            Targets, with NaN at unlabelled rows.
-
-        Returns
-        -------
-        self
-        """
-        rows = check_features(X)
-        targets = encode_targets(y, node_names(X, rows.shape[0]), by_key=is_frame(X))
-        self.transduction_ = self._fit(X, rows, ~np.isnan(targets), targets[:, None], None)[:, 0]
-        return self
-
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict new rows by the learners of their decision sets.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
-            New rows.
-
-        Returns
-        -------
-        ndarray of shape (n_new,)
-        """
-        return self._outputs(X)[:, 0]

@@ -10,7 +10,7 @@ from .offsets import local_offsets
 RIDGE = 1e-6
 """Makes a fit unique where neighbours outnumber dimensions; a share of their mean square."""
 
-_NOISE = 1e-7
+_NOISE = 1e-7  # A coefficient under this share of the largest comes from the ridge.
 
 
 def fit_neighborhood(origins: Matrix, points: Matrix, indices: np.ndarray) -> tuple[np.ndarray]:

@@ -10,11 +10,11 @@ from .offsets import local_offsets
 DISTANCE_ERROR = 1e-3
 """The share by which a given distance may be wrong."""
 
-_SHORTEST = np.finfo(np.float64).tiny ** 0.5
-_CACHE_CELLS = 2**18
+_SHORTEST = np.finfo(np.float64).tiny ** 0.5  # Its square is still above zero.
+_CACHE_CELLS = 2**18  # Fits the processor's cache.
 
 
-class Directions:
+class CandidateDirections:
     """From each origin to ``points[candidates]``, at about `distances`, nearest first."""
 
     def __init__(

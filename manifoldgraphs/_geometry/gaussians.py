@@ -6,9 +6,9 @@ nearest first.
 
 import numpy as np
 
-_REFITS = 5
-_SHARP = 1e-6
-_BLURS = np.logspace(-6, -1, 11)
+_REFITS = 5  # Each sheds a few of the other manifold's rows.
+_SHARP = 1e-6  # Just enough blur to invert a flat covariance.
+_BLURS = np.logspace(-6, -1, 11)  # From a clean sheet to a shapeless cloud.
 
 
 def moments(offsets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

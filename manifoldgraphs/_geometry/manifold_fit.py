@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._inputs.features import Matrix
-from .directions import Directions
+from .directions import CandidateDirections
 
 RIDGE = 1e-8
 """Keeps eq. 9 solvable when the support outnumbers the dimensions. Directions have length 1."""
 
-EPSILON = 1e-6
+EPSILON = 1e-6  # Algorithm 1's threshold for stopping.
 
 # Below these, cosines and coefficients differ by rounding alone; the nearer row then wins.
 _COSINE_NOISE = 1e-13
@@ -38,9 +38,9 @@ def fit_manifold(
 ) -> ManifoldFit:
     """Choose `sparsity` of each origin's candidates, which come nearest first.
 
-    `distances` need only be as good as `Directions` asks.
+    `distances` need only be as good as `CandidateDirections` asks.
     """
-    around = Directions(origins, points, candidates, distances)
+    around = CandidateDirections(origins, points, candidates, distances)
     n_rows, n_candidates = candidates.shape
     sparsity = min(sparsity, n_candidates)
     support = np.tile(np.arange(sparsity), (n_rows, 1))

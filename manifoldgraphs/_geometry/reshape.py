@@ -4,14 +4,14 @@ import numpy as np
 from scipy import linalg
 from sklearn.utils.extmath import randomized_svd
 
-MAX_COMPONENTS = 64
+MAX_COMPONENTS = 64  # The search's time grows with them, and later axes are mostly noise.
 
 _MIXED_UNITS = 5
 """How much wider than the typical column the widest must be."""
 
-_MIN_NOISE_DIMENSIONS = 8
-_FULL_SPECTRUM_COLUMNS = 256
-_WHITENING = 1 / 8
+_MIN_NOISE_DIMENSIONS = 8  # Fewer variances cannot show a flat bulk.
+_FULL_SPECTRUM_COLUMNS = 256  # Past this a randomized sketch is faster.
+_WHITENING = 1 / 8  # A quarter of full whitening, which would raise the noise to the signal.
 
 
 def column_scales(sample: np.ndarray) -> np.ndarray | None:

@@ -5,11 +5,10 @@ from scipy import linalg, sparse
 from sklearn.decomposition import PCA
 
 from .._inputs.features import Matrix
-from .._search.space import squared_norms
+from .._search.space import inliers, squared_norms
 
-_NO_VARIANCE = 1e-10
-_DENSE_COLUMNS = 1500
-_FAR = 10
+_NO_VARIANCE = 1e-10  # Of the largest variance: rounding.
+_DENSE_COLUMNS = 1500  # Past this a dense decomposition takes seconds.
 
 # A noise floor is a run of near-equal variances, far below the one before it.
 _FLOOR_LENGTH = 3
@@ -19,7 +18,9 @@ _FLOOR_DROP = 10
 
 def principal_basis(sample: Matrix, max_dimension: int) -> np.ndarray | None:
     """Orthonormal columns that span the rows' main directions; None if all are needed."""
-    variances, basis = _leading_components(_without_far_rows(sample), max_dimension)
+    offsets = sample if sparse.issparse(sample) else sample - np.median(sample, axis=0)
+    usual = sample[np.flatnonzero(inliers(squared_norms(offsets), 0.9))]
+    variances, basis = _leading_components(usual, max_dimension)
     kept = max(int(np.count_nonzero(variances > _NO_VARIANCE * variances[0])), 1)
     for start in range(2, kept - _FLOOR_LENGTH + 1):
         if (
@@ -31,15 +32,6 @@ def principal_basis(sample: Matrix, max_dimension: int) -> np.ndarray | None:
     if kept == sample.shape[1] and not sparse.issparse(sample):
         return None
     return np.ascontiguousarray(basis[:, :kept])
-
-
-def _without_far_rows(sample: Matrix) -> Matrix:
-    """Drop the outliers, beside whose variance all other directions would look like none."""
-    offsets = sample if sparse.issparse(sample) else sample - np.median(sample, axis=0)
-    squares = squared_norms(offsets)
-    if not squares.any():
-        return sample
-    return sample[np.flatnonzero(squares <= _FAR**2 * np.quantile(squares[squares > 0], 0.9))]
 
 
 def _leading_components(sample: Matrix, count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,4 +1,4 @@
-"""From a fitted affinity to an annotated ``networkx.Graph``.
+"""From a fitted graph to an annotated ``networkx.Graph``.
 
 An affinity adds attributes of its own by registering with `node_columns` and `edge_columns`.
 """
@@ -11,10 +11,14 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
+from .._affinities.base import BaseAffinity
+from .._affinities.fitted import FittedGraph
+from .._affinities.hellinger import HellingerAffinity
 from .._affinities.manifold_fitted import ManifoldFittedAffinity
 from .._inputs.features import is_dask
 from .annotations import Directions, SparseRow
 from .convert import build_graph, collector_paused, upper_edges
+from .covariance import Covariance
 
 
 @singledispatch
@@ -33,8 +37,8 @@ def edge_columns(affinity: Any, rows: np.ndarray, others: np.ndarray) -> dict[st
 def _fitted_directions(affinity: ManifoldFittedAffinity, annotate: bool) -> dict[str, list[Any]]:
     columns = {"residual": affinity.residuals_.tolist()}
     if annotate:
-        first, inverse, fit = affinity._index.first, affinity._index.inverse, affinity._fit
-        found = first[fit.chosen], fit.coefficients, first[affinity._candidates]
+        first, inverse = affinity._index.first, affinity._index.inverse
+        found = first[affinity._chosen], affinity._coefficients, first[affinity._candidates]
         cosine = affinity._metric_space.cosine
         columns["directions"] = [
             Directions(affinity._data, row, chosen, coefficients, candidates, cosine)
@@ -45,38 +49,68 @@ def _fitted_directions(affinity: ManifoldFittedAffinity, annotate: bool) -> dict
     return columns
 
 
-def to_graph(affinity: Any, *, annotate: bool = True) -> nx.Graph:
-    """A new Graph of a fitted affinity."""
-    data, n_rows = affinity._data, len(affinity.nodes_)
-    annotate = annotate and not is_dask(data)  # Its rows stay on the cluster.
-    rows, others, weights = upper_edges(affinity.adjacency_)
+@node_columns.register
+def _covariances(affinity: HellingerAffinity, annotate: bool) -> dict[str, list[Any]]:
+    if not annotate:
+        return {}
+    index, space = affinity._index, affinity._metric_space
+    ridge = float(affinity._ridge / space.scale / space.scale)
+    covariances = [
+        Covariance(affinity._data, rows, ridge, space.cosine)
+        for rows in index.first.astype(np.int32)[affinity._members]
+    ]
+    # A row outside the cover shares the Gaussian of the node that it hangs on.
+    return {"covariance": [covariances[node] for node in affinity._node_of[index.inverse].tolist()]}
+
+
+@edge_columns.register
+def _hellinger_distances(
+    affinity: HellingerAffinity, rows: np.ndarray, others: np.ndarray
+) -> dict[str, list[Any]]:
+    if not len(rows):
+        return {"hellinger": []}
+    distances, points = affinity._hellinger, affinity._index.inverse
+    either_way = distances.maximum(distances.T)
+    return {"hellinger": np.ravel(either_way[points[rows], points[others]]).tolist()}
+
+
+def node_attributes(graph: FittedGraph, annotate: bool) -> dict[str, list[Any]]:
+    """Each node's ``row``, its ``x`` if `annotate`, and what the builder found there."""
+    data, rows = graph.rows, range(len(graph.nodes))
+    annotate = annotate and data is not None and not is_dask(data)  # Dask's stay on the cluster.
+    columns: dict[str, list[Any]] = {"row": list(rows)}
+    if annotate:
+        columns["x"] = (
+            [SparseRow(data, row) for row in rows]
+            if sparse.issparse(data)
+            else list(np.array(data))
+        )
+    return columns | node_columns(graph.affinity, annotate)
+
+
+def graph_attributes(affinity: Any) -> dict[str, Any]:
+    """The builder's name, and the parameters that shape the graph."""
+    if not hasattr(affinity, "get_params"):
+        return {}
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", type(affinity).__name__.removesuffix("Affinity"))
+    parameters = affinity.get_params(deep=False).items()
+    shaping = {
+        name: _plain(value) for name, value in parameters if name not in ("n_jobs", "progress")
+    }
+    return {"builder": f"{words.lower()}_graph", **shaping}
+
+
+def to_graph(graph: FittedGraph, annotate: bool = True) -> nx.Graph:
+    """A new Graph of a fitted graph."""
+    rows, others, weights = upper_edges(graph.adjacency)
     with collector_paused():
-        nodes: dict[str, list[Any]] = {"row": list(range(n_rows))}
-        if annotate and sparse.issparse(data):
-            nodes["x"] = [SparseRow(data, row) for row in range(n_rows)]
-        elif annotate:
-            nodes["x"] = list(data.copy())
-        nodes |= node_columns(affinity, annotate)
-        edges = {
-            "weight": weights.tolist(),
-            "distance": affinity._edge_distances(rows, others).tolist(),
-            **edge_columns(affinity, rows, others),
-        }
-        G = build_graph(affinity.nodes_, affinity.adjacency_, nodes, edges)
-    G.graph["builder"] = _builder_name(type(affinity))
-    G.graph.update({name: _plain(value) for name, value in _parameters(affinity).items()})
+        edges = {"weight": weights.tolist()}
+        if isinstance(graph.affinity, BaseAffinity):
+            edges["distance"] = graph.affinity._edge_distances(rows, others).tolist()
+        edges |= edge_columns(graph.affinity, rows, others)
+        G = build_graph(graph.nodes, graph.adjacency, node_attributes(graph, annotate), edges)
+    G.graph.update(graph_attributes(graph.affinity))
     return G
-
-
-def _builder_name(cls: type) -> str:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", cls.__name__.removesuffix("Affinity"))
-    return f"{words.lower()}_graph"
-
-
-def _parameters(affinity: Any) -> dict[str, Any]:
-    """The parameters that shape the graph."""
-    parameters = affinity.get_params(deep=False)
-    return {name: value for name, value in parameters.items() if name not in ("n_jobs", "progress")}
 
 
 def _plain(value: Any) -> Any:

@@ -7,11 +7,12 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.features import Matrix
+from .._inputs.stored import Stored
 from .._search.space import unit_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
-class Annotation:
+class Annotation(Stored):
     """A compact array: ``np.asarray`` expands it.
 
     Fields are arrays, sparse matrices and scalars. A field named ``data`` holds the rows of X,

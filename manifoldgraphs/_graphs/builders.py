@@ -3,9 +3,12 @@
 from typing import Any
 
 import networkx as nx
+import numpy as np
 
 from .._affinities.adaptive import AdaptiveAffinity
 from .._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
+from .._affinities.fitted import FittedGraph
+from .._affinities.hellinger import HellingerAffinity
 from .._affinities.knn import KNNAffinity
 from .._affinities.manifold_fitted import ManifoldFittedAffinity
 from .annotate import to_graph
@@ -13,9 +16,17 @@ from .annotate import to_graph
 
 def adaptive_graph(
     X: Any,
+    n_neighbors: int | None = None,
     *,
+    rescale: bool = True,
+    denoise: bool = True,
+    symmetrize: str = "max",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
     annotate: bool = True,
-    **options: Any,
 ) -> nx.Graph:
     """Build the default graph, which needs no settings.
 
@@ -25,8 +36,8 @@ def adaptive_graph(
         The rows. A DataFrame's index names the nodes.
     annotate : bool, default=True
         If false, nodes carry scalars only.
-    **options
-        Any other parameter of `AdaptiveAffinity`, such as ``metric`` or ``symmetrize``.
+    n_neighbors, rescale, denoise, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `AdaptiveAffinity`.
 
     Returns
     -------
@@ -40,16 +51,22 @@ def adaptive_graph(
     >>> G.edges[1, 2]["distance"]
     2.0
     """
-    affinity = AdaptiveAffinity(**options)
-    return to_graph(affinity.fit(X), annotate=annotate)
+    return _build(AdaptiveAffinity, **locals())
 
 
 def knn_graph(
     X: Any,
     n_neighbors: int = 6,
     *,
+    weights: str = "gaussian",
+    bandwidth: float | None = None,
+    symmetrize: str = "mean",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
     annotate: bool = True,
-    **options: Any,
 ) -> nx.Graph:
     """Build the k-nearest-neighbour graph, by default with Gaussian weights.
 
@@ -61,8 +78,8 @@ def knn_graph(
         k. Equal rows count once.
     annotate : bool, default=True
         If false, nodes carry scalars only.
-    **options
-        Any other parameter of `KNNAffinity`, such as ``metric`` or ``symmetrize``.
+    weights, bandwidth, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `KNNAffinity`.
 
     Returns
     -------
@@ -75,16 +92,20 @@ def knn_graph(
     >>> list(mg.knn_graph([[0], [1], [10], [11]], n_neighbors=1).edges)
     [(0, 1), (2, 3)]
     """
-    affinity = KNNAffinity(n_neighbors, **options)
-    return to_graph(affinity.fit(X), annotate=annotate)
+    return _build(KNNAffinity, **locals())
 
 
 def neighborhood_fitted_graph(
     X: Any,
     n_neighbors: int = 6,
     *,
+    symmetrize: str = "mean",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
     annotate: bool = True,
-    **options: Any,
 ) -> nx.Graph:
     """Build the N-fitted graph, whose weights rebuild each row from its neighbours.
 
@@ -96,8 +117,8 @@ def neighborhood_fitted_graph(
         The neighbours in each fit.
     annotate : bool, default=True
         If false, nodes carry scalars only.
-    **options
-        Any other parameter of `NeighborhoodFittedAffinity`, such as ``metric`` or ``symmetrize``.
+    symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `NeighborhoodFittedAffinity`.
 
     Returns
     -------
@@ -110,16 +131,21 @@ def neighborhood_fitted_graph(
     >>> list(mg.neighborhood_fitted_graph([[0], [1], [2]], n_neighbors=2).edges)
     [(0, 1), (1, 2)]
     """
-    affinity = NeighborhoodFittedAffinity(n_neighbors, **options)
-    return to_graph(affinity.fit(X), annotate=annotate)
+    return _build(NeighborhoodFittedAffinity, **locals())
 
 
 def sparsity_induced_graph(
     X: Any,
     n_candidates: int = 20,
     *,
+    noise: float = 0.05,
+    symmetrize: str = "mean",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
     annotate: bool = True,
-    **options: Any,
 ) -> nx.Graph:
     """Build the sparsity-induced similarity (SIS) graph, from an l1 fit of each row.
 
@@ -131,8 +157,8 @@ def sparsity_induced_graph(
         The nearest rows that a fit may use.
     annotate : bool, default=True
         If false, nodes carry scalars only.
-    **options
-        Any other parameter of `SparsityInducedAffinity`, such as ``metric`` or ``symmetrize``.
+    noise, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `SparsityInducedAffinity`.
 
     Returns
     -------
@@ -145,8 +171,7 @@ def sparsity_induced_graph(
     >>> list(mg.sparsity_induced_graph([[0], [1], [2]], n_candidates=2).edges)
     [(0, 1), (1, 2)]
     """
-    affinity = SparsityInducedAffinity(n_candidates, **options)
-    return to_graph(affinity.fit(X), annotate=annotate)
+    return _build(SparsityInducedAffinity, **locals())
 
 
 def manifold_fitted_graph(
@@ -154,8 +179,14 @@ def manifold_fitted_graph(
     n_candidates: int = 20,
     sparsity: int = 6,
     *,
+    max_iter: int | None = None,
+    symmetrize: str = "mean",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
     annotate: bool = True,
-    **options: Any,
 ) -> nx.Graph:
     """Build the M-fitted graph, whose edges follow each row's tangent space.
 
@@ -169,8 +200,8 @@ def manifold_fitted_graph(
         How many of them it chooses.
     annotate : bool, default=True
         If false, nodes carry scalars only.
-    **options
-        Any other parameter of `ManifoldFittedAffinity`, such as ``metric`` or ``symmetrize``.
+    max_iter, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `ManifoldFittedAffinity`.
 
     Returns
     -------
@@ -186,5 +217,68 @@ def manifold_fitted_graph(
     >>> directions.rows.tolist(), directions.coefficients.round(2).tolist()
     ([1, 2], [0.5, 0.5])
     """
-    affinity = ManifoldFittedAffinity(n_candidates, sparsity, **options)
-    return to_graph(affinity.fit(X), annotate=annotate)
+    return _build(ManifoldFittedAffinity, **locals())
+
+
+def hellinger_graph(
+    X: Any,
+    cover: bool | int = False,
+    *,
+    keep: Any = None,
+    n_local: int | None = None,
+    n_neighbors: int | None = None,
+    n_candidates: int = 100,
+    sigma: float | None = None,
+    ridge: float = 0.03,
+    robust: bool = True,
+    max_dimension: int = 30,
+    symmetrize: str = "max",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
+    annotate: bool = True,
+) -> nx.Graph:
+    """Build the Hellinger graph, whose edges are weak between manifolds that cross.
+
+    Parameters
+    ----------
+    X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        The rows. A DataFrame's index names the nodes.
+    cover : bool or int, default=False
+        Make nodes of only about n / log n of the rows; see `HellingerAffinity`.
+    annotate : bool, default=True
+        If false, nodes carry scalars only.
+    keep, n_local, n_neighbors, n_candidates, sigma, ridge, robust, max_dimension, symmetrize
+        As in `HellingerAffinity`.
+    metric, neighbors, n_jobs, random_state, progress
+        As in `HellingerAffinity`.
+
+    Returns
+    -------
+    networkx.Graph
+        Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
+        ``covariance``, which ``np.asarray`` expands.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import manifoldgraphs as mg
+    >>> X, _ = mg.datasets.make_dollar_sign(500, random_state=0)
+    >>> G = mg.hellinger_graph(X)
+    >>> np.asarray(G.nodes[0]["covariance"]).shape
+    (3, 3)
+    >>> len(mg.hellinger_graph(X, cover=True)) < 100
+    True
+    """
+    return _build(HellingerAffinity, **locals())
+
+
+def _build(kind: type, X: Any, annotate: bool, **options: Any) -> nx.Graph:
+    affinity = kind(**options).fit(X)
+    G = to_graph(FittedGraph.of(affinity), annotate)
+    if hasattr(affinity, "cover_"):
+        outside = np.setdiff1d(np.arange(len(G)), affinity.cover_).tolist()
+        G.remove_nodes_from([affinity.nodes_[row] for row in outside])
+    return G

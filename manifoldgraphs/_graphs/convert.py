@@ -1,7 +1,7 @@
 """Between a ``networkx.Graph`` and a sparse adjacency. Nothing is cached on a graph."""
 
 import gc
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from itertools import chain, islice, repeat
 from operator import methodcaller
@@ -12,33 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.features import Nodes
-from .._inputs.labels import Labels, encode_labels
 from .._inputs.weights import check_adjacency, check_weights, compact, entry_rows, without_loops
 
 
-def adjacency(G: nx.Graph, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_array:
-    """Read a graph's weights into a sparse matrix.
-
-    Parameters
-    ----------
-    G : networkx.Graph
-        An undirected graph. An edge without ``weight`` counts 1.
-    nodelist : iterable, optional
-        The nodes to keep, in the order of the rows. By default ``list(G)``.
-
-    Returns
-    -------
-    scipy.sparse.csr_array
-        Symmetric, with int32 indices where they fit.
-
-    Examples
-    --------
-    >>> import networkx as nx
-    >>> import manifoldgraphs as mg
-    >>> mg.adjacency(nx.Graph([("a", "b", {"weight": 2})])).toarray()
-    array([[0., 2.],
-           [2., 0.]])
-    """
+def graph_weights(G: nx.Graph) -> sparse.csr_array:
+    """A Graph's checked weights in the order of ``list(G)``, self-loops included."""
     check_graph(G)
     nodes = list(G)
     # A view lists its nodes and its adjacency in different orders, so look each node up.
@@ -59,27 +37,11 @@ def adjacency(G: nx.Graph, nodelist: Iterable[Hashable] | None = None) -> sparse
         raise ValueError(f"Every edge's weight must be a number: {error}.") from error
     matrix = sparse.csr_array((weights, columns, starts), shape=(len(nodes), len(nodes)))
     check_weights(matrix, nodes)
-    if nodelist is not None:
-        kept = _positions(list(nodelist), position_of)
-        matrix = matrix[kept][:, kept]
     return compact(matrix)
 
 
-def _positions(nodelist: list[Hashable], position_of: dict[Hashable, int]) -> np.ndarray:
-    seen = set()
-    for node in nodelist:
-        if node not in position_of:
-            raise ValueError(f"nodelist names {node!r}, which is not in the graph.")
-        if node in seen:
-            raise ValueError(f"nodelist names {node!r} more than once.")
-        seen.add(node)
-    return np.array([position_of[node] for node in nodelist], dtype=np.intp)
-
-
-def check_graph(G: Any) -> None:
+def check_graph(G: nx.Graph) -> None:
     """Require an undirected graph without parallel edges."""
-    if not isinstance(G, nx.Graph):
-        raise TypeError(f"Expected a networkx.Graph; got {type(G).__name__}.")
     if G.is_directed():
         raise ValueError("The graph is directed. Make it undirected with G.to_undirected().")
     if G.is_multigraph():
@@ -89,22 +51,19 @@ def check_graph(G: Any) -> None:
         )
 
 
-def read_graph(graph: Any) -> tuple[Nodes, sparse.csr_array]:
+def read_weights(graph: Any) -> tuple[Nodes, sparse.csr_array]:
     """The nodes and checked weights of a Graph or matrix, without self-loops."""
     if isinstance(graph, nx.Graph):
-        return list(graph), without_loops(adjacency(graph))
+        return list(graph), without_loops(graph_weights(graph))
     weights = check_adjacency(graph)
     return range(weights.shape[0]), without_loops(weights)
 
 
-def read_labels(graph: Any, nodes: Nodes, labels: Any, unlabeled: Any = "auto") -> Labels:
-    """Labels from a mapping, a Series, an array or the name of a node attribute."""
-    if isinstance(labels, str):
-        name = labels
-        labels = nx.get_node_attributes(graph, name) if isinstance(graph, nx.Graph) else {}
-        if not labels:
-            raise ValueError(f"There is no label at all: no node has the attribute {name!r}.")
-    return encode_labels(labels, nodes, unlabeled=unlabeled)
+def write_columns(G: nx.Graph, nodes: Nodes, columns: dict[str, np.ndarray]) -> nx.Graph:
+    """Set one node attribute for each column, and return G."""
+    for name, values in columns.items():
+        nx.set_node_attributes(G, dict(zip(nodes, values.tolist(), strict=True)), name)
+    return G
 
 
 @contextmanager

@@ -8,13 +8,15 @@ import networkx as nx
 import numpy as np
 
 from .._inputs.blocks import Runner
+from .._inputs.labels import Labels
 from .._inputs.options import warn
-from .._propagation.spread import Recipe, spread
-from .convert import read_graph, read_labels
+from .._inputs.stored import Stored
+from .convert import write_columns
+from .source import positions_of, read_source
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PropagationResult:
+class PropagationResult(Stored):
     """What `propagate` found. Its arrays are aligned with `nodes` by position.
 
     Attributes
@@ -114,17 +116,13 @@ class PropagationResult:
         >>> mg.propagate(G, {0: "a", 3: "b"}).write_to(G).nodes[2]["prediction"]
         'b'
         """
-        for node in self.nodes:
-            if node not in G:
-                raise ValueError(f"The result has the node {node!r}, which is not in the graph.")
-        for name, values in self._columns().items():
-            nx.set_node_attributes(G, dict(zip(self.nodes, values.tolist(), strict=True)), name)
-        return G
+        positions_of(self.nodes, list(G))
+        return write_columns(G, self.nodes, self._columns())
 
 
 def propagate(
     graph: Any,
-    labels: Any,
+    labels: Any = None,
     method: str = "auto",
     *,
     class_prior: Any = None,
@@ -137,12 +135,13 @@ def propagate(
 
     Parameters
     ----------
-    graph : networkx.Graph or sparse matrix
-        Undirected, with weights of zero or more. Self-loops are ignored. It is not changed.
+    graph : networkx.Graph, sparse matrix, fitted affinity or fitted model
+        Undirected, with weights of zero or more. Self-loops are ignored. It is not changed. A
+        model, or a Pipeline that ends in one, lends the labels and settings that are not given.
     labels : mapping, Series, array or str
         Labels by node, or an array in the order of ``list(graph)``, or the name of a node
         attribute.
-    method : {"auto", "lgc", "lnp", "gfhf", "poisson"}, default="auto"
+    method : {"auto", "balanced", "lgc", "lnp", "gfhf", "poisson"}, default="auto"
         With weights W, degrees D and one-hot labels Y, "lgc" solves
         ``(I - alpha D^-1/2 W D^-1/2) F = (1 - alpha) Y``; "lnp" the same with ``D^-1 W``; "gfhf"
         ``(D - W) F = 0`` away from the labels; "poisson" ``(D - W) F = Y - mean(Y)``. "auto"
@@ -173,22 +172,22 @@ def propagate(
     >>> mg.propagate(nx.path_graph(4), {0: "cat", 3: "dog"}).labels.tolist()
     ['cat', 'cat', 'dog', 'dog']
     """
-    recipe, runner = Recipe(method, class_prior, alpha), Runner(n_jobs, progress)
-    nodes, weights = read_graph(graph)
-    known = read_labels(graph, nodes, labels, unlabeled)
-    found = spread(weights, known, recipe, runner)
-    if not found.reached.all():
+    runner, options = Runner(n_jobs, progress), {"class_prior": class_prior, "alpha": alpha}
+    found = read_source(graph).predict(labels, unlabeled, method, runner, **options)
+    if not isinstance(found.labels, Labels):
+        raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
+    if not found.answered.all():
         warn(
-            f"{(~found.reached).sum()} of {len(nodes)} nodes are unreached: no path joins them to "
-            "a label, so they get none. Label a node in each component, or add edges."
+            f"{(~found.answered).sum()} of {len(found.values)} nodes are unreached: no path joins "
+            "them to a label, so they get none. Label a node in each component, or add edges."
         )
     return PropagationResult(
-        list(nodes),
-        known.classes,
-        known.decode(found.codes),
-        found.scores,
-        found.probabilities,
-        found.reached,
-        known.labeled,
-        found.choices,
+        list(found.graph.nodes),
+        found.labels.classes.copy(),
+        found.columns()["prediction"],
+        (found.values if found.scores is None else found.scores).copy(),
+        found.values.copy(),
+        found.reached.copy(),
+        found.labels.labeled,
+        {"method": type(found.learner).__name__} | found.choices,
     )

@@ -12,10 +12,12 @@ import joblib
 from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from .stored import Stored
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-BLOCK_CELLS = 2**20
+BLOCK_CELLS = 2**20  # 8 MB of floats: enough to hide Python's overhead, and near the cache's size.
 
 
 def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> list[slice]:
@@ -35,7 +37,7 @@ def one_blas_thread() -> AbstractContextManager[Any]:
 
 
 @dataclass(frozen=True)
-class Runner:
+class Runner(Stored):
     """How to run blocks: on how many threads, and whether to show a bar."""
 
     n_jobs: int | None = None

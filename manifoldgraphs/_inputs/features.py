@@ -1,12 +1,15 @@
 """The one check that every table of features passes through."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
+
+from .stored import Stored
 
 Matrix: TypeAlias = Any
 """A 2-D NumPy array or a ``csr_array``."""
@@ -16,6 +19,27 @@ Nodes: TypeAlias = Sequence[Hashable]
 # A sparse matrix is no saving when it is narrow, and only a dense one can be centred.
 _NARROW = 1024
 _SMALL_CELLS = 2**22
+
+
+@dataclass(frozen=True, eq=False)
+class Rows(Stored):
+    """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name."""
+
+    values: Matrix
+    table: Any
+    nodes: Nodes = ()
+
+
+def read_rows(X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False) -> Rows:
+    """X in all its forms; see `check_features`. New rows, with ``reset=False``, need no names."""
+    values = check_features(X, estimator, reset=reset, dask=dask)
+    nodes = node_names(X, values.shape[0]) if reset else ()
+    return Rows(values, X if is_frame(X) else values, nodes)
+
+
+def are_named(nodes: Nodes) -> bool:
+    """Whether rows have names of their own, and not just positions."""
+    return not isinstance(nodes, range)
 
 
 def is_frame(X: Any) -> bool:

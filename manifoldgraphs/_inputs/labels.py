@@ -10,12 +10,21 @@ from sklearn.exceptions import DataConversionWarning
 
 from .features import Nodes, is_frame
 from .options import warn
+from .stored import Stored
 
 UNLABELED = -1
 
 
-@dataclass(frozen=True)
-class Labels:
+class NoLabelError(ValueError):
+    """No row has a label."""
+
+
+class ContinuousLabelError(ValueError):
+    """Real values were given where classes are needed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Labels(Stored):
     """`classes` in the user's type, and for each row its class's position, or -1."""
 
     classes: np.ndarray
@@ -26,15 +35,39 @@ class Labels:
         """A mask of the rows that have a label."""
         return self.codes != UNLABELED
 
-    def one_hot(self) -> np.ndarray:
+    def as_matrix(self) -> np.ndarray:
         """One column a class; an unlabelled row is all zeros."""
         return (self.codes[:, None] == np.arange(len(self.classes))).astype(np.float64)
+
+    def subset(self, rows: np.ndarray) -> "Labels":
+        """The labels of some rows."""
+        return Labels(self.classes, self.codes[rows])
 
     def decode(self, codes: np.ndarray) -> np.ndarray:
         """The classes of some codes. With any -1, an object array that has None there."""
         if (codes != UNLABELED).all():
             return self.classes[codes]
         return _objects([*self.classes.tolist(), None])[codes]
+
+
+@dataclass(frozen=True, eq=False)
+class Targets(Stored):
+    """Real `values`, one column a target, with NaN at the unlabelled rows."""
+
+    values: np.ndarray
+
+    @property
+    def labeled(self) -> np.ndarray:
+        """A mask of the rows that have a target."""
+        return ~np.isnan(self.values[:, 0])
+
+    def as_matrix(self) -> np.ndarray:
+        """The values; an unlabelled row is all zeros."""
+        return np.nan_to_num(self.values)
+
+    def subset(self, rows: np.ndarray) -> "Targets":
+        """The targets of some rows."""
+        return Targets(self.values[rows])
 
 
 def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
@@ -78,10 +111,10 @@ def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool
             is_class &= ~_equal(distinct, -1)
     kept = np.flatnonzero(is_class).tolist()
     if not kept:
-        raise ValueError("There is no label at all: at least one row must be labelled.")
+        raise NoLabelError("There is no label at all: at least one row must be labelled.")
     for value in (distinct[position] for position in kept):
         if isinstance(value, complex) or (isinstance(value, float) and not value.is_integer()):
-            raise ValueError(
+            raise ContinuousLabelError(
                 f"Unknown label type: continuous. {value!r} is not a class; "
                 "use a regressor for real-valued targets."
             )
@@ -100,8 +133,8 @@ def encode_for_scoring(
     return encode_labels(y, nodes, unlabeled=unlabeled, by_key=by_key)
 
 
-def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
-    """Real targets as floats, with NaN at the unlabelled rows."""
+def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> Targets:
+    """Find the real targets and the unlabelled rows of `y`."""
     values = align(y, nodes, by_key=by_key)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
@@ -114,8 +147,8 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
     if np.isinf(targets).any():
         raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
     if np.isnan(targets).all():
-        raise ValueError("There is no label at all: every target is NaN.")
-    return targets
+        raise NoLabelError("There is no label at all: every target is NaN.")
+    return Targets(targets[:, None])
 
 
 def _objects(values: Any) -> np.ndarray:

@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .features import Nodes
 
-_ROUNDING = 1e-6
+_ROUNDING = 1e-6  # Weights that were computed in float32 may differ this much between directions.
 
 
 def compact(matrix: Any) -> sparse.csr_array:
@@ -45,10 +45,9 @@ def check_weights(matrix: sparse.csr_array, nodes: Nodes) -> None:
 def check_adjacency(matrix: Any) -> sparse.csr_array:
     """A checked float64 copy of a square, symmetric matrix of weights."""
     if not (sparse.issparse(matrix) or isinstance(matrix, np.ndarray)):
-        remedy = "its to_graph()" if hasattr(matrix, "to_graph") else "adaptive_graph(X)"
         raise TypeError(
-            f"Expected a networkx.Graph or a sparse matrix; got {type(matrix).__name__}. "
-            f"To make a graph, use {remedy}."
+            "Expected a networkx.Graph, a sparse matrix, a fitted affinity or a fitted model that "
+            f"has a graph; got {type(matrix).__name__}. To make a graph, use adaptive_graph(X)."
         )
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise ValueError(
@@ -71,6 +70,15 @@ def check_adjacency(matrix: Any) -> sparse.csr_array:
             "Make it symmetric first, for example with (W + W.T) / 2."
         )
     weights.data = (weights.data + transposed.data) / 2
+    return weights
+
+
+def check_new_edges(edges: Any, shape: tuple[int, int]) -> sparse.csr_array:
+    """A checked copy of the weights from new rows to the fitted ones."""
+    weights = sparse.csr_array(edges, dtype=np.float64, copy=True)
+    if weights.shape != shape:
+        raise ValueError(f"New rows' weights must have shape {shape}; got {weights.shape}.")
+    check_weights(weights, range(max(shape)))
     return weights
 
 

@@ -6,10 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._graphs.convert import read_graph
+from .._graphs.source import read_source
 from .._inputs.features import Nodes
-from .._inputs.labels import Labels
-from .given import labels_if_any
 from .summary import GraphSummary, summarize
 from .tables import Report, Table
 
@@ -61,7 +59,7 @@ def compare_graphs(
     Parameters
     ----------
     graphs : mapping
-        Graphs or sparse matrices by name. They must have the same nodes, in any order.
+        Graphs, matrices, affinities or models by name. They must have the same nodes, in any order.
     labels : mapping, Series, array or str, optional
         Labels, as for `propagate`. An array or an attribute's name refers to the first graph.
     unlabeled : object, default="auto"
@@ -89,15 +87,15 @@ def compare_graphs(
     """
     if not isinstance(graphs, Mapping) or not graphs:
         raise TypeError('graphs must map names to graphs, as in {"knn": G, "fitted": H}.')
-    read = {name: read_graph(graph) for name, graph in graphs.items()}
+    sources = {name: read_source(graph) for name, graph in graphs.items()}
     first = next(iter(graphs))
-    first_nodes, first_weights = read[first]
-    known = labels_if_any(graphs[first], first_nodes, labels, unlabeled)
+    first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.adjacency
+    known = sources[first].classes(labels, unlabeled)
     summaries, overlap = {}, {}
-    for name, (nodes, weights) in read.items():
-        order = _order(nodes, first_nodes, f"{name!r} and {first!r}")
-        aligned = None if known is None else Labels(known.classes, known.codes[order])
-        summaries[name] = summarize(graphs[name], nodes, weights, aligned)
+    for name, source in sources.items():
+        weights = source.graph.adjacency
+        order = _order(source.graph.nodes, first_nodes, f"{name!r} and {first!r}")
+        summaries[name] = summarize(source, known and known.subset(order))
         either = ((first_weights[order][:, order] > 0) + (weights > 0)).nnz
         overlap[name] = (first_weights.nnz + weights.nnz - either) / either if either else 1.0
     return GraphComparison(summaries, overlap)

@@ -5,20 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.base import BaseEstimator
-from sklearn.utils.validation import check_is_fitted
 
-from .._estimators.base import nearest_reached
-from .._estimators.graph_classifier import GraphClassifier
-from .._graphs.convert import read_graph, read_labels
-from .._inputs.features import Nodes
-from .._inputs.labels import Labels, encode_labels
-from .._propagation.spread import Recipe, influence, spread
-from .given import position_of
+from .._graphs.source import positions_of, read_source
+from .._inputs.labels import Labels
+from .._propagation.prediction import Prediction
 from .paths import strongest_paths
 from .tables import Report, Table, counted
 
+# What fits a screen.
 _SHOWN_SOURCES = 8
 _SHOWN_STEPS = 8
 
@@ -32,9 +26,9 @@ class Explanation(Report):
     node : hashable
         The node that is explained.
     label : object
-        Its class, or None if it got none.
+        Its class, or None if it got none. For a regressor, its value.
     confidence : float
-        The probability of that class.
+        The probability of that class; NaN for a regressor.
     reached : bool
         Whether a path joins the node to a label.
     sources : dict
@@ -50,7 +44,7 @@ class Explanation(Report):
         For each source, the strongest path as a list of nodes, from the source to `node`, or to
         `follows` if that is set.
     follows : hashable or None
-        For a classifier's unreached row, the nearest reached row, whose answer it took.
+        For a model's unreached row, the nearest reached row, whose answer it took.
     method : str
         How the labels were spread.
 
@@ -80,7 +74,9 @@ class Explanation(Report):
             advice = "Label a node in its component, or add an edge to one that has a label."
             return Table(f"Node {self.node!r} has no class: no label reaches it", [], (), [advice])
         if self.node in self.sources:
-            return Table(f"Node {self.node!r} is {self.label!r}: its label was given", [])
+            given = self.source_labels[self.node]
+            verb = "was given" if given == self.label else f"was given as {given!r}"
+            return Table(f"Node {self.node!r} is {self.label!r}: its label {verb}", [])
         shares = list(self.sources.items())
         rows = [
             (
@@ -94,12 +90,14 @@ class Explanation(Report):
         if rest := shares[_SHOWN_SOURCES:]:
             rows.append((f"{len(rest):,} more", "", f"{sum(share for _, share in rest):.1%}", ""))
         classes = list(self.class_shares.items())[:3]
-        notes = ["By class: " + ", ".join(f"{name!r} {share:.1%}" for name, share in classes) + "."]
+        by_class = ", ".join(f"{name!r} {share:.1%}" for name, share in classes)
+        notes = [f"By class: {by_class}."] if classes else []
         if self.follows is not None:
             notes.append(f"No label reaches it, so it follows the nearest row, {self.follows!r}.")
         title = f"Node {self.node!r} is {self.label!r}"
-        title += f" (confidence {self.confidence:.2f}, {self.method})"
-        return Table(title, rows, ("source", "class", "share", "strongest path"), notes)
+        title += f" (confidence {self.confidence:.2f}, {self.method})" if classes else ""
+        header = "source", "class" if classes else "target", "share", "strongest path"
+        return Table(title, rows, header, notes)
 
 
 def _route(path: list[Hashable]) -> str:
@@ -124,17 +122,18 @@ def explain(
     A class's score is a sum with one term for each of its labels, and a source's share is its
     term's part in all of them. For "gfhf" that is the chance that a random walk from the node
     meets this label first. For "poisson", whose terms can be negative, only labels that pull
-    the node towards their own class have a share. "auto" is no such sum, so each class's
-    probability is split among its labels in the proportions of "gfhf".
+    the node towards their own class have a share. Other learners are no such sum, so each class's
+    probability is split among its labels in the proportions of "gfhf". A regressor's sources have
+    those proportions too.
 
     Parameters
     ----------
-    G : networkx.Graph, sparse matrix or GraphClassifier
-        A fitted classifier brings its own labels and settings: call ``explain(model, row)``.
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
+        A model brings its own labels and settings: call ``explain(model, row)``.
     labels : mapping, Series, array or str
         The labels, as for `propagate`.
     node : hashable
-        The node. For a classifier, a fitted row's position, or its index in a DataFrame.
+        The node. For a model, a fitted row's position, or its index in a DataFrame.
     method, class_prior, alpha, unlabeled
         As for `propagate`.
 
@@ -153,82 +152,52 @@ def explain(
       4       'dog'  25.0%  4 > 3 > 2 > 1
     - By class: 'cat' 75.0%, 'dog' 25.0%.
     """
-    recipe = Recipe(method, class_prior, alpha)
-    if isinstance(G, GraphClassifier):
-        if node is None:
-            labels, node = None, labels
-        _check_same_question(G, labels, recipe)
-        return _explain_row(G, node)
-    if isinstance(G, BaseEstimator):
-        raise TypeError(f"explain takes a graph or a GraphClassifier; got {type(G).__name__}.")
-    if labels is None or node is None:
-        raise TypeError("To explain a node of a graph, call explain(G, labels, node).")
-    nodes, weights = read_graph(G)
-    known, position = read_labels(G, nodes, labels, unlabeled), position_of(node, nodes)
-    found = spread(weights, known, recipe)
-    return Explanation(
-        node=nodes[position],
-        label=known.decode(found.codes[[position]]).tolist()[0],
-        confidence=float(found.probabilities[position].max()),
-        reached=bool(found.reached[position]),
-        follows=None,
-        method=method,
-        **_traced(weights, nodes, known, influence(weights, known, recipe, position), position),
-    )
+    source = read_source(G)
+    if node is None and source.prediction is not None:
+        labels, node = None, labels
+    if node is None or (labels is None and source.prediction is None):
+        raise TypeError("Call explain(model, row), or for a graph explain(G, labels, node).")
+    (row,) = positions_of([node], source.graph.nodes)
+    prediction = source.predict(labels, unlabeled, method, class_prior=class_prior, alpha=alpha)
+    return _explain_row(prediction, row)
 
 
-def _check_same_question(model: GraphClassifier, labels: Any, recipe: Recipe) -> None:
-    check_is_fitted(model)
-    same = recipe in (Recipe(), model._recipe)
-    if same and labels is not None:
-        again = encode_labels(labels, model.affinity_.nodes_, unlabeled=model.unlabeled)
-        same = (
-            again.decode(again.codes).tolist() == model._labels.decode(model._labels.codes).tolist()
-        )
-    if not same:
-        raise ValueError(
-            "A classifier is explained with the labels and settings of its fit: call "
-            "explain(model, row). To try others, call explain(model.to_graph(), labels, row, ...)."
-        )
-
-
-def _explain_row(model: GraphClassifier, node: Hashable) -> Explanation:
-    affinity, known = model.affinity_, model._labels
-    nodes, weights = affinity.nodes_, affinity.adjacency_
-    row = leader = position_of(node, nodes)
-    if not model.reached_[row]:
-        leader = int(nearest_reached(affinity, model.reached_)[(~model.reached_[:row]).sum()])
-    points = affinity._index.inverse
-    copies = known.labeled & (points == points[leader])
-    if copies.any() and not known.labeled[leader]:
-        shares = copies / copies.sum()
+def _explain_row(prediction: Prediction, row: int) -> Explanation:
+    known, nodes, columns = prediction.labels, prediction.graph.nodes, prediction.columns()
+    leader = prediction.follows.get(row, row)
+    shares = _shares(prediction, leader)
+    sources = _largest_first(shares)
+    totals: np.ndarray
+    if isinstance(known, Labels):
+        classes, given = known.classes.tolist(), known.decode(known.codes[sources])
+        totals = np.bincount(known.codes[sources], shares[sources])
     else:
-        shares = influence(weights, known, model._recipe, leader)
+        classes, given, totals = [], known.values[sources, 0], np.zeros(0)
+    paths = strongest_paths(prediction.graph.adjacency, leader, sources, known.labeled)
     return Explanation(
         node=nodes[row],
-        label=model.transduction_[[row]].tolist()[0],
-        confidence=float(model.label_distributions_[row].max()),
-        reached=bool(model.reached_[row]),
+        label=columns["prediction"][[row]].tolist()[0],
+        confidence=float(columns["confidence"][row]) if classes else np.nan,
+        reached=bool(prediction.reached[row]),
+        sources={nodes[source]: float(shares[source]) for source in sources},
+        source_labels=dict(zip([nodes[source] for source in sources], given.tolist(), strict=True)),
+        classes=classes,
+        class_shares={classes[code]: float(totals[code]) for code in _largest_first(totals)},
+        paths={nodes[path[0]]: [nodes[step] for step in path] for path in paths},
         follows=None if leader == row else nodes[leader],
-        method=model._recipe.method,
-        **_traced(weights, nodes, known, shares, leader),
+        method=prediction.choices.get("method", type(prediction.learner).__name__),
     )
 
 
-def _traced(
-    weights: sparse.csr_array, nodes: Nodes, known: Labels, shares: np.ndarray, end: int
-) -> dict[str, Any]:
-    """The fields of an `Explanation` that follow from the shares."""
-    sources, classes = _largest_first(shares), known.classes.tolist()
-    totals = np.bincount(known.codes[sources], shares[sources])
-    paths = strongest_paths(weights, end, sources, known.labeled)
-    return {
-        "sources": {nodes[source]: float(shares[source]) for source in sources},
-        "source_labels": {nodes[source]: classes[known.codes[source]] for source in sources},
-        "classes": classes,
-        "class_shares": {classes[code]: float(totals[code]) for code in _largest_first(totals)},
-        "paths": {nodes[path[0]]: [nodes[step] for step in path] for path in paths},
-    }
+def _shares(prediction: Prediction, row: int) -> np.ndarray:
+    """Each node's share in a row's answer. A label explains its own row, and that row's copies."""
+    labeled, copies = prediction.labels.labeled, prediction.graph.copies
+    shares = 1.0 * (
+        np.arange(len(labeled)) == row if labeled[row] else labeled & (copies == copies[row])
+    )
+    if not shares.any() and prediction.answered[row]:
+        shares[labeled] = prediction.learner.influence(prediction, row)
+    return shares / (shares.sum() or 1)
 
 
 def _largest_first(shares: np.ndarray) -> list[int]:

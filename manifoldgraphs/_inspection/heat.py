@@ -7,11 +7,11 @@ from scipy.special import ive
 
 from .._propagation.systems import degrees_of
 
-_PROBES = 192
-_SCOUTS = 16
-_GROWTH = 1.5
-_LONGEST_TIME = 2e4
-_NEGLIGIBLE_TERM = 1e-4
+_PROBES = 192  # Gives correlations to about 0.07.
+_SCOUTS = 16  # The probes that choose the time, and those that fit the cache together.
+_GROWTH = 1.5  # The time need be right only within this factor.
+_LONGEST_TIME = 2e4  # About 600 products with the graph.
+_NEGLIGIBLE_TERM = 1e-4  # Far below the probes' noise.
 
 
 def normalized(weights: sparse.csr_array) -> sparse.csr_array:

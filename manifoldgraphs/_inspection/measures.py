@@ -3,37 +3,38 @@
 from numbers import Real
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._graphs.annotations import Directions, dense_rows
 from .._graphs.covariance import Covariance
+from .._graphs.source import Source
 from .._inputs.features import Matrix
 from .._search.space import unit_rows
-from .given import node_points, node_values
 
-_SAMPLED_NODES = 500
-_EXPLAINED = 0.97
+_SAMPLED_NODES = 500  # Enough for a median and a range.
+_EXPLAINED = 0.97  # Leaves out the little variance that curvature and noise add.
 
 
-def spread_of(values: Any) -> tuple[float, float, float] | None:
+def range_of(values: Any) -> tuple[float, float, float] | None:
     """The least, the median and the most, or None if there are no values."""
     if not len(values):
         return None
     return float(np.min(values)), float(np.median(values)), float(np.max(values))
 
 
-def copy_groups(G: nx.Graph) -> np.ndarray:
+def copy_groups(source: Source) -> np.ndarray:
     """A number for each node, shared by nodes with the same ``x`` or at a ``distance`` of 0."""
+    if (G := source.G) is None:
+        return source.graph.copies
     position = dict(zip(G, range(len(G)), strict=True))
     pairs = [
         (position[u], position[v])
         for u, v, distance in G.edges(data="distance")
         if isinstance(distance, Real) and distance == 0
     ]
-    if (points := node_points(G)) is not None:
+    if (points := source.points()) is not None:
         first: dict[bytes, int] = {}
         pairs += [(first.setdefault(key, row), row) for row, key in enumerate(_row_keys(points))]
     ends = np.array(pairs, dtype=np.int32).reshape(-1, 2)
@@ -49,15 +50,15 @@ def _row_keys(points: Matrix) -> list[bytes]:
     return [columns.tobytes() + values.tobytes() for columns, values in rows]
 
 
-def residuals(G: nx.Graph) -> list[float]:
+def residuals(source: Source) -> list[float]:
     """The fit's residual at each node that has one."""
-    values = (float(value) for value in node_values(G, "residual") if isinstance(value, Real))
+    values = (float(value) for value in source.column("residual") if isinstance(value, Real))
     return [value for value in values if np.isfinite(value)]
 
 
-def local_dimensions(G: nx.Graph) -> list[int]:
+def local_dimensions(source: Source) -> list[int]:
     """At a sample of annotated nodes, the axes that hold 97% of the neighbourhood's variance."""
-    pairs = zip(node_values(G, "covariance"), node_values(G, "directions"), strict=True)
+    pairs = zip(source.column("covariance"), source.column("directions"), strict=True)
     found = [directions if covariance is None else covariance for covariance, directions in pairs]
     found = [value for value in found if isinstance(value, Covariance | Directions)]
     sample = np.random.default_rng(0).permutation(len(found))[:_SAMPLED_NODES]

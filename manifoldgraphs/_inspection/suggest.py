@@ -10,17 +10,18 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
-from .._graphs.convert import read_graph
+from .._affinities.fitted import FittedGraph
+from .._graphs.source import read_source
 from .._inputs.blocks import row_blocks
 from .._inputs.labels import Labels
 from .._inputs.options import check_count, draw_seed, warn
-from .._propagation.spread import Recipe, reach, spread
-from .given import labels_if_any
+from .._propagation.balanced import Balanced
+from .._propagation.systems import reach
 from .heat import heat_sketch
 
-_MODES_PER_LABEL = 1 / 3
-_FITTED_NODES = 20_000
-_LEAST_NEED = 1e-3
+_MODES_PER_LABEL = 1 / 3  # So that a smooth region gets a few labels.
+_FITTED_NODES = 20_000  # Enough to place the cells.
+_LEAST_NEED = 1e-3  # k-means needs positive weights.
 
 
 def suggest_labels(
@@ -34,12 +35,12 @@ def suggest_labels(
 
     Parameters
     ----------
-    G : networkx.Graph or sparse matrix
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
         The graph. Only its weights count.
     n : int
         The size of the batch. It is lowered, with a warning, if fewer nodes are unlabelled.
     labels : mapping, Series, array or str, optional
-        The labels so far, as for `propagate`.
+        The labels so far, as for `propagate`; by default a model's own.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
     random_state : int or RandomState, optional
@@ -62,8 +63,9 @@ def suggest_labels(
     """
     check_count("n", n, 0)
     seed = draw_seed(random_state)
-    nodes, weights = read_graph(G)
-    known = labels_if_any(G, nodes, labels, unlabeled)
+    source = read_source(G)
+    nodes, weights = source.graph.nodes, source.graph.adjacency
+    known = source.classes(labels, unlabeled)
     n_free = len(nodes) if known is None else int((~known.labeled).sum())
     if n > n_free:
         warn(f"n={n}, but only {n_free} nodes are unlabelled; suggesting them all.")
@@ -105,7 +107,8 @@ def _need(weights: sparse.csr_array, known: Labels, sketch: np.ndarray) -> np.nd
     nearness = np.concatenate([(sketch[rows] @ anchors.T).max(axis=1) for rows in blocks])
     need = 1 - np.clip(nearness, 0, 1).astype(float)
     if len(known.classes) > 1:
-        runner_up, best = np.sort(spread(weights, known, Recipe()).probabilities)[:, -2:].T
+        graph = FittedGraph(weights, range(len(need)))
+        runner_up, best = np.sort(Balanced().fit(graph, known).values)[:, -2:].T
         need *= 1 - (best - runner_up)
     return need + _LEAST_NEED
 

@@ -4,25 +4,23 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from .._graphs.convert import read_graph, upper_edges
-from .._inputs.features import Nodes
+from .._graphs.convert import upper_edges
+from .._graphs.source import Source, read_source
 from .._inputs.labels import Labels
-from .._propagation.spread import reach
-from .given import labels_if_any
-from .measures import copy_groups, local_dimensions, residuals, spread_of
+from .._propagation.systems import reach
+from .measures import copy_groups, local_dimensions, range_of, residuals
 from .tables import Report, Table, counted, some
 
-Spread = tuple[float, float, float]
+Range = tuple[float, float, float]
 
-_HUB_FACTOR = 4
-_HUB_EXCESS = 10
-_POOR_RESIDUAL = 0.5
-_POOR_CROSSING = 0.1
-_ENOUGH_EDGES = 20
+_HUB_FACTOR = 4  # Times the median degree; a healthy kNN graph stays below.
+_HUB_EXCESS = 10  # So that small graphs have no hubs.
+_POOR_RESIDUAL = 0.5  # Halfway from flat to a single direction.
+_POOR_CROSSING = 0.1  # Past this, labels leak between classes.
+_ENOUGH_EDGES = 20  # A share of fewer edges is noise.
 
 
 @dataclass(frozen=True, repr=False)
@@ -80,14 +78,14 @@ class GraphSummary(Report):
     builder: str | None
     n_nodes: int
     n_edges: int
-    degree: Spread | None
-    weight: Spread | None
+    degree: Range | None
+    weight: Range | None
     component_sizes: list[int]
     isolated: list[Hashable]
     hubs: dict[Hashable, int]
     duplicates: list[list[Hashable]]
-    local_dimension: Spread | None
-    residual: Spread | None
+    local_dimension: Range | None
+    residual: Range | None
     class_counts: dict[Any, int] | None = None
     unlabeled_components: list[list[Hashable]] | None = None
     n_labeled_edges: int | None = None
@@ -176,10 +174,10 @@ class GraphSummary(Report):
         )
 
 
-def _range(spread: Spread | None, style: str) -> str:
-    if spread is None:
+def _range(values: Range | None, style: str) -> str:
+    if values is None:
         return ""
-    least, median, most = (format(value, style) for value in spread)
+    least, median, most = (format(value, style) for value in values)
     return median if least == most else f"{median} ({least} to {most})"
 
 
@@ -188,10 +186,10 @@ def summary(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> GraphSumm
 
     Parameters
     ----------
-    G : networkx.Graph or sparse matrix
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
         Any undirected graph, edited or not.
     labels : mapping, Series, array or str, optional
-        Labels, as for `propagate`.
+        Labels, as for `propagate`; by default a model's own.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
 
@@ -220,19 +218,17 @@ def summary(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> GraphSumm
     - No label reaches 2 nodes in 1 component. Label a node in each (3), or use more
       neighbours.
     """
-    nodes, weights = read_graph(G)
-    return summarize(G, nodes, weights, labels_if_any(G, nodes, labels, unlabeled))
+    source = read_source(G)
+    return summarize(source, source.classes(labels, unlabeled))
 
 
-def summarize(
-    G: Any, nodes: Nodes, weights: sparse.csr_array, known: Labels | None
-) -> GraphSummary:
+def summarize(source: Source, known: Labels | None) -> GraphSummary:
     """The summary of a graph that has been read."""
+    nodes, weights = source.graph.nodes, source.graph.adjacency
     labeled = np.zeros(len(nodes), bool) if known is None else known.labeled
     reached, components = reach(weights, labeled)
     degrees = np.diff(weights.indptr)
-    annotated = G if isinstance(G, nx.Graph) else nx.empty_graph(len(nodes))
-    copies = copy_groups(annotated)
+    copies = copy_groups(source)
     duplicates = _members(copies, np.bincount(copies)[copies] > 1)
 
     def named(groups: list[np.ndarray]) -> list[list[Hashable]]:
@@ -248,17 +244,17 @@ def summarize(
             **_crossing(weights, known),
         }
     return GraphSummary(
-        builder=annotated.graph.get("builder"),
+        builder=source.attributes.get("builder"),
         n_nodes=len(nodes),
         n_edges=weights.nnz // 2,
-        degree=spread_of(degrees),
-        weight=spread_of(weights.data),
+        degree=range_of(degrees),
+        weight=range_of(weights.data),
         component_sizes=sorted(np.bincount(components).tolist(), reverse=True),
         isolated=named([np.flatnonzero(degrees == 0)])[0],
         hubs={nodes[position]: degree for position, degree in _hubs(weights, copies)},
         duplicates=named(duplicates),
-        local_dimension=spread_of(local_dimensions(annotated)),
-        residual=spread_of(residuals(annotated)),
+        local_dimension=range_of(local_dimensions(source)),
+        residual=range_of(residuals(source)),
         **with_labels,
     )
 

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._graphs.convert import read_graph, read_labels
+from .._graphs.source import read_source
 from .._inputs.blocks import row_blocks
-from .._inputs.labels import Labels
+from .._inputs.labels import Labels, encode_labels
 from .._inputs.options import check_memory
 from .._propagation.systems import degrees_of, laplacian
 from .._solvers.linear import Solver
 
-_ALPHA = 0.99
-_ABSORPTION = 0.3
-_SUSPECTS_SAY = 0.2
-_MOST_GROUPS = 256
-_FEWEST_FOLDS = 5
+_ALPHA = 0.99  # As in LGC.
+_ABSORPTION = 0.3  # What a label takes of the votes that pass it.
+_SUSPECT_WEIGHT = 0.2  # Not zero, as a suspect may be right.
+_MOST_GROUPS = 256  # Each costs a solve.
+_FEWEST_FOLDS = 5  # So that a label loses at most a fifth of its class's votes.
 
 # Shares of the support that a typical label gets from its own class.
 _SMOOTHING = 1e-3
@@ -27,7 +27,7 @@ _LEAST_LEAD = 0.02
 _NOISE = 1e-9
 
 
-def suspect_labels(G: Any, labels: Any, *, unlabeled: Any = "auto") -> list[Hashable]:
+def suspect_labels(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> list[Hashable]:
     """Find the given labels that the other labels contradict.
 
     Each label is held out, and the rest vote on its node by diffusion over the graph. Every
@@ -36,10 +36,11 @@ def suspect_labels(G: Any, labels: Any, *, unlabeled: Any = "auto") -> list[Hash
 
     Parameters
     ----------
-    G : networkx.Graph or sparse matrix
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
         The graph.
     labels : mapping, Series, array or str
-        The labels, as for `propagate`. They may cover a few nodes or all.
+        The labels, as for `propagate`. They may cover a few nodes or all. By default a model's own;
+        a regressor's targets count as classes of low, middle and high values.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
 
@@ -57,15 +58,19 @@ def suspect_labels(G: Any, labels: Any, *, unlabeled: Any = "auto") -> list[Hash
     >>> mg.suspect_labels(G, ["a", "b", "a", "a", "a", "b", "b", "b", "b", "b"])
     [1]
     """
-    nodes, weights = read_graph(G)
-    known = read_labels(G, nodes, labels, unlabeled)
+    source = read_source(G)
+    nodes, weights = source.graph.nodes, source.graph.adjacency
+    known = source.labels(labels, unlabeled)
+    if not isinstance(known, Labels):
+        thirds = np.digitize(known.values[:, 0], np.nanquantile(known.values, [1 / 3, 2 / 3]))
+        known = encode_labels(np.where(known.labeled, thirds, np.nan), nodes)
     labeled = np.flatnonzero(known.labeled)
-    say = np.ones(len(labeled))
-    suspects = _outvoted(held_out_votes(weights, known, say), known.codes[labeled])
+    vote_weights = np.ones(len(labeled))
+    suspects = _outvoted(held_out_votes(weights, known, vote_weights), known.codes[labeled])
     if len(suspects):
-        # A wrong label casts doubt on sound neighbours, who are cleared when it has less say.
-        say[suspects] = _SUSPECTS_SAY
-        again = _outvoted(held_out_votes(weights, known, say), known.codes[labeled])
+        # A wrong label casts doubt on sound neighbours, who are cleared when it weighs less.
+        vote_weights[suspects] = _SUSPECT_WEIGHT
+        again = _outvoted(held_out_votes(weights, known, vote_weights), known.codes[labeled])
         suspects = suspects[np.isin(suspects, again)]
     return [nodes[position] for position in labeled[suspects].tolist()]
 
@@ -82,8 +87,10 @@ def _outvoted(votes: np.ndarray, codes: np.ndarray) -> np.ndarray:
     return order[(rival > own + _LEAST_LEAD * typical)[order]]
 
 
-def held_out_votes(weights: sparse.csr_array, known: Labels, say: np.ndarray) -> np.ndarray:
-    """Each class's votes at each labelled node, without that node's own. `say` weighs the voters.
+def held_out_votes(
+    weights: sparse.csr_array, known: Labels, vote_weights: np.ndarray
+) -> np.ndarray:
+    """Each class's votes at each labelled node, without that node's own.
 
     It takes one solve for each group of labels. While labels are few each is a group; beyond
     that a node loses its whole group's votes, and the rest of its class is scaled up for them.
@@ -98,7 +105,7 @@ def held_out_votes(weights: sparse.csr_array, known: Labels, say: np.ndarray) ->
     groups = _groups(codes, n_classes)
     sizes = np.bincount(groups)
     group_class = codes[np.unique(groups, return_index=True)[1]]
-    sources = sparse.csc_array((say, (labeled, groups)), (len(known.codes), len(sizes)))
+    sources = sparse.csc_array((vote_weights, (labeled, groups)), (len(known.codes), len(sizes)))
 
     # The votes of a graph with a mean degree of 1 cannot overflow.
     weights = weights / degrees_of(weights).mean()

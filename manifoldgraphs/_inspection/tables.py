@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
-_WIDTH = 88
+from .._inputs.stored import Stored
+
+_WIDTH = 88  # Fits a notebook's cell and most terminals.
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Table:
         )
 
 
-class Report:
+class Report(Stored):
     """Shows its `Table` at the prompt and in a notebook."""
 
     def _table(self) -> Table:

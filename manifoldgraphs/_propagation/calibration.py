@@ -5,11 +5,11 @@ from scipy import linalg, optimize
 
 from .._search.space import sample_rows
 from .._solvers.coarsen import merged
-from .methods import Problem
+from .learner import Problem
 
-COARSE_NODES = 600
-_MOST_TRIALS = 300
-_SAMPLE_ROWS = 4000
+COARSE_NODES = 600  # A dense solve of this size takes milliseconds.
+_MOST_TRIALS = 300  # Gives an accuracy to about three points.
+_SAMPLE_ROWS = 4000  # Gives the mean confidence to under a point.
 
 # The uncalibrated confidence counts as this many trials, which steadies a count of few labels.
 _PRIOR_TRIALS = 10

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from .._inputs.blocks import Runner
 from .._solvers.linear import TOLERANCE, Solver
@@ -11,7 +12,14 @@ LEAK = 1e-14
 
 # An iterative solve says nothing reliable of scores within this factor of its tolerance.
 _FAINT = 1e6
-_UNDERFLOW = 1e-200
+_UNDERFLOW = 1e-200  # A factorization is accurate down to where products of scores vanish.
+
+
+def reach(weights: sparse.csr_array, labeled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A mask of the nodes that have a path to a labelled node, and each node's component."""
+    # On a symmetric matrix, strong components are the components, and need no transpose.
+    _, components = connected_components(weights, connection="strong")
+    return np.isin(components, components[labeled]), components
 
 
 def degrees_of(weights: sparse.csr_array) -> np.ndarray:
@@ -59,6 +67,13 @@ def diffuse(
         sources = sources[~clear] - faint_rows[:, clear] @ values[clear]
         matrix, pending = faint_rows[:, ~clear], pending[~clear]
     return solution, shares
+
+
+def inverse_row(matrix: sparse.csr_array, node: int, runner: Runner) -> np.ndarray:
+    """One row of the inverse of a `laplacian`."""
+    impulse = np.zeros((matrix.shape[0], 1))
+    impulse[node] = 1
+    return diffuse(matrix, impulse, runner)[0][:, 0]
 
 
 def harmonic(

@@ -15,25 +15,26 @@ from scipy.spatial import KDTree
 from sklearn.utils.extmath import randomized_svd
 
 from .._inputs.blocks import Runner, one_blas_thread, row_blocks
+from .._inputs.stored import Stored
 from .exact import ROUGH, Neighbors, ProductFinder, nearest, pop_smallest
-from .offers import Offers, accept, offer_count, search_and_offer
+from .reverse import ReverseNeighbors, merge_reverse, reverse_count, search_both_ways
 from .space import SAMPLE_ROWS, sample_rows, squared_norms, without_outliers
 from .stores import Store, take
 
-GOAL_RECALL = 0.96
+GOAL_RECALL = 0.96  # A point above 95%, for the error of its estimate.
 
-_MOST_LISTINGS = 12
-_CELL_POINTS = 160
-_ROUTING_DIMENSIONS = 48
-_POINTS_PER_CENTRE = 24
-_LLOYD_STEPS = 5
-_FARTHEST = 1e12
-# In fewer dimensions, choosing the offers costs more than the products that they save.
-_OFFER_DIMENSIONS = 256
+_MOST_LISTINGS = 12  # Bounds the time on data without structure.
+_CELL_POINTS = 160  # About the smallest cell whose product runs at full speed.
+_ROUTING_DIMENSIONS = 48  # Enough to find a cell; the search within it uses all.
+_POINTS_PER_CENTRE = 24  # Enough to place a centre roughly.
+_LLOYD_STEPS = 5  # Cells need be compact, not optimal.
+_FARTHEST = 1e12  # Its square still fits float32.
+# In fewer dimensions, choosing reverse neighbours costs more than the products that they save.
+_REVERSE_DIMENSIONS = 256
 
 
 @dataclass(frozen=True)
-class Router:
+class Router(Stored):
     """Finds a point's nearest cells, along the leading principal axes."""
 
     basis: np.ndarray | None
@@ -121,27 +122,27 @@ def _query_cell(members: np.ndarray, queries: np.ndarray, k: int) -> tuple[Neigh
 
 
 def _search_cell(
-    members: np.ndarray, own: np.ndarray, k: int, offer: bool
-) -> tuple[Neighbors, Offers | None]:
+    members: np.ndarray, own: np.ndarray, k: int, both_ways: bool
+) -> tuple[Neighbors, ReverseNeighbors | None]:
     _centre(members)
-    if offer:
-        return search_and_offer(members, own, k)
+    if both_ways:
+        return search_both_ways(members, own, k)
     return nearest(ProductFinder(members, np.float32), members[own], k, ROUGH), None
 
 
-def _listings_needed(routes: np.ndarray, offered: int) -> int:
-    """The fewest listings that reach the goal, if each cell offers a guest that many points.
+def _listings_needed(routes: np.ndarray, proposed: int) -> int:
+    """The fewest listings that reach the goal, if a cell gives that many reverse neighbours.
 
     ``routes[i]`` has the nearest cells of a probe, and then of each of its true neighbours.
     """
     probes, neighbors = routes[:, :1], routes[:, 1:]
     listed, hosting = neighbors == probes[:, :, :1], neighbors[:, :, :1] == probes
-    found = listed | (hosting & (hosting.cumsum(axis=1) <= offered))
+    found = listed | (hosting & (hosting.cumsum(axis=1) <= proposed))
     recalls = np.logical_or.accumulate(found, axis=2).mean(axis=(0, 1))
     return min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
 
 
-class Cells:
+class Cells(Stored):
     """Cells over a store, each point listed in as many as it takes to reach `GOAL_RECALL`.
 
     `probes` are some points, and `truth` their true neighbours.
@@ -157,15 +158,15 @@ class Cells:
         route = partial(self._router.route, count=min(_MOST_LISTINGS, n_cells))
         routes = take(store, np.column_stack([probes, truth]).ravel(), route)
         routes = routes.reshape(len(probes), 1 + truth.shape[1], -1)
-        # New rows get no offers, so they need all the listings.
+        # New rows get no reverse neighbours, so they need all the listings.
         listings = _listings_needed(routes, 0)
         route = partial(self._router.route, count=listings)
         cells = np.concatenate(store.map_blocks(route, n_cells, "Sorting into cells"))
         self._listed, self._homes = _listing(cells, n_cells), _listing(cells[:, :1], n_cells)
 
-        self._offer, self._hosted = store.shape[1] > _OFFER_DIMENSIONS, self._listed
-        if self._offer:
-            fewer = _listings_needed(routes, offer_count(1 + truth.shape[1]))
+        self._both_ways, self._hosted = store.shape[1] > _REVERSE_DIMENSIONS, self._listed
+        if self._both_ways:
+            fewer = _listings_needed(routes, reverse_count(1 + truth.shape[1]))
             self._hosted = _listing(cells[:, :fewer], n_cells)
 
     @property
@@ -175,7 +176,7 @@ class Cells:
 
     def search(self, k: int) -> Neighbors:
         """The k nearest points of each point, itself included."""
-        search = partial(_search_cell, k=k, offer=self._offer)
+        search = partial(_search_cell, k=k, both_ways=self._both_ways)
         return self._answer(search, np.searchsorted, self._homes, self._hosted, k)
 
     def query(self, queries: np.ndarray, k: int) -> Neighbors:
@@ -189,7 +190,7 @@ class Cells:
 
     def _answer(
         self,
-        search: Callable[[Any, np.ndarray], tuple[Neighbors, Offers | None]],
+        search: Callable[[Any, np.ndarray], tuple[Neighbors, ReverseNeighbors | None]],
         ask: Callable[[np.ndarray, np.ndarray], np.ndarray],
         homes: sparse.csr_array,
         listed: sparse.csr_array,
@@ -208,10 +209,10 @@ class Cells:
         for cell, (members, _), (part, _) in zip(cells, jobs, parts, strict=True):
             rows = _row(homes, cell)
             found.indices[rows], found.distances[rows] = members[part.indices], part.distances
-        for (members, _), (_, offers) in zip(jobs, parts, strict=True):
-            if offers is not None:
-                guests, indices = members[offers.guests], members[offers.indices]
-                accept(found, Offers(guests, indices, offers.squares))
+        for (members, _), (_, candidates) in zip(jobs, parts, strict=True):
+            if candidates is not None:
+                others, indices = members[candidates.others], members[candidates.indices]
+                merge_reverse(found, ReverseNeighbors(others, indices, candidates.squares))
         return found
 
     def _members(self, listed: sparse.csr_array, cell: int, k: int) -> np.ndarray:

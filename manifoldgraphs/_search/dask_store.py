@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._inputs.blocks import row_blocks
 from .._inputs.features import Matrix, check_features
+from .._inputs.stored import Stored
 from .duplicates import fingerprints
 from .stores import Job, neighborhood_blocks, stack
 
@@ -18,10 +19,10 @@ from .stores import Job, neighborhood_blocks, stack
 _LEAST_TASK_BYTES = 2**24
 _MOST_TASK_BYTES = 2**28
 
-_WITNESSES = 64
+_CHECKED_ROWS = 64  # Of each chunk: a changed source seldom leaves them all as they were.
 
 
-class DaskStore:
+class DaskStore(Stored):
     """Rows of a Dask array, which are checked and transformed wherever their chunk is.
 
     Once `prints` has the points' fingerprints, each chunk is compared with them as it is loaded.
@@ -52,7 +53,7 @@ class DaskStore:
             rows = self._rows[span]
             if len(rows):
                 local = (rows - self._chunk_starts[number]).astype(np.int32)
-                prints = None if self.prints is None else _witnesses(self.prints[span])
+                prints = None if self.prints is None else _checked_rows(self.prints[span])
                 chunks[number] = _task("load", _load, self._transform, local, prints)(chunk)
         return chunks
 
@@ -138,9 +139,9 @@ def _gather(tasks: list[Any]) -> list[Any]:
         return [result for results in dask.compute(*tasks) for result in results]
 
 
-def _witnesses(rows: np.ndarray) -> np.ndarray:
+def _checked_rows(rows: np.ndarray) -> np.ndarray:
     """A few evenly spaced rows."""
-    return rows[:: max(len(rows) // _WITNESSES, 1)].copy()
+    return rows[:: max(len(rows) // _CHECKED_ROWS, 1)].copy()
 
 
 def _load(
@@ -156,7 +157,7 @@ def _load(
     if prints is not None:
         # Workers on different processors may round a computed chunk differently.
         tolerance = 1e-3 * (prints[:, 1:] + np.median(prints[:, 1])) + 1e-9
-        if (abs(fingerprints(_witnesses(points)) - prints) > tolerance).any():
+        if (abs(fingerprints(_checked_rows(points)) - prints) > tolerance).any():
             raise ValueError(
                 "The Dask array X gives other rows than when fitting began. It is read again for "
                 "each step and each predict, so its source must not change. Fit again."

@@ -22,12 +22,12 @@ TIE = 1e-10
 FINE = TIE / 10
 ROUGH = 1e-3
 
-_SPARE = 4
-_MOST_POPS = 10
-_FOLDED_DIMENSIONS = 128
-_CACHE_CELLS = 2**16
-_FLOAT32_SQUARES = 1e28
-_LOW_BITS = 2**32 - 1
+_SPARE = 4  # Extra proposals, so that few rows need a second search.
+_MOST_POPS = 10  # Past this, repeated minima are slower than a selection.
+_FOLDED_DIMENSIONS = 128  # See ProductFinder.
+_CACHE_CELLS = 2**16  # Fits the processor's cache.
+_FLOAT32_SQUARES = 1e28  # Leaves room for sums below float32's 3e38.
+_LOW_BITS = 2**32 - 1  # A sort key holds a position there.
 
 
 class Neighbors(NamedTuple):

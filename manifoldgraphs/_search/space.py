@@ -7,9 +7,10 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.features import Matrix
+from .._inputs.stored import Stored
 
 METRICS = ("euclidean", "cosine")
-SAMPLE_ROWS = 4096
+SAMPLE_ROWS = 4096  # Gives means and variances to about 2%.
 
 # Below this many numbers, float64 costs nothing and makes every input type give one graph.
 _LARGE_CELLS = 2**24
@@ -66,15 +67,23 @@ def sample_rows(n_rows: int, size: int, seed: int = 0) -> np.ndarray:
     return np.sort(np.random.default_rng(seed).choice(n_rows, size, replace=False))
 
 
-def without_outliers(sample: np.ndarray, usual_share: float = 0.99) -> np.ndarray:
-    """Centred rows, less the few so far out that they alone would set means and variances."""
-    lengths = np.sqrt(squared_norms(sample))
-    usual = np.sort(lengths)[int(usual_share * (len(lengths) - 1))]
-    return sample[lengths <= 10 * usual] if 0 < 10 * usual < lengths.max() else sample
+def inliers(squares: np.ndarray, usual_share: float, factor: float = 10) -> np.ndarray:
+    """A mask of the squared lengths within `factor` times the length that `usual_share` keep to.
+
+    The others are so far out that they alone would set means and variances.
+    """
+    positive = squares[squares > 0]
+    usual = np.quantile(positive, usual_share, method="lower") if len(positive) else 0
+    return squares <= factor**2 * usual
+
+
+def without_outliers(sample: Matrix, usual_share: float = 0.99) -> Matrix:
+    """The `inliers` among centred rows."""
+    return sample[np.flatnonzero(inliers(squared_norms(sample), usual_share))]
 
 
 @dataclass(frozen=True)
-class Space:
+class Space(Stored):
     """The map ``((x - centre) * scale) @ basis``, after unit length for the cosine metric.
 
     A matrix product loses the distances of data far from the origin, hence the centre.

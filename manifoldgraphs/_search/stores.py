@@ -11,6 +11,7 @@ from scipy import sparse
 
 from .._inputs.blocks import Runner, row_blocks
 from .._inputs.features import Matrix
+from .._inputs.stored import Stored
 from .exact import cells_per_row
 
 Job = tuple[np.ndarray, Any]
@@ -70,7 +71,7 @@ def neighborhood_blocks(indices: np.ndarray, width: float) -> list[slice]:
     return row_blocks(len(indices), indices.shape[1] * (width + 16))
 
 
-class LocalStore:
+class LocalStore(Stored):
     """Points in memory, worked on by threads."""
 
     def __init__(self, points: Matrix, runner: Runner) -> None:

@@ -6,17 +6,25 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
-from .._inputs.features import Matrix
+from .._inputs.features import Matrix, is_dask
 from .._inputs.options import warn
+from .._inputs.stored import Stored
 from .._inputs.weights import entry_rows
+from .exact import Neighbors, drop_self, measure, rank
+from .exhaustive import ExhaustiveSearch
+from .points import pair_distances
+from .stores import take
 
 NAMES = ("auto", "exact", "approximate")
 
-_FEW_LISTED = 5
+_FEW_LISTED = 5  # With fewer neighbours a graph tends to fall apart.
 
 
-def check_neighbors(neighbors: Any, n_rows: int) -> None:
+def check_neighbors(neighbors: Any, X: Matrix) -> None:
     """Check the `neighbors` option."""
+    n_rows = X.shape[0]
+    if is_dask(X) and hasattr(neighbors, "transform"):
+        raise ValueError("A neighbours transformer needs X in memory, not as a Dask array.")
     if sparse.issparse(neighbors):
         if neighbors.shape != (n_rows, n_rows):
             raise ValueError(
@@ -51,6 +59,49 @@ def listed_count(neighbors: Any, asked: int, option: str | None) -> int:
             f"{option or 'the default'} asks for {asked}; using {max(listed, 1)}."
         )
     return min(asked, max(listed, 1))
+
+
+class SuppliedSearch(Stored):
+    """The user's choice of neighbours, measured in our space."""
+
+    def __init__(self, option: Any, X: Matrix, first: np.ndarray) -> None:
+        self.graph = sparse.csr_array(option)[first] if sparse.issparse(option) else None
+        self.transformer: Any = option if self.graph is None else None
+        # A transformer with a metric of its own needs the rows as the user knows them.
+        self.rows = X[first] if self.graph is None and not is_euclidean(option) else None
+
+    def neighbors(
+        self, k: int, store: Any, inverse: np.ndarray, exact: ExhaustiveSearch
+    ) -> Neighbors:
+        """The k nearest other points of each point of the store."""
+        if self.graph is None:
+            rows = store.points if self.rows is None else self.rows
+            self.transformer, graph = fit_transformer(self.transformer, rows, k)
+            listed = nearest_listed(graph, k, own=True)
+        else:
+            if (self.graph.data == 1).all() and np.diff(self.graph.indptr).max() > k + 1:
+                warn(
+                    f"Every distance in the neighbors graph is 1, so its {k} nearest are an "
+                    "arbitrary choice. Build it with mode='distance'."
+                )
+            listed = nearest_listed(self.graph, k, inverse, own=True)
+        # Copies of one row can fill a list; such rows get our own search.
+        short = np.flatnonzero(listed[:, -1] < 0)
+        if len(short):
+            listed[short] = drop_self(exact.query(take(store, short), k + 1), short).indices
+        distances = pair_distances(store, np.repeat(np.arange(len(listed)), k), listed.ravel())
+        return rank(listed, distances.reshape(listed.shape) ** 2)
+
+    def query(
+        self, queries: Matrix, rows: Matrix, k: int, points: Matrix, exact: ExhaustiveSearch
+    ) -> Neighbors:
+        """The transformer's k nearest points of new `rows`, which are `queries` in our space."""
+        graph = self.transformer.transform(queries if self.rows is None else rows)
+        listed = nearest_listed(sparse.csr_array(graph), k)
+        short = np.flatnonzero(listed[:, -1] < 0)
+        if len(short):
+            listed[short] = exact.query(queries[short], k).indices
+        return measure(queries, points, listed)
 
 
 def is_euclidean(transformer: Any) -> bool:

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 
 from .._inputs.blocks import Runner, row_blocks
 
-_CACHED_NODES = 20_000
+_CACHED_NODES = 20_000  # A smaller graph fits the cache in any order.
 
 
 class Level(NamedTuple):

@@ -10,9 +10,9 @@ from .._inputs.blocks import Runner, one_blas_thread
 from .coarsen import coarsen, membership, nested_order
 from .strips import by_column, strip_blocks
 
-MAX_ITERATIONS = 2000
+MAX_ITERATIONS = 2000  # A sound graph takes under a hundred.
 
-_COARSEST = 200
+_COARSEST = 200  # Its dense inverse takes milliseconds.
 
 # The levels overlap, so each takes less than a full step.
 _DAMPING = 0.5

@@ -1,8 +1,7 @@
 """The smallest eigenpairs of a graph's normalized Laplacian.
 
 A graph that is nearly disconnected has eigenvalues that differ by 1e-8, which Lanczos
-iteration cannot tell apart. Both paths here apply an inverse of the Laplacian, which
-spreads them out: an exact one on small graphs, a multigrid cycle on large ones.
+iteration cannot tell apart. So LOBPCG is preconditioned by a solve with the Laplacian.
 """
 
 import warnings
@@ -11,20 +10,20 @@ from collections.abc import Callable
 import numpy as np
 from scipy import linalg, sparse
 from scipy.sparse.csgraph import connected_components
-from scipy.sparse.linalg import lobpcg, splu
+from scipy.sparse.linalg import lobpcg
 from sklearn.exceptions import ConvergenceWarning
 
 from .._inputs.blocks import one_blas_thread
 from .._inputs.options import warn
+from .linear import Solver
 
 Operator = Callable[[np.ndarray], np.ndarray]
 
-_DENSE_NODES = 300
-_FACTORED_NODES = 5000
-_COARSEST_NODES = 2000
+_DENSE_NODES = 300  # Up to here a dense decomposition is faster.
 _SHIFT = 1e-10  # Makes the singular Laplacian invertible.
-_SPARE_VECTORS = 4
-_MAX_ITERATIONS = 300
+_INVERSE_TOLERANCE = 0.1  # A preconditioner may be rough.
+_SPARE_VECTORS = 4  # They widen the gap on which the last wanted vector's speed depends.
+_MAX_ITERATIONS = 300  # Several times what any tested graph takes.
 _TOLERANCE = 1e-5  # On the residual's norm; the eigenvalues lie in [0, 2].
 
 
@@ -63,8 +62,11 @@ def _eigenpairs(
         values, vectors = linalg.eigh(lifted, subset_by_index=(0, n_wanted - 1))
     else:
         start = rng.standard_normal((n_nodes, n_wanted + _SPARE_VECTORS))
-        shifted = laplacian + _diagonal(np.full(n_nodes, _SHIFT))
-        inverse = _factorize(shifted) if n_nodes <= _FACTORED_NODES else _multigrid(shifted, roots)
+        solver = Solver(sparse.csr_array(_diagonal(degrees + _SHIFT * roots**2) - weights))
+
+        def inverse(block: np.ndarray) -> np.ndarray:
+            return roots[:, None] * solver.solve(roots[:, None] * block, _INVERSE_TOLERANCE)
+
         values, vectors = _iterate(laplacian, inverse, start, null, n_wanted)
     values = np.concatenate([np.zeros(null.shape[1]), np.maximum(values, 0)])
     return values, np.hstack([null, vectors])
@@ -120,51 +122,3 @@ def _iterate(
             ConvergenceWarning,
         )
     return values, vectors
-
-
-def _factorize(matrix: sparse.csr_array) -> Operator:
-    return splu(
-        sparse.csc_matrix(matrix),
-        permc_spec="MMD_AT_PLUS_A",
-        diag_pivot_thresh=0,
-        options={"SymmetricMode": True},
-    ).solve
-
-
-def _multigrid(matrix: sparse.csr_array, smooth: np.ndarray) -> Operator:
-    """Approximate the inverse by a V-cycle; `smooth` is what `matrix` nearly kills.
-
-    A factorization fills in on large graphs of three or more dimensions. Here each
-    node merges along its heaviest edge, so weak cuts survive on the coarse levels.
-    """
-    n_nodes = matrix.shape[0]
-    if n_nodes <= _COARSEST_NODES:
-        return _factorize(matrix)
-    groups = _merge_along_heaviest_edges(matrix)
-    coarse_smooth = np.sqrt(np.bincount(groups, smooth**2))
-    if len(coarse_smooth) > 0.9 * n_nodes:  # Hardly an edge is left.
-        return _factorize(matrix)
-    prolong = sparse.csr_array((smooth / coarse_smooth[groups], (np.arange(n_nodes), groups)))
-    restrict = prolong.T.tocsr()
-    coarse_inverse = _multigrid(restrict @ matrix @ prolong, coarse_smooth)
-    damping = 0.8 / np.maximum(matrix.diagonal(), _SHIFT)[:, None]
-
-    def cycle(targets: np.ndarray) -> np.ndarray:
-        solution = damping * targets
-        solution += prolong @ coarse_inverse(restrict @ (targets - matrix @ solution))
-        return solution + damping * (targets - matrix @ solution)
-
-    return cycle
-
-
-def _merge_along_heaviest_edges(matrix: sparse.csr_array) -> np.ndarray:
-    # Edges are the negative entries, and every row holds its diagonal.
-    rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
-    # A fixed jitter breaks ties, which would chain a whole lattice into one group.
-    pulls = matrix.data * np.random.default_rng(0).uniform(0.99, 1, matrix.nnz)
-    heaviest = pulls == np.minimum.reduceat(pulls, matrix.indptr[:-1])[rows]
-    links = sparse.csr_array(
-        (np.ones(heaviest.sum()), (rows[heaviest], matrix.indices[heaviest])),
-        shape=matrix.shape,
-    )
-    return connected_components(links, directed=False)[1]

@@ -14,9 +14,9 @@ from .._inputs.options import warn
 from .coarsen import permuted
 from .conjugate import MAX_ITERATIONS, ConjugateGradients
 
-TOLERANCE = 1e-11
+TOLERANCE = 1e-11  # Agrees with a dense solve to about 1e-8.
 
-_FACTOR_WORK = 1000
+_FACTOR_WORK = 1000  # Operations an entry, about what the iteration takes.
 
 # The factors of a flat graph hold about ten times its entries. Past this many, they take gigabytes.
 _FILL = 10

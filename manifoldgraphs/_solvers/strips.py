@@ -4,7 +4,7 @@ from scipy import sparse
 
 from .._inputs.blocks import row_blocks
 
-_STRIP_ROWS = 2**13
+_STRIP_ROWS = 2**13  # Their part of a product fits the cache.
 
 
 def strip_blocks(n_rows: int) -> list[slice]:

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state, check_scalar
 Seed = int | np.random.RandomState | np.random.Generator | None
 Random = np.random.RandomState | np.random.Generator
 
-_TARGET_NOISE = 0.01
+_TARGET_NOISE = 0.01  # Small beside the jumps between manifolds.
 
 
 def make_dollar_sign(

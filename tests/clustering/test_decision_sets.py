@@ -9,13 +9,15 @@ from manifoldgraphs._clustering.decision_sets import absorb_unlabeled, move_stra
 TWO_CLIQUES = mg.adjacency(nx.disjoint_union(nx.complete_graph(4), nx.complete_graph(4)))
 
 
-def test_spread_tells_a_real_cut_from_an_arbitrary_one():
-    def spread(G):
+def test_distortion_tells_a_real_cut_from_an_arbitrary_one():
+    def distortion(G):
         bounds = {2: check_bounds(2, np.zeros(len(G), bool))}
-        return next(spectral_cuts(mg.adjacency(G), bounds, 3, np.random.RandomState(0)))[0].spread
+        return next(spectral_cuts(mg.adjacency(G), bounds, 3, np.random.RandomState(0)))[
+            0
+        ].distortion
 
-    assert spread(nx.barbell_graph(20, 0)) < 0.01
-    assert spread(nx.path_graph(100)) > 0.15
+    assert distortion(nx.barbell_graph(20, 0)) < 0.01
+    assert distortion(nx.path_graph(100)) > 0.15
 
 
 def test_a_stray_moves_and_loses_its_voice_unless_a_bound_forbids():

@@ -283,5 +283,5 @@ def test_an_explanation_shows_its_paths_in_the_colours_of_draw(dim):
 def test_an_explanation_of_an_unreached_node_or_another_graph(case):
     G = case[0]
     assert "no label reaches" in mg.draw_explanation(G, mg.explain(G, {0: "a"}, 5)).get_title()
-    with pytest.raises(ValueError, match="node 5, which is not in the graph"):
+    with pytest.raises(ValueError, match="5 is not a node"):
         mg.draw_explanation(nx.path_graph(2), mg.explain(G, {0: "a"}, 5))

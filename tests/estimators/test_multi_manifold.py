@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import manifoldgraphs as mg
 from benchmarks import crossing
-from manifoldgraphs._estimators.set_search import Referee, Split
+from manifoldgraphs._learning.set_search import Split, SplitRanker
 
 BLOBS, BLOB = make_blobs(
     [60] * 3, centers=[[0, 0], [30, 0], [0, 30]], shuffle=False, random_state=0
@@ -110,11 +110,11 @@ def test_a_cover_keeps_the_labelled_rows_and_routes_the_rest(routing):
 def test_a_label_moves_its_node_only_where_the_geometry_is_in_doubt():
     X, nodes = np.arange(20.0)[:, None], np.arange(20)
     sets = (nodes >= 11).astype(int)
-    referee = Referee(X, nodes, X + 50 * (X >= 10))
+    ranker = SplitRanker(X, nodes, X + 50 * (X >= 10))
     for doubt, expected in (0.2, 1), (0.0, 0):
         shares = np.eye(2)[sets]
         shares[10] = 1 - doubt, doubt
-        settled = referee.settle(Split(None, nodes, sets, np.ones(20), 0.0, shares))
+        settled = ranker.reassign(Split(None, nodes, sets, np.ones(20), 0.0, shares))
         assert settled.sets.tolist() == [0] * 10 + [expected] + [1] * 9
 
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from manifoldgraphs._geometry.directions import DISTANCE_ERROR, Directions
+from manifoldgraphs._geometry.directions import DISTANCE_ERROR, CandidateDirections
 from manifoldgraphs._search.exact import ROUGH
 
 
@@ -23,7 +23,7 @@ def test_the_estimate_never_changes_the_choice(dimension, spread, shift):
     products[:, [0, 7]] = -1
 
     rough = distances * (1 + DISTANCE_ERROR * rng.uniform(-0.9, 0.9, distances.shape))
-    chosen = Directions(X, X, candidates, rough).most_aligned(
+    chosen = CandidateDirections(X, X, candidates, rough).most_aligned(
         np.arange(200), vectors, excluded, np.zeros(200)
     )
     np.testing.assert_array_equal(chosen, products.argmax(axis=1))

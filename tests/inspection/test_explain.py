@@ -164,10 +164,10 @@ def test_bad_questions_are_refused():
         mg.explain(G, 1)
     with pytest.raises(NotFittedError):
         mg.explain(mg.GraphClassifier(), 0)
-    with pytest.raises(TypeError, match="got KNNAffinity"):
-        mg.explain(mg.KNNAffinity(), 0)
+    with pytest.raises(NotFittedError):
+        mg.explain(mg.KNNAffinity(), y, 0)
+    with pytest.raises(TypeError, match="got ConstrainedKMeans"):
+        mg.explain(mg.ConstrainedKMeans(2).fit(X), y, 0)
     model = mg.GraphClassifier().fit(X, y)
-    with pytest.raises(ValueError, match="settings of its fit"):
-        mg.explain(model, node=1, method="lgc")
-    with pytest.raises(ValueError, match="settings of its fit"):
-        mg.explain(model, [1, -1, 0], 1)
+    assert mg.explain(model, node=1, method="lgc").method == "lgc"
+    assert mg.explain(model, [1, -1, 0], 0).label == 1

@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 import manifoldgraphs as mg
 from manifoldgraphs._search.cells import GOAL_RECALL
 from manifoldgraphs._search.index import Index
-from manifoldgraphs._search.offers import offer_count, search_and_offer
+from manifoldgraphs._search.reverse import reverse_count, search_both_ways
 from manifoldgraphs._search.space import SAMPLE_ROWS, sample_rows
 
 
@@ -91,14 +91,16 @@ def test_a_large_cell_makes_its_offers_block_by_block():
 
 
 def check_offers(members, own, k):
-    found, offers = search_and_offer(members, own, k)
+    found, candidates = search_both_ways(members, own, k)
     squares = cdist(members, members, "sqeuclidean")
     np.testing.assert_array_equal(found.indices, np.argsort(squares[own])[:, :k])
-    assert sorted([*offers.guests, *own]) == list(range(len(members)))
-    assert np.isin(offers.indices, own).all()
-    best = np.sort(squares[np.ix_(offers.guests, own)])[:, : offer_count(k)]
-    np.testing.assert_allclose(offers.squares, best, rtol=1e-3)
-    np.testing.assert_allclose(squares[offers.guests[:, None], offers.indices], best, rtol=1e-3)
+    assert sorted([*candidates.others, *own]) == list(range(len(members)))
+    assert np.isin(candidates.indices, own).all()
+    best = np.sort(squares[np.ix_(candidates.others, own)])[:, : reverse_count(k)]
+    np.testing.assert_allclose(candidates.squares, best, rtol=1e-3)
+    np.testing.assert_allclose(
+        squares[candidates.others[:, None], candidates.indices], best, rtol=1e-3
+    )
 
 
 @pytest.mark.parametrize("n_columns", [9, 300])

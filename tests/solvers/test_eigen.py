@@ -32,9 +32,9 @@ GRAPHS = {
     "star": lambda: nx.to_scipy_sparse_array(nx.star_graph(400)),
 }
 PATHS = {
-    "dense": {"_DENSE_NODES": 1000},
-    "factored": {},
-    "multigrid": {"_FACTORED_NODES": 0, "_COARSEST_NODES": 40},
+    "dense": {"eigen._DENSE_NODES": 1000},
+    "factored": {"linear._FACTOR_WORK": np.inf},
+    "multigrid": {"linear._FACTOR_WORK": 0, "conjugate._COARSEST": 40},
 }
 
 
@@ -43,7 +43,7 @@ PATHS = {
 @pytest.mark.parametrize("name", GRAPHS)
 def test_matches_a_dense_decomposition(name, path, monkeypatch):
     for constant, value in PATHS[path].items():
-        monkeypatch.setattr(eigen, constant, value)
+        monkeypatch.setattr(f"manifoldgraphs._solvers.{constant}", value)
     W = GRAPHS[name]()
     values, vectors = eigen.laplacian_eigenpairs(W, 6, np.random.RandomState(0))
     laplacian = sparse.csgraph.laplacian(W.toarray() / W.max(), normed=True)

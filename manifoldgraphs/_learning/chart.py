@@ -9,17 +9,18 @@ from sklearn.manifold import Isomap
 
 from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.features import check_features
+from .._inputs.stored import Stored
 from .._search.index import Index
 from .._search.space import sample_rows
 
-FEWEST_POINTS = 50
+FEWEST_POINTS = 50  # Fewer do not outline a manifold.
 
-_LANDMARKS = 800
-_NEIGHBORS = 12
-_MOST_COORDINATES = 10
+_LANDMARKS = 800  # Isomap is cubic in them.
+_NEIGHBORS = 12  # Keeps a sheet connected without short cuts.
+_MOST_COORDINATES = 10  # The landmarks cannot fill more dimensions.
 
 
-class GeodesicChart(TransformerMixin, BaseEstimator):
+class GeodesicChart(Stored, TransformerMixin, BaseEstimator):
     """Isomap on a sample of the distinct rows, whose cost therefore does not grow with them."""
 
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -9,8 +9,9 @@ from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from .._inputs.features import is_frame
+from .._inputs.stored import Stored
 
-_FEWEST_TO_REGRESS = 3
+_FEWEST_TO_REGRESS = 3  # Leaving one of two out leaves nothing to fit.
 
 
 def take(X: Any, rows: np.ndarray) -> Any:
@@ -31,7 +32,7 @@ def losses(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Task:
+class Task(Stored):
     """What is learnt, and by what. `classes` is None for regression.
 
     Targets and outputs are matrices: one column a class, or a single one of real values.

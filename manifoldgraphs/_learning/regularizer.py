@@ -19,8 +19,8 @@ from .._inputs.blocks import Runner, one_blas_thread
 from .._inputs.options import warn
 from .._solvers.linear import Solver
 
-_TOLERANCE = 1e-7
-_MAX_ITERATIONS = 1000
+_TOLERANCE = 1e-7  # Far below any target's noise.
+_MAX_ITERATIONS = 1000  # A sound problem takes a handful.
 
 
 def scaled_laplacian(adjacency: sparse.csr_array) -> sparse.csr_array:

@@ -7,14 +7,10 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
-from sklearn.base import clone
 
-from .._affinities.adaptive import AdaptiveAffinity
+from .._affinities.fitted import FittedGraph
 from .._affinities.hellinger import (
-    FEW_DIMENSIONS,
     HellingerAffinity,
-    default_cover,
-    default_n_local,
 )
 from .._clustering.bounds import SizeBounds
 from .._clustering.decision_sets import (
@@ -29,92 +25,61 @@ from .._inputs.features import Matrix
 from .kernel_ridge import GaussianKernel, tune, typical_square, within_reach
 from .set_learners import Task, losses, take
 
-_SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)
-_USUAL_MOST_SETS = 16
-_MOST_SETS_IF_LABELS_ALLOW = 32
-_LABELS_PER_SET = 2.5
-_NODES_PER_SET = 25
-_FEWEST_NODES_PER_SET = 3
-_POINTS_PER_LOCAL = 20
-_ROWS_WITHOUT_COVER = 3000
-_ROWS_PER_REMOVAL = 1000
-_MOST_UNCOVERED_ROWS = 10_000
+_SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)  # Steps of about a root of 2.
+_USUAL_MOST_SETS = 16  # Tried whatever the labels, as sets without one are merged.
+_MOST_SETS_IF_LABELS_ALLOW = 32  # Each set costs an eigenvector.
+_LABELS_PER_SET = 2.5  # The fewest on average that a learner can use.
+_NODES_PER_SET = 25  # About one neighbourhood.
+_FEWEST_NODES_PER_SET = 3  # Even where the classes ask for more sets.
 
 # The ranking of splits.
-_COST_PER_SET = 3
-_MOST_COST_PER_SET = 0.05
-_COST_OF_SPREAD = 2
-_ERROR_FLOOR = 0.02
-_FINALISTS = 3
+_COST_PER_SET = 3  # Over the labels, as in an information criterion.
+_MOST_COST_PER_SET = 0.05  # Or few labels could never afford a split.
+_COST_OF_DISTORTION = 2  # Cutting an even cloud then costs half as much again.
+_ERROR_FLOOR = 0.02  # Of the global error, so that the penalty decides among near-perfect splits.
+_VALIDATED_SPLITS = 3  # Each costs a cross-validation.
 
-# Moving a labelled node: see Referee.settle.
-_MOST_MOVES = 10
-_PLAUSIBLE_SHARE = 0.01
-_CLEARLY_BETTER = 2
+# Moving a labelled node: see SplitRanker.reassign.
+_MOST_MOVES = 10  # Each refits the sets.
+_PLAUSIBLE_SHARE = 0.01  # A label may not overrule clear geometry.
+_CLEARLY_BETTER = 2  # The other set must halve the error.
 
-# The evidence that a split needs: see Verdict.
-_SPREADS = (0.0, 0.1, 0.2)
+# The evidence that a split needs: see Validation.
+_DISTORTIONS = (0.0, 0.1, 0.2)
 _STANDARD_ERRORS = (-2.0, 0.0, 3.0)
-_FOLDS = 10
-_FOLDS_IF_MANY_LABELS = 3
+_FOLDS = 10  # Few labels cannot spare a larger fold.
+_FOLDS_IF_MANY_LABELS = 3  # Many can, and their fits are slow.
 _MANY_LABELS = 300
 
 
 @dataclass(frozen=True)
 class Split:
-    """Decision sets for the nodes of a fitted affinity, which are some of its rows."""
+    """Decision sets for the nodes of a fitted graph, which are some of its rows."""
 
-    affinity: Any
+    graph: FittedGraph
     nodes: np.ndarray
     sets: np.ndarray
-    voices: np.ndarray
+    vote_weights: np.ndarray
     """The weight of each node's vote on the sets of other rows."""
-    spread: float
-    peer_shares: np.ndarray
+    distortion: float
+    left_out_shares: np.ndarray
     """For each node, the sets' shares according to the other nodes, as a new row would get."""
 
     @classmethod
-    def whole(cls, affinity: Any) -> "Split":
+    def whole(cls, graph: FittedGraph, nodes: np.ndarray) -> "Split":
         """All nodes in one set."""
-        nodes = node_rows(affinity)
         ones = np.ones(len(nodes))
-        return cls(affinity, nodes, np.zeros(len(nodes), np.intp), ones, 0.0, ones[:, None])
+        return cls(graph, nodes, np.zeros(len(nodes), np.intp), ones, 0.0, ones[:, None])
 
     @property
     def n_sets(self) -> int:
         """The number of sets."""
-        return self.peer_shares.shape[1]
+        return self.left_out_shares.shape[1]
 
     def at(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The sets and peer shares of some rows, which must be nodes."""
+        """The sets and left-out shares of some rows, which must be nodes."""
         positions = np.searchsorted(self.nodes, rows)
-        return self.sets[positions], self.peer_shares[positions]
-
-
-def cover_for(n_points: int) -> int:
-    """The default graph's cover, which thins only data that can spare points."""
-    if n_points <= _ROWS_WITHOUT_COVER:
-        return False
-    return min(default_cover(n_points), n_points // _ROWS_PER_REMOVAL - 1)
-
-
-def other_graphs(fitted: HellingerAffinity) -> list[Any]:
-    """More graphs to try: smaller neighbourhoods for sparse data, and larger ones for noise."""
-    n_points, dimension = fitted._index.points.shape
-    usual = default_n_local(n_points)
-    scales = [2 * usual, 4 * usual] if dimension <= FEW_DIMENSIONS else [2 * usual]
-    # A smaller Gaussian must still span its dimensions, and the rows that its node stands for.
-    if usual // 2 > 2 * max(dimension, fitted.cover):
-        scales.append(usual // 2)
-    graphs = [
-        clone(fitted).set_params(n_local=scale)
-        for scale in scales
-        if _POINTS_PER_LOCAL * scale <= n_points
-    ]
-    # In many dimensions covariances are rough, and manifolds more often lie close than cross.
-    if dimension > FEW_DIMENSIONS and len(fitted.nodes_) <= _MOST_UNCOVERED_ROWS:
-        graphs.append(AdaptiveAffinity(rescale=False))
-    return graphs
+        return self.sets[positions], self.left_out_shares[positions]
 
 
 def set_counts(n_nodes: int, n_labeled: int, n_classes: int) -> list[int]:
@@ -125,13 +90,9 @@ def set_counts(n_nodes: int, n_labeled: int, n_classes: int) -> list[int]:
     return [count for count in sorted({*_SET_COUNTS, n_classes}) if 2 <= count <= most]
 
 
-def node_rows(affinity: Any) -> np.ndarray:
-    """The rows that are to be clustered."""
-    return getattr(affinity, "cover_", np.arange(len(affinity.nodes_)))
-
-
 def propose_splits(
-    affinity: Any,
+    graph: FittedGraph,
+    nodes: np.ndarray,
     bounds: Mapping[int, SizeBounds],
     labeled: np.ndarray,
     rng: np.random.RandomState,
@@ -140,29 +101,30 @@ def propose_splits(
     soft: bool,
 ) -> Iterator[Split]:
     """One split for each count of sets in `bounds`. A search may merge sets that have no label."""
-    nodes = node_rows(affinity)
-    adjacency = affinity.adjacency_[nodes][:, nodes]
-    peers = adjacency
-    if isinstance(affinity, HellingerAffinity):
-        peers = affinity._explain_rows(nodes)[:, nodes]
-    for (sets, spread), bound in spectral_cuts(adjacency, bounds, 3 if searching else 10, rng):
-        voices = np.ones(len(sets))
+    adjacency = graph.adjacency[nodes][:, nodes]
+    responsibilities = adjacency
+    if isinstance(graph.affinity, HellingerAffinity):
+        responsibilities = graph.affinity._leave_one_out_edges(nodes)[:, nodes]
+    for (sets, distortion), bound in spectral_cuts(adjacency, bounds, 3 if searching else 10, rng):
+        vote_weights = np.ones(len(sets))
         if soft:
-            sets, voices = move_strays(sets, peers, bound)
+            sets, vote_weights = move_strays(sets, responsibilities, bound)
         if searching:
             sets = absorb_unlabeled(sets, adjacency, labeled[nodes])
-        shares = as_shares(peers @ (voices[:, None] * one_hot(sets)))
+        shares = as_shares(responsibilities @ (vote_weights[:, None] * one_hot(sets)))
         usable = shares.any(axis=1, keepdims=True) & soft
-        yield Split(affinity, nodes, sets, voices, spread, np.where(usable, shares, one_hot(sets)))
+        yield Split(
+            graph, nodes, sets, vote_weights, distortion, np.where(usable, shares, one_hot(sets))
+        )
 
 
-def _doubt(split: Split, n_labeled: int) -> float:
+def _penalty(split: Split, n_labeled: int) -> float:
     """A factor on a split's error, for each set and for a cut that the graph does not bear out."""
     per_set = min(_COST_PER_SET / n_labeled, _MOST_COST_PER_SET)
-    return math.exp(per_set * split.n_sets + _COST_OF_SPREAD * split.spread)
+    return math.exp(per_set * split.n_sets + _COST_OF_DISTORTION * split.distortion)
 
 
-class Referee:
+class SplitRanker:
     """Ranks splits by the leave-one-out error of kernel ridge regression, which is quick."""
 
     def __init__(self, X: Matrix, rows: np.ndarray, targets: np.ndarray) -> None:
@@ -173,23 +135,23 @@ class Referee:
         self._overall = np.zeros(targets.shape)
         self._overall = self._predictions(np.arange(len(rows)))
 
-    def finalists(self, splits: Iterable[Split]) -> list[Split]:
+    def best(self, splits: Iterable[Split]) -> list[Split]:
         """The best few splits, best first, no two with the same count of sets."""
         best: dict[int, tuple[float, Split]] = {}
         for split in splits:
             cost = self.cost(split)
             if split.n_sets > 1 and cost < best.get(split.n_sets, (np.inf,))[0]:
                 best[split.n_sets] = cost, split
-        return [split for _, split in sorted(best.values(), key=itemgetter(0))[:_FINALISTS]]
+        return [split for _, split in sorted(best.values(), key=itemgetter(0))[:_VALIDATED_SPLITS]]
 
     def cost(self, split: Split) -> float:
         """Lower is better. Errors are not squared, or a few rows at a crossing would decide."""
         sets, shares = split.at(self._rows)
         mixed = np.einsum("is,sic->ic", shares, self._by_set(sets, split.n_sets))
         error = self._error(mixed) + _ERROR_FLOOR * self._error(self._overall)
-        return error * _doubt(split, len(sets))
+        return error * _penalty(split, len(sets))
 
-    def settle(self, split: Split) -> Split:
+    def reassign(self, split: Split) -> Split:
         """Let the labels decide the set of a labelled node that lies where two sets meet.
 
         One such node on the wrong side is an outlier that bends its whole set's learner.
@@ -242,7 +204,7 @@ class Referee:
         return predictions
 
 
-class Verdict(NamedTuple):
+class Validation(NamedTuple):
     """A split's cost in cross-validation, and by how many standard errors it beats no split."""
 
     split: Split
@@ -251,11 +213,11 @@ class Verdict(NamedTuple):
 
     @property
     def needed_evidence(self) -> float:
-        """A clean cut stands unless the labels speak against it; a vague one needs support."""
-        return float(np.interp(self.split.spread, _SPREADS, _STANDARD_ERRORS))
+        """A clean cut accepted unless the labels speak against it; a vague one needs support."""
+        return float(np.interp(self.split.distortion, _DISTORTIONS, _STANDARD_ERRORS))
 
     @property
-    def stands(self) -> bool:
+    def accepted(self) -> bool:
         """Whether the split is to be preferred to the global learner."""
         return self.evidence > self.needed_evidence
 
@@ -267,7 +229,7 @@ def cross_validate(
     rows: np.ndarray,
     targets: np.ndarray,
     rng: np.random.RandomState,
-) -> Iterator[Verdict]:
+) -> Iterator[Validation]:
     """Try each split in turn with the task's own estimator, against the global learner."""
     X = take(X, rows)
     n_folds = min(_FOLDS if len(rows) <= _MANY_LABELS else _FOLDS_IF_MANY_LABELS, len(rows))
@@ -286,6 +248,6 @@ def cross_validate(
             known = take(X, train)
             models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
             errors[test] = losses(task.mix(models, take(X, test), shares[test]), targets[test])
-        cost = (errors.mean() + _ERROR_FLOOR * baseline.mean()) * _doubt(split, len(rows))
+        cost = (errors.mean() + _ERROR_FLOOR * baseline.mean()) * _penalty(split, len(rows))
         gains = baseline - errors
-        yield Verdict(split, cost, float(gains.sum() / (np.linalg.norm(gains) or 1.0)))
+        yield Validation(split, cost, float(gains.sum() / (np.linalg.norm(gains) or 1.0)))

@@ -11,15 +11,16 @@ from sklearn.metrics.pairwise import euclidean_distances
 
 from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.features import Matrix, check_features
-from .._search.space import SAMPLE_ROWS, Space, sample_rows
+from .._inputs.stored import Stored
+from .._search.space import SAMPLE_ROWS, Space, inliers, sample_rows
 
-TUNING_ROWS = 300
-_LANDMARKS = 1000
-_SHARPNESSES = (1 / 16, 1 / 4, 1, 2, 4, 8, 16, 32)
-_PENALTIES = np.logspace(-6, 0, 7)
-_OVERSHOOT = 0.25
-_FAR = 100
-_SMALL_WORK = 10**6
+TUNING_ROWS = 300  # Each sharpness costs a decomposition that is cubic in them.
+_LANDMARKS = 1000  # The final solve is cubic in them.
+_SHARPNESSES = (1 / 16, 1 / 4, 1, 2, 4, 8, 16, 32)  # From nearly linear to nearest neighbours.
+_PENALTIES = np.logspace(-6, 0, 7)  # From interpolation to heavy noise.
+_OVERSHOOT = 0.25  # A few targets do not show the whole range.
+_FAR = 100  # Times the median distance; distances between clusters must still count.
+_SMALL_WORK = 10**6  # See _squares.
 
 
 def _squares(points: Matrix, others: Matrix) -> np.ndarray:
@@ -31,13 +32,11 @@ def _squares(points: Matrix, others: Matrix) -> np.ndarray:
 
 def typical_square(squares: np.ndarray) -> float:
     """The mean of some squared distances, in which outliers count for nothing."""
-    if not squares.any():
-        return 1.0
-    return float(squares[squares <= _FAR**2 * np.median(squares[squares > 0])].mean())
+    return float(squares[inliers(squares, 0.5, _FAR)].mean()) or 1.0
 
 
 @dataclass(frozen=True)
-class GaussianKernel:
+class GaussianKernel(Stored):
     """``exp(-gamma * |x - landmark|**2) + 1``; the constant stands for an intercept."""
 
     space: Space
@@ -50,8 +49,8 @@ class GaussianKernel:
         n_rows = X.shape[0]
         space = Space.fit(X[sample_rows(n_rows, SAMPLE_ROWS)].astype(np.float64), "euclidean", 1)
         landmarks = space.transform(X[sample_rows(n_rows, n_landmarks, seed)])
-        spread = typical_square(_squares(landmarks, landmarks))
-        return cls(space, landmarks, sharpness / spread)
+        typical = typical_square(_squares(landmarks, landmarks))
+        return cls(space, landmarks, sharpness / typical)
 
     def squares(self, X: Matrix) -> np.ndarray:
         """Squared distances from the rows to the landmarks."""
@@ -87,10 +86,10 @@ class Tuning(NamedTuple):
 
 def tune(squares: np.ndarray, targets: np.ndarray) -> Tuning:
     """Minimize the leave-one-out error, which has a closed form, for centred `targets`."""
-    spread = typical_square(squares)
+    typical = typical_square(squares)
     best, least = None, np.inf
     for sharpness in _SHARPNESSES:
-        values, vectors = np.linalg.eigh(np.exp(-sharpness / spread * squares) + 1)
+        values, vectors = np.linalg.eigh(np.exp(-sharpness / typical * squares) + 1)
         inverses = 1 / (np.maximum(values, 0)[:, None] + _PENALTIES)
         projected = vectors.T @ targets
         coefficients = vectors @ (inverses.T[:, :, None] * projected)
@@ -117,7 +116,7 @@ def as_probabilities(scores: np.ndarray) -> np.ndarray:
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-class _TunedKernelRidge(BaseEstimator):
+class _TunedKernelRidge(Stored, BaseEstimator):
     def _fit_targets(self, X: Any, targets: np.ndarray) -> Self:
         with one_blas_thread():
             return self._solve(check_features(X), targets)

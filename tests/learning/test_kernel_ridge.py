@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
-from manifoldgraphs._estimators.kernel_ridge import TunedKernelRegressor, tune
+from manifoldgraphs._learning.kernel_ridge import TunedKernelRegressor, tune
 
 X = np.random.default_rng(0).random((1500, 2))
 Y = np.sin(6 * X[:, 0]) + X[:, 1]

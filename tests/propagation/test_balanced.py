@@ -8,7 +8,7 @@ from benchmarks.protocol import draw_labels, error
 from manifoldgraphs._inputs.blocks import Runner
 from manifoldgraphs._inputs.labels import Labels
 from manifoldgraphs._propagation.calibration import leave_one_out
-from manifoldgraphs._propagation.methods import Problem
+from manifoldgraphs._propagation.learner import Problem
 from manifoldgraphs._propagation.priors import estimate_shares
 
 

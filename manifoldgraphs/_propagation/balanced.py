@@ -1,4 +1,4 @@
-"""The default method: spread, balance, smooth, calibrate. docs/default.md gives the reasons."""
+"""The balanced method: propagate, balance, smooth, calibrate. docs/default.md gives the reasons."""
 
 from dataclasses import dataclass
 from functools import partial
@@ -13,14 +13,15 @@ from .._search.space import sample_rows
 from .._solvers.coarsen import coarsen, nested_order, permuted
 from .._solvers.strips import by_column, strip_blocks
 from .calibration import COARSE_NODES, calibrate
-from .methods import Harmonic, Problem, Solution
+from .learner import Problem
+from .method import Method, Solution
 from .priors import class_shares
 from .systems import component_means, degrees_of, harmonic
 
-_TOLERANCE = 1e-4
-_TEMPERATURE = 0.4
-_BALANCE_STEPS = 15
-_BALANCE_ROWS = 20_000
+_TOLERANCE = 1e-4  # Of the harmonic solve: the later steps blur anything finer.
+_TEMPERATURE = 0.4  # In deviations of the scores: sharp, yet soft enough for balancing to move.
+_BALANCE_STEPS = 15  # Sinkhorn's iteration is damped by the trust, and settles by then.
+_BALANCE_ROWS = 20_000  # Gives each class's mass to under a point.
 
 # A harmonic score below this means that the class has next to no way to the node.
 _CUT_OFF = 1e-4
@@ -29,15 +30,14 @@ _CUT_OFF = 1e-4
 _CLEARLY_BETTER = 1.5
 _SMALLEST_CLASS = 0.1
 
-_SMOOTHING_STEPS = 20
-_MOST_OVERTURNED = 0.05
+_SMOOTHING_STEPS = 20  # Far enough to leave a stray label's neighbourhood.
+_MOST_OVERTURNED = 0.05  # Removing blips changes few answers; more means that classes blur.
 
 
-@dataclass(frozen=True)
-class Auto:
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Balanced(Method):
     """The steps after the harmonic solve can be left out one by one, to measure their worth."""
 
-    class_prior: Any = None
     balance: bool = True
     follow_gaps: bool = True
     smooth: bool = True
@@ -56,7 +56,7 @@ class Auto:
         del levels
         ordered = Problem(
             permuted(weights, order),
-            Labels(labels.classes, labels.codes[order]),
+            labels.subset(order),
             problem.components[order],
             problem.runner,
         )
@@ -66,7 +66,7 @@ class Auto:
 
     def _solve(self, problem: Problem, groups: np.ndarray) -> tuple[np.ndarray, dict[str, Any]]:
         labels = problem.labels
-        labeled, given = labels.labeled, labels.one_hot()
+        labeled, given = labels.labeled, labels.as_matrix()
         scores = harmonic(problem.weights, labeled, given[labeled], problem.runner, _TOLERANCE)
         prior = class_shares("auto" if self.class_prior is None else self.class_prior, labels)
         choices: dict[str, Any] = {
@@ -87,12 +87,8 @@ class Auto:
                 shares, choices["expected_accuracy"] = calibrate(problem, groups, shares, prior)
         return shares, choices
 
-    def influence(self, problem: Problem, solution: Solution, node: int) -> np.ndarray:
-        """Each class's probability, split among its labels as the harmonic solve splits it."""
-        pull = Harmonic().influence(problem, solution, node)
-        codes = problem.labels.codes[problem.labels.labeled]
-        totals = np.bincount(codes, pull)[codes]
-        return solution.shares[node, codes] * pull / np.where(totals > 0, totals, 1)
+    def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
+        return np.ones(solution.scores.shape[1])  # The prior is in the balancing already.
 
     def _balanced(
         self, problem: Problem, scores: np.ndarray, possible: np.ndarray, prior: np.ndarray

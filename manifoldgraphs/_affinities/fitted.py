@@ -1,0 +1,150 @@
+"""The fitted graph, of which every question is asked, and the way to it from any affinity."""
+
+from copy import copy
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+
+from .._inputs.features import Matrix, Nodes, Rows, in_memory, is_dask
+from .._inputs.stored import Stored
+from .._inputs.weights import check_adjacency, check_new_edges, without_loops
+from .._search.index import Index
+from .adaptive import AdaptiveAffinity
+from .base import BaseAffinity
+
+
+@dataclass(frozen=True, eq=False)
+class FittedGraph(Stored):
+    """Symmetric weights with no diagonal, their nodes, and the rows behind them if known.
+
+    Nothing that takes one knows which builder made it, and nothing changes it.
+    """
+
+    adjacency: sparse.csr_array
+    nodes: Nodes
+    rows: Matrix | None = None
+    index: Index | None = None
+    affinity: Any = None
+
+    @classmethod
+    def of(cls, affinity: Any, rows: Rows | None = None) -> "FittedGraph":
+        """The graph of a fitted affinity, ours or the user's. `rows` must be those of its fit."""
+        if not hasattr(affinity, "adjacency_"):
+            raise NotFittedError(f"This {type(affinity).__name__} has no adjacency_: fit it first.")
+        ours = isinstance(affinity, BaseAffinity)
+        weights = affinity.adjacency_
+        weights = weights if ours else without_loops(check_adjacency(weights))
+        nodes = rows.nodes if rows else getattr(affinity, "nodes_", range(weights.shape[0]))
+        if len(nodes) != weights.shape[0]:
+            raise ValueError(
+                f"X has {len(nodes)} rows, but the affinity's adjacency_ has {weights.shape[0]}. "
+                "A frozen affinity must get the rows that it was fitted on."
+            )
+        if ours:
+            return cls(weights, nodes, affinity._data, affinity._index, affinity)
+        if rows is None:
+            return cls(weights, nodes, affinity=affinity)
+        return cls(weights, nodes, rows.values.copy(), Index(rows.values), affinity)
+
+    @property
+    def features(self) -> Matrix:
+        """What a supervised learner sees: the rows, or else each node's weights."""
+        return self.adjacency if self.rows is None else self.rows
+
+    @cached_property
+    def copies(self) -> np.ndarray:
+        """A number for each node, shared by equal rows."""
+        return np.arange(len(self.nodes)) if self.index is None else self.index.inverse
+
+    def given(self, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The mask of the rows that have a label or equal one that has, and those rows' values."""
+        labeled = labels.labeled
+        known = np.isin(self.copies, self.copies[labeled])
+        own = labels.subset(known).as_matrix()
+        means = _group_means(own, self.copies[known], labeled[known])
+        return known, np.where(labeled[known, None], own, means)
+
+    def copy_means(self, values: np.ndarray) -> np.ndarray:
+        """For each row, the mean of `values` over the rows that equal it."""
+        if self.copies.max() == len(values) - 1:
+            return values
+        return _group_means(values, self.copies, np.ones(len(values)))
+
+    def extend(self, new: Rows) -> sparse.csr_array:
+        """The weights from new rows to the nodes. Without an affinity, the rows are those."""
+        if isinstance(self.affinity, BaseAffinity):
+            return self.affinity._extend(new.values)
+        edges = new.values if self.affinity is None else self.affinity.extend(new.table)
+        return check_new_edges(edges, (new.values.shape[0], len(self.nodes)))
+
+    def neighbor_means(self, new: Rows, values: np.ndarray) -> np.ndarray:
+        """For each new row, its neighbours' weighted mean of `values`; with none, all nodes'.
+
+        A new row is joined only to the first of equal rows, so pass the `copy_means`.
+        """
+        edges = self.extend(new)
+        totals = edges.sum(axis=1)[:, None]
+        means = (edges @ values) / np.where(totals > 0, totals, 1)
+        return means if totals.all() else np.where(totals > 0, means, values.mean(axis=0))
+
+    def index_of(self, positions: np.ndarray) -> Index:
+        """A search among some rows, by the graph's own measure of distance."""
+        if self.index is None:
+            return Index(self.features[positions])
+        return Index(self.features[positions], space=self.index.space, runner=self.index.runner)
+
+    def nearest(self, among: np.ndarray) -> np.ndarray:
+        """For each row outside the mask `among`, the nearest row in it."""
+        positions = np.flatnonzero(among)
+        index, parts = self.index_of(positions), in_memory(self.features[np.flatnonzero(~among)])
+        found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
+        return positions[index.first[np.concatenate(found)]]
+
+
+def is_precomputed(option: Any) -> bool:
+    """Whether a ``graph=`` option says that X is the weights."""
+    return isinstance(option, str) and option == "precomputed"
+
+
+def fit_graph(option: Any, rows: Rows, run_options: dict[str, Any]) -> FittedGraph:
+    """The graph that a ``graph=`` option asks for.
+
+    An affinity is cloned, and takes those `run_options`, such as ``n_jobs``, that it leaves unset.
+    """
+    if is_precomputed(option):
+        return FittedGraph(rows.values, rows.nodes)
+    option = AdaptiveAffinity() if option is None else option
+    if isinstance(option, type) or not (hasattr(option, "fit") and hasattr(option, "extend")):
+        raise TypeError(
+            f"graph must be an affinity, with fit and extend, such as KNNAffinity(); got {option!r}"
+            ". To use a Graph or weights of your own, pass them as X with graph='precomputed', "
+            "or use propagate."
+        )
+    if isinstance(option, FrozenEstimator):
+        # A copy, since the user may fit theirs again.
+        graph = FittedGraph.of(copy(option.estimator), rows)
+        if not is_dask(graph.rows) and not _equal(graph.rows, rows.values):
+            raise ValueError("A frozen affinity must get the rows of its fit, in the same order.")
+        return graph
+    affinity = clone(option, safe=False)
+    for name, value in run_options.items():
+        if any(getattr(affinity, name, True) is unset for unset in (None, False)):
+            setattr(affinity, name, value)
+    affinity.fit(rows.table)
+    return FittedGraph.of(affinity, rows)
+
+
+def _equal(left: Matrix, right: Matrix) -> bool:
+    return left.shape == right.shape and not (left != right).sum()
+
+
+def _group_means(values: np.ndarray, groups: np.ndarray, counted: np.ndarray) -> np.ndarray:
+    groups = np.unique(groups, return_inverse=True)[1]
+    shares = counted / np.bincount(groups, counted)[groups]
+    return (sparse.csr_array((shares, (groups, np.arange(len(groups))))) @ values)[groups]

@@ -1,0 +1,51 @@
+"""Any graph's weights as a matrix."""
+
+from collections.abc import Hashable, Iterable
+from statistics import mode
+from typing import Any
+
+import networkx as nx
+from scipy import sparse
+
+from .._inputs.weights import check_adjacency, compact
+from .convert import graph_weights
+from .source import positions_of, read_source
+
+
+def adjacency(G: Any, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_array:
+    """Read a graph's weights into a sparse matrix.
+
+    Parameters
+    ----------
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
+        An undirected graph. An edge without ``weight`` counts 1.
+    nodelist : iterable, optional
+        The nodes to keep, in the order of the rows. By default ``list(G)``.
+
+    Returns
+    -------
+    scipy.sparse.csr_array
+        Symmetric, with int32 indices where they fit.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> mg.adjacency(nx.Graph([("a", "b", {"weight": 2})])).toarray()
+    array([[0., 2.],
+           [2., 0.]])
+    """
+    if isinstance(G, nx.Graph):
+        nodes, weights = list(G), graph_weights(G)
+    else:
+        graph = read_source(G).graph
+        nodes, weights = (
+            list(graph.nodes),
+            check_adjacency(G if hasattr(G, "ndim") else graph.adjacency),
+        )
+    if nodelist is None:
+        return weights
+    kept = positions_of(list(nodelist), nodes)
+    if len(set(kept)) < len(kept):
+        raise ValueError(f"nodelist names {nodes[mode(kept)]!r} more than once.")
+    return compact(weights[kept][:, kept])

@@ -1,0 +1,156 @@
+"""The one way in: whatever a user hands over becomes a fitted graph, and what it knows besides."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+
+from .._affinities.fitted import FittedGraph
+from .._inputs.blocks import Runner
+from .._inputs.features import Matrix, Nodes, is_dask
+from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
+from .._learning.methods import make_method, usable_options
+from .._propagation.method import Method
+from .._propagation.prediction import Prediction
+from .annotate import graph_attributes, node_attributes
+from .annotations import SparseRow
+from .convert import read_weights
+
+
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A fitted graph, with the user's Graph `G` or the model's `prediction` if there is one.
+
+    A model also lends the `columns` of its frame, and its marker of `unlabeled` rows.
+    """
+
+    graph: FittedGraph
+    G: nx.Graph | None = None
+    prediction: Prediction | None = None
+    columns: dict[str, np.ndarray] = field(default_factory=dict)
+    unlabeled: Any = "auto"
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        """What is said of the graph as a whole, such as its ``builder`` and ``metric``."""
+        return graph_attributes(self.graph.affinity) if self.G is None else self.G.graph
+
+    @cached_property
+    def _annotations(self) -> dict[str, list[Any]]:
+        return node_attributes(self.graph, True)
+
+    def column(self, name: str) -> list[Any]:
+        """A node attribute, as ``to_graph`` would set it, with None where a node lacks it."""
+        if self.G is not None:
+            return [self.G.nodes[node].get(name) for node in self.G]
+        if name in self.columns:
+            return self.columns[name].tolist()
+        return self._annotations.get(name) or [None] * len(self.graph.nodes)
+
+    def points(self) -> Matrix | None:
+        """The nodes' rows, or None unless all have a vector ``x`` of one length, in memory."""
+        if self.G is None:
+            return None if is_dask(self.graph.rows) else self.graph.rows
+        values = self.column("x")
+        if values and all(isinstance(x, SparseRow) and x.data is values[0].data for x in values):
+            return values[0].data[np.array([x.row for x in values])]
+        if not values or any(x is None for x in values):
+            return None
+        if all(isinstance(x, SparseRow) for x in values):
+            same_width = len({x.data.shape[1] for x in values}) == 1
+            return sparse.vstack([x.data[[x.row]] for x in values], "csr") if same_width else None
+        try:
+            points = np.array(values, dtype=np.float64)
+        except (TypeError, ValueError):
+            return None
+        return points if points.ndim == 2 else None
+
+    def labels(self, labels: Any, unlabeled: Any = "auto", real: bool = False) -> Any:
+        """The given labels, or else the model's own. They are `Targets` if `real`.
+
+        Give a mapping, a Series, an array or the name of a node attribute.
+        """
+        if labels is None and self.prediction is not None:
+            return self.prediction.labels
+        if labels is None:
+            raise NoLabelError("There is no label at all: pass labels, or a fitted model.")
+        if isinstance(labels, str):
+            name, labels = labels, self.column(labels)
+            if all(label is None for label in labels):
+                raise ValueError(f"There is no label at all: no node has the attribute {name!r}.")
+            labels = np.fromiter(labels, object)
+        if real:
+            return encode_targets(labels, self.graph.nodes)
+        lent = isinstance(unlabeled, str) and unlabeled == "auto"
+        return encode_labels(
+            labels, self.graph.nodes, unlabeled=self.unlabeled if lent else unlabeled
+        )
+
+    def classes(self, labels: Any, unlabeled: Any = "auto") -> Labels | None:
+        """Like `labels`, but None if no node has one. A regressor's targets make one class."""
+        try:
+            known = self.labels(labels, unlabeled)
+        except NoLabelError:
+            return None
+        return (
+            known if isinstance(known, Labels) else Labels(np.array(["target"]), known.labeled - 1)
+        )
+
+    def predict(
+        self,
+        labels: Any,
+        unlabeled: Any = "auto",
+        method: str = "auto",
+        runner: Runner | None = None,
+        **options: Any,
+    ) -> Prediction:
+        """Propagate labels. A model lends its labels, and the settings that are left at default."""
+        lent, runner = self.prediction, runner or Runner()
+        options = {name: value for name, value in options.items() if value is not None}
+        if lent is not None and method == "auto" and not options:
+            if labels is None:
+                return lent
+            known = self.labels(labels, unlabeled, real=isinstance(lent.labels, Targets))
+            lent.learner.check(known)
+            return lent.learner.refit(lent, known).completed()
+        if lent is not None and method == "auto" and isinstance(lent.learner, Method):
+            learner = replace(
+                lent.learner, runner=runner, **usable_options(lent.learner.name, options)
+            )
+        else:
+            learner = make_method(method, runner, **options)
+        known = self.labels(labels, unlabeled)
+        if not isinstance(known, Labels):
+            raise ValueError(
+                "method and its options apply to classes, not to a regressor's targets."
+            )
+        learner.check(known)
+        return learner.fit(self.graph, known)
+
+
+def read_source(given: Any) -> Source:
+    """Read a Graph, a matrix, a fitted affinity or model, or a Pipeline that ends in one."""
+    while isinstance(given, Pipeline | FrozenEstimator):
+        given = given[-1] if isinstance(given, Pipeline) else given.estimator
+    if hasattr(given, "_as_source"):
+        return given._as_source()
+    if hasattr(given, "fit") and hasattr(given, "extend"):
+        return Source(FittedGraph.of(given))
+    given = given.to_graph() if hasattr(given, "to_graph") else given
+    nodes, weights = read_weights(given)
+    return Source(FittedGraph(weights, nodes), given if isinstance(given, nx.Graph) else None)
+
+
+def positions_of(wanted: Sequence[Any], nodes: Nodes, owner: str = "the graph") -> list[int]:
+    """Where some nodes stand among `nodes`."""
+    positions = dict(zip(nodes, range(len(nodes)), strict=True))
+    for node in wanted:
+        if not isinstance(node, Hashable) or node not in positions:
+            raise ValueError(f"{node!r} is not a node of {owner}.")
+    return [positions[node] for node in wanted]

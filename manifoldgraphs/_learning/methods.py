@@ -1,0 +1,36 @@
+"""The table of methods. Nothing else knows a method's name."""
+
+from dataclasses import fields
+from typing import Any
+
+from .._inputs.blocks import Runner
+from .._inputs.options import check_choice, warn
+from .._propagation.balanced import Balanced
+from .._propagation.diffusion import LGC, LNP
+from .._propagation.gfhf import GFHF
+from .._propagation.method import Method
+from .._propagation.poisson import Poisson
+
+METHODS: dict[str, type[Method]] = {
+    "auto": Balanced,
+    "balanced": Balanced,
+    "lgc": LGC,
+    "lnp": LNP,
+    "gfhf": GFHF,
+    "poisson": Poisson,
+}
+
+
+def make_method(name: str, runner: Runner, **options: Any) -> Method:
+    """A method with its options checked."""
+    check_choice("method", name, METHODS)
+    return METHODS[name](name=name, runner=runner, **usable_options(name, options))
+
+
+def usable_options(name: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The options that are set, less any that the method lacks, with a warning for each."""
+    options = {option: value for option, value in options.items() if value is not None}
+    for option in options.keys() - {field.name for field in fields(METHODS[name])}:
+        warn(f"{option} has no effect on method={name!r}.")
+        del options[option]
+    return options

@@ -1,0 +1,132 @@
+"""The past, in one place: the module paths and states of older releases' pickles."""
+
+import sys
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+from ._affinities.fitted import FittedGraph
+from ._affinities.manifold_fitted import ManifoldFittedAffinity
+from ._estimators.base import SemiSupervised
+from ._estimators.clusterers import SizeConstrainedSpectralClustering
+from ._inputs.features import Rows
+from ._inputs.labels import Labels, Targets
+from ._inputs.stored import UPGRADES
+from ._learning import chart, kernel_ridge, set_learners
+from ._learning.methods import make_method
+from ._learning.routing import Routing
+from ._learning.set_graphs import CandidateGraphs
+from ._learning.set_mixture import FittedSets
+from ._propagation.gfhf import HarmonicRegression
+from ._propagation.prediction import Prediction
+from ._propagation.systems import reach
+from ._search.index import Index
+from ._search.supplied import SuppliedSearch
+
+State = dict[str, Any]
+
+# The pickles of 0.1.0 name modules. Those that are gone are listed here; any other that moves
+# must be added.
+_MOVED = {
+    "_estimators.chart": vars(chart),
+    "_estimators.kernel_ridge": vars(kernel_ridge),
+    "_estimators.set_learners": vars(set_learners),
+    "_propagation.spread": {"Recipe": SimpleNamespace},
+}
+for _path, _names in _MOVED.items():
+    _module = sys.modules[f"manifoldgraphs.{_path}"] = ModuleType(f"manifoldgraphs.{_path}")
+    vars(_module).update({name: value for name, value in _names.items() if name[0].isupper()})
+
+
+def _from_unversioned(cls: type, state: State) -> State:
+    """From a state of 0.1.0 to version 1. The objects within it have been upgraded already."""
+    if cls is Index:
+        return _index(state)
+    if issubclass(cls, ManifoldFittedAffinity) and "_fit" in state:
+        fit = state.pop("_fit")
+        return state | {"_chosen": fit.chosen, "_coefficients": fit.coefficients}
+    # One that was fitted on a graph kept no edges, so it must be fitted again to be inspected.
+    if issubclass(cls, SizeConstrainedSpectralClustering) and state.get("affinity_") is not None:
+        return state | {"_graph": FittedGraph.of(state["affinity_"])}
+    if issubclass(cls, SemiSupervised) and "transduction_" in state:
+        return _model(cls, state)
+    if cls.__name__ == "Cells":
+        state["_both_ways"] = state.pop("_offer")
+    return state
+
+
+UPGRADES[0] = _from_unversioned
+
+
+def _bare(cls: type, state: State) -> Any:
+    instance: Any = object.__new__(cls)
+    vars(instance).update(state)
+    return instance
+
+
+def _index(state: State) -> State:
+    option, transformer, rows = state["_option"], state.pop("_transformer"), state.pop("_rows")
+    state["store"], state["cells"] = state.pop("_store"), state.pop("_cells")
+    del state["_tree"]
+    if isinstance(option, str):
+        return state | {"_supplied": None}
+    supplied = _bare(SuppliedSearch, {"graph": None, "transformer": transformer, "rows": rows})
+    return state | {"_option": None, "_supplied": supplied}
+
+
+def _model(cls: type, old: State) -> State:
+    """The public attributes as they were, and a `Prediction` in place of the private ones."""
+    kept = {name: value for name, value in old.items() if not name.startswith("_")}
+    model, graph = _bare(cls, kept), FittedGraph.of(old["affinity_"])
+    classifies = "classes_" in old
+    values = old["label_distributions_"] if classifies else old["transduction_"][:, None]
+    labels = old.get("_labels") or _labels(old, values)
+    reached = reach(graph.adjacency, labels.labeled)[0]
+    learner: Any
+    state: Any = None
+
+    if "_recipe" in old:
+        options = vars(old["_recipe"])
+        name, prior = options["method"], options["class_prior"]
+        alpha = options["alpha"] if name in ("lgc", "lnp") else None
+        name = "balanced" if name == "auto" else name
+        learner = make_method(name, model._runner(), class_prior=prior, alpha=alpha)
+    elif "_kernel" in old:
+        learner = model._learner()
+        state = old["_kernel"], old["_coefficients"], old["_offsets"], old["_extremes"]
+    elif "_task" in old:
+        learner = model._learner()
+        routing = _bare(
+            Routing, {"graph": graph, "votes": old["_votes"], "nearest": old["_nearest"]}
+        )
+        graphs = CandidateGraphs(_rows(graph, old), model.graph, model._run_options())
+        state = FittedSets(graphs, old["_task"], routing, old["decision_sets_"], old["estimators_"])
+    else:
+        learner = HarmonicRegression(runner=model._runner())
+
+    follows = {}
+    if not reached.all() and "_task" not in old:
+        lost, nearest = np.flatnonzero(~reached).tolist(), graph.nearest(reached).tolist()
+        follows = dict(zip(lost, nearest, strict=True))
+    answered, choices = np.ones(len(values), bool), old.get("choices_", {})
+    prediction = Prediction(
+        graph, labels, learner, values, reached, answered, choices, follows=follows, state=state
+    )
+    return {"reached_": reached, "choices_": choices, **kept, "_prediction": prediction}
+
+
+def _labels(old: State, values: np.ndarray) -> Labels | Targets:
+    """Most models kept only which rows had a label, so their answers there stand for the labels."""
+    if "classes_" in old:
+        return Labels(old["classes_"], np.where(old["_labeled"], values.argmax(axis=1), -1))
+    return Targets(np.where(old["_labeled"][:, None], values, np.nan))
+
+
+def _rows(graph: FittedGraph, old: State) -> Rows:
+    if isinstance(graph.nodes, range):
+        return Rows(graph.rows, graph.rows, graph.nodes)
+    import pandas as pd
+
+    table = pd.DataFrame(graph.rows, graph.nodes, old.get("feature_names_in_"))
+    return Rows(graph.rows, table, graph.nodes)

@@ -1,0 +1,37 @@
+"""Gaussian fields and harmonic functions (Zhu, Ghahramani and Lafferty, 2003)."""
+
+import numpy as np
+
+from .._affinities.fitted import FittedGraph
+from .._inputs.labels import Targets
+from .learner import Learner, Problem
+from .method import Method, Solution
+from .prediction import Prediction
+from .systems import harmonic
+
+
+class GFHF(Method):
+    """Each unlabelled node is the weighted mean of its neighbours."""
+
+    def solve(self, problem: Problem) -> Solution:
+        labeled = problem.labels.labeled
+        given = problem.labels.as_matrix()[labeled]
+        scores = harmonic(problem.weights, labeled, given, problem.runner)
+        return Solution(scores, scores)
+
+
+class HarmonicRegression(Learner):
+    """The same for real targets: each is a mix of the two extremes, as if of two classes."""
+
+    def fit(self, graph: FittedGraph, labels: Targets) -> Prediction:
+        known, given = graph.given(labels)
+        values = labels.values.copy()
+        values[known] = given
+        problem, reached = Problem.of(graph, Targets(values), self.runner)
+        low, span = given.min(), np.ptp(given)
+        shares = (given - low) / (span or 1.0)
+        mixes = np.hstack([shares, 1 - shares])
+        mixes = harmonic(problem.weights, known[reached], mixes, self.runner)
+        values[reached] = low + span * mixes[:, :1]
+        values[known] = given
+        return Prediction(graph, labels, self, values, reached, reached, {})

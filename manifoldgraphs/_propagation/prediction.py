@@ -1,0 +1,80 @@
+"""What every learner returns."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._affinities.fitted import FittedGraph
+from .._inputs.labels import UNLABELED, Labels
+from .._inputs.options import warn
+from .._inputs.stored import Stored
+
+
+@dataclass(frozen=True, eq=False)
+class Prediction(Stored):
+    """A learner's answer at every node of a graph.
+
+    Attributes
+    ----------
+    graph, labels, learner
+        What was asked, and of whom. `labels` are `Labels` or `Targets`.
+    values : ndarray
+        One row a node: the classes' probabilities, or the predicted targets.
+    reached : ndarray of bool
+        Whether a path joins the node to a label.
+    answered : ndarray of bool
+        Whether the node has an answer, as it may without a path.
+    choices : dict
+        The settings that the learner used or chose.
+    scores : ndarray or None
+        A method's own solution, before it was turned into probabilities.
+    follows : dict
+        For each unreached node that took another's answer, that other.
+    state : object
+        Whatever else the learner keeps, for new rows and explanations.
+    """
+
+    graph: FittedGraph
+    labels: Any
+    learner: Any
+    values: np.ndarray
+    reached: np.ndarray
+    answered: np.ndarray
+    choices: dict[str, Any]
+    scores: np.ndarray | None = None
+    follows: dict[int, int] = field(default_factory=dict)
+    state: Any = None
+
+    @cached_property
+    def pooled(self) -> np.ndarray:
+        """The values that new rows average."""
+        return self.graph.copy_means(self.values)
+
+    def columns(self) -> dict[str, np.ndarray]:
+        """What is shown of each node, in a frame, on a Graph or in a picture."""
+        flags = {"reached": self.reached, "labeled": self.labels.labeled}
+        if not isinstance(self.labels, Labels):
+            return {"prediction": self.values[:, 0], **flags}
+        codes = np.where(self.answered, self.values.argmax(axis=1), UNLABELED)
+        confidence = self.values.max(axis=1)
+        return {"prediction": self.labels.decode(codes), "confidence": confidence, **flags}
+
+    def completed(self) -> "Prediction":
+        """With an answer at every node, and one warning if some had none."""
+        if self.answered.all():
+            return self
+        values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
+        if self.graph.rows is None:
+            values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)
+        else:
+            nearest = self.graph.nearest(self.answered)
+            values[lost] = values[nearest]
+            follows = dict(zip(lost.tolist(), nearest.tolist(), strict=True))
+        warn(
+            f"{len(lost)} of {len(values)} rows are unreached: no path joins them to a label. They "
+            f"follow the {'nearest reached rows' if follows else 'mean of the labels'}, and are "
+            "flagged in reached_."
+        )
+        return replace(self, values=values, answered=np.ones(len(values), bool), follows=follows)

@@ -1,0 +1,105 @@
+"""The two promises: released calls keep working, and what a release stored keeps opening."""
+
+import gzip
+import inspect
+import json
+import pickle
+import pickletools
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+import manifoldgraphs as mg
+from manifoldgraphs._inputs import stored
+
+RELEASES = Path(__file__).parents[2] / "shared" / "releases"
+SIGNATURES = json.loads((Path(__file__).parent / "signatures-0.1.0.json").read_text())
+
+
+@pytest.mark.parametrize("name", SIGNATURES)
+def test_released_arguments_keep_their_names_and_places(name):
+    target = mg
+    for part in name.split("."):
+        target = getattr(target, part)
+    signature, (by_position, by_keyword, needed) = inspect.signature(target), SIGNATURES[name]
+    bound = signature.bind(*by_position.split(), **{key: key for key in by_keyword.split()})
+    assert all(key == value for key, value in bound.arguments.items())
+    signature.bind(**dict.fromkeys(needed.split()))
+
+
+@pytest.mark.parametrize("name", [name for name in mg.__all__ if name.endswith("Affinity")])
+def test_a_builder_shows_every_option_of_its_affinity(name):
+    affinity = getattr(mg, name)
+    builders = {key.replace("_", ""): key for key in mg.__all__}
+    builder = getattr(mg, builders[name.lower().replace("affinity", "graph")])
+    own = {key: (p.kind, p.default) for key, p in inspect.signature(builder).parameters.items()}
+    del own["X"], own["annotate"]
+    assert own == {
+        k: (p.kind, p.default) for k, p in inspect.signature(affinity).parameters.items()
+    }
+
+
+@pytest.fixture(params=["cd13907"])
+def release(request):
+    if not (RELEASES / request.param).exists():
+        pytest.skip("the samples of earlier releases are not beside this checkout")
+    return RELEASES / request.param
+
+
+def load(release):
+    return pickle.loads(gzip.decompress((release / "objects.pickle.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("saved_again", [False, True])
+def test_stored_models_predict_as_they_did_and_answer_questions(release, saved_again):
+    objects = pickle.loads(pickle.dumps(load(release))) if saved_again else load(release)
+    new = pd.DataFrame(objects["new"], columns=objects["columns"])
+    for name, model in objects["models"].items():
+        expected = pd.Series(objects["predictions"][name])
+        pd.testing.assert_series_equal(pd.Series(model.predict(new).tolist()), expected, rtol=1e-9)
+        if name != "kmeans":
+            why = mg.explain(model, "r100")
+            assert why.label == model.transduction_[100] == model.to_frame()["prediction"]["r100"]
+            assert sum(why.sources.values()) == pytest.approx(1)
+            assert len(model.to_graph()) == len(model.reached_)
+            labels = dict(zip(model.to_frame().index[:30], model.transduction_[:30], strict=True))
+            assert model.refit(labels).to_frame()["labeled"].sum() == 30
+
+
+@pytest.mark.parametrize("form", ["pickle", "graphml"])
+def test_stored_graphs_are_whole(release, form):
+    expected, graphs = np.load(release / "expected.npz"), load(release)["graphs"]
+    if form == "graphml":
+        graphs = {name: mg.read_graphml(release / f"{name}.graphml.gz") for name in graphs}
+    nodes = [f"r{i}" for i in range(180)]
+    for name, G in graphs.items():
+        assert_allclose(mg.adjacency(G, nodes).toarray(), expected[name])
+        assert_allclose([G.nodes[node]["x"] for node in nodes], expected["X"])
+    assert_allclose(graphs["manifold_fitted"].nodes["r7"]["directions"], expected["directions"])
+    assert_allclose(graphs["hellinger"].nodes["r7"]["covariance"], expected["covariance"])
+
+
+def test_new_pickles_name_no_private_module(digits):
+    X, y = digits[0][:200], dict(enumerate(digits[1][:40]))
+    objects = [
+        mg.GraphClassifier().fit(X, y),
+        mg.GraphRegressor(mg.ManifoldFittedAffinity(neighbors="approximate")).fit(X, y),
+        mg.LaplacianRLSClassifier().fit(X, y),
+        mg.MultiManifoldClassifier(n_sets=2, geodesic=True, routing="nearest").fit(X, y),
+        mg.SizeConstrainedSpectralClustering(2).fit(X),
+        G := mg.hellinger_graph(X),
+        *(mg.propagate(G, y), mg.summary(G), mg.explain(G, y, 99)),
+    ]
+    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(objects)) if type(text) is str}
+    assert {text for text in texts if text.startswith("manifoldgraphs")} == {"manifoldgraphs"}
+
+
+def test_a_state_from_a_newer_release_is_refused(monkeypatch):
+    with monkeypatch.context() as newer:
+        newer.setattr(stored, "STATE_VERSION", stored.STATE_VERSION + 1)
+        saved = pickle.dumps(mg.GraphClassifier())
+    with pytest.raises(ValueError, match="newer release"):
+        pickle.loads(saved)
