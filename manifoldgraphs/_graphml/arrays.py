@@ -48,7 +48,7 @@ def unpack_sparse(packed: dict[str, Any]) -> Any:
     if packed["format"] not in _SPARSE_FORMATS:
         raise ValueError(f"{packed['format']!r} is no sparse format")
     shape = tuple(packed["shape"])
-    check_size(8.0 * shape[0])
+    check_size(8.0 * shape[packed["format"] == "csc"])
     build = sparse.coo_matrix if packed["matrix"] else sparse.coo_array
     coords = tuple(map(unpack_array, packed["coords"]))
     return build((unpack_array(packed["values"]), coords), shape).asformat(packed["format"])

@@ -10,9 +10,8 @@ import sys
 from collections.abc import Collection, Hashable
 from typing import Any
 
+from .document import Record
 from .values import Decoder, Encoder, python_scalar
-
-Record = dict[Any, Any]
 
 OWN = "mg:"
 _EXACT = "json:"

@@ -1,93 +1,91 @@
-"""GraphML documents, through NetworkX's reader and writer."""
+"""What a GraphML document holds, and its text."""
 
-from collections import Counter
-from typing import IO
-from xml.etree.ElementTree import Element, iterparse
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any
+from xml.sax.saxutils import escape, quoteattr
 
-import networkx as nx
-from networkx.readwrite.graphml import GraphMLReader, GraphMLWriter
+Record = dict[Any, Any]
 
-from .._inputs.options import warn
+NAMESPACE = "http://graphml.graphdrawing.org/xmlns"
 
-MAX_DEPTH = 64
-
-_NS = "{http://graphml.graphdrawing.org/xmlns}"
-
-
-def write_document(plain: nx.Graph, stream: IO[bytes]) -> None:
-    """Write a graph whose attributes are all plain."""
-    writer = GraphMLWriter()
-    # Gephi takes the key with the id "d3" for the label, so the ids start at "d4".
-    writer.keys.update(dict.fromkeys(range(4)))
-    writer.add_graph_element(plain)
-    writer.dump(stream)
-
-
-def read_document(stream: IO[bytes]) -> nx.Graph:
-    """The first graph of a document, with its defaults applied and nested graphs merged in."""
-    root = _parse(stream)
-    graphs = root.findall(_NS + "graph")
-    if root.tag != _NS + "graphml" or not graphs:
-        raise ValueError("it holds no GraphML graph")
-    if len(graphs) > 1:
-        warn(f"The file holds {len(graphs)} graphs; only the first is read.")
-    _merge_nested(graphs[0])
-    _tidy_keys(root)
-
-    reader = GraphMLReader()
-    keys, defaults = reader.find_graphml_keys(root)
-    G = reader.make_graph(graphs[0], keys, {})
-    del G.graph["node_default"], G.graph["edge_default"]
-    records = {"graph": [G.graph], "node": G.nodes.values(), "edge": G.edges.values()}
-    for key, value in defaults.items():
-        for scope, found in records.items():
-            for record in found if keys[key]["for"] in (scope, "all", None) else ():
-                record.setdefault(keys[key]["name"], value)
-    return G
+_TYPES = {bool: "boolean", int: "long", float: "double", str: "string"}
+# GraphML's values are spelled as in Java.
+_SPELLINGS = {
+    "True": "true",
+    "False": "false",
+    "nan": "NaN",
+    "inf": "Infinity",
+    "-inf": "-Infinity",
+}
+# Gephi misplaces nodes unless their coordinates come in this order.
+_AXES = {"x": 1, "y": 2, "z": 3}
+# Some releases of Gephi take the key with the id "d3" for the label.
+_FIRST_KEY = 4
 
 
-def _parse(stream: IO[bytes]) -> Element:
-    depth = 0
-    for event, element in iterparse(stream, ("start", "end")):
-        depth += 1 if event == "start" else -1
-        if depth > MAX_DEPTH:
-            raise ValueError(f"its elements are nested more than {MAX_DEPTH} levels deep")
-        if not element.tag.startswith("{"):  # Cytoscape leaves the namespace out.
-            element.tag = _NS + element.tag
-    return element
+@dataclass
+class Document:
+    """One graph. A node is (id, record), and an edge is (source, target, id or None, record)."""
+
+    directed: bool
+    multigraph: bool
+    graph: Record
+    nodes: Iterable[tuple[str, Record]]
+    edges: Iterable[tuple[str, str, str | None, Record]]
 
 
-def _merge_nested(graph: Element) -> None:
-    """Lift all nodes and edges to the top. NetworkX would drop most nested ones in silence."""
-    nodes, edges = list(graph.iter(_NS + "node")), list(graph.iter(_NS + "edge"))
-    for name, count in Counter(node.get("id") for node in nodes).items():
-        if name is None or count > 1:
-            raise ValueError(
-                "a node has no id" if name is None else f"the node {name!r} occurs twice"
+def keep(record: Record, name: str, value: Any) -> None:
+    """Add what a file says outside its data, under another name if the data has taken this one."""
+    if str(record.setdefault(name, value)) != str(value):
+        keep(record, f"graphml:{name}", value)
+
+
+def document_lines(document: Document) -> Iterator[str]:
+    """The XML of a document whose attributes are scalars, of one type for each name."""
+    nodes, edges = list(document.nodes), list(document.edges)
+    records = {
+        "graph": [document.graph],
+        "node": [record for _, record in nodes],
+        "edge": [record for *_, record in edges],
+    }
+    keys: dict[tuple[str, str], str] = {}
+
+    def data(scope: str, record: Record, indent: str = "      ") -> str:
+        return "".join(
+            f'{indent}<data key="{keys[scope, name]}">{_text(record[name])}</data>\n'
+            for name in (_in_order(record) if scope == "node" else record)
+        )
+
+    yield '<?xml version="1.0" encoding="utf-8"?>\n'
+    yield (
+        f'<graphml xmlns="{NAMESPACE}" xmlns:xsi="http://www.w3.org/2001/XMLSchema-instance" '
+        f'xsi:schemaLocation="{NAMESPACE} {NAMESPACE}/1.0/graphml.xsd">\n'
+    )
+    for scope, found in records.items():
+        types = {name: type(value) for record in found for name, value in record.items()}
+        for name in _in_order(types):
+            keys[scope, name] = key = f"d{_FIRST_KEY + len(keys)}"
+            yield (
+                f'  <key id="{key}" for="{scope}" attr.name={quoteattr(name)} '
+                f'attr.type="{_TYPES[types[name]]}"/>\n'
             )
-    if any(None in (edge.get("source"), edge.get("target")) for edge in edges):
-        raise ValueError("an edge lacks its source or its target")
-    for node in nodes:
-        node.attrib.pop("yfiles.foldertype", None)
-    graph[:] = [*graph.findall(_NS + "data"), *graph.iter(_NS + "hyperedge"), *nodes, *edges]
+    yield f'  <graph edgedefault="{"directed" if document.directed else "undirected"}">\n'
+    yield data("graph", document.graph, "    ")
+    quoted = {node: quoteattr(node) for node, _ in nodes}
+    for node, record in nodes:
+        yield f"    <node id={quoted[node]}>\n{data('node', record)}    </node>\n"
+    for source, target, edge, record in edges:
+        start = "edge" if edge is None else f"edge id={quoteattr(edge)}"
+        yield f"    <{start} source={quoted[source]} target={quoted[target]}>\n"
+        yield f"{data('edge', record)}    </edge>\n"
+    yield "  </graph>\n</graphml>\n"
 
 
-def _tidy_keys(root: Element) -> None:
-    """Mend what GraphML allows and NetworkX misreads: nameless keys, and blank or padded values."""
-    kinds = {}
-    for key in root.findall(_NS + "key"):
-        key.attrib.setdefault("attr.name", key.get("id", ""))
-        kinds[key.get("id")] = key.attrib.setdefault("attr.type", "string")
-        key[:] = [default for default in key.findall(_NS + "default") if _strip(default)]
-    for owner in root.iter():
-        for data in owner.findall(_NS + "data") if len(owner) else ():
-            kind = kinds.get(data.get("key"), "string")
-            if kind != "string" and not _strip(data) and not len(data):
-                owner.remove(data)
-            elif kind == "boolean" and _strip(data).lower() not in GraphMLReader.convert_bool:
-                raise ValueError(f"the boolean key {data.get('key')!r} holds {data.text!r}")
+def _in_order(names: Iterable[str]) -> list[str]:
+    return sorted(names, key=lambda name: _AXES.get(name, 0))
 
 
-def _strip(element: Element) -> str:
-    element.text = (element.text or "").strip()
-    return element.text
+def _text(value: Any) -> str:
+    text = str(value)
+    return escape(text) if type(value) is str else _SPELLINGS.get(text, text)

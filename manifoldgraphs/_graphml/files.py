@@ -1,44 +1,46 @@
 """Write and read GraphML files."""
 
-import gzip
 import os
-import shutil
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Callable
 from typing import IO, Any
-from uuid import uuid4
 from xml.etree.ElementTree import ParseError
+from xml.parsers import expat
 
 import networkx as nx
 
-from .._graphs.convert import collector_paused
-from .._inputs.options import check_count
-from .document import read_document, write_document
-from .schema import from_plain, to_plain
+from .._inputs.options import TooLargeError, check_count, warn
+from .document import document_lines
+from .parsing import read_document
+from .schema import from_document, to_document
+from .streams import Source, write_lines
 
-_GZIP_SUFFIXES = (".gz", ".graphmlz")
+# A warning lists no more than this many of the things that were not kept.
+_MAX_NOTES = 10
+
+_NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
 
 
 def write_graphml(
-    G: nx.Graph, path: str | os.PathLike[str], *, annotate: bool = True, pos: Any = None
+    G: nx.Graph, path: str | os.PathLike[str] | IO[Any], *, annotate: bool = True, pos: Any = None
 ) -> None:
     """Write a graph as GraphML that `read_graphml` restores and other programs open.
 
-    The file is replaced only once it is complete, and the graph is never changed.
+    A named file is replaced only once it is complete, and the graph is never changed.
 
     Parameters
     ----------
     G : networkx.Graph
-        Node ids and attributes may be numbers, text, None, dates, arrays, annotations, and lists,
-        tuples, sets or dicts of those. Anything else is refused before writing.
-    path : str or path
-        The file. A name that ends in ``.gz`` is compressed.
+        Directed or not, with or without parallel edges. Node ids and attributes may be numbers,
+        text, None, dates, arrays, annotations, and lists, tuples, sets or dicts of those.
+        Anything else is refused before writing.
+    path : str, path or open file
+        A name that ends in ``.gz``, ``.gzip``, ``.graphmlz`` or ``.bz2`` is compressed.
+        An open file is written as it is, and left open.
     annotate : bool, default=True
         If false, leave out the nodes' and edges' arrays, such as ``x``, ``directions`` and
         ``covariance``. With them, the file holds the rows of X.
-    pos : mapping or array, optional
+    pos : mapping, data frame or array, optional
         Positions, such as those from `layout`. They are written for viewers as ``x`` and ``y``,
         with each node's name as ``label``. `read_graphml` drops them again.
 
@@ -55,38 +57,35 @@ def write_graphml(
     """
     if not isinstance(G, nx.Graph):
         raise TypeError(f"Expected a networkx.Graph; got {type(G).__name__}.")
-    if G.is_multigraph():
-        raise ValueError("The graph is a multigraph. Merge its parallel edges into a Graph first.")
-    with collector_paused(), _replacing(Path(path)) as stream:
-        plain = to_plain(G, annotate, pos)
-        if _is_gzip(path):
-            # With no name or time in its header, the same graph gives the same bytes.
-            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                write_document(plain, packed)  # type: ignore[arg-type]
-        else:
-            write_document(plain, stream)
+    write_lines(document_lines(to_document(G, annotate, pos)), path)
 
 
-def read_graphml(path: str | os.PathLike[str], *, max_bytes: int = 10**9) -> nx.Graph:
+def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10**9) -> nx.Graph:
     """Read a GraphML file from `write_graphml` or from another program. It runs no code.
 
     Parameters
     ----------
-    path : str or path
-        The file. A name that ends in ``.gz`` is decompressed.
+    path : str, path or open file
+        A name that ends in ``.gz``, ``.gzip``, ``.graphmlz`` or ``.bz2`` is decompressed.
+        An open file is read as it is, and left open.
     max_bytes : int, default=10**9
         Refuse a file that is larger than this once decompressed.
 
     Returns
     -------
     networkx.Graph
-        Another program's file gives nodes named by text, and a DiGraph or a MultiGraph if its
-        edges are directed or parallel.
+        Another program's file gives nodes named by text, and a DiGraph, a MultiGraph or a
+        MultiDiGraph if its edges are directed or parallel.
 
     Raises
     ------
     ValueError
         If the file is damaged, too large, nested too deeply, or of a newer format version.
+
+    Warns
+    -----
+    UserWarning
+        If the file says something that the graph cannot keep as it is.
 
     Examples
     --------
@@ -100,51 +99,43 @@ def read_graphml(path: str | os.PathLike[str], *, max_bytes: int = 10**9) -> nx.
     [0, '0', ('a', 1)]
     """
     check_count("max_bytes", max_bytes)
-    opener: Any = gzip.open if _is_gzip(path) else open
-    with opener(path, "rb") as stream, collector_paused(), _naming_faults(path):
-        stream.seek(max_bytes if opener is gzip.open else min(max_bytes, os.path.getsize(path)))
-        if stream.read(1):
-            raise ValueError(f"it is larger than max_bytes={max_bytes:,}; raise that limit")
-        stream.seek(0)
-        return from_plain(read_document(stream))
+    source = Source(path, max_bytes)
+    notes: dict[str, None] = {}
+    with source.opened():
+        G = _read(source, notes.setdefault)
+    if G is None:
+        raise TooLargeError(
+            f"Cannot read {source.name}: memory ran out. It holds {source.size()}, and reading can "
+            f"take 8 times as much. Lower max_bytes={max_bytes:,} to refuse such a file at once."
+        )
+    if notes:
+        more = f"; and {len(notes) - _MAX_NOTES} more" if len(notes) > _MAX_NOTES else ""
+        warn(f"Reading {source.name}: {'; '.join(list(notes)[:_MAX_NOTES])}{more}.")
+    return G
 
 
-def _is_gzip(path: str | os.PathLike[str]) -> bool:
-    return Path(path).suffix.lower() in _GZIP_SUFFIXES
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` if all goes well."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
-    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-        raise PermissionError(f"Cannot write {path}: it is read-only, or not a regular file.")
-    draft = target.with_name(f".{uuid4().hex}.tmp")
+def _read(source: Source, note: Callable[[str], None]) -> nx.Graph | None:
+    """The graph, or None if memory runs out: a traceback would hold on to what was read."""
     try:
-        with open(draft, "xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
+        source.check_size()
+        return from_document(read_document(source, note))
+    except TooLargeError as error:
+        raise TooLargeError(f"Cannot read {source.name}: {error}") from error
+    except MemoryError:
+        return None
+    except Exception as error:
+        if isinstance(error, ParseError) and error.code == _NO_MEMORY:
+            return None
+        if isinstance(error, OSError) and error.errno is not None:  # The disk's fault.
+            raise
+        raise ValueError(f"Cannot read {source.name}: {_cause(error)}.") from error
 
 
-@contextmanager
-def _naming_faults(path: str | os.PathLike[str]) -> Iterator[None]:
-    """Turn whatever a bad file causes into one kind of error."""
-    start = f"Cannot read {os.fspath(path)}:"
-    try:
-        yield
-    except (ParseError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{start} it is truncated, damaged or not GraphML ({error}).") from error
-    except RecursionError as error:
-        raise ValueError(f"{start} a value is nested too deeply.") from error
-    except (ValueError, nx.NetworkXError) as error:
-        raise ValueError(f"{start} {str(error).rstrip('.')}.") from error
-    except (LookupError, TypeError, AttributeError, ArithmeticError) as error:
-        raise ValueError(f"{start} a key or a value is malformed ({error!r}).") from error
+def _cause(error: Exception) -> str:
+    if isinstance(error, ParseError | EOFError | zlib.error | OSError):
+        return f"it is truncated, damaged or not GraphML ({error})"
+    if isinstance(error, RecursionError):
+        return "a value is nested too deeply"
+    if isinstance(error, ValueError | ImportError):
+        return str(error).rstrip(".")
+    return f"a key or a value is malformed ({error!r})"

@@ -1,7 +1,8 @@
-"""Between a graph and its plain twin, which has only what GraphML can hold."""
+"""Between a graph and a document, which has only what GraphML can hold."""
 
 import json
-from collections.abc import Hashable
+import re
+from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
 import networkx as nx
@@ -9,7 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from .._graphs.annotations import Annotation
-from .columns import OWN, Record, flatten, is_name, restore
+from .columns import OWN, flatten, is_name, restore
+from .document import Document, Record, keep
 from .positions import view_columns
 from .shared import SharedReader
 from .values import DataRow, Decoder, Encoder, python_scalar, to_json
@@ -18,6 +20,8 @@ VERSION = 1
 
 _VERSION_KEY = OWN + "version"
 _ID_KEY = OWN + "id"
+_MULTIGRAPH_KEY = OWN + "multigraph"
+_EDGE_KEY = OWN + "key"
 _VIEW_KEY = OWN + "view"
 _DATA_KEY = OWN + "data:"
 
@@ -28,9 +32,18 @@ _DATA_CHUNK = 4_000_000
 _RESERVED_IN_GRAPH = ("id", "node_default", "edge_default")
 _RESERVED_IN_NODES = ("id", "self", "node_for_adding")
 
+_WHOLE = re.compile("0|-?[1-9][0-9]{0,99}")
+# By whether edges are directed, and whether they can be parallel.
+_CLASSES = {
+    (False, False): nx.Graph,
+    (True, False): nx.DiGraph,
+    (False, True): nx.MultiGraph,
+    (True, True): nx.MultiDiGraph,
+}
 
-def to_plain(G: nx.Graph, annotate: bool, pos: Any) -> nx.Graph:
-    """The twin of G. It shares nothing with G."""
+
+def to_document(G: nx.Graph, annotate: bool, pos: Any) -> Document:
+    """The document that stands for G. It shares nothing with G."""
     encoder = Encoder()
     kept = _with_data_rows if annotate else _without_bulk
     ids, records = _ids(G), [kept(G.nodes[node]) for node in G]
@@ -39,54 +52,87 @@ def to_plain(G: nx.Graph, annotate: bool, pos: Any) -> nx.Graph:
     for position, (node, row) in enumerate(zip(G, rows, strict=True)):
         row.update({name: values[position] for name, values in view.items()})
         if not is_name(python_scalar(node)):
-            try:
-                row[_ID_KEY] = encoder.dumps(node)
-            except TypeError as error:
-                raise TypeError(f"Cannot write the node {node!r}: {error}. Relabel it.") from error
+            row[_ID_KEY] = _dump_name("node", node, encoder)
+    nodes = list(zip(ids.values(), rows, strict=True))
 
-    plain = nx.DiGraph() if G.is_directed() else nx.Graph()
-    plain.add_nodes_from(zip(ids.values(), rows, strict=True))
-    edges = list(G.edges)
-    rows = flatten([kept(G.adj[u][v]) for u, v in edges], (), encoder, edges)
-    plain.add_edges_from((ids[u], ids[v], row) for (u, v), row in zip(edges, rows, strict=True))
+    multigraph, ends, edges = G.is_multigraph(), list(G.edges), []
+    rows = flatten([kept(record) for *_, record in G.edges(data=True)], (), encoder, ends)
+    for position, (edge, row) in enumerate(zip(ends, rows, strict=True)):
+        if multigraph:
+            row[_EDGE_KEY] = _dump_name("edge key", edge[2], encoder)
+        # Keys repeat, and Gephi drops an edge whose id does. Without ids NetworkX can merge edges.
+        edges.append((ids[edge[0]], ids[edge[1]], str(position) if multigraph else None, row))
 
-    plain.graph[_VERSION_KEY] = VERSION
-    plain.graph.update(flatten([G.graph], _RESERVED_IN_GRAPH, encoder, ["the graph"])[0])
+    graph: Record = {_VERSION_KEY: VERSION}
+    graph.update(flatten([G.graph], _RESERVED_IN_GRAPH, encoder, ["the graph"])[0])
+    if multigraph:
+        graph[_MULTIGRAPH_KEY] = True
     if view:
-        plain.graph[_VIEW_KEY] = " ".join(view)
+        graph[_VIEW_KEY] = " ".join(view)
     if shared := encoder.shared.pack():
         text = to_json(shared)
         for number, start in enumerate(range(0, len(text), _DATA_CHUNK)):
-            plain.graph[f"{_DATA_KEY}{number}"] = text[start : start + _DATA_CHUNK]
-    return plain
+            graph[f"{_DATA_KEY}{number}"] = text[start : start + _DATA_CHUNK]
+    return Document(G.is_directed(), multigraph, graph, nodes, edges)
 
 
-def from_plain(plain: nx.Graph) -> nx.Graph:
-    """The graph that a twin stands for. Another program's graph is returned as it is."""
-    if _VERSION_KEY not in plain.graph:
-        return plain
-    if plain.graph[_VERSION_KEY] != VERSION:
+def from_document(document: Document) -> nx.Graph:
+    """The graph that a document stands for, whichever program wrote it."""
+    graph = document.graph
+    is_ours = _VERSION_KEY in graph
+    multigraph = document.multigraph or (is_ours and bool(graph.get(_MULTIGRAPH_KEY)))
+    G = _CLASSES[document.directed, multigraph]()
+    if not is_ours:
+        G.graph.update(graph)
+        G.add_nodes_from(document.nodes)
+        G.add_edges_from(_edges(G, ((u, v, id_, None, row) for u, v, id_, row in document.edges)))
+        return G
+
+    if graph[_VERSION_KEY] != VERSION:
         raise ValueError(
-            f"its format version is {plain.graph[_VERSION_KEY]!r}, and this release reads up to "
+            f"its format version is {graph[_VERSION_KEY]!r}, and this release reads up to "
             f"version {VERSION}; upgrade manifoldgraphs to open a newer file"
         )
-    n_chunks = sum(key.startswith(_DATA_KEY) for key in plain.graph)
-    text = "".join(plain.graph[f"{_DATA_KEY}{number}"] for number in range(n_chunks))
-    decoder = Decoder(SharedReader(json.loads(text or "[]")))
-    view = plain.graph.get(_VIEW_KEY, "").split()
-
-    G, nodes = type(plain)(), {}
-    G.graph.update(restore(plain.graph, decoder))
-    for name, row in plain.nodes(data=True):
+    chunks = [f"{_DATA_KEY}{n}" for n in range(sum(key.startswith(_DATA_KEY) for key in graph))]
+    decoder = Decoder(SharedReader(json.loads("".join(map(graph.pop, chunks)) or "[]")))
+    view, nodes = graph.get(_VIEW_KEY, "").split(), {}
+    G.graph.update(restore(graph, decoder))
+    for name, row in document.nodes:
         nodes[name] = node = decoder.loads(row[_ID_KEY]) if row.get(_ID_KEY) else name
         if node in G:
             raise ValueError(f"the node {node!r} occurs twice")
         G.add_node(node)
         G.nodes[node].update(restore({k: v for k, v in row.items() if k not in view}, decoder))
-    G.add_edges_from(
-        (nodes[u], nodes[v], restore(row, decoder)) for u, v, row in plain.edges(data=True)
+    edges = (
+        (nodes[u], nodes[v], None, decoder.loads(row[_EDGE_KEY]), restore(row, decoder))
+        if row.get(_EDGE_KEY)
+        else (nodes[u], nodes[v], id_, None, restore(row, decoder))
+        for u, v, id_, row in document.edges
     )
+    G.add_edges_from(_edges(G, edges))
     return G
+
+
+def _edges(G: nx.Graph, edges: Iterable[tuple[Any, ...]]) -> Iterator[tuple[Any, ...]]:
+    """Edges to add to G. As in NetworkX, an id is a multigraph's key, or else an attribute."""
+    multigraph = G.is_multigraph()
+    for u, v, id_, key, record in edges:
+        if multigraph and key is None:
+            key = int(id_) if id_ and _WHOLE.fullmatch(id_) else id_ or record.get("key")
+            key = key if isinstance(key, str | int) else None
+        # An edge whose key is taken gets a new one, so that no two are merged.
+        if not multigraph or G.has_edge(u, v, key):
+            key = None
+        if id_ and key is None:
+            keep(record, "id", id_)
+        yield (u, v, key, record) if multigraph else (u, v, record)
+
+
+def _dump_name(what: str, name: Hashable, encoder: Encoder) -> str:
+    try:
+        return encoder.dumps(name)
+    except TypeError as error:
+        raise TypeError(f"Cannot write the {what} {name!r}: {error}. Relabel it.") from error
 
 
 def _ids(G: nx.Graph) -> dict[Hashable, str]:

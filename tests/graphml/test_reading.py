@@ -1,4 +1,10 @@
+import bz2
+import gc
 import gzip
+import io
+import tracemalloc
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
 import numpy as np
@@ -65,23 +71,6 @@ def test_a_file_in_gephis_style_keeps_its_positions(read):
     assert mg.layout(G)["1"].tolist() == [-3.5, 2]
 
 
-def test_a_file_in_yeds_style_keeps_the_nodes_of_a_closed_group(read):
-    keys = (
-        '<key for="graphml" id="r" yfiles.type="resources"/>'
-        '<key for="node" id="g" yfiles.type="nodegraphics"/>'
-        '<key for="node" id="d" attr.name="description" attr.type="string"><default/></key>'
-    )
-    shape = '<y:ShapeNode><y:Geometry x="1.0" y="2.0"/><y:NodeLabel>In</y:NodeLabel></y:ShapeNode>'
-    body = (
-        '<node id="n0" yfiles.foldertype="folder"><graph edgedefault="undirected">'
-        f'<node id="n0::n0"><data key="g">{shape}</data></node></graph></node>'
-        '<node id="n1"/><edge source="n0::n0" target="n1"/>'
-    )
-    G = read(document(body, keys, NAMESPACE + ' xmlns:y="http://www.yworks.com/xml/graphml"'))
-    assert dict(G.nodes(data="label")) == {"n0": None, "n0::n0": "In", "n1": None}
-    assert (list(G.edges), G.nodes["n1"]) == ([("n0::n0", "n1")], {})
-
-
 def test_defaults_blanks_padding_and_a_missing_namespace(read):
     keys = WEIGHT.replace("/>", "><default>3</default></key>")
     keys += '<key id="ok" for="all" attr.type="boolean"/>'
@@ -107,7 +96,11 @@ BAD_WEIGHT = '<edge source="a" target="b"><data key="w">0,5</data></edge>'
         (document("<node/>"), "no id"),
         (document('<edge source="a"/>'), "lacks its source or its target"),
         (document("<hyperedge/>"), "hyperedges"),
-        (document(PAIR + BAD_WEIGHT), "no key w"),
+        (document("<data/>"), "has no key"),
+        (document('<edge source="a" target="b" directed="up"/>'), "directed='up'"),
+        (document(PAIR).replace("undirected", "both"), "edgedefault is 'both'"),
+        (document(PAIR) + "<graphml/>", "junk after"),
+        (document('<data key="k">' + "<a>" * 100 + "</a>" * 100 + "</data>"), "than 64 levels"),
         (document(PAIR + BAD_WEIGHT, WEIGHT), "'0,5'"),
         (document(PAIR + BAD_WEIGHT, WEIGHT.replace("double", "boolean")), "boolean key 'w'"),
         (document("<a>" * 100 + "</a>" * 100), "more than 64 levels"),
@@ -146,9 +139,60 @@ def test_a_damaged_file_of_ours_is_refused_by_cause(read, ours, old, new, words)
 
 def test_the_size_limit_counts_decompressed_bytes(read):
     text = document(PAIR + " " * 100_000).encode()
-    for content, name in (text, "a.graphml"), (gzip.compress(text), "a.graphml.gz"):
+    for content, name in (text, "a"), (gzip.compress(text), "a.gz"), (bz2.compress(text), "a.bz2"):
         assert len(read(content, name, max_bytes=len(text))) == 2
         with pytest.raises(ValueError, match="larger than max_bytes"):
             read(content, name, max_bytes=len(text) - 1)
     with pytest.raises(ValueError, match="truncated"):
         read(gzip.compress(text)[:-20], "cut.graphml.gz")
+    with pytest.raises(ValueError, match="damaged"):
+        read(text, "plain.graphml.bz2")
+    assert len(mg.read_graphml(io.BytesIO(text), max_bytes=len(text))) == 2
+    with pytest.raises(ValueError, match=f"{len(text):,} bytes, it is larger than max_bytes"):
+        mg.read_graphml(io.BytesIO(text), max_bytes=len(text) - 1)
+
+
+def test_running_out_of_memory_names_the_size_and_the_limit(read, monkeypatch):
+    def fail(*_):
+        raise MemoryError
+
+    monkeypatch.setattr(nx.Graph, "add_edges_from", fail)
+    with pytest.raises(ValueError, match=f"{len(document(PAIR))} bytes.*max_bytes") as caught:
+        read(document(PAIR))
+    assert isinstance(caught.value, MemoryError)
+    assert caught.value.__context__ is None
+
+
+def test_a_fault_of_the_disk_is_not_blamed_on_the_file(tmp_path):
+    class Failing:
+        def read(self, size):
+            raise OSError(5, "Input/output error")
+
+    with pytest.raises(OSError, match="Input/output"):
+        mg.read_graphml(Failing())
+    with pytest.raises(FileNotFoundError):
+        mg.read_graphml(tmp_path / "absent.graphml")
+
+
+def test_reading_takes_less_than_8_times_the_size():
+    stream = io.BytesIO()
+    nx.write_graphml(nx.gnm_random_graph(1000, 10_000, seed=0), stream)
+    stream.seek(0)
+    tracemalloc.start()
+    try:
+        mg.read_graphml(stream)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 8 * stream.tell()
+
+
+def test_threads_agree_and_leave_the_process_as_it_was(ours):
+    def copy(_):
+        mg.write_graphml(mg.read_graphml(io.StringIO(ours)), stream := io.BytesIO())
+        return stream.getvalue().decode(), gc.isenabled()
+
+    filters = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        assert set(pool.map(copy, range(40))) == {(copy(0)[0], True)}
+    assert warnings.filters == filters

@@ -1,7 +1,10 @@
+import bz2
 import copy
 import datetime
 import gzip
+import io
 import os
+import re
 import sys
 from dataclasses import fields
 from decimal import Decimal
@@ -23,6 +26,7 @@ from manifoldgraphs._graphs.annotations import Annotation, Directions, SparseRow
 from manifoldgraphs._graphs.covariance import Covariance
 
 SAMPLE = Path(__file__).with_name("version-1.graphml")
+RELEASE = Path(__file__).parents[3] / "shared" / "releases" / "cd13907"
 
 
 def exact(value):
@@ -46,7 +50,7 @@ def exact(value):
 
 def content(G):
     edges = {(u, v): exact(data) for u in G for v, data in G.adj[u].items()}
-    return G.is_directed(), exact(list(G.nodes(data=True))), edges, exact(G.graph)
+    return type(G), exact(list(G.nodes(data=True))), edges, exact(G.graph)
 
 
 @pytest.fixture(scope="module")
@@ -96,12 +100,14 @@ records = st.dictionaries(names, values, max_size=3)
 
 @st.composite
 def graphs(draw):
-    G = draw(st.sampled_from([nx.Graph, nx.DiGraph]))()
+    G = draw(st.sampled_from([nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph]))()
     G.graph.update(draw(records))
     nodes = draw(st.lists(ids, unique=True, min_size=1, max_size=5))
     G.add_nodes_from((node, draw(records)) for node in nodes)
     ends = st.sampled_from(nodes)
     G.add_edges_from(draw(st.lists(st.tuples(ends, ends, records), max_size=5)))
+    if G.is_multigraph():
+        G.add_edges_from(draw(st.lists(st.tuples(ends, ends, ids, records), max_size=3)))
     column = st.floats() | st.integers() | st.booleans() | st.none() | texts
     nx.set_node_attributes(G, {node: draw(column) for node in nodes}, "mixed")
     return G
@@ -115,6 +121,7 @@ def test_any_graph_is_restored_unchanged_and_opens_elsewhere(path, G, with_pos):
     assert content(round_trip(G, path, pos=pos)) == before == content(G)
     other = pytest.importorskip("igraph").Graph.Read_GraphML(str(path))
     assert (other.vcount(), other.ecount()) == (len(G), G.number_of_edges())
+    assert nx.read_graphml(path).number_of_edges() == G.number_of_edges()
 
 
 BUILDERS = [mg.knn_graph, mg.manifold_fitted_graph, mg.hellinger_graph, mg.adaptive_graph]
@@ -195,6 +202,19 @@ def test_a_file_of_version_1_still_opens(path):
     assert content(round_trip(sample_graph(), path)) == content(sample_graph())
 
 
+@pytest.mark.skipif(not RELEASE.is_dir(), reason="the first release's files are absent")
+@pytest.mark.parametrize(
+    ("name", "annotation"),
+    [("adaptive", None), ("manifold_fitted", "directions"), ("hellinger", "covariance")],
+)
+def test_the_first_releases_files_open_whole(name, annotation):
+    G, expected = mg.read_graphml(RELEASE / f"{name}.graphml.gz"), np.load(RELEASE / "expected.npz")
+    np.testing.assert_array_equal(nx.to_numpy_array(G), expected[name])
+    np.testing.assert_array_equal([x for _, x in G.nodes(data="x")], expected["X"])
+    if annotation:
+        np.testing.assert_allclose(np.asarray(G.nodes["r7"][annotation]), expected[annotation])
+
+
 def test_numpy_and_pandas_scalars(path):
     pd = pytest.importorskip("pandas")
     day = pd.Timestamp("2021-03-04 05:06:07.000000008+01:00")
@@ -205,11 +225,8 @@ def test_numpy_and_pandas_scalars(path):
     assert again.graph == {"flag": True, "text": "t", "gap": pd.NA, "never": pd.NaT}
 
 
-@pytest.mark.parametrize("has_lxml", [True, False])
-def test_networkx_and_igraph_see_plain_typed_keys(path, monkeypatch, has_lxml):
+def test_networkx_and_igraph_see_plain_typed_keys(path):
     igraph = pytest.importorskip("igraph")
-    for name in () if has_lxml else ("lxml", "lxml.etree"):
-        monkeypatch.setitem(sys.modules, name, None)
     G = mg.manifold_fitted_graph([[0, 0], [1, 0], [2, 1], [4, 1], [5, 3]], 3, 2)
     G.remove_edges_from(list(G.edges))
     G.add_weighted_edges_from([(0, 1, 1), (1, 2, 0.5), (2, 3, np.float64(2)), (3, 4, 1e-310)])
@@ -238,13 +255,50 @@ def test_an_edit_made_in_another_program_wins(path):
     assert mg.read_graphml(path)[0][1] == {"weight": 7}
 
 
-def test_a_compressed_file_is_gzip_and_repeatable(tmp_path, path):
-    G, first, second = sample_graph(), tmp_path / "a.graphml.gz", tmp_path / "b.graphml.gz"
+def test_values_and_their_order_suit_java_programs(path):
+    G = nx.Graph(title="t")
+    G.add_nodes_from((v, {"v": v, "ok": True}) for v in (np.nan, np.inf, -np.inf))
+    G.add_node("nan", z=1.0, y=2.0, x=3.0, word="nan")
+    for pos in None, np.eye(4, 3):
+        mg.write_graphml(G, path, pos=pos)
+        text = path.read_text()
+        assert all(f">{word}<" in text for word in ("NaN", "Infinity", "-Infinity", "true", "nan"))
+        assert text.index(">t<") < text.index("<node")
+        keys = dict(re.findall('id="(.*?)" for="node" attr.name="([xyz])"', text))
+        used = [keys[key] for key in re.findall('data key="(.*?)"', text) if key in keys]
+        assert list(keys.values()) == used[-3:] == list("xyz")
+
+
+@pytest.mark.parametrize("encoding", [None, "utf-8", "cp1252", "utf-16"])
+def test_open_files_work_both_ways_and_stay_open(path, encoding):
+    G = sample_graph()
+    with open(path, "w+" if encoding else "w+b", encoding=encoding) as stream:
+        mg.write_graphml(G, stream)
+        stream.seek(0)
+        assert content(mg.read_graphml(stream)) == content(G)
+        assert not stream.closed
+    assert content(mg.read_graphml(path)) == content(G)
+
+
+@pytest.mark.parametrize("buffer", [io.BytesIO, io.StringIO])
+def test_a_buffer_gets_a_whole_graph_or_nothing(buffer):
+    with pytest.raises(TypeError):
+        mg.write_graphml(nx.Graph([(0, 1, {"bad": object()})]), stream := buffer())
+    assert not stream.getvalue()
+    mg.write_graphml(sample_graph(), stream)
+    assert content(mg.read_graphml(buffer(stream.getvalue()))) == content(sample_graph())
+
+
+@pytest.mark.parametrize(
+    ("suffix", "codec"), [("gz", gzip), ("gzip", gzip), ("GraphMLz", gzip), ("bz2", bz2)]
+)
+def test_a_suffix_compresses_repeatably(tmp_path, path, suffix, codec):
+    G, first, second = sample_graph(), tmp_path / f"a.{suffix}", tmp_path / f"b.{suffix}"
     assert content(round_trip(G, first)) == content(G)
     mg.write_graphml(G, str(second))
     mg.write_graphml(G, path)
     assert first.read_bytes() == second.read_bytes()
-    assert gzip.decompress(first.read_bytes()) == path.read_bytes()
+    assert codec.decompress(first.read_bytes()) == path.read_bytes()
 
 
 def endless():
@@ -301,8 +355,8 @@ def test_bad_targets_graphs_and_positions_are_refused(tmp_path, path):
         mg.write_graphml(G, tmp_path / "no" / "g.graphml")
     with pytest.raises(PermissionError, match="not a regular file"):
         mg.write_graphml(G, tmp_path)
-    with pytest.raises(ValueError, match="multigraph"):
-        mg.write_graphml(nx.MultiGraph(G), path)
+    with pytest.raises(TypeError, match="edge key"):
+        mg.write_graphml(nx.MultiGraph([(0, 1, object(), {})]), path)
     with pytest.raises(TypeError, match="Relabel"):
         mg.write_graphml(nx.empty_graph([object()]), path)
     with pytest.raises(ValueError, match="no position for the node 1"):
