@@ -26,6 +26,7 @@ _MIN_ROWS = 50
 # Past this exponent, weights fall as a power, so that outliers keep edges that a solver can see.
 _TAIL = 10
 _TAIL_POWER = 3
+_LONGEST_TAIL = 1e15  # Keeps the lightest edge within the range that the solvers take.
 
 # Distances within this share of each other count as partly tied in a rank.
 _RANK_SOFTNESS = 0.02
@@ -91,7 +92,9 @@ class AdaptiveAffinity(BaseAffinity):
             return space
         points = without_outliers(replace(space, dtype=np.float64).transform(sample))
         with one_blas_thread():
-            scales = column_scales(points) if self.rescale and not space.cosine else None
+            scales = None
+            if self.rescale and not space.cosine and not (self._encoder and self._encoder.mixed):
+                scales = column_scales(points, is_table=self._encoder is not None)
             if scales is not None:
                 points, space = points * scales, replace(space, scale=space.scale * scales)
                 self.choices_["rescaled"] = True
@@ -120,7 +123,7 @@ class AdaptiveAffinity(BaseAffinity):
             back = distances[block] / self._radii[others]
             ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, self._profiles[others])
             exponents = _SHARPNESS * near * back
-            tail = np.maximum(exponents / _TAIL, 1)
+            tail = np.clip(exponents / _TAIL, 1, _LONGEST_TAIL)
             divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties[others]
             if queries is None:
                 divisors *= self._hub_penalties[block, None]

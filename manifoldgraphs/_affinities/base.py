@@ -10,8 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.blocks import Runner
-from .._inputs.features import Matrix, check_features, in_memory, node_names
+from .._inputs.features import Matrix, in_memory, is_dask, read_rows
+from .._inputs.fills import fill_bounds
 from .._inputs.options import check_choice, clamp_count, draw_seed
+from .._inputs.process import thread_safe
 from .._inputs.stored import Stored
 from .._search.exact import Neighbors
 from .._search.index import Index
@@ -61,6 +63,7 @@ class BaseAffinity(Stored, BaseEstimator):
     _count_option = "n_neighbors"
     _takes_dask = False
     _uses_distances = True
+    _encoder = None
 
     symmetrize: str = "mean"
     metric: str = "euclidean"
@@ -69,6 +72,7 @@ class BaseAffinity(Stored, BaseEstimator):
     random_state: Any = None
     progress: bool = False
 
+    @thread_safe
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the adjacency of the rows of X.
 
@@ -84,6 +88,7 @@ class BaseAffinity(Stored, BaseEstimator):
         self
         """
         fitted = copy(self)  # A fit that fails or is interrupted leaves the last one whole.
+        fitted.__dict__.pop("choices_", None)
         fitted._fit(X)
         self.__dict__ = fitted.__dict__
         return self
@@ -93,22 +98,29 @@ class BaseAffinity(Stored, BaseEstimator):
         check_choice("metric", self.metric, METRICS)
         self._check_options()
         runner, seed = Runner(self.n_jobs, self.progress), draw_seed(self.random_state)
-        rows = check_features(X, self, dask=self._takes_dask)
-        n_rows = rows.shape[0]
-        nodes = node_names(X, n_rows)
-
-        sample = draw_sample(rows)
-        self._metric_space = Space.fit(sample, self.metric, n_rows)
+        read = read_rows(X, self, dask=self._takes_dask)
+        rows, nodes, sample = read.values, read.nodes, draw_sample(read.values)
+        bounds = None
+        if not sparse.issparse(rows):
+            names = read.encoder.output_names if read.encoder else None
+            bounds = fill_bounds(sample if is_dask(rows) else rows, names)
+        self._metric_space = Space.fit(sample, self.metric, len(nodes), bounds)
         space = self._search_space(sample, self._metric_space)
         self._index = Index(rows, space=space, neighbors=self.neighbors, runner=runner, seed=seed)
         directed = self._fit_directed()
+        if self._index.blank >= 0:
+            kept = sparse.diags_array(1.0 * (np.arange(len(self._index)) != self._index.blank))
+            directed = sparse.csr_array(kept @ directed @ kept)
         self.adjacency_ = with_duplicates(
             symmetrized(directed, self.symmetrize), self._index.first, self._index.inverse
         )
         self._data = rows.copy()
         self.nodes_ = nodes
         self.search_ = dict(self._index.report)
+        if read.encoder:
+            self.choices_ = getattr(self, "choices_", {}) | {"columns": read.encoder.kinds}
 
+    @thread_safe
     def extend(self, X: Any) -> sparse.csr_array:
         """Weigh new rows' edges to the fitted rows, without refitting.
 
@@ -120,10 +132,11 @@ class BaseAffinity(Stored, BaseEstimator):
         Returns
         -------
         scipy.sparse.csr_array of shape (n_new, n_rows)
-            Each row has a positive weight, and depends on no other new row.
+            Each row depends on no other new row. It has a positive weight, unless it is all zeros
+            and the metric is "cosine".
         """
         check_is_fitted(self, "adjacency_")
-        rows = check_features(X, self, reset=False, dask=self._takes_dask)
+        rows = read_rows(X, self, reset=False, dask=self._takes_dask).values
         return stack([self._extend(part) for part in in_memory(rows)])
 
     def _extend(self, rows: Matrix) -> sparse.csr_array:
@@ -136,6 +149,7 @@ class BaseAffinity(Stored, BaseEstimator):
             known = index.matches(queries, found)
             weights[known] = 0
             indices[known, 0], weights[known, 0] = found.indices[known, 0], 1
+        weights[index.space.is_blank(rows)] = 0
         return choices_matrix(index.first[indices], weights, len(index.inverse))
 
     def _fit_directed(self) -> sparse.csr_array:
@@ -167,6 +181,8 @@ class BaseAffinity(Stored, BaseEstimator):
 
     def _edge_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Distances between pairs of fitted rows, in the user's metric and units."""
+        if is_dask(self._data):  # Loading the chunks checks that their source has not changed.
+            self._index.store.map_blocks(len)
         store = open_store(self._data, self._metric_space, self._index.runner)
         return self._metric_space.to_metric(pair_distances(store, rows, others))
 

@@ -12,8 +12,9 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
 from .._inputs.features import Matrix, Nodes, Rows, in_memory, is_dask
+from .._inputs.scaling import normalized_weights
 from .._inputs.stored import Stored
-from .._inputs.weights import check_adjacency, check_new_edges, without_loops
+from .._inputs.weights import check_adjacency, check_new_edges, entry_rows, without_loops
 from .._search.index import Index
 from .adaptive import AdaptiveAffinity
 from .base import BaseAffinity
@@ -26,7 +27,7 @@ class FittedGraph(Stored):
     Nothing that takes one knows which builder made it, and nothing changes it.
     """
 
-    adjacency: sparse.csr_array
+    weights: sparse.csr_array
     nodes: Nodes
     rows: Matrix | None = None
     index: Index | None = None
@@ -52,10 +53,21 @@ class FittedGraph(Stored):
             return cls(weights, nodes, affinity=affinity)
         return cls(weights, nodes, rows.values.copy(), Index(rows.values), affinity)
 
+    @cached_property
+    def adjacency(self) -> sparse.csr_array:
+        """The weights to compute with. `weights` are as the user or the affinity gave them."""
+        ours = isinstance(self.affinity, BaseAffinity)  # Those are of a safe size as built.
+        return self.weights if ours else normalized_weights(self.weights)
+
+    @property
+    def blank(self) -> np.ndarray:
+        """A mask of the rows that are near no other: rows of zeros, under the cosine metric."""
+        return self.copies == (self.index.blank if self.index else -1)
+
     @property
     def features(self) -> Matrix:
         """What a supervised learner sees: the rows, or else each node's weights."""
-        return self.adjacency if self.rows is None else self.rows
+        return self.weights if self.rows is None else self.rows
 
     @cached_property
     def copies(self) -> np.ndarray:
@@ -89,6 +101,8 @@ class FittedGraph(Stored):
         A new row is joined only to the first of equal rows, so pass the `copy_means`.
         """
         edges = self.extend(new)
+        if edges.nnz:  # Each row on its own scale, or its sums could overflow or vanish.
+            edges.data /= edges.max(axis=1).toarray().ravel()[entry_rows(edges)]
         totals = edges.sum(axis=1)[:, None]
         means = (edges @ values) / np.where(totals > 0, totals, 1)
         return means if totals.all() else np.where(totals > 0, means, values.mean(axis=0))
@@ -136,7 +150,8 @@ def fit_graph(option: Any, rows: Rows, run_options: dict[str, Any]) -> FittedGra
     for name, value in run_options.items():
         if any(getattr(affinity, name, True) is unset for unset in (None, False)):
             setattr(affinity, name, value)
-    affinity.fit(rows.table)
+    # Ours need not read a table again, and repeat its warnings.
+    affinity.fit(rows if rows.encoded and isinstance(affinity, BaseAffinity) else rows.table)
     return FittedGraph.of(affinity, rows)
 
 

@@ -237,7 +237,9 @@ class HellingerAffinity(BaseAffinity):
             fit, len(nodes), dimension * max(n_pooled, dimension), "Fitting"
         )
         self._ridge = self.ridge * float(np.median(gaussians.traces(covariances)))
-        covariances += self._ridge * np.eye(dimension)
+        # Beside an outlier, a covariance is so long that the common ridge is lost in rounding.
+        ridges = np.maximum(self._ridge, 1e-12 * gaussians.traces(covariances))
+        covariances += ridges[:, None, None] * np.eye(dimension)
         return covariances, found[:, :n_candidates]
 
     def _join_nodes(
@@ -290,6 +292,7 @@ class HellingerAffinity(BaseAffinity):
         known = index.matches(queries, nearest)
         shares[known] = 0
         points[known, 0], shares[known, 0] = nearest.indices[known, 0], 1
+        shares[index.space.is_blank(rows)] = 0
         return choices_matrix(index.first[points], shares, len(index.inverse))
 
     def _leave_one_out_edges(self, rows: np.ndarray) -> sparse.csr_array:

@@ -24,9 +24,17 @@ from .._inputs.features import (
     is_frame,
     node_names,
     read_rows,
-    record_columns,
+    record_rows,
 )
-from .._inputs.labels import Labels, Targets, encode_for_scoring, encode_labels, encode_targets
+from .._inputs.labels import (
+    Labels,
+    Targets,
+    encode_for_scoring,
+    encode_labels,
+    encode_targets,
+    warn_if_one_class,
+)
+from .._inputs.process import thread_safe
 from .._inputs.stored import Stored
 from .._propagation.learner import Learner
 from .._propagation.prediction import Prediction
@@ -94,6 +102,7 @@ class SemiSupervised(GraphEstimator):
             "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
         }
 
+    @thread_safe
     def fit(self, X: Any, y: Any) -> Self:
         """Build the graph of X, and learn on it from the labelled rows.
 
@@ -114,10 +123,11 @@ class SemiSupervised(GraphEstimator):
         labels = self._encode(y, rows.nodes)
         learner.check(labels)
         attributes = self._attributes(learner.fit(self._build(rows), labels).completed())
-        record_columns(self, rows.table, rows.values)
+        record_rows(self, rows)
         self.__dict__.update(attributes)
         return self
 
+    @thread_safe
     def refit(self, y: Any) -> Self:
         """Learn from other labels on the same graph, with the result that `fit` would give.
 
@@ -138,7 +148,9 @@ class SemiSupervised(GraphEstimator):
 
     def _values(self, X: Any) -> np.ndarray:
         new, prediction = self._read_new(X), self._prediction
-        parts = (Rows(part, part) for part in in_memory(new.values)) if is_dask(X) else [new]
+        parts = (
+            (Rows(part, part) for part in in_memory(new.values)) if is_dask(new.values) else [new]
+        )
         return np.concatenate([prediction.learner.predict(prediction, part) for part in parts])
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -149,6 +161,7 @@ class SemiSupervised(GraphEstimator):
         unlabeled = getattr(self, "unlabeled", "auto")
         return Source(self._prediction.graph, None, self._prediction, self._columns(), unlabeled)
 
+    @thread_safe
     def to_frame(self) -> Any:
         """Make a table of the fitted rows' predictions. It needs pandas.
 
@@ -163,6 +176,7 @@ class SemiSupervised(GraphEstimator):
         source = self._as_source()
         return pd.DataFrame(source.columns, pd.Index(source.graph.nodes))
 
+    @thread_safe
     def to_graph(self, *, annotate: bool = True) -> nx.Graph:
         """Make a new Graph of the fitted rows, with the predictions on its nodes.
 
@@ -197,12 +211,15 @@ class Classifier(ClassifierMixin, SemiSupervised):
     unlabeled: Any = "auto"
 
     def _encode(self, y: Any, nodes: Nodes) -> Labels:
-        return encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=are_named(nodes))
+        labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=are_named(nodes))
+        warn_if_one_class(labels)
+        return labels
 
     def _attributes(self, prediction: Prediction) -> dict[str, Any]:
         own = {"classes_": prediction.labels.classes, "label_distributions_": prediction.values}
         return super()._attributes(prediction) | own
 
+    @thread_safe
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give class probabilities for new rows, without refitting.
 
@@ -218,6 +235,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
         """
         return self._values(X)
 
+    @thread_safe
     def predict(self, X: Any) -> np.ndarray:
         """Classify new rows, without refitting.
 
@@ -233,6 +251,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
         probabilities = self.predict_proba(X)
         return self.classes_[probabilities.argmax(axis=1)]
 
+    @thread_safe
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure the accuracy on the labelled rows.
 
@@ -265,6 +284,7 @@ class Regressor(RegressorMixin, SemiSupervised):
     def _encode(self, y: Any, nodes: Nodes) -> Targets:
         return encode_targets(y, nodes, by_key=are_named(nodes))
 
+    @thread_safe
     def predict(self, X: Any) -> np.ndarray:
         """Predict new rows, without refitting.
 
@@ -279,6 +299,7 @@ class Regressor(RegressorMixin, SemiSupervised):
         """
         return self._values(X)[:, 0]
 
+    @thread_safe
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Measure R squared on the labelled rows.
 

@@ -24,6 +24,7 @@ from .._inputs.features import (
     is_frame,
     node_names,
     record_columns,
+    record_rows,
 )
 from .._inputs.labels import align, encode_labels
 from .._inputs.options import check_choice, check_count, draw_seed, warn
@@ -281,7 +282,7 @@ class SizeConstrainedSpectralClustering(_Clusterer, GraphEstimator):
             max_iter=_SPECTRAL_ITERATIONS,
             rng=rng,
         ).labels
-        record_columns(self, rows.table, rows.values)
+        record_rows(self, rows)
         self._graph, self.labels_ = graph, labels
         self.nodes_, self.affinity_ = graph.nodes, graph.affinity
         return self

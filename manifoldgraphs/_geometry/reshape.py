@@ -9,15 +9,19 @@ MAX_COMPONENTS = 64  # The search's time grows with them, and later axes are mos
 _MIXED_UNITS = 5
 """How much wider than the typical column the widest must be."""
 
+_OTHER_UNIT = 20  # Times the typical column: more than principal components differ by.
+_FAR_UNIT = 1000  # Times the narrowest column: more than an image's pixels differ by.
+
 _MIN_NOISE_DIMENSIONS = 8  # Fewer variances cannot show a flat bulk.
 _FULL_SPECTRUM_COLUMNS = 256  # Past this a randomized sketch is faster.
 _WHITENING = 1 / 8  # A quarter of full whitening, which would raise the noise to the signal.
 
 
-def column_scales(sample: np.ndarray) -> np.ndarray | None:
+def column_scales(sample: np.ndarray, is_table: bool = False) -> np.ndarray | None:
     """Factors that even out columns in mixed units, or None if the units look alike.
 
-    A narrow column that is correlated with no other may be mere noise, so it is not blown up.
+    A narrow column that is correlated with no other may be mere noise, so it is not blown up,
+    unless it is a table's and its unit is plainly another.
     """
     ranges = np.ptp(sample, axis=0)
     varying = ranges > 0
@@ -27,7 +31,11 @@ def column_scales(sample: np.ndarray) -> np.ndarray | None:
     deviations, ranges = centred.std(axis=0), ranges[varying]
     wide = ranges * _MIXED_UNITS >= ranges.max()
     linked = _correlated(centred / deviations, ~wide) if wide.mean() <= 0.5 else wide
-    if (linked & ~wide).sum() < max(wide.sum(), 1):
+    if is_table and ranges.max() > min(
+        _OTHER_UNIT * np.quantile(ranges, 0.5, method="lower"), _FAR_UNIT * ranges.min()
+    ):
+        linked = np.ones(len(wide), bool)
+    elif (linked & ~wide).sum() < max(wide.sum(), 1):
         return None
     # The deviation alone would blow up a column that is rarely anything but zero.
     spreads = np.sqrt(ranges * deviations)

@@ -41,7 +41,7 @@ def adjacency(G: Any, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_
         graph = read_source(G).graph
         nodes, weights = (
             list(graph.nodes),
-            check_adjacency(G if hasattr(G, "ndim") else graph.adjacency),
+            check_adjacency(G if hasattr(G, "ndim") else graph.weights),
         )
     if nodelist is None:
         return weights

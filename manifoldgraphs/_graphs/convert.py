@@ -12,7 +12,11 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.features import Nodes
+from .._inputs.options import warn
 from .._inputs.weights import check_adjacency, check_weights, compact, entry_rows, without_loops
+
+_WEIGHT_LIKE = ("weight", "weights", "similarity", "distance", "dist", "length", "cost")
+_SAMPLED_EDGES = 100  # Edges mostly all have the same attributes.
 
 
 def graph_weights(G: nx.Graph) -> sparse.csr_array:
@@ -37,7 +41,25 @@ def graph_weights(G: nx.Graph) -> sparse.csr_array:
         raise ValueError(f"Every edge's weight must be a number: {error}.") from error
     matrix = sparse.csr_array((weights, columns, starts), shape=(len(nodes), len(nodes)))
     check_weights(matrix, nodes)
-    return compact(matrix)
+    matrix = compact(matrix)
+    if nx.is_frozen(G) and (matrix != matrix.T).nnz:
+        raise ValueError(
+            "The graph is an undirected view of a directed one, whose edges weigh differently each "
+            "way. Pass the directed graph itself, with direction='both'."
+        )
+    if (matrix.data == 1).all():
+        _warn_of_unused_weights(G)
+    return matrix
+
+
+def _warn_of_unused_weights(G: nx.Graph) -> None:
+    names = {name for *_, edge in islice(G.edges(data=True), _SAMPLED_EDGES) for name in edge}
+    unused = sorted(name for name in map(str, names) if name.lower() in _WEIGHT_LIKE)
+    if unused and "weight" not in names:
+        warn(
+            f"The edges have {unused[0]!r} but no 'weight', so each counts 1. Set 'weight' to a "
+            "similarity, such as exp(-(distance / typical)**2), or to 1 to confirm."
+        )
 
 
 def check_graph(G: nx.Graph) -> None:
@@ -70,7 +92,8 @@ def write_columns(G: nx.Graph, nodes: Nodes, columns: dict[str, np.ndarray]) -> 
 def collector_paused() -> Iterator[None]:
     """Spare millions of new dictionaries from being searched for cycles again and again."""
     was_enabled = gc.isenabled()
-    gc.disable()
+    if was_enabled:  # Or else another thread has paused it, and may resume it at any moment.
+        gc.disable()
     try:
         yield
     finally:

@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 
 from .._inputs.blocks import Runner
-from .._inputs.labels import Labels
+from .._inputs.labels import Labels, warn_if_one_class
 from .._inputs.options import warn
 from .._inputs.stored import Stored
 from .convert import write_columns
@@ -173,9 +173,12 @@ def propagate(
     ['cat', 'cat', 'dog', 'dog']
     """
     runner, options = Runner(n_jobs, progress), {"class_prior": class_prior, "alpha": alpha}
-    found = read_source(graph).predict(labels, unlabeled, method, runner, **options)
+    found = (
+        read_source(graph).named_by(labels).predict(labels, unlabeled, method, runner, **options)
+    )
     if not isinstance(found.labels, Labels):
         raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
+    warn_if_one_class(found.labels)
     if not found.answered.all():
         warn(
             f"{(~found.answered).sum()} of {len(found.values)} nodes are unreached: no path joins "

@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 
 from .._affinities.fitted import FittedGraph
 from .._inputs.blocks import Runner
-from .._inputs.features import Matrix, Nodes, is_dask
+from .._inputs.features import Matrix, Nodes, are_named, is_dask, node_names
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
 from .._learning.methods import make_method, usable_options
 from .._propagation.method import Method
@@ -70,6 +70,17 @@ class Source:
         except (TypeError, ValueError):
             return None
         return points if points.ndim == 2 else None
+
+    def named_by(self, labels: Any) -> "Source":
+        """With unnamed nodes named by a Series that has one label a node, and an index of names."""
+        nodes = self.graph.nodes
+        if are_named(nodes) or not (hasattr(labels, "iloc") and labels.shape == (len(nodes),)):
+            return self
+        if self.prediction is not None or labels.index.isin(nodes).all():
+            return self
+        return replace(
+            self, graph=replace(self.graph, nodes=node_names(labels.to_frame(), len(nodes)))
+        )
 
     def labels(self, labels: Any, unlabeled: Any = "auto", real: bool = False) -> Any:
         """The given labels, or else the model's own. They are `Targets` if `real`.

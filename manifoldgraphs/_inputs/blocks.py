@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
 from tqdm import tqdm
 
+from .process import blas_threads
+from .process import one_blas_thread as one_blas_thread
 from .stored import Stored
 
 Item = TypeVar("Item")
@@ -24,16 +24,6 @@ def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> l
     """Cut rows into blocks of about `cells` numbers. The cut never depends on `n_jobs`."""
     step = max(1, int(cells // max(cells_per_row, 1)))
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    return ThreadpoolController().select(user_api="blas")
-
-
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """Hold BLAS to one thread, which also fixes the order of its sums."""
-    return _blas().limit(limits=1)
 
 
 @dataclass(frozen=True)
@@ -51,7 +41,7 @@ class Runner(Stored):
     def n_threads(self) -> int:
         """The thread count. None follows BLAS, which joblib and Dask limit in their workers."""
         if self.n_jobs is None:
-            return min((pool["num_threads"] for pool in _blas().info()), default=joblib.cpu_count())
+            return blas_threads()
         return self.n_jobs if self.n_jobs > 0 else max(joblib.cpu_count() + 1 + self.n_jobs, 1)
 
     def bar(self, description: str | None, total: int | None = None) -> Any:

@@ -4,12 +4,14 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .stored import Stored
+from .table import TableEncoder, as_numbers, is_table
 
 Matrix: TypeAlias = Any
 """A 2-D NumPy array or a ``csr_array``."""
@@ -21,6 +23,10 @@ _NARROW = 1024
 _SMALL_CELLS = 2**22
 
 
+class NotAnArrayError(TypeError, ValueError):
+    """An object that is neither an array nor a table."""
+
+
 @dataclass(frozen=True, eq=False)
 class Rows(Stored):
     """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name."""
@@ -28,13 +34,42 @@ class Rows(Stored):
     values: Matrix
     table: Any
     nodes: Nodes = ()
+    encoder: TableEncoder | None = None
+
+    @property
+    def encoded(self) -> bool:
+        """Whether the values differ from the table's own."""
+        return self.encoder is not None and not self.encoder.plain
 
 
 def read_rows(X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False) -> Rows:
-    """X in all its forms; see `check_features`. New rows, with ``reset=False``, need no names."""
-    values = check_features(X, estimator, reset=reset, dask=dask)
-    nodes = node_names(X, values.shape[0]) if reset else ()
-    return Rows(values, X if is_frame(X) else values, nodes)
+    """X in all its forms, with a table's columns encoded; see `check_features`.
+
+    New rows, with ``reset=False``, are encoded as the estimator's own were, and need no names.
+    """
+    rows = X
+    if not isinstance(X, Rows):
+        encoder = None if reset else getattr(estimator, "_encoder", None)
+        if reset and is_table(X):
+            encoder = TableEncoder(X)
+        elif encoder is not None:
+            if is_table(X) and not hasattr(estimator, "feature_names_in_"):
+                encoder.check_names(X)
+            record_columns(estimator, X, X if is_table(X) else check_features(X, dask=dask), reset=False)
+        values = check_features(encoder.transform(X) if encoder else X, dask=dask)
+        nodes = node_names(X, values.shape[0]) if reset else ()
+        rows = Rows(values, X if is_table(X) or is_frame(X) else values, nodes, encoder)
+    if estimator is not None and reset:
+        record_rows(estimator, rows)
+    elif estimator is not None and rows.encoder is None:
+        record_columns(estimator, X, rows.values, reset=False)
+    return rows
+
+
+def record_rows(estimator: Any, rows: Rows) -> None:
+    """Have the estimator remember the columns of its rows, and how they were read."""
+    record_columns(estimator, rows.table, rows.values)
+    estimator._encoder = rows.encoder
 
 
 def are_named(nodes: Nodes) -> bool:
@@ -43,13 +78,13 @@ def are_named(nodes: Nodes) -> bool:
 
 
 def is_frame(X: Any) -> bool:
-    """Whether X is a pandas DataFrame, without importing pandas."""
-    return hasattr(X, "iloc") and hasattr(X, "columns")
+    """Whether X is a table whose rows have names, as in pandas."""
+    return hasattr(X, "iloc") and hasattr(X, "columns") and not is_dask(X)
 
 
 def is_dask(X: Any) -> bool:
     """Whether X is a Dask collection, without importing Dask."""
-    return hasattr(X, "__dask_graph__")
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
 
 
 def node_names(X: Any, n_rows: int) -> Nodes:
@@ -76,12 +111,15 @@ def check_features(
     Given an estimator, also record (`reset`) or compare its column count and names. With
     `dask`, a Dask array passes too; its values are checked where its chunks are loaded.
     """
+    if hasattr(X, "dims") and hasattr(X, "ndim"):  # xarray's wrapper of a NumPy or Dask array.
+        X = X.data
     if is_dask(X):
         X = _check_dask(X, dask)
         if estimator is not None:
             record_columns(estimator, X, X, reset=reset)
         return X
-    table = _numeric_frame(X) if is_frame(X) else X
+    table = as_numbers(X) if is_table(X) else X
+    check_array_like(table, "X")
     if np.ma.is_masked(table):
         raise ValueError("X has masked values, which count as NaN. Fill them or drop their rows.")
     checked = check_array(table, accept_sparse="csr", dtype="numeric", input_name="X")
@@ -103,7 +141,11 @@ def check_features(
 
 def record_columns(estimator: Any, X: Any, checked: Matrix, *, reset: bool = True) -> None:
     """Set the estimator's column count and names, or compare X with them."""
-    validate_data(estimator, X if is_frame(X) else checked, reset=reset, skip_check_array=True)
+    if is_frame(X) and not (X.columns.is_unique and X.columns.inferred_type == "string"):
+        checked = np.empty((0, X.shape[1]))  # scikit-learn would refuse such names.
+    elif is_table(X) or is_frame(X):
+        checked = X
+    validate_data(estimator, checked, reset=reset, skip_check_array=True)
 
 
 def _check_dask(X: Any, accepted: bool) -> Any:
@@ -126,21 +168,22 @@ def in_memory(X: Matrix) -> Iterator[Matrix]:
         yield X
 
 
-def _numeric_frame(frame: Any) -> Any:
-    """The frame with number-like columns as numbers; any other column is an error."""
-    converted = frame.copy(deep=False)
-    for position, (name, dtype) in enumerate(frame.dtypes.items()):
-        if dtype.kind in "biufc":
-            continue
-        column = frame.iloc[:, position]
-        if dtype.kind in "mM" or not all(_is_number(value) for value in column.dropna()):
-            raise ValueError(
-                f"Column {name!r} of X is not numeric (it holds {dtype}). Drop it, or encode it, "
-                "for example with sklearn.preprocessing.OneHotEncoder."
-            )
-        converted.isetitem(position, column.to_numpy(dtype=np.float64, na_value=np.nan))
-    return converted
+def check_array_like(value: Any, name: str) -> None:
+    """Refuse at once an object that is no array, which NumPy might try to unpack for ever."""
+    protocols = "__array__", "__array_interface__"
+    if (
+        isinstance(value, Sequence)
+        or sparse.issparse(value)
+        or any(hasattr(value, p) for p in protocols)
+    ):
+        return
+    kind = type(value).__name__
+    remedy = {"AnnData": " Use label_anndata.", "LazyFrame": f" Pass {name}.collect()."}
+    raise NotAnArrayError(f"{name} must be an array or a table; got {kind}.{remedy.get(kind, '')}")
 
 
-def _is_number(value: Any) -> bool:
-    return hasattr(value, "__float__") and not isinstance(value, str | bytes)
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Some rows of an array, a sparse matrix or a table."""
+    if is_frame(X):
+        return X.iloc[rows]
+    return nw.from_native(X, eager_only=True)[rows].to_native() if is_table(X) else X[rows]

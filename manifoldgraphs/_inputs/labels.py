@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from .features import Nodes, is_frame
+from .features import Nodes, are_named, check_array_like, is_dask, is_frame
 from .options import warn
 from .stored import Stored
 
@@ -77,14 +78,23 @@ def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
     """
     if y is None:
         raise ValueError("This method requires y to be passed, but the target y is None.")
+    y = y.compute() if is_dask(y) else y
     if is_frame(y) and y.shape[1] == 1:
         y = y.iloc[:, 0]
     if isinstance(y, Mapping):
         return _look_up(list(y), list(y.values()), nodes)
     if hasattr(y, "iloc") and y.ndim == 1:
-        if by_key and y.index.tolist() != list(nodes):
-            return _look_up(y.index.tolist(), y.tolist(), nodes)
+        keys = y.index.tolist()
+        if keys != list(nodes):
+            if not are_named(nodes) and len(keys) == len(nodes) and set(keys) == set(nodes):
+                _warn_of_shuffle(y, by_key)
+            if by_key:
+                return _look_up(keys, y.tolist(), nodes)
         y = y.to_numpy() if isinstance(y.dtype, np.dtype) else y.tolist()
+    elif not is_frame(y):
+        y = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+        y = y[:, 0] if isinstance(y, nw.DataFrame) and y.shape[1] == 1 else y
+        y = y.to_list() if isinstance(y, nw.Series) else y
     values = _as_vector(y)
     if len(values) != len(nodes):
         raise ValueError(
@@ -92,6 +102,24 @@ def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
             "Give one a row, with None or NaN where it is unknown, or a mapping from row to label."
         )
     return values
+
+
+def _warn_of_shuffle(y: Any, by_key: bool) -> None:
+    if not y.reset_index(drop=True).equals(y.sort_index().reset_index(drop=True)):
+        warn(
+            f"The labels' index is shuffled and the rows have no names, so they are matched by "
+            f"{'index' if by_key else 'position'}. Pass y.to_numpy() to match them by position, or "
+            "y.to_dict() by index."
+        )
+
+
+def warn_if_one_class(labels: Labels) -> None:
+    """Warn if there are rows to label, and only one answer."""
+    if len(labels.classes) == 1 and not labels.labeled.all():
+        warn(
+            f"Every label is {labels.classes.tolist()[0]!r}, so every row will be. Label another "
+            "class too, or use rank to find the rows that are most like these."
+        )
 
 
 def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool = True) -> Labels:
@@ -109,6 +137,14 @@ def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool
             )
         else:
             is_class &= ~_equal(distinct, -1)
+    elif (minus := _equal(distinct, -1)[inverse].sum()) and is_class.sum() > 1:
+        # -1 is likelier a marker than a class if it outnumbers the gaps, or several other classes.
+        n_labels = is_class[inverse].sum()
+        if minus > len(values) - n_labels or (is_class.sum() > 2 and minus > n_labels / 2):
+            warn(
+                f"Some labels are missing, so -1, which {minus:,} rows have, is read as a class. "
+                "Pass unlabeled=-1 if it marks unlabelled rows too, or unlabeled=None to confirm."
+            )
     kept = np.flatnonzero(is_class).tolist()
     if not kept:
         raise NoLabelError("There is no label at all: at least one row must be labelled.")
@@ -148,6 +184,8 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> Targets:
         raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
     if np.isnan(targets).all():
         raise NoLabelError("There is no label at all: every target is NaN.")
+    if np.mean(targets == -1) > 0.5 and len(np.unique(targets)) > 2:
+        warn("Most targets are -1, which counts as a value. Mark unlabelled rows with NaN.")
     return Targets(targets[:, None])
 
 
@@ -175,6 +213,7 @@ def _look_up(keys: list[Any], values: list[Any], nodes: Nodes) -> np.ndarray:
 def _as_vector(y: Any) -> np.ndarray:
     if sparse.issparse(y) or isinstance(y, str | set | frozenset):
         raise ValueError(f"y should be a 1d array, Series or mapping; got {type(y).__name__}.")
+    check_array_like(y, "y")
     if np.ma.is_masked(y):
         y = y.tolist()
     # Going through objects stops NumPy from turning ["a", nan] into text.

@@ -69,7 +69,7 @@ def check_adjacency(matrix: Any) -> sparse.csr_array:
             "The adjacency matrix is asymmetric, as a directed graph's is. "
             "Make it symmetric first, for example with (W + W.T) / 2."
         )
-    weights.data = (weights.data + transposed.data) / 2
+    weights.data = weights.data / 2 + transposed.data / 2
     return weights
 
 
@@ -79,7 +79,7 @@ def check_new_edges(edges: Any, shape: tuple[int, int]) -> sparse.csr_array:
     if weights.shape != shape:
         raise ValueError(f"New rows' weights must have shape {shape}; got {weights.shape}.")
     check_weights(weights, range(max(shape)))
-    return weights
+    return compact(weights)
 
 
 def without_loops(weights: sparse.csr_array) -> sparse.csr_array:

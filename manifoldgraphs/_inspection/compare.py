@@ -89,11 +89,11 @@ def compare_graphs(
         raise TypeError('graphs must map names to graphs, as in {"knn": G, "fitted": H}.')
     sources = {name: read_source(graph) for name, graph in graphs.items()}
     first = next(iter(graphs))
-    first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.adjacency
+    first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.weights
     known = sources[first].classes(labels, unlabeled)
     summaries, overlap = {}, {}
     for name, source in sources.items():
-        weights = source.graph.adjacency
+        weights = source.graph.weights
         order = _order(source.graph.nodes, first_nodes, f"{name!r} and {first!r}")
         summaries[name] = summarize(source, known and known.subset(order))
         either = ((first_weights[order][:, order] > 0) + (weights > 0)).nnz

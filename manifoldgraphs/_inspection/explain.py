@@ -152,7 +152,7 @@ def explain(
       4       'dog'  25.0%  4 > 3 > 2 > 1
     - By class: 'cat' 75.0%, 'dog' 25.0%.
     """
-    source = read_source(G)
+    source = read_source(G).named_by(labels)
     if node is None and source.prediction is not None:
         labels, node = None, labels
     if node is None or (labels is None and source.prediction is None):

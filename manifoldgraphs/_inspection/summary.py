@@ -224,7 +224,7 @@ def summary(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> GraphSumm
 
 def summarize(source: Source, known: Labels | None) -> GraphSummary:
     """The summary of a graph that has been read."""
-    nodes, weights = source.graph.nodes, source.graph.adjacency
+    nodes, weights = source.graph.nodes, source.graph.weights
     labeled = np.zeros(len(nodes), bool) if known is None else known.labeled
     reached, components = reach(weights, labeled)
     degrees = np.diff(weights.indptr)
@@ -285,16 +285,17 @@ def _crossing(weights: sparse.csr_array, known: Labels) -> dict[str, Any]:
         np.sort([known.codes[rows[both]], known.codes[columns[both]]], axis=0),
         values[both],
     )
-    across = ends[0] != ends[1]
+    across, unit = ends[0] != ends[1], float(values.max(initial=0)) or 1.0
+    values = values / unit  # Sums of the weights themselves could overflow.
     pairs, pair_of = np.unique(ends[:, across], axis=1, return_inverse=True)
     totals = np.bincount(pair_of.ravel(), values[across])
     classes = known.classes.tolist()
     return {
         "n_labeled_edges": len(values),
-        "cross_class_weight": float(totals.sum()),
+        "cross_class_weight": unit * float(totals.sum()),
         "cross_class_share": float(totals.sum() / values.sum()) if len(values) else None,
         "cross_class_pairs": {
-            (classes[pairs[0, pair]], classes[pairs[1, pair]]): float(totals[pair])
+            (classes[pairs[0, pair]], classes[pairs[1, pair]]): unit * float(totals[pair])
             for pair in np.argsort(-totals, kind="stable")
         },
     }

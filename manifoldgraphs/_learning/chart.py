@@ -35,7 +35,7 @@ class GeodesicChart(Stored, TransformerMixin, BaseEstimator):
         )
         with one_blas_thread(), warnings.catch_warnings():
             # A set may be in pieces. Isomap warns of that, and bridges them as it should.
-            warnings.simplefilter("ignore")
+            warnings.filterwarnings("ignore", "The number of connected|Changing the sparsity")
             self.isomap_.fit(landmarks)
         return self
 

@@ -8,15 +8,10 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from .._inputs.features import is_frame
+from .._inputs.features import take_rows
 from .._inputs.stored import Stored
 
 _FEWEST_TO_REGRESS = 3  # Leaving one of two out leaves nothing to fit.
-
-
-def take(X: Any, rows: np.ndarray) -> Any:
-    """Some rows of an array, a sparse matrix or a DataFrame."""
-    return X.iloc[rows] if is_frame(X) else X[rows]
 
 
 def is_constant(model: Any) -> bool:
@@ -68,7 +63,7 @@ class Task(Stored):
         """Like `fit`, but a constant if the estimator refuses so few rows; `refusals` says why."""
         try:
             model = self.fit(X, targets)
-            model.predict(take(X, np.arange(1)))  # Nearest neighbours refuse only here.
+            model.predict(take_rows(X, np.arange(1)))  # Nearest neighbours refuse only here.
         except ValueError as error:
             refusals.append(str(error))
             return self.fit_constant(X, targets)
@@ -94,7 +89,7 @@ class Task(Stored):
         """A model for each set; the `overall` one for a set that has no row, or all of them."""
         parts = (np.flatnonzero(sets == number) for number in range(n_sets))
         return [
-            self.fit_part(take(X, rows), targets[rows], refusals)
+            self.fit_part(take_rows(X, rows), targets[rows], refusals)
             if 0 < len(rows) < len(sets)
             else overall
             for rows in parts
@@ -106,7 +101,7 @@ class Task(Stored):
         for model, shares in zip(models, memberships.T, strict=True):
             rows = np.flatnonzero(shares)
             if len(rows):
-                mixed[rows] += shares[rows, None] * self.outputs(model, take(X, rows))
+                mixed[rows] += shares[rows, None] * self.outputs(model, take_rows(X, rows))
         return mixed
 
     def _as_y(self, targets: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, is_classifier, is_regressor
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
 
 from .._affinities.fitted import FittedGraph
 from .._clustering.bounds import SizeBounds, check_bounds
 from .._clustering.decision_sets import as_shares
-from .._inputs.features import Rows
+from .._inputs.features import Rows, take_rows
 from .._inputs.labels import Labels
 from .._inputs.options import check_choice, check_count, check_flag, warn
 from .._inputs.stored import Stored
@@ -25,7 +25,7 @@ from .chart import FEWEST_POINTS, GeodesicChart
 from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegressor
 from .routing import Routing
 from .set_graphs import CandidateGraphs, nodes_to_cut
-from .set_learners import Task, is_constant, take
+from .set_learners import Task, is_constant
 from .set_search import Split, SplitRanker, cross_validate, propose_splits, set_counts
 
 _MOST_LABELED_NODES = 2000  # More would undo the cover's saving.
@@ -83,7 +83,7 @@ class SetMixture(Learner):
         )
         table = self._table(graph.rows)
         # This comes first, so that a fault of the estimator shows before the graph is built.
-        overall = task.fit(take(table, known), targets[known])
+        overall = task.fit(take_rows(table, known), targets[known])
         if task.classes is None and is_constant(overall) and np.ptp(targets[known]):
             warn(
                 f"{len(known)} targets are too few for a learner, so every row gets their mean. "
@@ -95,7 +95,7 @@ class SetMixture(Learner):
         sets = memberships.argmax(axis=1)
         refusals: list[str] = []
         models = task.fit_sets(
-            take(table, known), targets[known], sets[known], split.n_sets, overall, refusals
+            take_rows(table, known), targets[known], sets[known], split.n_sets, overall, refusals
         )
         for number, model in enumerate(models if self.geodesic else []):
             inside, own = np.flatnonzero(sets == number), known[sets[known] == number]
@@ -141,7 +141,10 @@ class SetMixture(Learner):
 
     def _table(self, rows: Rows) -> Any:
         """What the sets' learners see. A pipeline may pick a DataFrame's columns by name."""
-        return rows.values if self.estimator is None else rows.table
+        by_name = isinstance(self.estimator, Pipeline) or not (
+            self.estimator is None or rows.encoded
+        )
+        return rows.table if by_name else rows.values
 
     def _find_split(
         self, graphs: CandidateGraphs, labeled: np.ndarray, targets: np.ndarray, task: Task

@@ -21,9 +21,9 @@ from .._clustering.decision_sets import (
     spectral_cuts,
 )
 from .._inputs.blocks import one_blas_thread
-from .._inputs.features import Matrix
+from .._inputs.features import Matrix, take_rows
 from .kernel_ridge import GaussianKernel, tune, typical_square, within_reach
-from .set_learners import Task, losses, take
+from .set_learners import Task, losses
 
 _SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)  # Steps of about a root of 2.
 _USUAL_MOST_SETS = 16  # Tried whatever the labels, as sets without one are merged.
@@ -231,23 +231,23 @@ def cross_validate(
     rng: np.random.RandomState,
 ) -> Iterator[Validation]:
     """Try each split in turn with the task's own estimator, against the global learner."""
-    X = take(X, rows)
+    X = take_rows(X, rows)
     n_folds = min(_FOLDS if len(rows) <= _MANY_LABELS else _FOLDS_IF_MANY_LABELS, len(rows))
     fold_of = rng.permutation(len(rows)) % n_folds
     folds, baseline = [], np.zeros(len(rows))
     for fold in range(n_folds):
         train, test = np.flatnonzero(fold_of != fold), np.flatnonzero(fold_of == fold)
-        overall = task.fit_part(take(X, train), targets[train], [])
-        baseline[test] = losses(task.outputs(overall, take(X, test)), targets[test])
+        overall = task.fit_part(take_rows(X, train), targets[train], [])
+        baseline[test] = losses(task.outputs(overall, take_rows(X, test)), targets[test])
         folds.append((train, test, overall))
 
     for split in splits:
         sets, shares = split.at(rows)
         errors = np.zeros(len(rows))
         for train, test, overall in folds:
-            known = take(X, train)
+            known = take_rows(X, train)
             models = task.fit_sets(known, targets[train], sets[train], split.n_sets, overall, [])
-            errors[test] = losses(task.mix(models, take(X, test), shares[test]), targets[test])
+            errors[test] = losses(task.mix(models, take_rows(X, test), shares[test]), targets[test])
         cost = (errors.mean() + _ERROR_FLOOR * baseline.mean()) * _penalty(split, len(rows))
         gains = baseline - errors
         yield Validation(split, cost, float(gains.sum() / (np.linalg.norm(gains) or 1.0)))

@@ -23,6 +23,8 @@ class Problem:
     labels: Any
     components: np.ndarray
     runner: Runner
+    unit: float = 1.0
+    """What a weight of 1 is in the user's own terms."""
 
     @classmethod
     def of(cls, graph: FittedGraph, labels: Any, runner: Runner) -> tuple["Problem", np.ndarray]:
@@ -32,7 +34,8 @@ class Problem:
         if not reached.all():
             weights, labels = weights[reached][:, reached], labels.subset(reached)
             components = np.unique(components[reached], return_inverse=True)[1]
-        return cls(weights, labels, components, runner), reached
+        unit = graph.weights.max() / graph.adjacency.max() if weights.nnz else 1.0
+        return cls(weights, labels, components, runner, unit), reached
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -32,6 +32,8 @@ class Poisson(Method):
                 f"Poisson learning contradicts {overruled:.0%} of the given labels. On a graph "
                 "that is nearly disconnected it gives whole parts one class; try method='auto'."
             )
+        with np.errstate(over="ignore"):
+            scores = np.nan_to_num(scores / problem.unit)
         # A component with one class has no source at all, and simply takes that class.
         return Solution(np.where(balance == 1, 1, scores), softmax(logits, axis=1))
 

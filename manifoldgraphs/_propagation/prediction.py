@@ -66,12 +66,12 @@ class Prediction(Stored):
         if self.answered.all():
             return self
         values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
-        if self.graph.rows is None:
-            values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)
-        else:
-            nearest = self.graph.nearest(self.answered)
-            values[lost] = values[nearest]
-            follows = dict(zip(lost.tolist(), nearest.tolist(), strict=True))
+        values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)
+        if self.graph.rows is not None:
+            placed = ~self.graph.blank[lost]
+            nearest = self.graph.nearest(self.answered)[placed]
+            values[lost[placed]] = values[nearest]
+            follows = dict(zip(lost[placed].tolist(), nearest.tolist(), strict=True))
         warn(
             f"{len(lost)} of {len(values)} rows are unreached: no path joins them to a label. They "
             f"follow the {'nearest reached rows' if follows else 'mean of the labels'}, and are "

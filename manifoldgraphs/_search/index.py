@@ -37,7 +37,11 @@ class Index(Stored):
         For each row of X, its point.
     report : dict
         How `neighbors` searched, and its recall on a sample.
+    blank : int
+        The point of the rows that `Space.is_blank`, or -1. It is no other point's neighbour.
     """
+
+    blank = -1
 
     def __init__(
         self,
@@ -62,6 +66,8 @@ class Index(Stored):
             prints, self._slack, partial(pair_distances, store)
         )
         self.store = store if len(self.first) == n_rows else store.subset(self.first)
+        if len(blank := np.flatnonzero(np.asarray(self.space.is_blank(X)))):
+            self.blank = int(self.inverse[blank[0]])
         self._option = neighbors if isinstance(neighbors, str) else None
         self._supplied = None if self._option else SuppliedSearch(neighbors, X, self.first)
         self.cells: Cells | None = None
@@ -95,6 +101,11 @@ class Index(Stored):
             f"{k:,} neighbours for each of {len(self):,} rows",
             f"Lower {option}.",
         )
+        if self.blank < 0 or not 0 < k < len(self) - 1:
+            return self._neighbors(k, rough)
+        return drop_self(self._neighbors(k + 1, rough), np.full(len(self), self.blank))
+
+    def _neighbors(self, k: int, rough: bool) -> Neighbors:
         everyone = np.arange(len(self))
         if not k or self._searches_exactly():
             return drop_self(self._exact.search(k + 1, rough), everyone)
@@ -123,6 +134,11 @@ class Index(Stored):
 
     def query(self, queries: Matrix, k: int, rows: Matrix | None = None) -> Neighbors:
         """The k nearest points of each row from `transform`; `rows` are the same before it."""
+        if self.blank < 0 or k >= len(self):
+            return self._query(queries, k, rows)
+        return drop_self(self._query(queries, k + 1, rows), np.full(queries.shape[0], self.blank))
+
+    def _query(self, queries: Matrix, k: int, rows: Matrix | None) -> Neighbors:
         if self._supplied and self._supplied.transformer is not None and rows is not None:
             return self._supplied.query(queries, rows, k, self.points, self._exact)
         return (self.cells or self._exact).query(queries, k)

@@ -39,16 +39,11 @@ def _usual_size(offsets: Matrix) -> float:
 
 
 def unit_rows(X: Matrix) -> Matrix:
-    """Rows scaled to length 1."""
+    """Rows scaled to length 1. A row of zeros stays so."""
     X = X.astype(np.float64, copy=False)
     peaks = _row_peaks(X)
-    if not peaks.all():
-        raise ValueError(
-            "X has a row of zeros, such as an empty document, which has no cosine distance. "
-            "Keep the others with X[np.ravel(abs(X).sum(axis=1)) > 0]."
-        )
-    X = _scale_rows(X, 1 / peaks)
-    return _scale_rows(X, squared_norms(X) ** -0.5)
+    X = _scale_rows(X, 1 / np.where(peaks, peaks, 1))
+    return _scale_rows(X, np.where(peaks, squared_norms(X), 1) ** -0.5)
 
 
 def _scale_rows(X: Matrix, factors: np.ndarray) -> Matrix:
@@ -94,11 +89,14 @@ class Space(Stored):
     scale: Any
     dtype: Any = np.float64
     basis: np.ndarray | None = None
+    bounds: np.ndarray | None = None
+    """The lowest and highest value of each column, to which fill values are clipped first."""
 
     @classmethod
-    def fit(cls, sample: Matrix, metric: str, n_rows: int) -> "Space":
+    def fit(cls, sample: Matrix, metric: str, n_rows: int, bounds: Any = None) -> "Space":
         """Choose the map from a sample of the `n_rows` rows."""
         large = n_rows * sample.shape[1] > _LARGE_CELLS and not sparse.issparse(sample)
+        sample = sample if bounds is None else np.clip(sample, *bounds)
         dtype = np.float32 if large and sample.dtype.itemsize <= 4 else np.float64
         cosine = metric == "cosine"
         sample = unit_rows(sample) if cosine else sample.astype(np.float64, copy=False)
@@ -113,10 +111,12 @@ class Space(Stored):
         _check_range(extent, usual, np.float64)
         if extent > 1e10 * usual:  # The usual rows' squares would vanish in float32.
             dtype = np.float64
-        return cls(cosine, centre, 2.0 ** -int(np.frexp(extent)[1]), dtype)
+        return cls(cosine, centre, 2.0 ** -int(np.frexp(extent)[1]), dtype, bounds=bounds)
 
     def transform(self, X: Matrix) -> Matrix:
         """New rows in this space, sparse if and only if the fitted rows were."""
+        if self.bounds is not None:
+            X = np.clip(X.toarray() if sparse.issparse(X) else X, *self.bounds)
         if self.cosine:
             X = unit_rows(X)
         if self.centre is None:
@@ -129,6 +129,10 @@ class Space(Stored):
         # In float64, so that equal rows stay equal wherever they fall in the product.
         points = points if self.basis is None else points @ self.basis
         return points.astype(self.dtype, copy=False)
+
+    def is_blank(self, X: Matrix) -> np.ndarray:
+        """A mask of the rows that have no distance to any other: zeros, under the cosine metric."""
+        return np.ravel((X != 0).sum(axis=1)) == 0 if self.cosine else np.zeros(X.shape[0], bool)
 
     def to_metric(self, distances: np.ndarray) -> np.ndarray:
         """Distances of a space from `fit`, in the units of the user's metric."""

@@ -101,7 +101,7 @@ def _iterate(
     round_length = 6
     for _ in range(_MAX_ITERATIONS // round_length):
         with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # It reports every unfinished round.
+            warnings.filterwarnings("ignore", module=__name__)  # It reports each unfinished round.
             values, block = lobpcg(
                 laplacian,
                 block,

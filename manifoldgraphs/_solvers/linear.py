@@ -25,6 +25,11 @@ _MODEST_ENTRIES = 1e8
 # Fill-in grows with the bandwidth; past this many entries a factorization is no way out.
 _FACTOR_ENTRIES = 2e8
 
+_TOO_WIDE = (
+    "The graph's equations have no solution in floating point, as its weights span too many "
+    "orders of magnitude. Widen their bandwidth, or remove the lightest edges."
+)
+
 
 class Solver:
     """Solves ``matrix @ x = b`` for many right-hand sides.
@@ -48,12 +53,15 @@ class Solver:
     @cached_property
     def _factor(self) -> Any:
         # The matrix is symmetric, so its rows serve as the columns that SuperLU asks for.
-        return splu(
-            permuted(self._matrix, self._order).T,
-            permc_spec="MMD_AT_PLUS_A",
-            diag_pivot_thresh=0,
-            options={"SymmetricMode": True},
-        )
+        try:
+            return splu(
+                permuted(self._matrix, self._order).T,
+                permc_spec="MMD_AT_PLUS_A",
+                diag_pivot_thresh=0,
+                options={"SymmetricMode": True},
+            )
+        except RuntimeError as error:
+            raise ValueError(_TOO_WIDE) from error
 
     @cached_property
     def _iteration(self) -> ConjugateGradients:
@@ -74,4 +82,6 @@ class Solver:
         if self.factorizes:
             with one_blas_thread():
                 solution = self._factor.solve(columns[self._order])[self._position]
+        if not np.isfinite(solution).all():
+            raise ValueError(_TOO_WIDE)
         return solution.reshape(rhs.shape)

@@ -86,10 +86,9 @@ def test_nodes_take_the_index():
     ("X", "message"),
     [
         (pd.DataFrame({"a": [0, 1, 2]}, index=["x", "twice", "twice"]), "twice"),
-        (pd.DataFrame({"a": [0, 1], "colour": ["red", "blue"]}), "colour"),
-        (pd.DataFrame({"a": [0, 1], "zip": ["01", "02"]}), "zip"),
-        (pd.DataFrame({"when": pd.to_datetime(["2020", "2021"])}), "when"),
-        (pd.DataFrame({"a": pd.array([0, None], dtype="Int64")}), "NaN"),
+        (pd.DataFrame({"a": [0, 1], "rate": [0, np.inf]}), "'rate' contains infinity"),
+        (pd.DataFrame({"a": [None, None]}), "no usable column"),
+        (pd.DataFrame({"a": [0, 1], "parts": [[1, 2], [3]]}), "'parts' holds lists"),
         ([[0], [np.nan]], "NaN"),
         ([[0], [None]], "NaN"),
         ([[0], [np.inf]], "infinity"),
@@ -149,6 +148,63 @@ def test_a_bad_option_is_named(options):
         mg.manifold_fitted_graph([[0], [1]], **options)
 
 
-def test_cosine_refuses_a_row_of_zeros():
-    with pytest.raises(ValueError, match="row of zeros"):
-        mg.knn_graph([[0, 0], [1, 2]], 1, metric="cosine")
+def wide(X):
+    return sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 2000))])
+
+
+@pytest.mark.parametrize("form", [np.asarray, wide])
+@pytest.mark.parametrize("affinity", [*AFFINITIES, mg.HellingerAffinity])
+def test_under_cosine_a_row_of_zeros_is_unsure_and_harms_no_other(affinity, form, digits):
+    X, y = digits[0][:300].copy(), dict(enumerate(digits[1][:30]))
+    X[-2:] = 0
+    with pytest.warns(UserWarning, match="2 of 300 rows are unreached"):
+        model = mg.GraphClassifier(affinity(metric="cosine"), method="lgc").fit(form(X), y)
+    assert model.label_distributions_[-2:].max() < 0.2
+    assert model.predict_proba(form(X[-2:])).max() < 0.25
+    assert (model.transduction_ == digits[1][:300]).mean() > 0.8
+    if affinity is mg.KNNAffinity:
+        without = affinity(metric="cosine").fit(form(X[:-2])).adjacency_.toarray()
+        assert model.affinity_.adjacency_[:-2, :-2].toarray() == pytest.approx(without, abs=0.01)
+
+
+@pytest.mark.parametrize("fill", [1e15, 1e30, -1e300])
+@pytest.mark.parametrize("n_filled", [5, 200])
+def test_rows_that_share_a_fill_value_stay_apart(fill, n_filled, digits):
+    X = pd.DataFrame(digits[0][:300].copy()).add_prefix("p")
+    X.iloc[:n_filled, 20] = fill
+    with pytest.warns(UserWarning, match="Column 'p20' holds"):
+        G = mg.adaptive_graph(X)
+    assert mg.summary(G).duplicates == []
+
+
+def test_one_huge_cell_spoils_no_covariance(digits):
+    X, y = digits[0][:300].copy(), dict(enumerate(digits[1][:60]))
+    X[100, 20] = 1e12
+    with pytest.warns(UserWarning, match="Column 20"):
+        assert len(mg.hellinger_graph(X)) == 300
+    X[100:104, 20] = 1e12 * np.arange(1, 5)
+    assert (mg.MultiManifoldClassifier().fit(X, y).transduction_ == digits[1][:300]).mean() > 0.8
+
+
+def test_xarray_is_an_array(digits):
+    xr = pytest.importorskip("xarray")
+    X, y = digits[0][:100], np.where(np.arange(100) < 30, digits[1][:100], -1)
+    expected = mg.GraphRegressor().fit(X, y * 1.0 + 2).transduction_
+    found = mg.GraphRegressor().fit(xr.DataArray(X), xr.DataArray(y * 1.0 + 2)).transduction_
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_an_object_that_is_no_array_is_refused_without_being_unpacked():
+    class Endless:
+        shape = 3, 2
+
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, _):
+            raise AssertionError("It was unpacked.")
+
+    with pytest.raises(TypeError, match="X must be an array or a table; got Endless"):
+        mg.adaptive_graph(Endless())
+    with pytest.raises(TypeError, match="y must be an array or a table; got Endless"):
+        mg.GraphClassifier().fit(np.eye(3), Endless())

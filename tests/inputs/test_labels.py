@@ -1,11 +1,17 @@
+import warnings
+
+import dask.array as da
 import networkx as nx
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels
+from manifoldgraphs._inputs.labels import encode_labels
 
 X = [[0], [1], [10], [11]]
 
@@ -123,3 +129,51 @@ def test_only_labelled_rows_are_scored(digits):
     named = np.where(given < 0, None, given.astype(str))
     search = GridSearchCV(model, {"graph__n_neighbors": [5, 8]}, cv=KFold(3)).fit(X, named)
     assert search.best_score_ > 0.8
+
+
+def test_minus_one_beside_a_gap_is_flagged_where_it_looks_like_a_marker():
+    with pytest.warns(UserWarning, match="-1, which 5 rows have, is read as a class.*unlabeled="):
+        encode_labels([0, 1, np.nan, *[-1] * 5], range(8))
+    with warnings.catch_warnings(action="error"):
+        encode_labels([-1, -1, 1, *[None] * 5], range(8))
+    with pytest.warns(UserWarning, match="Most targets are -1"):
+        mg.GraphRegressor().fit(np.eye(5), [0.5, 2.0, -1, -1, -1])
+
+
+def test_a_single_class_points_to_rank():
+    with pytest.warns(UserWarning, match="use rank"):
+        mg.propagate(nx.path_graph(4), {0: "a", 1: "a"})
+    with pytest.warns(UserWarning, match="use rank"):
+        mg.GraphClassifier().fit(np.eye(4), {0: "a", 1: "a"})
+
+
+@pytest.mark.parametrize("index", [list("wxyz"), [10, 11, 12, 13]])
+def test_a_series_names_the_nodes_of_a_matrix(index):
+    W, y = mg.adjacency(nx.path_graph(4)), pd.Series(["a", None, None, "b"], index)
+    assert mg.propagate(W, y).to_frame()["prediction"].to_dict() == dict(
+        zip(index, "aabb", strict=True)
+    )
+    assert mg.explain(W, y, index[1]).paths[index[0]] == index[:2]
+
+
+def test_a_shuffled_series_keeps_each_rule_and_is_flagged():
+    y = pd.Series(["a", None, None, "b"], [3, 2, 1, 0])
+    with pytest.warns(UserWarning, match="matched by position"):
+        assert mg.GraphClassifier().fit([[0], [1], [8], [9]], y).transduction_[0] == "a"
+    with pytest.warns(UserWarning, match="matched by index"):
+        assert mg.propagate(mg.adjacency(nx.path_graph(4)), y).labels[0] == "b"
+
+
+@pytest.mark.parametrize(
+    "y",
+    [
+        da.from_array(np.ma.array([7, 8, 8, 9], mask=[0, 1, 1, 0]), chunks=2),
+        pl.Series([7, None, None, 9]),
+        pl.DataFrame({"y": [7, None, None, 9]}),
+        pa.chunked_array([[7, None], [None, 9]]),
+    ],
+    ids=lambda y: type(y).__name__,
+)
+def test_every_librarys_gaps_are_unlabelled(y):
+    labels = encode_labels(y, range(4))
+    assert labels.codes.tolist() == [0, -1, -1, 1] and labels.classes.dtype.kind == "i"

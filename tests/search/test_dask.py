@@ -87,6 +87,10 @@ def test_a_source_that_changed_after_the_fit_is_refused(client, data, tmp_path):
     np.save(path, X[::-1])
     with pytest.raises(ValueError, match="source must not change"):
         affinity.extend(X[:5])
+    model = mg.GraphClassifier(mg.KNNAffinity()).fit(lazy, {0: "a", 1: "b"})
+    np.save(path, X)
+    with pytest.raises(ValueError, match="source must not change"):
+        model.to_graph()
 
 
 def test_a_lost_worker_changes_nothing(client, data, tmp_path):

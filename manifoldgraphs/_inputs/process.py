@@ -1,0 +1,95 @@
+"""Share the process among threads: BLAS's thread count and the warning filters are global."""
+
+import threading
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import cache, wraps
+from typing import ParamSpec, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_lock = threading.Lock()
+
+
+class _SharedBlock:
+    """A block that threads enter in any order. The first in saves, and the last out restores."""
+
+    def __init__(self, save: Callable[[], Callable[[], object]]) -> None:
+        self._save, self.depth = save, 0
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with _lock:
+            if not self.depth:
+                self._restore = self._save()
+            self.depth += 1
+        try:
+            yield
+        finally:
+            with _lock:
+                self.depth -= 1
+                if not self.depth:
+                    self._restore()
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _limit_blas() -> Callable[[], object]:
+    global _usual_threads
+    _usual_threads = _count_threads()
+    return _blas().limit(limits=1).restore_original_limits
+
+
+def _count_threads() -> int:
+    return min((pool["num_threads"] for pool in _blas().info()), default=joblib.cpu_count())
+
+
+def _save_process() -> Callable[[], object]:
+    filters, entries, limits = warnings.filters, list(warnings.filters), _blas().limit()
+    _callers.clear()
+
+    def restore() -> None:
+        if len(_callers) > 1:  # A lone call leaves nothing behind, and the user may make changes.
+            warnings.filters = filters
+            filters[:] = entries  # type: ignore[index]
+            limits.restore_original_limits()
+
+    return restore
+
+
+_usual_threads = 1
+_callers: set[int] = set()
+_public_call = _SharedBlock(_save_process)
+
+one_blas_thread = _SharedBlock(_limit_blas)
+"""Holds BLAS to one thread, which also fixes the order of its sums."""
+
+
+def blas_threads() -> int:
+    """How many threads BLAS has when we are not holding it to one."""
+    with _lock:
+        return _usual_threads if one_blas_thread.depth else _count_threads()
+
+
+def thread_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Mark a public call, after which the process is as it was.
+
+    scikit-learn, SciPy and pandas save and restore global state around their own work. When two
+    threads do so at once, one restores what the other had set only for a moment.
+    """
+
+    @wraps(function)
+    def guarded(*args: Arguments.args, **options: Arguments.kwargs) -> Result:
+        with _public_call():
+            _callers.add(threading.get_ident())
+            return function(*args, **options)
+
+    return guarded

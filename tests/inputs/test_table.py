@@ -1,0 +1,128 @@
+import io
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.datasets import make_swiss_roll
+from sklearn.linear_model import LogisticRegression
+
+import manifoldgraphs as mg
+
+N = 150
+RNG = np.random.default_rng(0)
+TRUTH = np.arange(N) % 2
+WORDS = [["card", "payment", "declined", "shop"], ["transfer", "abroad", "pending", "bank"]]
+TABLE = pd.DataFrame(
+    {
+        "amount": np.where(np.arange(N) % 7, RNG.normal(TRUTH, 0.5) * 1e4, np.nan),
+        "count": RNG.integers(5, size=N),
+        "colour": np.where(np.arange(N) % 9, np.array(["red", "blue"])[TRUTH], None),
+        "flag": RNG.random(N) < 0.5,
+        "when": pd.Timestamp("2024-01-01") + pd.to_timedelta(RNG.integers(9999, size=N), "h"),
+        "note": [" ".join(RNG.choice(WORDS[c], 5)) for c in TRUTH],
+    }
+)
+KINDS = dict(zip(TABLE, ["number", "number", "category", "boolean", "date", "text"], strict=True))
+Y = dict(enumerate(TRUTH[:20].tolist()))
+FORMS = {
+    "polars": pl.from_pandas,
+    "arrow": pa.Table.from_pandas,
+    "nullable": pd.DataFrame.convert_dtypes,
+    "objects": lambda table: table.astype(object),
+    "csv": lambda table: pd.read_csv(io.StringIO(table.to_csv(index=False))),
+    "all text": lambda table: table.astype({"amount": str, "count": str, "when": str}),
+    "marked gaps": lambda table: table.assign(amount=table["amount"].astype(object).fillna("?")),
+    "categorical": lambda table: table.astype({"colour": "category"}),
+    "other units": lambda table: table.assign(amount=table["amount"] * 1e-9),
+    "time zone": lambda table: table.assign(when=table["when"].dt.tz_localize("Asia/Tokyo")),
+}
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_of_a_table_gives_one_graph(form):
+    given = FORMS[form](TABLE)
+    expected, found = mg.AdaptiveAffinity().fit(TABLE), mg.AdaptiveAffinity().fit(given)
+    assert found.choices_["columns"] == KINDS
+    assert_allclose(found.adjacency_.toarray(), expected.adjacency_.toarray(), atol=1e-5)
+    assert found.extend(given).argmax(axis=1).tolist() == list(range(N))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize(
+    "model",
+    [
+        mg.GraphClassifier(),
+        mg.GraphClassifier(mg.ManifoldFittedAffinity()),
+        mg.GraphRegressor(),
+        mg.LaplacianRLSClassifier(),
+        mg.MultiManifoldClassifier(LogisticRegression(), n_sets=2),
+        mg.SizeConstrainedSpectralClustering(2),
+    ],
+    ids=repr,
+)
+def test_every_estimator_takes_a_table_with_new_categories_and_gaps(model, form):
+    model = pickle.loads(pickle.dumps(model.fit(form(TABLE), Y)))
+    new = TABLE.assign(colour="green", count=np.nan, flag=None, note=TABLE["note"] + " please")
+    assert np.mean(np.round(model.predict(form(new))) == TRUTH) > 0.9
+    with pytest.raises(ValueError, match="colour"):
+        model.predict(form(TABLE.drop(columns="colour")))
+    with pytest.raises(ValueError, match="'amount' must hold a number"):
+        model.predict(form(TABLE.assign(amount="much")))
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_columns_in_another_order_are_refused(form):
+    columns = {"a": RNG.random(30), "b": RNG.random(30)}
+    model = mg.GraphClassifier().fit(form(columns), Y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(form(dict(reversed(columns.items()))))
+
+
+def test_numbered_columns_in_another_order_are_refused():
+    table = pd.DataFrame(RNG.random((30, 2))).assign(kind="a")
+    model = mg.GraphClassifier().fit(table, Y)
+    with pytest.raises(ValueError, match="same order"):
+        model.predict(table[[1, 0, "kind"]])
+    with pytest.raises(ValueError, match=r"lacks \[1\]"):
+        model.predict(table[[0, "kind"]])
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("n", np.arange(400)),
+        ("n", RNG.permutation(1000)[:400]),
+        ("row", np.arange(400.0)),
+        ("customerId", RNG.integers(10**12, size=400)),
+        ("n", [f"{number:x}-a{number}" for number in RNG.integers(10**12, size=400)]),
+        ("n", [f"Order {number}" for number in range(400)]),
+    ],
+)
+def test_an_identifier_is_left_out_and_named_once(name, values):
+    X, t = make_swiss_roll(400, random_state=0)
+    table, y = pd.DataFrame(X, columns=list("xyz")), dict(enumerate(t[:40]))
+    with pytest.warns(UserWarning, match=f"left out.*'{name}'") as caught:
+        model = mg.GraphRegressor().fit(table.assign(**{name: values}), y)
+    assert len(caught) == 1 and model.choices_["columns"][name] == "identifier"
+    assert_allclose(model.transduction_, mg.GraphRegressor().fit(table, y).transduction_)
+
+
+@pytest.mark.filterwarnings("error")
+def test_measurements_that_all_differ_are_kept():
+    table = pd.DataFrame({"t": np.arange(99.0), "paid": RNG.permutation(10**6)[:99]})
+    assert set(mg.AdaptiveAffinity().fit(table).choices_["columns"].values()) == {"number"}
+
+
+def test_no_column_of_numbers_rules_by_its_unit():
+    table = pd.DataFrame({"noise": RNG.random(N) * 1e6, "signal": TRUTH + RNG.random(N) / 9})
+    assert (mg.GraphClassifier(method="gfhf").fit(table, Y).transduction_ == TRUTH).all()
+
+
+def test_a_gap_in_a_column_that_had_none_takes_the_median():
+    affinity = mg.KNNAffinity(1).fit(pd.DataFrame({"a": [0, 5, 99]}))
+    assert affinity.extend(pd.DataFrame({"a": [None]})).toarray().tolist() == [[0, 1, 0]]
