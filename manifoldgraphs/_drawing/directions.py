@@ -7,6 +7,7 @@ import numpy as np
 
 from .._graphs.annotations import Directions, dense_rows
 from .._graphs.source import positions_of, read_source
+from .._inputs.process import thread_safe
 from .._search.space import unit_rows
 from .canvas import BLUE, DARK, GREY, ORANGE, Canvas, choose_dim, shortened
 from .layout import Projection
@@ -14,6 +15,7 @@ from .layout import Projection
 _MOST_CAPTIONS = 12  # More would overlap.
 
 
+@thread_safe
 def draw_directions(
     G: Any, node: Hashable, *, dim: int | None = None, ax: Any = None, legend: bool = True
 ) -> Any:

@@ -6,6 +6,7 @@ import numpy as np
 
 from .._graphs.source import positions_of, read_source
 from .._inputs.options import check_count
+from .._inputs.process import thread_safe
 from .._inspection.explain import Explanation
 from .canvas import DARK, GREY, Canvas, class_styles, shortened
 from .layers import MAX_EDGES, default_size, draw_edges
@@ -14,6 +15,7 @@ from .overview import place
 _LEAST_SHARE = 0.005  # A smaller one would be captioned 0%.
 
 
+@thread_safe
 def draw_explanation(
     G: Any,
     explanation: Explanation,

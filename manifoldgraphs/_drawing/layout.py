@@ -12,6 +12,7 @@ from sklearn.manifold import TSNE
 from .._graphs.source import Source, read_source
 from .._inputs.features import Matrix
 from .._inputs.options import check_choice, draw_seed
+from .._inputs.process import thread_safe
 from .._search.space import sample_rows, unit_rows
 from .edge_layout import edge_layout
 
@@ -62,6 +63,7 @@ def check_dim(dim: Any) -> None:
         raise ValueError(f"dim must be 2 or 3; got {dim!r}.")
 
 
+@thread_safe
 def layout(
     G: Any, *, dim: int = 2, method: str = "auto", random_state: Any = None
 ) -> dict[Hashable, np.ndarray]:

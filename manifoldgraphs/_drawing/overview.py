@@ -7,6 +7,7 @@ import numpy as np
 from .._graphml.positions import read_positions
 from .._graphs.source import Source, read_source
 from .._inputs.options import check_between, check_count
+from .._inputs.process import thread_safe
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring
 from .layers import MAX_EDGES, default_size, draw_edges, draw_nodes
@@ -22,6 +23,7 @@ def place(source: Source, pos: Any, ax: Any, dim: int | None) -> np.ndarray:
     return points
 
 
+@thread_safe
 def draw(
     G: Any,
     labels: Any = None,

@@ -28,6 +28,7 @@ from .._inputs.features import (
 )
 from .._inputs.labels import align, encode_labels
 from .._inputs.options import check_choice, check_count, draw_seed, warn
+from .._inputs.process import thread_safe
 from .._inputs.stored import Stored
 from .base import GraphEstimator
 
@@ -66,6 +67,7 @@ def _labeled_rows(values: np.ndarray, unlabeled: Any) -> np.ndarray:
 
 
 class _Clusterer(ClusterMixin, Stored, BaseEstimator):
+    @thread_safe
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return `labels_`, which meet the bounds.
 
@@ -134,6 +136,7 @@ class ConstrainedKMeans(_Clusterer):
     max_iter: int = 300
     random_state: Any = None
 
+    @thread_safe
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows.
 
@@ -161,6 +164,7 @@ class ConstrainedKMeans(_Clusterer):
         self.labels_, self.cluster_centers_, self.inertia_, self.n_iter_ = found
         return self
 
+    @thread_safe
     def predict(self, X: Any) -> np.ndarray:
         """Give each row its nearest centre. The bounds apply to the fit alone.
 
@@ -248,6 +252,7 @@ class SizeConstrainedSpectralClustering(_Clusterer, GraphEstimator):
     unlabeled: Any = "auto"
     n_init: int = 10
 
+    @thread_safe
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows or nodes.
 
@@ -287,6 +292,7 @@ class SizeConstrainedSpectralClustering(_Clusterer, GraphEstimator):
         self.nodes_, self.affinity_ = graph.nodes, graph.affinity
         return self
 
+    @thread_safe
     def predict(self, X: Any) -> np.ndarray:
         """Give new rows their neighbours' cluster. The bounds apply to the fit alone.
 

@@ -9,6 +9,7 @@ from sklearn.base import clone
 
 from .._inputs.features import Rows
 from .._inputs.options import draw_seed
+from .._inputs.process import thread_safe
 from .._learning.set_graphs import CandidateGraphs
 from .._learning.set_mixture import SetMixture
 from .._propagation.prediction import Prediction
@@ -43,6 +44,7 @@ class _MultiManifold(SemiSupervised):
     def _columns(self) -> dict[str, np.ndarray]:
         return super()._columns() | {"decision_set": self._prediction.state.sets}
 
+    @thread_safe
     def assign(self, X: Any) -> np.ndarray:
         """Find the likeliest decision set of each row.
 

@@ -10,6 +10,7 @@ from xml.parsers import expat
 import networkx as nx
 
 from .._inputs.options import TooLargeError, check_count, warn
+from .._inputs.process import thread_safe
 from .document import document_lines
 from .parsing import read_document
 from .schema import from_document, to_document
@@ -21,6 +22,7 @@ _MAX_NOTES = 10
 _NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
 
 
+@thread_safe
 def write_graphml(
     G: nx.Graph, path: str | os.PathLike[str] | IO[Any], *, annotate: bool = True, pos: Any = None
 ) -> None:
@@ -60,6 +62,7 @@ def write_graphml(
     write_lines(document_lines(to_document(G, annotate, pos)), path)
 
 
+@thread_safe
 def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10**9) -> nx.Graph:
     """Read a GraphML file from `write_graphml` or from another program. It runs no code.
 

@@ -7,11 +7,13 @@ from typing import Any
 import networkx as nx
 from scipy import sparse
 
+from .._inputs.process import thread_safe
 from .._inputs.weights import check_adjacency, compact
 from .convert import graph_weights
 from .source import positions_of, read_source
 
 
+@thread_safe
 def adjacency(G: Any, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_array:
     """Read a graph's weights into a sparse matrix.
 

@@ -11,9 +11,11 @@ from .._affinities.fitted import FittedGraph
 from .._affinities.hellinger import HellingerAffinity
 from .._affinities.knn import KNNAffinity
 from .._affinities.manifold_fitted import ManifoldFittedAffinity
+from .._inputs.process import thread_safe
 from .annotate import to_graph
 
 
+@thread_safe
 def adaptive_graph(
     X: Any,
     n_neighbors: int | None = None,
@@ -54,6 +56,7 @@ def adaptive_graph(
     return _build(AdaptiveAffinity, **locals())
 
 
+@thread_safe
 def knn_graph(
     X: Any,
     n_neighbors: int = 6,
@@ -95,6 +98,7 @@ def knn_graph(
     return _build(KNNAffinity, **locals())
 
 
+@thread_safe
 def neighborhood_fitted_graph(
     X: Any,
     n_neighbors: int = 6,
@@ -134,6 +138,7 @@ def neighborhood_fitted_graph(
     return _build(NeighborhoodFittedAffinity, **locals())
 
 
+@thread_safe
 def sparsity_induced_graph(
     X: Any,
     n_candidates: int = 20,
@@ -174,6 +179,7 @@ def sparsity_induced_graph(
     return _build(SparsityInducedAffinity, **locals())
 
 
+@thread_safe
 def manifold_fitted_graph(
     X: Any,
     n_candidates: int = 20,
@@ -220,6 +226,7 @@ def manifold_fitted_graph(
     return _build(ManifoldFittedAffinity, **locals())
 
 
+@thread_safe
 def hellinger_graph(
     X: Any,
     cover: bool | int = False,

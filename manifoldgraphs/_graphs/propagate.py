@@ -10,6 +10,7 @@ import numpy as np
 from .._inputs.blocks import Runner
 from .._inputs.labels import Labels, warn_if_one_class
 from .._inputs.options import warn
+from .._inputs.process import thread_safe
 from .._inputs.stored import Stored
 from .convert import write_columns
 from .source import positions_of, read_source
@@ -71,6 +72,7 @@ class PropagationResult(Stored):
             "labeled": self.labeled,
         }
 
+    @thread_safe
     def to_frame(self) -> Any:
         """Make a table of the result. It needs pandas.
 
@@ -120,6 +122,7 @@ class PropagationResult(Stored):
         return write_columns(G, self.nodes, self._columns())
 
 
+@thread_safe
 def propagate(
     graph: Any,
     labels: Any = None,

@@ -55,7 +55,9 @@ def read_rows(X: Any, estimator: Any = None, *, reset: bool = True, dask: bool =
         elif encoder is not None:
             if is_table(X) and not hasattr(estimator, "feature_names_in_"):
                 encoder.check_names(X)
-            record_columns(estimator, X, X if is_table(X) else check_features(X, dask=dask), reset=False)
+            record_columns(
+                estimator, X, X if is_table(X) else check_features(X, dask=dask), reset=False
+            )
         values = check_features(encoder.transform(X) if encoder else X, dask=dask)
         nodes = node_names(X, values.shape[0]) if reset else ()
         rows = Rows(values, X if is_table(X) or is_frame(X) else values, nodes, encoder)

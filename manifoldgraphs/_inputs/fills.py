@@ -32,13 +32,18 @@ def fill_bounds(rows: np.ndarray, names: Sequence[Any] | None) -> np.ndarray | N
     if not 0 < spread < peak / _WILD:
         return None
     low, high = middles - _WILD * spread, middles + _WILD * spread
+    found = {}
     for j in np.flatnonzero((rows.min(axis=0) < low) | (rows.max(axis=0) > high)).tolist():
         wild = np.unique(rows[(rows[:, j] < low[j]) | (rows[:, j] > high[j]), j])
         if len(wild) <= 2:  # Many different values are a far cluster.
             bounds[:, j] = middles[j] - _FAR * spread, middles[j] + _FAR * spread
-            warn(
-                f"Column {j if names is None else names[j]!r} holds {wild[-1]:.3g}, far beyond all "
-                "other values, so those rows are set apart. If it marks missing data, pass a "
-                "DataFrame with NaN there."
-            )
-    return bounds if np.isfinite(bounds).any() else None
+            found[j if names is None else names[j]] = wild[-1]
+    if not found:
+        return None
+    (name, value), *others = found.items()
+    warn(
+        f"Column {name!r} holds {value:.3g}, far beyond all other values, so those rows are set "
+        f"apart{f'; {len(others)} more columns have such values' if others else ''}. If it marks "
+        "missing data, pass a DataFrame with NaN there."
+    )
+    return bounds

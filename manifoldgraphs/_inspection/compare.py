@@ -8,6 +8,7 @@ import numpy as np
 
 from .._graphs.source import read_source
 from .._inputs.features import Nodes
+from .._inputs.process import thread_safe
 from .summary import GraphSummary, summarize
 from .tables import Report, Table
 
@@ -51,6 +52,7 @@ class GraphComparison(Report):
         return Table("Graphs side by side", rows, ["", *map(str, self.summaries)], notes)
 
 
+@thread_safe
 def compare_graphs(
     graphs: Mapping[Hashable, Any], labels: Any = None, *, unlabeled: Any = "auto"
 ) -> GraphComparison:

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._graphs.source import positions_of, read_source
 from .._inputs.labels import Labels
+from .._inputs.process import thread_safe
 from .._propagation.prediction import Prediction
 from .paths import strongest_paths
 from .tables import Report, Table, counted
@@ -107,6 +108,7 @@ def _route(path: list[Hashable]) -> str:
     return " > ".join(steps)
 
 
+@thread_safe
 def explain(
     G: Any,
     labels: Any = None,

@@ -15,6 +15,7 @@ from .._graphs.source import read_source
 from .._inputs.blocks import row_blocks
 from .._inputs.labels import Labels
 from .._inputs.options import check_count, draw_seed, warn
+from .._inputs.process import thread_safe
 from .._propagation.balanced import Balanced
 from .._propagation.systems import reach
 from .heat import heat_sketch
@@ -24,6 +25,7 @@ _FITTED_NODES = 20_000  # Enough to place the cells.
 _LEAST_NEED = 1e-3  # k-means needs positive weights.
 
 
+@thread_safe
 def suggest_labels(
     G: Any, n: int, labels: Any = None, *, unlabeled: Any = "auto", random_state: Any = None
 ) -> list[Hashable]:

@@ -10,6 +10,7 @@ from scipy import sparse
 from .._graphs.convert import upper_edges
 from .._graphs.source import Source, read_source
 from .._inputs.labels import Labels
+from .._inputs.process import thread_safe
 from .._propagation.systems import reach
 from .measures import copy_groups, local_dimensions, range_of, residuals
 from .tables import Report, Table, counted, some
@@ -181,6 +182,7 @@ def _range(values: Range | None, style: str) -> str:
     return median if least == most else f"{median} ({least} to {most})"
 
 
+@thread_safe
 def summary(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> GraphSummary:
     """Report on a graph's shape and, given labels, on how well it fits them.
 

@@ -10,6 +10,7 @@ from .._graphs.source import read_source
 from .._inputs.blocks import row_blocks
 from .._inputs.labels import Labels, encode_labels
 from .._inputs.options import check_memory
+from .._inputs.process import thread_safe
 from .._propagation.systems import degrees_of, laplacian
 from .._solvers.linear import Solver
 
@@ -27,6 +28,7 @@ _LEAST_LEAD = 0.02
 _NOISE = 1e-9
 
 
+@thread_safe
 def suspect_labels(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> list[Hashable]:
     """Find the given labels that the other labels contradict.
 

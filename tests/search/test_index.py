@@ -206,7 +206,7 @@ def test_a_value_too_large_to_square_in_float32_is_measured(affinity, neighbors)
 
 def test_a_value_too_large_to_square_at_all_is_refused(monkeypatch):
     X = curved(100)
-    far = np.vstack([X, X[0] * 1e200])
+    far = np.vstack([X, X[0] * [[1e200], [2e200], [3e200]]])
     with pytest.raises(ValueError, match="marks missing data"):
         mg.KNNAffinity().fit(far)
     with pytest.raises(ValueError, match="marks missing data"):
