@@ -30,6 +30,7 @@ from ._graphs.propagate import PropagationResult, propagate
 from ._inputs.stored import _restore  # noqa: F401
 from ._inspection.compare import GraphComparison, compare_graphs
 from ._inspection.explain import Explanation, explain
+from ._inspection.rank import rank
 from ._inspection.suggest import suggest_labels
 from ._inspection.summary import GraphSummary, summary
 from ._inspection.suspect import suspect_labels
@@ -70,6 +71,7 @@ __all__ = [
     "manifold_fitted_graph",
     "neighborhood_fitted_graph",
     "propagate",
+    "rank",
     "read_graphml",
     "sparsity_induced_graph",
     "suggest_labels",
