@@ -17,10 +17,10 @@ class GraphClassifier(Classifier):
     graph : affinity or "precomputed", optional
         How to build the graph; by default ``AdaptiveAffinity()``. It is cloned, unless it is
         a ``FrozenEstimator``. With "precomputed", X is the weights.
-    method : {"auto", "balanced", "lgc", "lnp", "gfhf", "poisson"}, default="auto"
-        How to spread the labels; see `propagate`.
+    method : {"auto", "balanced", "lgc", "lnp", "gfhf", "poisson", "wnll", "mbo", "p_laplace"}
+        How to spread the labels, by default "auto"; see `propagate`.
     class_prior : {"uniform", "labels", "auto"} or mapping, optional
-        The classes' shares. By default a named method applies none, and "auto" estimates them.
+        The classes' shares. By default "auto" and "mbo" estimate them, and the rest apply none.
     alpha : float, optional
         For "lgc" and "lnp", how far labels spread, between 0 and 1; by default 0.99.
     unlabeled : object, default="auto"

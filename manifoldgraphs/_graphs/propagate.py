@@ -144,15 +144,17 @@ def propagate(
     labels : mapping, Series, array or str
         Labels by node, or an array in the order of ``list(graph)``, or the name of a node
         attribute.
-    method : {"auto", "balanced", "lgc", "lnp", "gfhf", "poisson"}, default="auto"
+    method : {"auto", "balanced", "lgc", "lnp", "gfhf", "poisson", "wnll", "mbo", "p_laplace"}
         With weights W, degrees D and one-hot labels Y, "lgc" solves
         ``(I - alpha D^-1/2 W D^-1/2) F = (1 - alpha) Y``; "lnp" the same with ``D^-1 W``; "gfhf"
-        ``(D - W) F = 0`` away from the labels; "poisson" ``(D - W) F = Y - mean(Y)``. "auto"
-        chooses its own settings, and calibrates its probabilities.
+        ``(D - W) F = 0`` away from the labels; "poisson" ``(D - W) F = Y - mean(Y)``. "wnll" is
+        "gfhf" with stronger edges at the labels; "mbo" is Poisson MBO, which holds the classes'
+        sizes to the prior; "p_laplace" solves the game-theoretic p-Laplace equation with p = 10.
+        The default, "auto", chooses its own settings, and calibrates its probabilities.
     class_prior : {"uniform", "labels", "auto"} or mapping, optional
         The classes' shares, to which their masses are normalized: equal, as among the labels,
         between those two as far as the labels show imbalance, or as given. By default a named
-        method applies none, and "auto" estimates them.
+        method applies none, and "auto" and "mbo" estimate them.
     alpha : float, optional
         For "lgc" and "lnp", how far labels spread, between 0 and 1; by default 0.99.
     unlabeled : object, default="auto"

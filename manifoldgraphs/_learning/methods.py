@@ -8,8 +8,11 @@ from .._inputs.options import check_choice, warn
 from .._propagation.balanced import Balanced
 from .._propagation.diffusion import LGC, LNP
 from .._propagation.gfhf import GFHF
+from .._propagation.mbo import PoissonMBO
 from .._propagation.method import Method
+from .._propagation.p_laplace import PLaplace
 from .._propagation.poisson import Poisson
+from .._propagation.wnll import WNLL
 
 METHODS: dict[str, type[Method]] = {
     "auto": Balanced,
@@ -18,6 +21,9 @@ METHODS: dict[str, type[Method]] = {
     "lnp": LNP,
     "gfhf": GFHF,
     "poisson": Poisson,
+    "wnll": WNLL,
+    "mbo": PoissonMBO,
+    "p_laplace": PLaplace,
 }
 
 
