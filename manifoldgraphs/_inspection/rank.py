@@ -11,12 +11,14 @@ from .._graphs.source import Source, positions_of, read_source
 from .._inputs.blocks import Runner
 from .._inputs.features import Nodes, are_named, is_frame
 from .._inputs.labels import align
+from .._inputs.process import thread_safe
 from .._propagation.ranking import ranking_scores
 from .._search.index import Index
 from .._search.points import draw_sample
 from .._search.space import METRICS, Space
 
 
+@thread_safe
 def rank(
     graph: Any,
     positives: Any,
