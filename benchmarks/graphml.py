@@ -39,6 +39,10 @@ def files(n_nodes: int, path: Path) -> Iterator[str]:
     G.add_edges_from(list(G.edges(data=True))[::10])
     nx.write_graphml(G, path)
     yield "Weighted multigraph"
+    nx.write_graphml(nx.MultiGraph(list(G.edges())), path)
+    yield "Bare multigraph"
+    nx.write_graphml(nx.empty_graph(5 * n_nodes), path)
+    yield "Bare nodes alone"
 
 
 def resident(field: str) -> int:
@@ -56,7 +60,7 @@ def measure(read: Callable[[Path], nx.Graph], path: Path) -> tuple[float, float]
 def main() -> None:
     """Print a row for each kind of file. Each read has a new process."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--nodes", type=int, default=20_000)
+    parser.add_argument("--nodes", type=int, default=15_000)
     n_nodes, rows = parser.parse_args().nodes, []
     pool = ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1)
     with tempfile.TemporaryDirectory() as folder, pool:

@@ -108,8 +108,8 @@ def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10*
         G = _read(source, notes.setdefault)
     if G is None:
         raise TooLargeError(
-            f"Cannot read {source.name}: memory ran out. It holds {source.size()}, and reading can "
-            f"take 8 times as much. Lower max_bytes={max_bytes:,} to refuse such a file at once."
+            f"Cannot read {source.name}: memory ran out. It holds {source.size()}, and a graph "
+            f"takes several times that. Lower max_bytes={max_bytes:,} to refuse it at once."
         )
     if notes:
         more = f"; and {len(notes) - _MAX_NOTES} more" if len(notes) > _MAX_NOTES else ""

@@ -49,7 +49,7 @@ def exact(value):
 
 
 def content(G):
-    edges = {(u, v): exact(data) for u in G for v, data in G.adj[u].items()}
+    edges = {(u, v): exact(dict(data)) for u in G for v, data in G.adj[u].items()}
     return type(G), exact(list(G.nodes(data=True))), edges, exact(G.graph)
 
 
