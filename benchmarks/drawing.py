@@ -1,6 +1,6 @@
-"""Time `draw` against `networkx.draw`, and make the pictures of the drawing page.
+"""Race `layout` with t-SNE and `draw` with `networkx.draw`, or make the drawing page's pictures.
 
-python -m benchmarks.drawing [--pictures FOLDER]
+python -m benchmarks.drawing [--data FOLDER] [--pictures FOLDER]
 """
 
 import argparse
@@ -13,13 +13,45 @@ from pathlib import Path
 import networkx as nx
 import numpy as np
 from matplotlib import pyplot
-from sklearn.datasets import make_blobs, make_moons
+from scipy.spatial import KDTree
+from sklearn.datasets import make_moons
 
 import manifoldgraphs as mg
 
-from .protocol import print_table
+from .protocol import FASHION, draw_labels, load, load_fashion, print_table
 
 REPEATS = 7
+
+
+def purity(points: np.ndarray, y: np.ndarray) -> float:
+    """The share of each point's ten nearest that are of its class."""
+    return float((y[KDTree(points).query(points, 11)[1][:, 1:]] == y[:, None]).mean())
+
+
+def timed_layout(model: mg.GraphClassifier, y: np.ndarray, method: str) -> tuple[float, float]:
+    """A layout's purity and seconds."""
+    start = time.perf_counter()
+    points = np.array(list(mg.layout(model, method=method).values()))
+    seconds = time.perf_counter() - start
+    return purity(points, y), seconds
+
+
+def layouts(data: Path, fashion: Path) -> None:
+    """Print the default layout beside t-SNE, and on 70,000 rows beside a fit."""
+    rows = []
+    for name in "usps_test", "text/tweets", "mfeat", "text/agnews":
+        X, y = load(data, name)
+        model = mg.GraphClassifier().fit(X.astype(np.float32), draw_labels(y, 2, 0))
+        ours, theirs = timed_layout(model, y, "auto"), timed_layout(model, y, "tsne")
+        cells = [f"{share:.1%} in {seconds:.1f} s" for share, seconds in (ours, theirs)]
+        rows.append([Path(name).name, *cells, *(f"{r:.2f}" for r in np.divide(ours, theirs))])
+    print_table(["Set", "`layout`", "t-SNE", "Ratio of shares", "Ratio of times"], rows)
+    X, y = load_fashion(fashion)
+    start = time.perf_counter()
+    model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
+    fit = time.perf_counter() - start
+    share, seconds = timed_layout(model, y, "auto")
+    print(f"Fashion-MNIST: {share:.1%} in {seconds:.1f} s, the time of {seconds / fit:.1f} fits\n")
 
 
 def seconds_to_png(paint: Callable[..., object]) -> float:
@@ -49,12 +81,16 @@ def race() -> None:
     print_table(["Graph", "Edges", "`networkx.draw`", "`draw` (ratio)", "All edges (ratio)"], rows)
 
 
-def large_picture(folder: Path) -> None:
-    """100,000 nodes, with default settings."""
-    X, y = make_blobs(100_000, centers=8, cluster_std=0.8, random_state=8)
-    G = mg.knn_graph(X)
-    result = mg.propagate(G, dict(enumerate(y[:80])), "gfhf")
-    mg.draw(G, result).figure.savefig(folder / "seeing-large.png", dpi=100)
+def large_pictures(folder: Path, data: Path, fashion: Path) -> None:
+    """70,000 nodes, and 77 classes, with default settings."""
+    X, y = load_fashion(fashion)
+    model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
+    mg.draw(model).figure.savefig(folder / "seeing-large.png", dpi=100)
+    with np.load(data / "text/banking77.npz") as bank:
+        X, y, names = bank["X"].astype(np.float32), bank["y"], bank["names"].tolist()
+    labels = {row: names[code] for row, code in enumerate(draw_labels(y, 5, 0)) if code >= 0}
+    figure = mg.draw(mg.GraphClassifier().fit(X, labels)).figure
+    figure.savefig(folder / "seeing-names.png", dpi=100, bbox_inches="tight")
 
 
 def gallery(folder: Path) -> None:
@@ -86,14 +122,17 @@ def main() -> None:
     """Run the race, or make the pictures."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pictures", type=Path, help="write the pictures into this folder")
-    folder = parser.parse_args().pictures
+    parser.add_argument("--data", type=Path, default=Path("../shared/data"))
+    parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
+    arguments = parser.parse_args()
     pyplot.switch_backend("Agg")
-    if folder is None:
+    if arguments.pictures is None:
+        layouts(arguments.data, arguments.fashion)
         race()
     else:
-        folder.mkdir(parents=True, exist_ok=True)
-        gallery(folder)
-        large_picture(folder)
+        arguments.pictures.mkdir(parents=True, exist_ok=True)
+        gallery(arguments.pictures)
+        large_pictures(arguments.pictures, arguments.data, arguments.fashion)
 
 
 if __name__ == "__main__":

@@ -6,18 +6,7 @@ import numpy as np
 
 from .layout import check_dim
 
-# The first is Okabe and Ito's palette and the second Paul Tol's "muted" one, with black. Both
-# were made for colour-blind readers. Grey is kept for nodes without a class.
-_FEW = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00")
-_MANY = (
-    *("#332288", "#CC6677", "#117733", "#DDCC77", "#88CCEE"),
-    *("#882255", "#44AA99", "#999933", "#AA4499", "#000000"),
-)
-_MARKERS = "os^DvP<*>p"
-BLUE, ORANGE = _FEW[:2]
-GREY, DARK = "#BBBBBB", "#222222"
-
-_LEGEND_ROWS = 22  # What fits the default figure's height.
+_LEGEND_ROWS = 25  # What fits the default figure's height.
 _LONGEST_NAME = 40  # A longer one would squeeze the picture.
 
 # A caption's usual width and height as shares of the picture, and where it may stand.
@@ -28,13 +17,6 @@ _CORNERS = {
     (-1, 1): ("right", "bottom"),
     (-1, -1): ("right", "top"),
 }
-
-
-def class_styles(n_classes: int) -> tuple[list[str], list[str]]:
-    """A colour and a marker for each class. The marker changes when the colours run out."""
-    palette = _FEW if n_classes <= len(_FEW) else _MANY
-    rounds, turns = np.divmod(np.arange(n_classes), len(palette))
-    return [palette[turn] for turn in turns], [_MARKERS[r % len(_MARKERS)] for r in rounds]
 
 
 def choose_dim(ax: Any, dim: int | None, width: int | None = None) -> int:
@@ -59,11 +41,11 @@ def shortened(name: Any) -> str:
 class Canvas:
     """Draws in layers, by default each above the last. A layer is a collection with a ``gid``."""
 
-    def __init__(self, ax: Any, dim: int) -> None:
+    def __init__(self, ax: Any, dim: int, *, large: bool = False) -> None:
         if ax is None:
             from matplotlib import pyplot
 
-            figure = pyplot.figure(figsize=(7.5, 5.5))
+            figure = pyplot.figure(figsize=(11, 10) if large else (7.5, 5.5))
             figure.subplots_adjust(left=0.02, bottom=0.04, right=0.97, top=0.94)
             ax = figure.add_subplot(projection="3d" if dim == 3 else None)
         if dim == 3:
@@ -72,6 +54,7 @@ class Canvas:
         self._entries: list[tuple[Any, str]] = []
         self._extents: list[np.ndarray] = []
         self._captions = np.empty((0, 2))
+        self._has_names = False
 
     def points(self, gid: str, points: np.ndarray, **style: Any) -> None:
         """Scatter some points, if there are any."""
@@ -105,6 +88,13 @@ class Canvas:
         ha, va = list(_CORNERS.values())[corner]
         self.ax.text(*point, f"   {text}   ", ha=ha, va=va, usetex=False, **style)
 
+    def names(self, anchors: np.ndarray, names: list[str], colors: list[str]) -> None:
+        """Write names on or near some points, without overlaps. Earlier names go first."""
+        from .name_layer import NameLayer
+
+        self.ax.add_artist(NameLayer(self.ax, anchors, names, colors))
+        self._has_names = True
+
     def title(self, text: str) -> None:
         """Set the title, as plain text."""
         self.ax.set_title(text, parse_math=False, usetex=False, fontsize=10)
@@ -133,19 +123,20 @@ class Canvas:
         is_first = self.ax.get_legend() is None
         markers_first = sorted(self._entries, key=lambda e: e[0].get_linestyle() != "None")
         handles, texts = zip(*markers_first, strict=True)
+        beside: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
+        beside["ncols"] = -(-len(handles) // _LEGEND_ROWS)
+        below = {"loc": "upper center", "bbox_to_anchor": (0.5, 0.01), "ncols": len(handles)}
         # Matplotlib drops a name that starts with "_" and reads "$" as the start of a formula.
         box = self.ax.legend(
             handles,
             ["-"] * len(handles),
-            loc="center left",
-            bbox_to_anchor=(1, 0.5),
             frameon=False,
             fontsize=9,
-            ncols=-(-len(handles) // _LEGEND_ROWS),
+            **below if self._has_names else beside,
         )
         for artist, text in zip(box.get_texts(), texts, strict=True):
             artist.set(text=text, parse_math=False, usetex=False)
-        if is_first and self.ax.figure.get_layout_engine() is None:
+        if is_first and not self._has_names and self.ax.figure.get_layout_engine() is None:
             # Nothing else will make room, so the axes give some up, as they do for a colour bar.
             left, bottom, width, height = self.ax.get_position(original=True).bounds
             needed = box.get_window_extent().width / self.ax.figure.bbox.width

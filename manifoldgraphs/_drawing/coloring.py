@@ -15,6 +15,9 @@ from .._propagation.systems import reach
 
 _MOST_NUMBERED_CLASSES = 30  # More whole numbers than this are likelier counts.
 
+# What a prediction says of its own trust, with colour maps in which dark calls for a look.
+MEASURES = {"confidence": "viridis", "novelty": "plasma_r"}
+
 
 @dataclass(frozen=True)
 class Coloring:
@@ -51,11 +54,11 @@ def read_coloring(source: Source, labels: Any, color: str, unlabeled: Any) -> Co
 
     shown = column(color)
     if nodes and all(value is None for value in shown):
-        hint = " Pass the result of propagate as labels." if color == "confidence" else ""
+        hint = " Pass the result of propagate as labels." if color in MEASURES else ""
         raise ValueError(f"Cannot colour by {color!r}: no node has that attribute.{hint}")
     if not all(isinstance(value, Hashable) for value in shown):
         raise ValueError(f"Cannot colour by {color!r}: it must be one number or name a node.")
-    if color == "confidence":
+    if color in MEASURES:
         return Coloring(color, classes, np.array(shown, dtype=np.float64), labeled, unreached)
     groups, values = _classes_or_values(shown, counts=color != "decision_set")
     return Coloring(color, classes if groups is None else groups, values, labeled, unreached)

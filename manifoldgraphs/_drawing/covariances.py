@@ -10,10 +10,11 @@ from .._graphs.covariance import Covariance
 from .._graphs.source import read_source
 from .._inputs.options import check_between, check_count
 from .._inputs.process import thread_safe
-from .canvas import DARK, Canvas, choose_dim
+from .canvas import Canvas, choose_dim
 from .coloring import read_coloring
 from .layers import default_size, draw_nodes
 from .layout import Projection, features_of
+from .palette import DARK
 
 _ANGLES = np.linspace(0, 2 * np.pi, 49)  # Enough for an ellipse to look smooth.
 

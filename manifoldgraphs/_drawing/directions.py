@@ -9,8 +9,9 @@ from .._graphs.annotations import Directions, dense_rows
 from .._graphs.source import positions_of, read_source
 from .._inputs.process import thread_safe
 from .._search.space import unit_rows
-from .canvas import BLUE, DARK, GREY, ORANGE, Canvas, choose_dim, shortened
+from .canvas import Canvas, choose_dim, shortened
 from .layout import Projection
+from .palette import BLUE, DARK, GREY, ORANGE
 
 _MOST_CAPTIONS = 12  # More would overlap.
 

@@ -8,9 +8,10 @@ from .._graphs.source import positions_of, read_source
 from .._inputs.options import check_count
 from .._inputs.process import thread_safe
 from .._inspection.explain import Explanation
-from .canvas import DARK, GREY, Canvas, class_styles, shortened
+from .canvas import Canvas, shortened
 from .layers import MAX_EDGES, default_size, draw_edges
 from .overview import place
+from .palette import DARK, GREY, MOST_FIXED, class_styles
 
 _LEAST_SHARE = 0.005  # A smaller one would be captioned 0%.
 
@@ -68,8 +69,9 @@ def draw_explanation(
     canvas = Canvas(ax, points.shape[1])
     draw_edges(canvas, drawn.graph.adjacency, points, None, MAX_EDGES)
     canvas.points("nodes", points, color=GREY, s=default_size(len(nodes)) / 2)
-    # A regressor has no classes, so each source's target stands for one.
-    names = why.classes or list(dict.fromkeys(why.source_labels[source] for source in shown))
+    # Few classes keep the colours of `draw`. For a regressor, each target stands for a class.
+    met = list(dict.fromkeys(why.source_labels[source] for source in shown))
+    names = why.classes if 0 < len(why.classes) <= MOST_FIXED else met
     palette, shapes = class_styles(len(names))
     styles = dict(zip(names, zip(palette, shapes, strict=True), strict=True))
     for source in reversed(shown):
@@ -87,7 +89,7 @@ def draw_explanation(
         style = {"color": color, "marker": shape, "edgecolors": "black", "linewidths": 1}
         canvas.points("source", point_of[source][None], s=40 + 160 * share, **style)
         canvas.caption(point_of[source], f"{shortened(source)}: {share:.0%}")
-    for name in dict.fromkeys(why.source_labels[source] for source in shown):
+    for name in met:
         text = f"{shortened(name)}: {why.class_shares[name]:.0%}" if why.classes else f"{name:.4g}"
         canvas.entry(text, color=styles[name][0], marker=styles[name][1])
     star = {"marker": "*", "edgecolors": "white", "linewidths": 0.6}

@@ -8,12 +8,17 @@ from scipy import sparse
 from .._graphs.convert import upper_edges
 from .._inputs.labels import UNLABELED, Labels
 from .._propagation.systems import degrees_of
-from .canvas import BLUE, DARK, GREY, Canvas, class_styles, shortened
-from .coloring import Coloring
+from .canvas import Canvas, shortened
+from .class_names import class_anchors, class_names
+from .coloring import MEASURES, Coloring
+from .palette import BLUE, DARK, GREY, MOST_DISTINCT, class_colors, class_styles
 
 MAX_EDGES = 10_000  # More would be a grey wash, and slow.
 
-_MOST_LEGEND_CLASSES = 38  # Two columns, with room for the other entries.
+_MOST_NAMES = 200  # More could not be read.
+_BOLD_EDGES = 25  # Up to this many edges between classes can be followed one by one.
+_MOST_INK = 50  # Of all edges together, in lines across the picture. More, and all fade.
+_SHORT = 0.04  # Of the picture's width. A longer edge fades, or its ink would outweigh its ends.
 _ABOVE_NODES = 40  # A zorder above every layer of nodes.
 _MOST_SINGLE_EDGES = 2000  # See _bundled.
 _BUNDLE = 32  # Few enough edges to share one shade.
@@ -46,19 +51,30 @@ def draw_edges(
     shade = np.minimum(strength / np.quantile(strength[kept], 0.9), 1)
     width = float(np.clip(25 / np.sqrt(len(points)), 0.3, 1))
 
-    def draw(gid: str, chosen: np.ndarray, grey: float, faintest: float, **style: Any) -> None:
+    lengths = np.linalg.norm(points[rows] - points[columns], axis=1)
+    side = np.ptp(points, axis=0).max() or 1
+    short = max(_SHORT * side, 2 * np.median(lengths[kept]))
+    fading = short / np.maximum(lengths, short)
+    ink = width * (lengths * fading * (0.25 + 0.75 * shade))[kept].sum() / side
+    fading *= _MOST_INK / max(ink, _MOST_INK)
+
+    def draw(gid: str, chosen: np.ndarray, grey: float, opacity: np.ndarray, **style: Any) -> None:
         colors = np.full((chosen.sum(), 4), grey)
-        colors[:, 3] = faintest + (0.9 - faintest) * shade[chosen]
+        colors[:, 3] = (opacity * (0.25 + 0.75 * shade))[chosen]
         segments = np.stack([points[rows[chosen]], points[columns[chosen]]], axis=1)
         if canvas.dim == 2 and len(segments) > _MOST_SINGLE_EDGES:
             segments, colors = _bundled(segments, colors)
         canvas.lines(gid, segments, colors=colors, **style)
 
-    draw("edges", kept & ~across, 0.6, 0.12, linewidths=width)
-    dashed = {"linewidths": 1.3 * width, "linestyles": [(0, (4, 1.5))], "zorder": _ABOVE_NODES}
-    draw("cross-class edges", kept & across, 0.0, 0.2, **dashed)
+    draw("edges", kept & ~across, 0.6, 0.7 * fading, linewidths=width)
+    dashed: dict[str, Any] = {"linewidths": width, "linestyles": [(0, (4, 2))]}
+    if across.sum() <= _BOLD_EDGES:
+        grey, opacity, dashed["zorder"] = 0.1, np.ones(len(rows)), _ABOVE_NODES
+    else:
+        grey, opacity = 0.4, 0.6 * fading
+    draw("cross-class edges", kept & across, grey, opacity, **dashed)
     if across.any():
-        canvas.entry(across_name, color=DARK, linestyle="dashed", linewidth=1)
+        canvas.entry(across_name, color=str(grey), linestyle="dashed", linewidth=1)
     if not kept.all():
         canvas.entry(f"{kept.sum():,} of {len(kept):,} edges", color=GREY, linewidth=1)
 
@@ -84,6 +100,12 @@ def _thinned(strength: np.ndarray, across: np.ndarray, most: int | None) -> np.n
     return kept
 
 
+def needs_names(coloring: Coloring) -> bool:
+    """Whether the classes are too many for a legend, so that their names go on the picture."""
+    known = coloring.classes
+    return coloring.values is None and known is not None and len(known.classes) > MOST_DISTINCT
+
+
 def draw_nodes(
     canvas: Canvas, points: np.ndarray, coloring: Coloring, size: float, legend: bool
 ) -> None:
@@ -95,14 +117,19 @@ def draw_nodes(
     if coloring.values is not None:
         colors, blank = _value_colors(canvas, coloring, legend), np.isnan(coloring.values)
     elif known is not None:
-        palette, shapes = class_styles(len(known.classes))
+        palette, shapes = class_colors(points, known), class_styles(len(known.classes))[1]
         colors = to_rgba_array([*palette, GREY])[known.codes]
         markers, blank = np.array([*shapes, "o"])[known.codes], ~known.labeled
-        entries = list(zip(_names(known.classes.tolist()), palette, shapes, strict=True))
-        for name, color, shape in entries[:_MOST_LEGEND_CLASSES]:
-            canvas.entry(prefix + name, color=color, marker=shape)
-        if rest := entries[_MOST_LEGEND_CLASSES:]:
-            canvas.entry(f"and {len(rest):,} more", marker="none")
+        names = [prefix + shortened(name) for name in class_names(known.classes.tolist())]
+        if not needs_names(coloring):
+            for name, color, shape in zip(names, palette, shapes, strict=True):
+                canvas.entry(name, color=color, marker=shape)
+        elif legend:
+            anchors = class_anchors(points, known)
+            named = list(anchors)[:_MOST_NAMES]
+            spots = points[[anchors[code] for code in named]]
+            canvas.names(spots, [names[c] for c in named], [palette[c] for c in named])
+            canvas.entry(f"{len(anchors):,} classes", marker="none")
     else:
         colors, blank = to_rgba_array([BLUE] * len(points)), np.zeros(len(points), bool)
 
@@ -124,13 +151,13 @@ def draw_nodes(
         )
     draw("nodes", ~blank & ~lost & ~ringed, s=size)
     if lost.any():
-        untinted = blank | (coloring.name == "confidence")
+        untinted = blank | (coloring.name in MEASURES)
         tints = np.where(untinted[lost, None], to_rgba_array(DARK), colors[lost])
         cross = {"s": max(size, 8), "marker": "x", "linewidths": 0.9}
         canvas.points("unreached", points[lost], c=tints, **cross)
         canvas.entry("unreached", color=DARK, marker="x")
     if ringed.any():
-        area = max(min(max(3 * size, 55), 6000 / ringed.sum()), 1.5 * size)
+        area = max(min(max(3 * size, 55), 3500 / ringed.sum()), 1.5 * size)
         ring = min(np.sqrt(area) / 6, 1.2)
         draw(
             "halos",
@@ -146,12 +173,6 @@ def draw_nodes(
         canvas.entry("labelled", color="black", marker="o", markerfacecolor="white", markersize=8)
 
 
-def _names(classes: list[Any]) -> list[str]:
-    """Names for the legend. Classes that print alike, such as 1 and "1", are told apart."""
-    are_distinct = len(set(map(str, classes))) == len(classes)
-    return [shortened(name if are_distinct else repr(name)) for name in classes]
-
-
 def _value_colors(canvas: Canvas, coloring: Coloring, legend: bool) -> np.ndarray:
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
@@ -161,7 +182,9 @@ def _value_colors(canvas: Canvas, coloring: Coloring, legend: bool) -> np.ndarra
     low, high = (shown.min(), shown.max()) if len(shown) else (0, 1)
     if coloring.name == "confidence":
         low, high = min(low, 0.5), 1
-    scale = ScalarMappable(Normalize(low, high), "viridis")
+    if coloring.name == "novelty":
+        low, high = 0, 1
+    scale = ScalarMappable(Normalize(low, high), MEASURES.get(coloring.name, "viridis"))
     if legend:
         bar = canvas.ax.figure.colorbar(
             scale, ax=canvas.ax, location="bottom", shrink=0.5, pad=0.02

@@ -17,6 +17,7 @@ from .._search.space import sample_rows, unit_rows
 from .edge_layout import edge_layout
 
 _FITTED_ROWS = 5000  # Enough to find the leading axes.
+_OWN_AXES = 3  # Data with no more columns can be seen as it is.
 _TSNE_AXES = 30  # The usual reduction before t-SNE, for noise and time.
 
 
@@ -76,10 +77,11 @@ def layout(
     dim : {2, 3}, default=2
         The number of axes.
     method : {"auto", "pca", "tsne", "edges"}, default="auto"
-        "pca" takes the nodes' ``x``, projected on its principal axes if it has more than `dim`.
-        "tsne" is slower, and keeps the clusters of many-dimensional ``x`` apart. "edges" uses
-        only the weights. "auto" is "pca" if all nodes have a vector ``x``, else their numbers
-        ``x`` and ``y``, as in a file from Gephi or yEd, and else "edges".
+        "edges" uses only the weights, so it shows what a learner sees: joined nodes lie together,
+        and clusters apart. "pca" takes the nodes' ``x``, projected on its principal axes if it
+        has more than `dim`. "tsne" is scikit-learn's t-SNE of ``x``, and much slower. "auto" keeps
+        the data's own coordinates: a vector ``x`` of up to three numbers, or numbers ``x`` and
+        ``y``, as in a file from Gephi or yEd. Otherwise it is "edges".
     random_state : int or RandomState, optional
         Seeds "tsne" and "edges". None is a fixed seed.
 
@@ -87,6 +89,10 @@ def layout(
     -------
     dict
         Each node's coordinates.
+
+    References
+    ----------
+    L. van der Maaten and G. Hinton, "Visualizing Data using t-SNE", JMLR 9, 2008.
 
     Examples
     --------
@@ -96,18 +102,21 @@ def layout(
     array([3., 1.])
     """
     source = read_source(G)
-    points = coordinates(source, dim, method, draw_seed(random_state))
+    points = coordinates(source, dim, method, random_state)
     return dict(zip(source.graph.nodes, points, strict=True))
 
 
-def coordinates(source: Source, dim: int, method: str = "auto", seed: int = 0) -> np.ndarray:
+def coordinates(
+    source: Source, dim: int, method: str = "auto", random_state: Any = None
+) -> np.ndarray:
     """The `layout` as an array in the order of the nodes."""
     check_dim(dim)
     check_choice("method", method, ("auto", "pca", "tsne", "edges"))
     if not len(source.graph.nodes):
         return np.zeros((0, dim))
+    seed = draw_seed(random_state)
     points = None if method == "edges" else features_of(source)
-    if points is not None:
+    if points is not None and (method != "auto" or points.shape[1] <= _OWN_AXES):
         if method == "tsne" and len(source.graph.nodes) > dim + 1:
             return _tsne(points, dim, seed)
         return Projection.fit(points, dim)(points)
@@ -116,7 +125,7 @@ def coordinates(source: Source, dim: int, method: str = "auto", seed: int = 0) -
             f"method={method!r} needs a vector x of one length on every node. Build the graph "
             'with annotate=True, or use method="edges".'
         )
-    stored = _stored_coordinates(source, dim) if method == "auto" else None
+    stored = _stored_coordinates(source, dim) if method == "auto" and points is None else None
     return edge_layout(source.graph.adjacency, dim, seed) if stored is None else stored
 
 

@@ -10,7 +10,7 @@ from .._inputs.options import check_between, check_count
 from .._inputs.process import thread_safe
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring
-from .layers import MAX_EDGES, default_size, draw_edges, draw_nodes
+from .layers import MAX_EDGES, default_size, draw_edges, draw_nodes, needs_names
 from .layout import coordinates
 
 
@@ -37,9 +37,10 @@ def draw(
     legend: bool = True,
     unlabeled: Any = "auto",
 ) -> Any:
-    """Draw a graph, coloured by class, confidence, decision set or any node attribute.
+    """Draw a graph, coloured by class, confidence, novelty or any node attribute.
 
     Labelled nodes are ringed, unreached ones are crosses, and edges between classes are dashed.
+    Beyond 20 classes, their names stand on the picture instead of in the legend.
 
     Parameters
     ----------
@@ -49,7 +50,7 @@ def draw(
         The result of `propagate`, or labels as for it, which are shown as they are. By default,
         the nodes' ``prediction``, ``labeled`` and ``reached``, if they have them.
     color : str, default="class"
-        "class", "confidence", "decision_set", or the name of another node attribute.
+        "class", "confidence", "novelty", "decision_set", or the name of another node attribute.
     pos : mapping or array, optional
         Each node's 2 or 3 coordinates; by default those of `layout`.
     dim : {2, 3}, optional
@@ -62,7 +63,7 @@ def draw(
     node_size : float, optional
         A marker's area in square points. By default it shrinks as the graph grows.
     legend : bool, default=True
-        Show the legend, and the colour bar if there is one.
+        Show the legend, and the colour bar or the classes' names if there are any.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
 
@@ -86,10 +87,12 @@ def draw(
     coloring = read_coloring(source, labels, color, unlabeled)
     points = place(source, pos, ax, dim)
 
-    canvas = Canvas(ax, points.shape[1])
+    large = ax is None and needs_names(coloring)
+    canvas = Canvas(ax, points.shape[1], large=large)
     groups = "sets" if color == "decision_set" else "classes"
     draw_edges(
         canvas, source.graph.adjacency, points, coloring.classes, max_edges, f"between {groups}"
     )
-    draw_nodes(canvas, points, coloring, node_size or default_size(len(points)), legend)
+    size = node_size or default_size(len(points)) * (2 if large else 1)
+    draw_nodes(canvas, points, coloring, size, legend)
     return canvas.finish(legend)

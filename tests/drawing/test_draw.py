@@ -10,7 +10,9 @@ from matplotlib.colors import to_hex, to_rgb
 from scipy.spatial.distance import pdist
 
 import manifoldgraphs as mg
-from manifoldgraphs._drawing.canvas import class_styles
+from manifoldgraphs._drawing.class_names import class_anchors
+from manifoldgraphs._drawing.palette import class_styles
+from manifoldgraphs._inputs.labels import Labels
 
 
 @pytest.fixture(autouse=True)
@@ -127,9 +129,64 @@ def test_the_legend_fits_the_figure_beside_the_graph(case, engine, dim):
     assert ax.bbox.x1 <= box.get_window_extent().x0 < box.get_window_extent().x1 <= figure.bbox.x1
 
 
-def test_many_classes_stay_distinct_and_the_legend_stays_short():
-    assert len(set(zip(*class_styles(100), strict=True))) == 100
-    assert "and 62 more" in legend(mg.draw(on_a_line(nx.empty_graph(100)), np.arange(100)))
+def test_twenty_classes_have_a_legend_and_a_colour_each():
+    key = legend(mg.draw(on_a_line(nx.empty_graph(20)), np.arange(20)))
+    assert list(key) == list(map(str, range(20)))
+    assert len(set(key.values())) == 20
+
+
+@pytest.fixture
+def crowd():
+    """77 classes of 20 nodes, on a grid of 11 by 7."""
+    y = np.arange(77).repeat(20)
+    pos = np.column_stack(np.divmod(y, 7)) + np.random.default_rng(0).normal(0, 0.1, (len(y), 2))
+    return nx.empty_graph(len(y)), [f"a rather long $name$ {code}" for code in y], pos
+
+
+@pytest.mark.parametrize(("size", "dim"), [(None, 2), ((6, 4), 2), (None, 3)])
+def test_many_classes_are_named_on_the_picture_without_overlaps(crowd, size, dim):
+    G, names, pos = crowd
+    ax = mg.draw(G, names, pos=pos[:, [0, 1, 0][:dim]])
+    if size:
+        ax.figure.set_size_inches(size)
+    ax.figure.canvas.draw()
+    shown = [text for text in ax.texts if text.get_visible()]
+    boxes = [text.get_window_extent() for text in shown]
+    assert list(legend(ax)) == ["77 classes"]
+    assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+    assert len(shown) > 20
+    if dim == 2 and not size:
+        assert {text.get_text() for text in shown} == set(names)
+        gaps = [text.get_position() - pos[names.index(text.get_text())] for text in shown]
+        assert np.abs(gaps).max() < 1
+
+
+def test_neighbouring_classes_get_colours_that_differ(crowd):
+    G, names, pos = crowd
+    found = colors_by_x(mg.draw(G, names, pos=pos))
+    grid = np.array([to_rgb(found[x]) for x in pos[::20, 0]]).reshape(11, 7, 3)
+    assert min(np.linalg.norm(np.diff(grid, axis=a), axis=2).min() for a in (0, 1)) > 0.25
+
+
+def test_a_name_stands_on_the_main_cluster_of_a_split_class():
+    points = np.array([[0.0, 0], [0, 1], [1, 0], [50, 0], [50, 1], [25, 0]])
+    (anchor,) = class_anchors(points, Labels(np.array(["a", "b"]), np.zeros(6, int))).values()
+    assert anchor < 3
+
+
+def test_many_edges_between_classes_recede_and_a_few_stand_out(case):
+    G = nx.random_geometric_graph(400, 0.1, seed=0)
+    ax = mg.draw(G, np.arange(400) % 2, pos=dict(G.nodes("pos")))
+    (many,), (nodes,) = layers(ax, "cross-class edges"), layers(ax, "nodes")
+    (few,) = layers(mg.draw(*case), "cross-class edges")
+    assert many.get_zorder() < nodes.get_zorder() < few.get_zorder()
+    assert many.get_color()[:, 3].max() <= 0.6 < few.get_color()[0, 3]
+
+
+def test_novelty_is_coloured_from_zero_to_one():
+    G = on_a_line(nx.path_graph(2))
+    nx.set_node_attributes(G, {0: 0.0, 1: 0.5}, "novelty")
+    assert colors_by_x(mg.draw(G, color="novelty"))[1] == to_hex(colormaps["plasma_r"](0.5))
 
 
 # Machado, Oliveira and Fernandes (2009): protanopia and deuteranopia, on linear RGB.
