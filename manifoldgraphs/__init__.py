@@ -6,6 +6,7 @@ from ._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffin
 from ._affinities.hellinger import HellingerAffinity
 from ._affinities.knn import KNNAffinity
 from ._affinities.manifold_fitted import ManifoldFittedAffinity
+from ._campaign.campaign import Campaign
 from ._drawing.covariances import draw_covariances
 from ._drawing.directions import draw_directions
 from ._drawing.explanation import draw_explanation
@@ -39,6 +40,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "AdaptiveAffinity",
+    "Campaign",
     "ConstrainedKMeans",
     "Explanation",
     "GraphClassifier",

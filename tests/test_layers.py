@@ -24,6 +24,7 @@ LAYERS = [
     "_graphml",
     "_estimators",
     "_inspection",
+    "_campaign",
     "_drawing",
 ]
 

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._inputs.blocks import Runner
 from .._inputs.features import Matrix, in_memory, is_dask, read_rows
 from .._inputs.fills import fill_bounds
+from .._inputs.fingerprints import fingerprints
 from .._inputs.options import check_choice, clamp_count, draw_seed
 from .._inputs.process import thread_safe
 from .._inputs.stored import Stored
@@ -115,6 +116,8 @@ class BaseAffinity(Stored, BaseEstimator):
             symmetrized(directed, self.symmetrize), self._index.first, self._index.inverse
         )
         self._data = rows.copy()
+        # Encoded values depend on the other rows, so a campaign cannot know a row by them.
+        self._fingerprints = fingerprints(read.table) if read.encoded else None
         self.nodes_ = nodes
         self.search_ = dict(self._index.report)
         if read.encoder:

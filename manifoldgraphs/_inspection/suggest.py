@@ -13,10 +13,10 @@ from threadpoolctl import threadpool_limits
 from .._affinities.fitted import FittedGraph
 from .._graphs.source import read_source
 from .._inputs.blocks import row_blocks
-from .._inputs.labels import Labels
 from .._inputs.options import check_count, draw_seed, warn
 from .._inputs.process import thread_safe
 from .._propagation.balanced import Balanced
+from .._propagation.prediction import Prediction
 from .._propagation.systems import reach
 from .heat import heat_sketch
 
@@ -66,27 +66,37 @@ def suggest_labels(
     check_count("n", n, 0)
     seed = draw_seed(random_state)
     source = read_source(G)
-    nodes, weights = source.graph.nodes, source.graph.adjacency
     known = source.classes(labels, unlabeled)
-    n_free = len(nodes) if known is None else int((~known.labeled).sum())
-    if n > n_free:
-        warn(f"n={n}, but only {n_free} nodes are unlabelled; suggesting them all.")
-    if not min(n, n_free):
-        return []
+    prediction = None if known is None else Balanced().fit(source.graph, known)
+    excluded = np.zeros(len(source.graph.nodes), bool) if known is None else known.labeled
+    chosen = choose_rows(source.graph, prediction, int(n), excluded, seed)
+    return [source.graph.nodes[position] for position in chosen]
+
+
+def choose_rows(
+    graph: FittedGraph, prediction: Prediction | None, n: int, excluded: np.ndarray, seed: int
+) -> np.ndarray:
+    """The positions of a batch, among the first copies of the rows that are not `excluded`."""
+    free = np.unique(graph.copies, return_index=True)[1]
+    free = free[~np.isin(graph.copies[free], graph.copies[excluded])]
+    if n > len(free):
+        warn(f"n={n}, but only {len(free)} nodes are left to suggest; suggesting them all.")
+    if not min(n, len(free)):
+        return free[:0]
     with threadpool_limits(1):  # k-means sums in the order in which its threads finish.
-        chosen = _choose(weights, min(int(n), n_free), known, seed)
-    return [nodes[position] for position in chosen]
+        return np.array(_choose(graph.adjacency, min(n, len(free)), free, prediction, seed))
 
 
-def _choose(weights: sparse.csr_array, n: int, known: Labels | None, seed: int) -> list[int]:
-    labeled = np.zeros(weights.shape[0], bool) if known is None else known.labeled
+def _choose(
+    weights: sparse.csr_array, n: int, free: np.ndarray, known: Prediction | None, seed: int
+) -> list[int]:
+    labeled = np.zeros(weights.shape[0], bool) if known is None else known.labels.labeled
     reached, components = reach(weights, labeled)
     n_lasting = int((np.bincount(components) > 1).sum())
     rng = np.random.default_rng(seed)
     sketch = heat_sketch(weights, _MODES_PER_LABEL * (n + labeled.sum()) + n_lasting, rng)
     need = np.ones(len(labeled)) if known is None else _need(weights, known, sketch)
 
-    free = np.flatnonzero(~labeled)
     cells, centres = _cells(sketch, free, need, n, rng)
     closeness = np.maximum(np.einsum("ij,ij->i", sketch, centres[cells]), 0).astype(float) ** 4
     merit = closeness**4 * (weights @ closeness) * need
@@ -102,15 +112,14 @@ def _choose(weights: sparse.csr_array, n: int, known: Labels | None, seed: int) 
     return line[np.isin(line, batch)].tolist()
 
 
-def _need(weights: sparse.csr_array, known: Labels, sketch: np.ndarray) -> np.ndarray:
+def _need(weights: sparse.csr_array, known: Prediction, sketch: np.ndarray) -> np.ndarray:
     """How much each node wants a label: it is far from the others, and its class is in doubt."""
-    anchors = sketch[known.labeled]
+    anchors = sketch[known.labels.labeled]
     blocks = row_blocks(len(sketch), len(anchors))
     nearness = np.concatenate([(sketch[rows] @ anchors.T).max(axis=1) for rows in blocks])
     need = 1 - np.clip(nearness, 0, 1).astype(float)
-    if len(known.classes) > 1:
-        graph = FittedGraph(weights, range(len(need)))
-        runner_up, best = np.sort(Balanced().fit(graph, known).values)[:, -2:].T
+    if len(known.labels.classes) > 1:
+        runner_up, best = np.sort(known.values)[:, -2:].T
         need *= 1 - (best - runner_up)
     return need + _LEAST_NEED
 

@@ -11,6 +11,7 @@ from .._inputs.blocks import row_blocks
 from .._inputs.labels import Labels, encode_labels
 from .._inputs.options import check_memory
 from .._inputs.process import thread_safe
+from .._propagation.prediction import Prediction
 from .._propagation.systems import degrees_of, laplacian
 from .._solvers.linear import Solver
 
@@ -75,6 +76,18 @@ def suspect_labels(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> li
         again = _outvoted(held_out_votes(weights, known, vote_weights), known.codes[labeled])
         suspects = suspects[np.isin(suspects, again)]
     return [nodes[position] for position in labeled[suspects].tolist()]
+
+
+def find_suspects(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The suspects' positions, worst first, their proposed classes and their scores."""
+    known = prediction.labels
+    labeled = np.flatnonzero(known.labeled)
+    votes = held_out_votes(prediction.graph.adjacency, known, np.ones(len(labeled)))
+    suspects = _outvoted(votes, known.codes[labeled])
+    own, rival = votes[suspects, known.codes[labeled[suspects]]], votes[suspects].max(axis=1)
+    order = np.argsort(own / rival, kind="stable")
+    scores = rival / (own + rival)
+    return labeled[suspects][order], votes[suspects].argmax(axis=1)[order], scores[order]
 
 
 def _outvoted(votes: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,165 @@
+"""What a random sample proves about the predictions from which it was drawn.
+
+The count of drawn rows among any fixed set, such as the wrong predictions, is hypergeometric. All
+bounds come from that alone, so they hold for any data and any learner.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.stats import gamma, hypergeom
+
+from .._inputs.options import warn
+from .._inspection.tables import counted
+
+_FIRST_SHARE = 0.8  # Of the risk. Most campaigns audit once, and the rest is for all later audits.
+_INTERVAL_RISK = 0.1
+_MOST_TESTS = 200  # The accepted rows then grow by about half a percent a test.
+
+
+class Accuracy(NamedTuple):
+    """The share of predictions that are right, and the ends of its 90% interval."""
+
+    estimate: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, eq=False)
+class Audit:
+    """The rows that had no label when the audit was drawn, in arrays that put the surest first.
+
+    Attributes
+    ----------
+    number : int
+        1 for a campaign's first audit.
+    positions, predictions, confidences
+        Where each row now stands in the data, or -1, and what was predicted for it then.
+    drawn : ndarray of bool
+        Whether the row is in the sample.
+    right, wrong : ndarray of bool
+        Whether a label has since confirmed or refuted the prediction.
+    """
+
+    number: int
+    positions: np.ndarray
+    predictions: Sequence[Any]
+    confidences: np.ndarray
+    drawn: np.ndarray
+    right: np.ndarray
+    wrong: np.ndarray
+
+    @property
+    def n_unknown(self) -> int:
+        """The drawn rows without a label. Hard rows get skipped, so they may all be wrong."""
+        return int((self.drawn & ~self.right & ~self.wrong).sum())
+
+    def accept(self, precision: float, confidence: float) -> np.ndarray:
+        """As `accepted`, but say why if the audit is too small, or shows too little."""
+        n, n_rows, risk = int(self.drawn.sum()), len(self.drawn), 1 - confidence
+        places = self.accepted(precision, confidence)
+        if len(places) or n == n_rows:
+            return places
+        needed = rows_needed(precision, risk, self.number + 1)
+        if n < least_rows(precision, risk_of(self.number, risk)):
+            raise ValueError(f"An audit of {counted(n, 'row')} is too small. {needed}")
+        causes = [f"{self.wrong[self.drawn].sum():,} of its {n:,} predictions were wrong"]
+        if self.n_unknown:
+            causes.append(f"{self.n_unknown:,} more have no label, and count as wrong")
+        if n_absent := (self.positions < 0).sum():
+            causes.append(f"{n_absent:,} of the rows that it was drawn from are gone or changed")
+        warn(
+            f"The audit cannot show a precision of {precision:g} for any rows: "
+            f"{'; '.join(causes)}. Label more rows, and audit again. {needed}"
+        )
+        return places
+
+    def accuracy(self) -> Accuracy:
+        """The exact interval, with each end taking the worst view of the rows without a label."""
+        n_rows, n = len(self.drawn), int(self.drawn.sum())
+        n_right, n_wrong = int(self.right[self.drawn].sum()), int(self.wrong[self.drawn].sum())
+        risk = min(_INTERVAL_RISK / 2, risk_of(self.number, _INTERVAL_RISK))
+        most_wrong, most_right = most_in_all(np.array([n - n_right, n - n_wrong]), n, n_rows, risk)
+        estimate = n_right / (n_right + n_wrong)
+        low, high = float(1 - most_wrong / n_rows), float(most_right / n_rows)
+        return Accuracy(estimate, min(low, estimate), max(high, estimate))
+
+    def accepted(self, precision: float, confidence: float) -> np.ndarray:
+        """The places of the rows to accept, which may be none.
+
+        Ever longer lists of the surest rows are tested, in an order fixed before any answer is
+        read, until one fails. That needs no correction for the number of tests (Angelopoulos et
+        al., "Learn then Test").
+        """
+        risk = risk_of(self.number, 1 - confidence)
+        lengths, limits, bounds = plan(len(self.drawn), int(self.drawn.sum()), precision, risk)
+        if not len(lengths):
+            return np.empty(0, int)
+        # A short list fails by bad luck and a long one by its errors, so begin halfway.
+        means = np.cumsum(self.confidences) / np.arange(1, len(self.drawn) + 1)
+        start = np.abs(lengths - (means >= precision).sum() / 2).argmin()
+        lengths, limits, bounds = lengths[start:], limits[start:], bounds[start:]
+
+        def count(mask: np.ndarray) -> np.ndarray:
+            return np.cumsum(mask)[lengths - 1]
+
+        passed = np.logical_and.accumulate(count(self.drawn & ~self.right) <= limits)
+        # The promise is for the rows that are handed over, not for the whole list.
+        offered = ~self.drawn & ~self.wrong & (self.positions >= 0)
+        passed &= bounds - count(self.wrong) <= (1 - precision) * count(offered) + 1e-9
+        return np.flatnonzero(offered[: lengths[passed].max(initial=0)])
+
+
+def risk_of(number: int, risk: float) -> float:
+    """An audit's part of the risk. The parts sum to it, so auditing until one passes is safe."""
+    return risk * (_FIRST_SHARE if number == 1 else (1 - _FIRST_SHARE) / (number * (number - 1)))
+
+
+def most_in_all(found: np.ndarray, n: int, n_rows: int, risk: float) -> np.ndarray:
+    """The most rows of a kind that there can be, but for `risk`, if n drawn rows held `found`."""
+    low, high = found.copy(), n_rows - n + found
+    while (low < high).any():
+        middle = (low + high + 1) // 2
+        possible = hypergeom.cdf(found, n_rows, middle, n) > risk
+        low, high = np.where(possible, middle, low), np.where(possible, high, middle - 1)
+    return low
+
+
+def plan(
+    n_rows: int, n: int, precision: float, risk: float
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The tests: a list's length, the errors that the audit may find in it, and the most it has.
+
+    Each length is the shortest at which its errors are few enough. The last is all the rows.
+    """
+    limits = np.unique(np.linspace(0, n * (1 - precision), _MOST_TESTS).astype(int))
+    bounds = most_in_all(limits, n, n_rows, risk)
+    share, lengths = n / n_rows, np.arange(1, n_rows + 1)
+    # The drawn rows leave the list, and they may be two deviations more than is usual.
+    spread = np.sqrt(lengths * share * (1 - share) * (1 - lengths / n_rows))
+    left = np.maximum.accumulate(lengths * (1 - share) - 2 * spread)
+    lengths = np.searchsorted(left * (1 - precision) + 1e-9, bounds) + 1
+    usable = np.flatnonzero(lengths <= n_rows)
+    if not len(usable):
+        return usable, usable, usable
+    again = np.append(usable, usable[-1])
+    return np.append(lengths[usable], n_rows), limits[again], bounds[again]
+
+
+def least_rows(precision: float, risk: float) -> int:
+    """An audit that shows a precision if it finds no error; in a large set, nearly the least."""
+    return math.ceil(-math.log(risk) / (1 - precision))
+
+
+def rows_needed(precision: float, risk: float, number: int) -> str:
+    """A sentence on the size of a campaign's next audit."""
+    part = risk_of(number, risk)
+    usual = 10 * math.ceil(2 * gamma.isf(part, 3) / (1 - precision) / 10)
+    return (
+        f"To show a precision of {precision:g} with confidence {1 - risk:g}, "
+        f"{'an' if number == 1 else 'a new'} audit takes at least {least_rows(precision, part):,} "
+        f"rows if none is wrong, and about {usual:,} to accept half of the rows despite two errors."
+    )
