@@ -16,6 +16,7 @@ from sklearn.datasets import make_swiss_roll
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 import manifoldgraphs as mg
+from manifoldgraphs._affinities.fitted import FittedGraph
 from manifoldgraphs._graphs.annotate import to_graph
 from manifoldgraphs._search.index import Index
 
@@ -153,7 +154,7 @@ def million(_: argparse.Namespace) -> Iterator[str]:
 def conversion(_: argparse.Namespace) -> Iterator[str]:
     affinity = mg.KNNAffinity().fit(make_swiss_roll(200_000, random_state=0)[0])
     peer = timed(lambda: nx.from_scipy_sparse_array(affinity.adjacency_))[0]
-    ours, G = timed(lambda: to_graph(affinity))
+    ours, G = timed(lambda: to_graph(FittedGraph.of(affinity)))
     yield versus("Affinity to annotated Graph, from_scipy_sparse_array", ours, peer)
     ours, peer = (timed(partial(read, G))[0] for read in (mg.adjacency, nx.to_scipy_sparse_array))
     yield versus("Graph to adjacency, to_scipy_sparse_array", ours, peer)

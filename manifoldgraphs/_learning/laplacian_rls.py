@@ -21,6 +21,7 @@ from .set_learners import losses
 _INTRINSIC = 0.1  # A label then outweighs its node's neighbours ten to one.
 _FOLDS = 4  # Each costs a sparse solve.
 _FEWEST_TO_VALIDATE = 20  # Fewer labels cannot give clear evidence.
+_ROUGH = 1e-3  # A tolerance that is enough to compare errors.
 _CLEAR_EVIDENCE = 2.0  # In standard errors.
 
 
@@ -116,7 +117,9 @@ class LaplacianRLS(Learner):
         for held in (folds == fold for fold in range(_FOLDS)):
             for sign, intrinsic in (1, _INTRINSIC), (-1, 0.0):
                 mean = targets[~held].mean(axis=0)
-                values, _ = regularizer.solve(intrinsic, known[~held], targets[~held] - mean)
+                values, _ = regularizer.solve(
+                    intrinsic, known[~held], targets[~held] - mean, _ROUGH
+                )
                 harms[held] += sign * losses(mean + values[known[held]], targets[held])
         return 0.0 if harms.sum() > _CLEAR_EVIDENCE * np.linalg.norm(harms) else _INTRINSIC
 

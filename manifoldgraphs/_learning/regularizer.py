@@ -8,6 +8,7 @@ With the sparse ``A = J + intrinsic L + ambient I``, where J marks the labelled 
 for a given w makes ``f = A^-1 (J y + ambient features @ w)``. That leaves a small system in w.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,7 +20,7 @@ from .._inputs.blocks import Runner, one_blas_thread
 from .._inputs.options import warn
 from .._solvers.linear import Solver
 
-_TOLERANCE = 1e-7  # Far below any target's noise.
+_TOLERANCE = 1e-8  # Far below any target's noise.
 _MAX_ITERATIONS = 1000  # A sound problem takes a handful.
 
 
@@ -40,7 +41,7 @@ class Regularizer:
     runner: Runner
 
     def solve(
-        self, intrinsic: float, rows: np.ndarray, targets: np.ndarray
+        self, intrinsic: float, rows: np.ndarray, targets: np.ndarray, tolerance: float = _TOLERANCE
     ) -> tuple[np.ndarray, np.ndarray]:
         """The values f of all rows, and the weights w, for the `targets` of some `rows`."""
         n_rows = len(self.features)
@@ -51,9 +52,18 @@ class Regularizer:
                 return self._without_graph(rows, sources)
             matrix = sparse.diags_array(marks + self.ambient) + intrinsic * self.laplacian
             solver = Solver(sparse.csr_array(matrix), self.runner)
-            values = solver.solve(sources)
-            weights = self._weights(solver, self.features.T @ values)
-            return values + self.ambient * solver.solve(self.features @ weights), weights
+            solved = solver.solve(np.column_stack([sources, np.ones(n_rows)]), tolerance)
+            # The last column bounds the smooth part's share in any value. That share is mostly
+            # tiny, and the solves for it may be as much rougher.
+            values, share = solved[:, :-1], self.ambient * solved[:, -1].max()
+
+            def pulled(smooth: np.ndarray) -> np.ndarray:
+                if share <= tolerance:
+                    return np.zeros(smooth.shape)
+                return self.ambient * solver.solve(smooth, min(tolerance / share, 0.1))
+
+            weights = self._weights(pulled, self.features.T @ values, tolerance)
+            return values + pulled(self.features @ weights), weights
 
     def _without_graph(
         self, rows: np.ndarray, sources: np.ndarray
@@ -65,7 +75,9 @@ class Regularizer:
         values[rows] += (sources[rows] - values[rows]) / (1 + self.ambient)
         return values, weights
 
-    def _weights(self, solver: Solver, pull: np.ndarray) -> np.ndarray:
+    def _weights(
+        self, pulled: Callable[[np.ndarray], np.ndarray], pull: np.ndarray, tolerance: float
+    ) -> np.ndarray:
         """Solve ``(F'F + ridge I - ambient F' A^-1 F) w = pull`` by conjugate gradients.
 
         The last term is small but for a few directions, so the rest is a good preconditioner,
@@ -78,7 +90,7 @@ class Regularizer:
         def apply(flat: np.ndarray) -> np.ndarray:
             weights = flat.reshape(shape)
             smooth = features @ weights
-            resisted = smooth - self.ambient * solver.solve(smooth)
+            resisted = smooth - pulled(smooth)
             return (features.T @ resisted + self.ridge * weights).ravel()
 
         def precondition(flat: np.ndarray) -> np.ndarray:
@@ -89,7 +101,7 @@ class Regularizer:
             LinearOperator(size, apply, dtype=np.float64),
             pull.ravel(),
             M=LinearOperator(size, precondition, dtype=np.float64),
-            rtol=_TOLERANCE,
+            rtol=tolerance,
             maxiter=_MAX_ITERATIONS,
         )
         if failed:
