@@ -15,6 +15,7 @@ from .duplicates import SAME, fingerprints, group_duplicates
 from .exact import ROUGH, Neighbors, drop_self
 from .exhaustive import ExhaustiveSearch
 from .points import draw_sample, open_store, pair_distances, to_points
+from .postings import Postings
 from .space import Space, sample_rows, squared_norms
 from .stores import LocalStore, take
 from .supplied import SuppliedSearch, check_neighbors
@@ -70,7 +71,7 @@ class Index(Stored):
             self.blank = int(self.inverse[blank[0]])
         self._option = neighbors if isinstance(neighbors, str) else None
         self._supplied = None if self._option else SuppliedSearch(neighbors, X, self.first)
-        self.cells: Cells | None = None
+        self.cells: Cells | Postings | None = None
         self.report: dict[str, Any] = {"method": "exact", "recall": 1.0}
 
     def __len__(self) -> int:
@@ -113,7 +114,10 @@ class Index(Stored):
         probes = sample_rows(len(self), _PROBES, self._seed)
         truth = drop_self(self._exact.scan(take(self.store, probes), k + 1, ROUGH), probes).indices
         if self._supplied is None:
-            self.cells = Cells(self.store, probes, truth, self.runner, self._seed)
+            if self.space.centre is None:  # The rows are sparse.
+                self.cells = Postings(self.points, self.runner)
+            else:
+                self.cells = Cells(self.store, probes, truth, self.runner, self._seed)
             found = drop_self(self.cells.search(k + 1), everyone)
         else:
             found = self._supplied.neighbors(k, self.store, self.inverse, self._exact)
@@ -148,8 +152,5 @@ class Index(Stored):
         return found.distances[:, 0] <= SAME * (np.sqrt(squared_norms(queries)) + self._slack)
 
     def _searches_exactly(self) -> bool:
-        if self._option is None:
-            return False
-        if self._option == "exact" or self.space.centre is None:  # Cells need dense rows.
-            return True
-        return self._option == "auto" and (len(self) <= _EXACT_POINTS or self._exact.suits_tree)
+        small = len(self) <= _EXACT_POINTS or self._exact.suits_tree
+        return self._option == "exact" or (self._option == "auto" and small)

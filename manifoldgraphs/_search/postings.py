@@ -1,0 +1,86 @@
+"""Approximate search of wide sparse rows, such as TF-IDF: an inverted index with short lists.
+
+Each column lists only the rows in which it is largest, so a rare term lists all of its rows, and a
+common one few. The rows that share most listed terms are candidates, and are measured exactly.
+"""
+
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.blocks import Runner, row_blocks
+from .._inputs.stored import Stored
+from .._inputs.weights import compact, entry_rows
+from .exact import Neighbors, cells_per_row, measure, smallest
+from .space import squared_norms
+
+# A query's cost grows with both, and not with the number of rows.
+_LIST_LENGTH = 128
+_CANDIDATES_PER_NEIGHBOR = 8
+
+
+class Postings(Stored):
+    """The inverted index of some sparse points."""
+
+    def __init__(self, points: sparse.csr_array, runner: Runner) -> None:
+        self._points, self._runner = points, runner
+        self.order = np.arange(points.shape[0])
+
+    @cached_property
+    def _tables(self) -> tuple[sparse.csr_array, sparse.csr_array, np.ndarray]:
+        """The lists, one row a column; the points in float32; and their squared lengths."""
+        points = compact(self._points.astype(np.float32))
+        lists = sparse.csr_array(points.T)
+        rows = entry_rows(lists)
+        by_size = np.lexsort((-abs(lists.data), rows))
+        lists.data[by_size[np.arange(len(rows)) - lists.indptr[rows] >= _LIST_LENGTH]] = 0
+        return compact(lists), points, squared_norms(points)
+
+    def search(self, k: int) -> Neighbors:
+        """The k nearest points of each point."""
+        return self.query(self._points, k)
+
+    def query(self, queries: sparse.csr_array, k: int) -> Neighbors:
+        """The k nearest points of each row."""
+        lists, points, norms = self._tables
+        width = min(_CANDIDATES_PER_NEIGHBOR * k, len(norms))
+        # Of the points that share no term with a row, the shortest are nearest. One more list,
+        # which every row reads, makes them candidates.
+        shortest = np.argsort(norms, kind="stable")[:width]
+        extra = sparse.csr_array((np.ones(width), shortest, [0, width]), (1, len(norms)))
+        lists = compact(sparse.vstack([lists, extra], dtype=np.float32))
+
+        def answer(block: slice) -> Neighbors:
+            rows = compact(queries[block].astype(np.float32))
+            faint = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
+            candidates = _best(sparse.hstack([rows, faint], format="csr") @ lists, norms, width)
+            squares = norms[candidates] - 2 * _products(rows, points, candidates)
+            nearest = np.take_along_axis(candidates, smallest(squares, k), axis=1)
+            return measure(queries[block], self._points, nearest)
+
+        cost = max(width * cells_per_row(points), points.shape[1] / 8)
+        blocks = row_blocks(queries.shape[0], cost)
+        return Neighbors.join(self._runner.map(answer, blocks, "Searching"))
+
+
+def _best(products: sparse.csr_array, norms: np.ndarray, count: int) -> np.ndarray:
+    """For each row of partial products, the `count` points that seem nearest."""
+    sizes = np.diff(products.indptr)
+    squares = np.full((len(sizes), sizes.max()), np.inf, np.float32)
+    listed = np.arange(sizes.max()) < sizes[:, None]
+    squares[listed] = norms.take(products.indices) - 2 * products.data
+    places = np.argpartition(squares, count - 1, axis=1)[:, :count]
+    return products.indices[products.indptr[:-1, None] + places]
+
+
+def _products(rows: sparse.csr_array, points: sparse.csr_array, others: np.ndarray) -> np.ndarray:
+    """Each row's whole product with each of ``points[others]``, as one product with a vector."""
+    n_rows, width = others.shape
+    pairs = points[others.ravel()]
+    starts = np.arange(n_rows, dtype=pairs.indices.dtype) * rows.shape[1]
+    columns = pairs.indices + np.repeat(starts, np.diff(pairs.indptr[::width]))
+    apart = sparse.csr_array(
+        (pairs.data, columns, pairs.indptr), (others.size, n_rows * rows.shape[1])
+    )
+    return (apart @ rows.toarray().ravel()).reshape(others.shape)
