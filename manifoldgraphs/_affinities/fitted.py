@@ -59,6 +59,11 @@ class FittedGraph(Stored):
         ours = isinstance(self.affinity, BaseAffinity)  # Those are of a safe size as built.
         return self.weights if ours else normalized_weights(self.weights)
 
+    @cached_property
+    def inflow(self) -> sparse.csr_array:
+        """At [i, j], the weight with which i takes labels from j. Only a `OneWayGraph`'s differ."""
+        return self.adjacency
+
     @property
     def blank(self) -> np.ndarray:
         """A mask of the rows that are near no other: rows of zeros, under the cosine metric."""

@@ -31,6 +31,8 @@ def draw_covariances(
     ax: Any = None,
     legend: bool = True,
     unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> Any:
     """Draw the nodes, with an ellipse for the local covariance of some of them.
 
@@ -48,6 +50,8 @@ def draw_covariances(
         An ellipse's radius, in standard deviations.
     color, dim, ax, legend, unlabeled
         As for `draw`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -62,7 +66,7 @@ def draw_covariances(
     3
     """
     check_between("n_std", n_std, 0)
-    source, dim = read_source(G), choose_dim(ax, dim)
+    source, dim = read_source(G, direction, weight), choose_dim(ax, dim)
     names, features, covariances = (
         source.graph.nodes,
         features_of(source),

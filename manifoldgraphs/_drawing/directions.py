@@ -18,7 +18,14 @@ _MOST_CAPTIONS = 12  # More would overlap.
 
 @thread_safe
 def draw_directions(
-    G: Any, node: Hashable, *, dim: int | None = None, ax: Any = None, legend: bool = True
+    G: Any,
+    node: Hashable,
+    *,
+    dim: int | None = None,
+    ax: Any = None,
+    legend: bool = True,
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> Any:
     """Draw a node's candidates, and the directions that the M-fitted graph chose among them.
 
@@ -34,6 +41,8 @@ def draw_directions(
         The node.
     dim, ax, legend
         As for `draw`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -46,7 +55,7 @@ def draw_directions(
     >>> [text.get_text().strip() for text in mg.draw_directions(G, 0).texts]
     ['0.50', '0.50']
     """
-    source, dim = read_source(G), choose_dim(ax, dim)
+    source, dim = read_source(G, direction, weight), choose_dim(ax, dim)
     fit = source.column("directions")[positions_of([node], source.graph.nodes)[0]]
     if not isinstance(fit, Directions):
         raise ValueError(

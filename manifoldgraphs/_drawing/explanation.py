@@ -26,6 +26,8 @@ def draw_explanation(
     dim: int | None = None,
     ax: Any = None,
     legend: bool = True,
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> Any:
     """Draw the main sources of a prediction, and the strongest path from each.
 
@@ -41,6 +43,8 @@ def draw_explanation(
         The most sources to show. Shares under 0.5% are left out.
     pos, dim, ax, legend
         As for `draw`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -58,7 +62,7 @@ def draw_explanation(
     if not isinstance(explanation, Explanation):
         raise TypeError(f"Expected the result of explain; got {type(explanation).__name__}.")
     check_count("n_sources", n_sources)
-    drawn, why = read_source(G), explanation
+    drawn, why = read_source(G, direction, weight), explanation
     nodes = drawn.graph.nodes
     shown = list(why.sources)[:n_sources]
     shown = shown[:1] + [source for source in shown[1:] if why.sources[source] >= _LEAST_SHARE]

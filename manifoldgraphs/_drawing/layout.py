@@ -66,7 +66,13 @@ def check_dim(dim: Any) -> None:
 
 @thread_safe
 def layout(
-    G: Any, *, dim: int = 2, method: str = "auto", random_state: Any = None
+    G: Any,
+    *,
+    dim: int = 2,
+    method: str = "auto",
+    random_state: Any = None,
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> dict[Hashable, np.ndarray]:
     """Place the nodes in the plane or in space, for `draw`, `write_graphml` or NetworkX.
 
@@ -84,6 +90,8 @@ def layout(
         ``y``, as in a file from Gephi or yEd. Otherwise it is "edges".
     random_state : int or RandomState, optional
         Seeds "tsne" and "edges". None is a fixed seed.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -101,7 +109,7 @@ def layout(
     >>> mg.layout(G)[2]
     array([3., 1.])
     """
-    source = read_source(G)
+    source = read_source(G, direction, weight)
     points = coordinates(source, dim, method, random_state)
     return dict(zip(source.graph.nodes, points, strict=True))
 

@@ -36,6 +36,8 @@ def draw(
     node_size: float | None = None,
     legend: bool = True,
     unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> Any:
     """Draw a graph, coloured by class, confidence, novelty or any node attribute.
 
@@ -66,6 +68,8 @@ def draw(
         Show the legend, and the colour bar or the classes' names if there are any.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -83,7 +87,7 @@ def draw(
         check_count("max_edges", max_edges, 0)
     if node_size is not None:
         check_between("node_size", node_size, 0)
-    source = read_source(G)
+    source = read_source(G, direction, weight)
     coloring = read_coloring(source, labels, color, unlabeled)
     points = place(source, pos, ax, dim)
 

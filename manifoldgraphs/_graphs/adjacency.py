@@ -10,24 +10,34 @@ from scipy import sparse
 from .._inputs.process import thread_safe
 from .._inputs.weights import check_adjacency, compact
 from .convert import graph_weights
+from .directed import read_arrows
 from .source import positions_of, read_source
 
 
 @thread_safe
-def adjacency(G: Any, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_array:
+def adjacency(
+    G: Any,
+    nodelist: Iterable[Hashable] | None = None,
+    *,
+    direction: str | None = None,
+    weight: str | None = "weight",
+) -> sparse.csr_array:
     """Read a graph's weights into a sparse matrix.
 
     Parameters
     ----------
     G : networkx.Graph, sparse matrix, fitted affinity or fitted model
-        An undirected graph. An edge without ``weight`` counts 1.
+        The graph. An edge without a weight counts 1.
     nodelist : iterable, optional
         The nodes to keep, in the order of the rows. By default ``list(G)``.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
     scipy.sparse.csr_array
-        Symmetric, with int32 indices where they fit.
+        With int32 indices where they fit. It is symmetric, except that for "forward" an edge from
+        i to j stands at [i, j] alone, and for "backward" at [j, i].
 
     Examples
     --------
@@ -37,7 +47,9 @@ def adjacency(G: Any, nodelist: Iterable[Hashable] | None = None) -> sparse.csr_
     array([[0., 2.],
            [2., 0.]])
     """
-    if isinstance(G, nx.Graph):
+    if found := read_arrows(G, direction, weight):
+        nodes, weights = found
+    elif isinstance(G, nx.Graph):
         nodes, weights = list(G), graph_weights(G)
     else:
         graph = read_source(G).graph

@@ -14,6 +14,7 @@ from scipy import sparse
 from .._inputs.features import Nodes
 from .._inputs.options import warn
 from .._inputs.weights import check_adjacency, check_weights, compact, entry_rows, without_loops
+from .directed import read_arrows
 
 _WEIGHT_LIKE = ("weight", "weights", "similarity", "distance", "dist", "length", "cost")
 _SAMPLED_EDGES = 100  # Edges mostly all have the same attributes.
@@ -21,7 +22,13 @@ _SAMPLED_EDGES = 100  # Edges mostly all have the same attributes.
 
 def graph_weights(G: nx.Graph) -> sparse.csr_array:
     """A Graph's checked weights in the order of ``list(G)``, self-loops included."""
-    check_graph(G)
+    if G.is_directed():
+        raise ValueError(
+            "The graph is directed, and an estimator's is not. Pass adjacency(G, direction='both'),"
+            " or use propagate, whose direction may also be 'forward' or 'backward'."
+        )
+    if found := read_arrows(G, None, "weight"):  # It is a multigraph.
+        return found[1]
     nodes = list(G)
     # A view lists its nodes and its adjacency in different orders, so look each node up.
     with collector_paused():
@@ -59,17 +66,6 @@ def _warn_of_unused_weights(G: nx.Graph) -> None:
         warn(
             f"The edges have {unused[0]!r} but no 'weight', so each counts 1. Set 'weight' to a "
             "similarity, such as exp(-(distance / typical)**2), or to 1 to confirm."
-        )
-
-
-def check_graph(G: nx.Graph) -> None:
-    """Require an undirected graph without parallel edges."""
-    if G.is_directed():
-        raise ValueError("The graph is directed. Make it undirected with G.to_undirected().")
-    if G.is_multigraph():
-        raise ValueError(
-            "The graph is a multigraph. Merge its parallel edges into a networkx.Graph first; "
-            "networkx.Graph(G) keeps the last of each."
         )
 
 

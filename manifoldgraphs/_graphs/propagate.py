@@ -133,13 +133,15 @@ def propagate(
     unlabeled: Any = "auto",
     n_jobs: int | None = None,
     progress: bool = False,
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> PropagationResult:
     """Spread a few labels over a graph.
 
     Parameters
     ----------
     graph : networkx.Graph, sparse matrix, fitted affinity or fitted model
-        Undirected, with weights of zero or more. Self-loops are ignored. It is not changed. A
+        With weights of zero or more. Self-loops are ignored. It is not changed. A
         model, or a Pipeline that ends in one, lends the labels and settings that are not given.
     labels : mapping, Series, array or str
         Labels by node, or an array in the order of ``list(graph)``, or the name of a node
@@ -164,6 +166,12 @@ def propagate(
         Threads. None uses as many as BLAS does.
     progress : bool, default=False
         Show a progress bar.
+    direction : {"both", "forward", "backward"}, optional
+        Required for a directed graph or an asymmetric matrix. With "forward", labels travel along
+        the arrows, from an edge's source to its target; with "backward", against them. These two
+        take the methods "auto", "gfhf" and "lnp". "both" sums the weights of the two directions.
+    weight : str or None, default="weight"
+        The edge attribute that holds the weights; None counts each edge as 1. Parallel edges sum.
 
     Returns
     -------
@@ -179,7 +187,9 @@ def propagate(
     """
     runner, options = Runner(n_jobs, progress), {"class_prior": class_prior, "alpha": alpha}
     found = (
-        read_source(graph).named_by(labels).predict(labels, unlabeled, method, runner, **options)
+        read_source(graph, direction, weight)
+        .named_by(labels)
+        .predict(labels, unlabeled, method, runner, **options)
     )
     if not isinstance(found.labels, Labels):
         raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
@@ -188,6 +198,11 @@ def propagate(
         warn(
             f"{(~found.answered).sum()} of {len(found.values)} nodes are unreached: no path joins "
             "them to a label, so they get none. Label a node in each component, or add edges."
+            + (
+                " Only paths in the given direction count."
+                if direction in ("forward", "backward")
+                else ""
+            )
         )
     return PropagationResult(
         list(found.graph.nodes),

@@ -17,10 +17,12 @@ from .._inputs.features import Matrix, Nodes, are_named, is_dask, node_names
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
 from .._learning.methods import make_method, usable_options
 from .._propagation.method import Method
+from .._propagation.one_way import OneWayGraph
 from .._propagation.prediction import Prediction
 from .annotate import graph_attributes, node_attributes
 from .annotations import SparseRow
 from .convert import read_weights
+from .directed import graph_of_arrows, read_arrows
 
 
 @dataclass(frozen=True, eq=False)
@@ -135,7 +137,7 @@ class Source:
                 lent.learner, runner=runner, **usable_options(lent.learner.name, options)
             )
         else:
-            learner = make_method(method, runner, **options)
+            learner = make_method(method, runner, isinstance(self.graph, OneWayGraph), **options)
         known = self.labels(labels, unlabeled)
         if not isinstance(known, Labels):
             raise ValueError(
@@ -145,8 +147,13 @@ class Source:
         return learner.fit(self.graph, known)
 
 
-def read_source(given: Any) -> Source:
-    """Read a Graph, a matrix, a fitted affinity or model, or a Pipeline that ends in one."""
+def read_source(given: Any, direction: str | None = None, weight: str | None = "weight") -> Source:
+    """Read a Graph, a matrix, a fitted affinity or model, or a Pipeline that ends in one.
+
+    A `direction` other than "both" may give a `OneWayGraph`, which the caller must respect.
+    """
+    if found := read_arrows(given, direction, weight):
+        return Source(graph_of_arrows(*found), given if isinstance(given, nx.Graph) else None)
     while isinstance(given, Pipeline | FrozenEstimator):
         given = given[-1] if isinstance(given, Pipeline) else given.estimator
     if hasattr(given, "_as_source"):

@@ -67,7 +67,8 @@ def check_adjacency(matrix: Any) -> sparse.csr_array:
     if not same_pattern or not np.allclose(weights.data, transposed.data, rtol=_ROUNDING, atol=0):
         raise ValueError(
             "The adjacency matrix is asymmetric, as a directed graph's is. "
-            "Make it symmetric first, for example with (W + W.T) / 2."
+            "Make it symmetric first, for example with (W + W.T) / 2. Or, where a function has the "
+            "option, pass direction='both', 'forward' (from row to column) or 'backward'."
         )
     weights.data = weights.data / 2 + transposed.data / 2
     return weights

@@ -54,7 +54,12 @@ class GraphComparison(Report):
 
 @thread_safe
 def compare_graphs(
-    graphs: Mapping[Hashable, Any], labels: Any = None, *, unlabeled: Any = "auto"
+    graphs: Mapping[Hashable, Any],
+    labels: Any = None,
+    *,
+    unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> GraphComparison:
     """Set the summaries of several graphs of the same data side by side.
 
@@ -66,6 +71,8 @@ def compare_graphs(
         Labels, as for `propagate`. An array or an attribute's name refers to the first graph.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -89,7 +96,7 @@ def compare_graphs(
     """
     if not isinstance(graphs, Mapping) or not graphs:
         raise TypeError('graphs must map names to graphs, as in {"knn": G, "fitted": H}.')
-    sources = {name: read_source(graph) for name, graph in graphs.items()}
+    sources = {name: read_source(graph, direction, weight) for name, graph in graphs.items()}
     first = next(iter(graphs))
     first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.weights
     known = sources[first].classes(labels, unlabeled)

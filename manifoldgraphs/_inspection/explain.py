@@ -118,6 +118,8 @@ def explain(
     class_prior: Any = None,
     alpha: float | None = None,
     unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> Explanation:
     """Trace a node's predicted class back to the labelled nodes.
 
@@ -138,6 +140,8 @@ def explain(
         The node. For a model, a fitted row's position, or its index in a DataFrame.
     method, class_prior, alpha, unlabeled
         As for `propagate`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -154,7 +158,7 @@ def explain(
       4       'dog'  25.0%  4 > 3 > 2 > 1
     - By class: 'cat' 75.0%, 'dog' 25.0%.
     """
-    source = read_source(G).named_by(labels)
+    source = read_source(G, direction, weight).named_by(labels)
     if node is None and source.prediction is not None:
         labels, node = None, labels
     if node is None or (labels is None and source.prediction is None):
@@ -175,7 +179,7 @@ def _explain_row(prediction: Prediction, row: int) -> Explanation:
         totals = np.bincount(known.codes[sources], shares[sources])
     else:
         classes, given, totals = [], known.values[sources, 0], np.zeros(0)
-    paths = strongest_paths(prediction.graph.adjacency, leader, sources, known.labeled)
+    paths = strongest_paths(prediction.graph.inflow, leader, sources, known.labeled)
     return Explanation(
         node=nodes[row],
         label=columns["prediction"][[row]].tolist()[0],

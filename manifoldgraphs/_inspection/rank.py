@@ -10,9 +10,11 @@ from .._affinities.adaptive import AdaptiveAffinity
 from .._graphs.source import Source, positions_of, read_source
 from .._inputs.blocks import Runner
 from .._inputs.features import Nodes, are_named, is_frame
+from .._inputs.fills import fill_bounds
 from .._inputs.labels import align
 from .._inputs.process import thread_safe
-from .._propagation.ranking import ranking_scores
+from .._propagation.one_way import OneWayGraph
+from .._propagation.ranking import one_way_scores, ranking_scores
 from .._search.index import Index
 from .._search.points import draw_sample
 from .._search.space import METRICS, Space
@@ -25,6 +27,8 @@ def rank(
     negatives: Any = None,
     *,
     n_jobs: int | None = None,
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> dict[Hashable, float]:
     """Order the nodes by how much they are like some examples.
 
@@ -41,6 +45,8 @@ def rank(
         Examples of what you are not looking for. Wrong answers near the top help most.
     n_jobs : int, optional
         Threads. None uses as many as BLAS does.
+    direction, weight
+        As for `propagate`. One way, the walk is personalized PageRank, and rows play no part.
 
     Returns
     -------
@@ -63,7 +69,7 @@ def rank(
     >>> list(mg.rank(nx.path_graph("abcde"), ["b"], negatives=["a"]))
     ['c', 'd', 'e']
     """
-    runner, source = Runner(n_jobs), read_source(graph)
+    runner, source = Runner(n_jobs), read_source(graph, direction, weight)
     nodes = source.graph.nodes
     liked = _positions("positives", positives, nodes)
     disliked = _positions("negatives", [] if negatives is None else negatives, nodes)
@@ -73,7 +79,10 @@ def rank(
         raise ValueError(f"{nodes[both[0]]!r} is among both the positives and the negatives.")
 
     examples = [liked, disliked] if len(disliked) else [liked]
-    logs = ranking_scores(source.graph.adjacency, _index_of(source, runner), examples, runner)
+    if isinstance(source.graph, OneWayGraph):
+        logs = one_way_scores(source.graph.inflow, examples, runner)
+    else:
+        logs = ranking_scores(source.graph.adjacency, _index_of(source, runner), examples, runner)
     order = np.argsort(-logs, kind="stable")
     order = order[np.isin(order, np.concatenate(examples), invert=True)]
     best = logs[order[:1]]
@@ -93,7 +102,8 @@ def _index_of(source: Source, runner: Runner) -> Index | None:
     if not np.isfinite(points.data if sparse.issparse(points) else points).all():
         return None
     sample = draw_sample(points)
-    space = Space.fit(sample, metric, points.shape[0])
+    bounds = None if sparse.issparse(points) else fill_bounds(points, None)
+    space = Space.fit(sample, metric, points.shape[0], bounds)
     if said.get("builder", "adaptive_graph") == "adaptive_graph":
         options = {name: said.get(name, True) for name in ("rescale", "denoise")}
         space = AdaptiveAffinity(**options)._search_space(sample, space)

@@ -16,9 +16,11 @@ from .._inputs.blocks import row_blocks
 from .._inputs.options import check_count, draw_seed, warn
 from .._inputs.process import thread_safe
 from .._propagation.balanced import Balanced
+from .._propagation.one_way import OneWayGraph
 from .._propagation.prediction import Prediction
 from .._propagation.systems import reach
 from .heat import heat_sketch
+from .upstream import suggest_upstream
 
 _MODES_PER_LABEL = 1 / 3  # So that a smooth region gets a few labels.
 _FITTED_NODES = 20_000  # Enough to place the cells.
@@ -27,7 +29,14 @@ _LEAST_NEED = 1e-3  # k-means needs positive weights.
 
 @thread_safe
 def suggest_labels(
-    G: Any, n: int, labels: Any = None, *, unlabeled: Any = "auto", random_state: Any = None
+    G: Any,
+    n: int,
+    labels: Any = None,
+    *,
+    unlabeled: Any = "auto",
+    random_state: Any = None,
+    direction: str | None = None,
+    weight: str | None = "weight",
 ) -> list[Hashable]:
     """Choose a batch of nodes that are worth labelling.
 
@@ -47,6 +56,8 @@ def suggest_labels(
         The value that marks an unlabelled node, as for `propagate`.
     random_state : int or RandomState, optional
         Seeds the cells. None is a fixed seed.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -65,8 +76,10 @@ def suggest_labels(
     """
     check_count("n", n, 0)
     seed = draw_seed(random_state)
-    source = read_source(G)
+    source = read_source(G, direction, weight)
     known = source.classes(labels, unlabeled)
+    if isinstance(source.graph, OneWayGraph):
+        return [source.graph.nodes[row] for row in suggest_upstream(source.graph, int(n), known)]
     prediction = None if known is None else Balanced().fit(source.graph, known)
     excluded = np.zeros(len(source.graph.nodes), bool) if known is None else known.labeled
     chosen = choose_rows(source.graph, prediction, int(n), excluded, seed)

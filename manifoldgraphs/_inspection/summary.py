@@ -11,6 +11,7 @@ from .._graphs.convert import upper_edges
 from .._graphs.source import Source, read_source
 from .._inputs.labels import Labels
 from .._inputs.process import thread_safe
+from .._propagation.one_way import OneWayGraph
 from .._propagation.systems import reach
 from .measures import copy_groups, local_dimensions, range_of, residuals
 from .tables import Report, Table, counted, some
@@ -56,7 +57,7 @@ class GraphSummary(Report):
     class_counts : dict or None
         The labels of each class.
     unlabeled_components : list of list or None
-        The nodes of each component that has no label, largest first.
+        The nodes that no label reaches, by component, largest first.
     n_labeled_edges : int or None
         The edges with a label at both ends.
     cross_class_weight, cross_class_share : float or None
@@ -183,17 +184,27 @@ def _range(values: Range | None, style: str) -> str:
 
 
 @thread_safe
-def summary(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> GraphSummary:
+def summary(
+    G: Any,
+    labels: Any = None,
+    *,
+    unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
+) -> GraphSummary:
     """Report on a graph's shape and, given labels, on how well it fits them.
 
     Parameters
     ----------
     G : networkx.Graph, sparse matrix, fitted affinity or fitted model
-        Any undirected graph, edited or not.
+        Any graph, edited or not. Two nodes have one edge at most, whose weight sums all between
+        them. A one-way `direction` decides only which nodes the labels reach.
     labels : mapping, Series, array or str, optional
         Labels, as for `propagate`; by default a model's own.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -220,7 +231,7 @@ def summary(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> GraphSumm
     - No label reaches 2 nodes in 1 component. Label a node in each (3), or use more
       neighbours.
     """
-    source = read_source(G)
+    source = read_source(G, direction, weight)
     return summarize(source, source.classes(labels, unlabeled))
 
 
@@ -229,6 +240,8 @@ def summarize(source: Source, known: Labels | None) -> GraphSummary:
     nodes, weights = source.graph.nodes, source.graph.weights
     labeled = np.zeros(len(nodes), bool) if known is None else known.labeled
     reached, components = reach(weights, labeled)
+    if isinstance(source.graph, OneWayGraph):
+        reached = source.graph.downstream(labeled)
     degrees = np.diff(weights.indptr)
     copies = copy_groups(source)
     duplicates = _members(copies, np.bincount(copies)[copies] > 1)

@@ -11,8 +11,10 @@ from .._inputs.blocks import row_blocks
 from .._inputs.labels import Labels, encode_labels
 from .._inputs.options import check_memory
 from .._inputs.process import thread_safe
+from .._propagation.one_way import OneWayGraph
 from .._propagation.prediction import Prediction
 from .._propagation.systems import degrees_of, laplacian
+from .._solvers.asymmetric import AsymmetricSolver
 from .._solvers.linear import Solver
 
 _ALPHA = 0.99  # As in LGC.
@@ -30,7 +32,14 @@ _NOISE = 1e-9
 
 
 @thread_safe
-def suspect_labels(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> list[Hashable]:
+def suspect_labels(
+    G: Any,
+    labels: Any = None,
+    *,
+    unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
+) -> list[Hashable]:
     """Find the given labels that the other labels contradict.
 
     Each label is held out, and the rest vote on its node by diffusion over the graph. Every
@@ -46,6 +55,8 @@ def suspect_labels(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> li
         a regressor's targets count as classes of low, middle and high values.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
+    direction, weight
+        As for `propagate`.
 
     Returns
     -------
@@ -61,19 +72,22 @@ def suspect_labels(G: Any, labels: Any = None, *, unlabeled: Any = "auto") -> li
     >>> mg.suspect_labels(G, ["a", "b", "a", "a", "a", "b", "b", "b", "b", "b"])
     [1]
     """
-    source = read_source(G)
-    nodes, weights = source.graph.nodes, source.graph.adjacency
+    source = read_source(G, direction, weight)
+    nodes, weights = source.graph.nodes, source.graph.inflow
+    solver = AsymmetricSolver if isinstance(source.graph, OneWayGraph) else Solver
     known = source.labels(labels, unlabeled)
     if not isinstance(known, Labels):
         thirds = np.digitize(known.values[:, 0], np.nanquantile(known.values, [1 / 3, 2 / 3]))
         known = encode_labels(np.where(known.labeled, thirds, np.nan), nodes)
     labeled = np.flatnonzero(known.labeled)
     vote_weights = np.ones(len(labeled))
-    suspects = _outvoted(held_out_votes(weights, known, vote_weights), known.codes[labeled])
+    suspects = _outvoted(held_out_votes(weights, known, vote_weights, solver), known.codes[labeled])
     if len(suspects):
         # A wrong label casts doubt on sound neighbours, who are cleared when it weighs less.
         vote_weights[suspects] = _SUSPECT_WEIGHT
-        again = _outvoted(held_out_votes(weights, known, vote_weights), known.codes[labeled])
+        again = _outvoted(
+            held_out_votes(weights, known, vote_weights, solver), known.codes[labeled]
+        )
         suspects = suspects[np.isin(suspects, again)]
     return [nodes[position] for position in labeled[suspects].tolist()]
 
@@ -103,7 +117,7 @@ def _outvoted(votes: np.ndarray, codes: np.ndarray) -> np.ndarray:
 
 
 def held_out_votes(
-    weights: sparse.csr_array, known: Labels, vote_weights: np.ndarray
+    weights: sparse.csr_array, known: Labels, vote_weights: np.ndarray, solver_type: Any = Solver
 ) -> np.ndarray:
     """Each class's votes at each labelled node, without that node's own.
 
@@ -125,7 +139,7 @@ def held_out_votes(
     # The votes of a graph with a mean degree of 1 cannot overflow.
     weights = weights / degrees_of(weights).mean()
     sinks = sparse.diags_array(_ABSORPTION * degrees_of(weights) * known.labeled)
-    solver = Solver(sparse.csr_array(laplacian(weights, _ALPHA) + sinks))
+    solver = solver_type(sparse.csr_array(laplacian(weights, _ALPHA) + sinks))
     votes = np.zeros((len(labeled), n_classes))
     for block in row_blocks(len(sizes), len(known.codes)):
         found = solver.solve(sources[:, block].toarray())[labeled]

@@ -10,6 +10,7 @@ from .._propagation.diffusion import LGC, LNP
 from .._propagation.gfhf import GFHF
 from .._propagation.mbo import PoissonMBO
 from .._propagation.method import Method
+from .._propagation.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
 from .._propagation.p_laplace import PLaplace
 from .._propagation.poisson import Poisson
 from .._propagation.wnll import WNLL
@@ -26,11 +27,25 @@ METHODS: dict[str, type[Method]] = {
     "p_laplace": PLaplace,
 }
 
+# The others rest on a symmetric matrix.
+ONE_WAY_METHODS: dict[str, type[Method]] = {
+    "auto": OneWayBalanced,
+    "lnp": OneWayLNP,
+    "gfhf": OneWayHarmonic,
+}
 
-def make_method(name: str, runner: Runner, **options: Any) -> Method:
-    """A method with its options checked."""
+
+def make_method(name: str, runner: Runner, one_way: bool = False, **options: Any) -> Method:
+    """A method with its options checked, for a `OneWayGraph` if `one_way`."""
     check_choice("method", name, METHODS)
-    return METHODS[name](name=name, runner=runner, **usable_options(name, options))
+    if one_way and name not in ONE_WAY_METHODS:
+        raise ValueError(
+            f"method={name!r} needs edges that run both ways. Use direction='both', or one of the "
+            f"methods {', '.join(map(repr, ONE_WAY_METHODS))}."
+        )
+    return (ONE_WAY_METHODS if one_way else METHODS)[name](
+        name=name, runner=runner, **usable_options(name, options)
+    )
 
 
 def usable_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from .._inputs.features import Matrix
 from .._search.index import Index
 from .._search.space import squared_norms
 from .._search.stores import take
+from .one_way import flow
 from .systems import degrees_of, diffuse, laplacian
 
 ALPHA = 0.99  # The paper's.
@@ -48,14 +49,33 @@ def ranking_scores(
     walks = np.zeros(closeness.shape)
     for column, rows in enumerate(examples):
         walks[region, column] = _walk(weights, np.searchsorted(region, rows), runner)
+    if index is None:
+        return _combined(walks)
+    closeness[region] = _smoothed(weights, closeness[region])
+    closeness[index.inverse == index.blank] = closeness.min(axis=0)
+    return _combined(walks, closeness)
+
+
+def one_way_scores(
+    inflow: sparse.csr_array, examples: list[np.ndarray], runner: Runner
+) -> np.ndarray:
+    """Like `ranking_scores`, for a walk that follows the arrows."""
+    arrows = inflow.T.tocsr().power(FLATTENING)
+    matrix, walks = laplacian(arrows, ALPHA).T, np.zeros((arrows.shape[0], len(examples)))
+    for column, rows in enumerate(examples):
+        walks[rows, column] = 1 / len(rows)
+        walks[:, column] = flow(matrix, walks[:, [column]], runner)[0][:, 0]
+    return _combined(walks * (degrees_of(arrows) / degrees_of(arrows + arrows.T))[:, None])
+
+
+def _combined(walks: np.ndarray, closeness: np.ndarray | None = None) -> np.ndarray:
+    """The logarithm of the positives' score times its share of both scores."""
     logs = np.log(np.where(walks > 0, walks, 1))
     logs[walks == 0] = logs[walks > 0].min() + np.log(_UNREACHED)
-    if index is not None:
-        closeness[region] = _smoothed(weights, closeness[region])
-    logs += closeness
-    # The positives' score, times its share of both scores.
+    if closeness is not None:
+        logs += closeness
     scores = 2 * logs[:, 0] - np.logaddexp.reduce(logs, axis=1)
-    return scores if index is not None else np.where(walks[:, 0] > 0, scores, -np.inf)
+    return scores if closeness is not None else np.where(walks[:, 0] > 0, scores, -np.inf)
 
 
 def _distances(index: Index, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

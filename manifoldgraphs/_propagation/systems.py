@@ -1,5 +1,7 @@
 """The linear systems that the methods share. Every node must have a path to a label."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
@@ -44,7 +46,11 @@ def laplacian(
 
 
 def diffuse(
-    matrix: sparse.csr_array, sources: np.ndarray, runner: Runner, tolerance: float = TOLERANCE
+    matrix: sparse.csr_array,
+    sources: np.ndarray,
+    runner: Runner,
+    tolerance: float = TOLERANCE,
+    solver_type: Any = Solver,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Solve a `laplacian` system for sources of zero or more: the solution, and its rows' shares.
 
@@ -56,7 +62,7 @@ def diffuse(
     while len(pending) and sources.any():
         peak = sources.max()
         sources, scale = sources / peak, scale * peak
-        solver = Solver(matrix, runner)
+        solver = solver_type(matrix, runner)
         values = np.maximum(solver.solve(sources, tolerance), 0)
         totals = values.sum(axis=1)
         floor = _UNDERFLOW if solver.factorizes else min(_FAINT * tolerance, 0.5)
