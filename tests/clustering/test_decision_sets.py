@@ -20,11 +20,11 @@ def test_distortion_tells_a_real_cut_from_an_arbitrary_one():
     assert distortion(nx.path_graph(100)) > 0.15
 
 
-def test_a_stray_moves_and_loses_its_voice_unless_a_bound_forbids():
+def test_a_stray_moves_and_loses_its_vote_unless_a_bound_forbids():
     sets, unlabeled = np.array([0, 0, 0, 1, 1, 1, 1, 1]), np.zeros(8, bool)
-    moved, voices = move_strays(sets, TWO_CLIQUES, check_bounds(2, unlabeled))
+    moved, weights = move_strays(sets, TWO_CLIQUES, check_bounds(2, unlabeled))
     assert moved.tolist() == [0, 0, 0, 0, 1, 1, 1, 1]
-    assert np.flatnonzero(voices < 1e-9).tolist() == [3]
+    assert np.flatnonzero(weights < 1e-9).tolist() == [3]
     bounds = check_bounds(2, np.isin(np.arange(8), [0, 3]), labeled_min=1)
     assert (move_strays(sets, TWO_CLIQUES, bounds)[0] == sets).all()
 
