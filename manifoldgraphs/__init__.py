@@ -30,7 +30,8 @@ from ._graphs.builders import (
 from ._graphs.propagate import PropagationResult, propagate
 from ._inputs.stored import _restore  # noqa: F401
 from ._inspection.compare import GraphComparison, compare_graphs
-from ._inspection.explain import Explanation, explain
+from ._inspection.explain import explain
+from ._inspection.explanation import Explanation
 from ._inspection.rank import rank
 from ._inspection.suggest import suggest_labels
 from ._inspection.summary import GraphSummary, summary

@@ -7,7 +7,7 @@ import numpy as np
 from .._graphs.source import positions_of, read_source
 from .._inputs.options import check_count
 from .._inputs.process import thread_safe
-from .._inspection.explain import Explanation
+from .._inspection.explanation import Explanation
 from .canvas import Canvas, shortened
 from .layers import MAX_EDGES, default_size, draw_edges
 from .overview import place
@@ -66,7 +66,9 @@ def draw_explanation(
     nodes = drawn.graph.nodes
     shown = list(why.sources)[:n_sources]
     shown = shown[:1] + [source for source in shown[1:] if why.sources[source] >= _LEAST_SHARE]
-    positions_of([why.node, *(step for source in shown for step in why.paths[source])], nodes)
+    # A new row has no position, so it is drawn at the neighbour that its main path comes through.
+    goal = why.paths[shown[0]][-1] if why.is_new else why.node
+    positions_of([goal, *(step for source in shown for step in why.paths[source])], nodes)
     points = place(drawn, pos, ax, dim)
     point_of = dict(zip(nodes, points, strict=True))
 
@@ -97,8 +99,11 @@ def draw_explanation(
         text = f"{shortened(name)}: {why.class_shares[name]:.0%}" if why.classes else f"{name:.4g}"
         canvas.entry(text, color=styles[name][0], marker=styles[name][1])
     star = {"marker": "*", "edgecolors": "white", "linewidths": 0.6}
-    canvas.points("node", point_of[why.node][None], color=DARK, s=200, **star)
-    canvas.entry(f"node {shortened(why.node)}", color=DARK, marker="*", markersize=11)
+    canvas.points("node", point_of[goal][None], color=DARK, s=200, **star)
+    subject = f"{'new row' if why.is_new else 'node'} {shortened(why.node)}"
+    canvas.entry(
+        f"nearest to {subject}" if why.is_new else subject, color=DARK, marker="*", markersize=11
+    )
     answer = f"is {shortened(why.label)}" if why.sources else "has no class: no label reaches it"
-    canvas.title(f"{'Why node' if why.sources else 'Node'} {shortened(why.node)} {answer}")
+    canvas.title(f"Why {subject} {answer}" if why.sources else f"N{subject[1:]} {answer}")
     return canvas.finish(legend)

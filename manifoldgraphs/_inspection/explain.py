@@ -1,111 +1,22 @@
 """Why a node got its label."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from .._graphs.source import positions_of, read_source
+from .._graphs.source import Source, positions_of, read_source
+from .._inputs.features import Rows
 from .._inputs.labels import Labels
 from .._inputs.process import thread_safe
 from .._propagation.prediction import Prediction
-from .paths import strongest_paths
-from .tables import Report, Table, counted
-
-# What fits a screen.
-_SHOWN_SOURCES = 8
-_SHOWN_STEPS = 8
-
-
-@dataclass(frozen=True, repr=False)
-class Explanation(Report):
-    """The labelled nodes behind one prediction. It shows as a table.
-
-    Attributes
-    ----------
-    node : hashable
-        The node that is explained.
-    label : object
-        Its class, or None if it got none. For a regressor, its value.
-    confidence : float
-        The probability of that class; NaN for a regressor.
-    reached : bool
-        Whether a path joins the node to a label.
-    sources : dict
-        Each labelled node that has a part in the prediction, with its share, largest first. The
-        shares sum to 1. It is empty if the node got no class.
-    source_labels : dict
-        The class of each source.
-    classes : list
-        All classes of the labels, in the order of `propagate`.
-    class_shares : dict
-        The sources' shares summed by class, largest first.
-    paths : dict
-        For each source, the strongest path as a list of nodes, from the source to `node`, or to
-        `follows` if that is set.
-    follows : hashable or None
-        For a model's unreached row, the nearest reached row, whose answer it took.
-    method : str
-        How the labels were spread.
-
-    Examples
-    --------
-    >>> import networkx as nx
-    >>> import manifoldgraphs as mg
-    >>> why = mg.explain(nx.path_graph(5), {0: "cat", 4: "dog"}, 1, method="gfhf")
-    >>> why.label, round(why.sources[0], 2), why.paths[4]
-    ('cat', 0.75, [4, 3, 2, 1])
-    """
-
-    node: Hashable
-    label: Any
-    confidence: float
-    reached: bool
-    sources: dict[Hashable, float]
-    source_labels: dict[Hashable, Any]
-    classes: list[Any]
-    class_shares: dict[Any, float]
-    paths: dict[Hashable, list[Hashable]]
-    follows: Hashable | None
-    method: str
-
-    def _table(self) -> Table:
-        if not self.sources:
-            advice = "Label a node in its component, or add an edge to one that has a label."
-            return Table(f"Node {self.node!r} has no class: no label reaches it", [], (), [advice])
-        if self.node in self.sources:
-            given = self.source_labels[self.node]
-            verb = "was given" if given == self.label else f"was given as {given!r}"
-            return Table(f"Node {self.node!r} is {self.label!r}: its label {verb}", [])
-        shares = list(self.sources.items())
-        rows = [
-            (
-                repr(source),
-                repr(self.source_labels[source]),
-                f"{share:.1%}",
-                _route(self.paths[source]),
-            )
-            for source, share in shares[:_SHOWN_SOURCES]
-        ]
-        if rest := shares[_SHOWN_SOURCES:]:
-            rows.append((f"{len(rest):,} more", "", f"{sum(share for _, share in rest):.1%}", ""))
-        classes = list(self.class_shares.items())[:3]
-        by_class = ", ".join(f"{name!r} {share:.1%}" for name, share in classes)
-        notes = [f"By class: {by_class}."] if classes else []
-        if self.follows is not None:
-            notes.append(f"No label reaches it, so it follows the nearest row, {self.follows!r}.")
-        title = f"Node {self.node!r} is {self.label!r}"
-        title += f" (confidence {self.confidence:.2f}, {self.method})" if classes else ""
-        header = "source", "class" if classes else "target", "share", "strongest path"
-        return Table(title, rows, header, notes)
-
-
-def _route(path: list[Hashable]) -> str:
-    steps = list(map(repr, path))
-    if len(steps) > _SHOWN_STEPS:
-        steps[3:-3] = [f"({counted(len(steps) - 6, 'node')})"]
-    return " > ".join(steps)
+from .beside import Beside, Column
+from .details import read_columns
+from .explanation import Explanation, Explanations
+from .new_rows import new_values, read_new
+from .paths import paths_to_new_row, strongest_paths
+from .walks import shares_of_new_rows
 
 
 @thread_safe
@@ -120,7 +31,9 @@ def explain(
     unlabeled: Any = "auto",
     direction: str | None = None,
     weight: str | None = "weight",
-) -> Explanation:
+    data: Any = None,
+    new: Any = None,
+) -> Any:
     """Trace a node's predicted class back to the labelled nodes.
 
     A class's score is a sum with one term for each of its labels, and a source's share is its
@@ -142,10 +55,16 @@ def explain(
         As for `propagate`.
     direction, weight
         As for `propagate`.
+    data : DataFrame, Series, sequence or mapping, optional
+        The fitted rows as people know them: a table, or one text a row. The explanation then
+        shows the row beside its main sources. A pandas index is matched to the rows' names.
+    new : array, DataFrame or sparse matrix, optional
+        Instead of `node`: rows that were not fitted, as for the model's ``predict``.
 
     Returns
     -------
     Explanation
+        With `new`, a list of one for each row.
 
     Examples
     --------
@@ -157,42 +76,105 @@ def explain(
       0       'cat'  75.0%  0 > 1
       4       'dog'  25.0%  4 > 3 > 2 > 1
     - By class: 'cat' 75.0%, 'dog' 25.0%.
+    >>> texts = ["purrs", "naps a lot", "has four legs", "fetches", "barks"]
+    >>> mg.explain(nx.path_graph(5), {0: "cat", 4: "dog"}, 1, method="gfhf", data=texts)
+    Row 1 is 'cat' (confidence 0.75, gfhf), ahead of 'dog' (0.25)
+      row  class  share  text
+      1    cat           naps a lot
+      0    cat    75%    purrs
+      4    dog    25%    barks
     """
     source = read_source(G, direction, weight).named_by(labels)
-    if node is None and source.prediction is not None:
+    if node is None and new is None and source.prediction is not None:
         labels, node = None, labels
-    if node is None or (labels is None and source.prediction is None):
-        raise TypeError("Call explain(model, row), or for a graph explain(G, labels, node).")
-    (row,) = positions_of([node], source.graph.nodes)
+    if (node is None) == (new is None) or (labels is None and source.prediction is None):
+        raise TypeError(
+            "Call explain(model, row), explain(model, new=rows), or for a graph "
+            "explain(G, labels, node)."
+        )
+    rows = None if new is None else read_new(G, source, new)
+    (row,) = positions_of([node], source.graph.nodes) if rows is None else [0]
+    values = {} if data is None else read_columns(data, source.graph.nodes)
     prediction = source.predict(labels, unlabeled, method, class_prior=class_prior, alpha=alpha)
-    return _explain_row(prediction, row)
+    if rows is None:
+        own = {name: column.take([row])[0] for name, column in values.items()}
+        return _with_data([_explain_row(prediction, row)], [own], values, source)[0]
+    owns = new_values(new, len(rows.nodes), list(values))
+    return Explanations(_with_data(_explain_new(prediction, rows), owns, values, source))
+
+
+def _with_data(
+    whys: list[Explanation], owns: list[dict[str, Any]], values: dict[str, Any], source: Source
+) -> list[Explanation]:
+    if not values:
+        return whys
+    columns = {name: Column(column, len(values) == 1) for name, column in values.items()}
+    position_of = {node: position for position, node in enumerate(source.graph.nodes)}
+    shown = [{node: position_of[node] for node in why._main_sources()} for why in whys]
+    return [
+        replace(why, _beside=Beside.of(columns, own, sources))
+        for why, own, sources in zip(whys, owns, shown, strict=True)
+    ]
 
 
 def _explain_row(prediction: Prediction, row: int) -> Explanation:
-    known, nodes, columns = prediction.labels, prediction.graph.nodes, prediction.columns()
-    leader = prediction.follows.get(row, row)
+    nodes, leader = prediction.graph.nodes, prediction.follows.get(row, row)
     shares = _shares(prediction, leader)
-    sources = _largest_first(shares)
+    sources, labeled = _largest_first(shares), prediction.labels.labeled
+    paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
+    return Explanation(
+        node=nodes[row],
+        reached=bool(prediction.reached[row]),
+        follows=None if leader == row else nodes[leader],
+        **_answer(prediction, prediction.values[row], bool(prediction.answered[row])),
+        **_origins(prediction, shares, paths),
+    )
+
+
+def _explain_new(prediction: Prediction, rows: Rows) -> list[Explanation]:
+    graph, found = prediction.graph, []
+    values, edges = prediction.learner.predict(prediction, rows), graph.extend(rows)
+    for row, shares in enumerate(shares_of_new_rows(prediction, edges, values)):
+        sources, own = _largest_first(shares), edges[[row]]
+        paths = paths_to_new_row(graph.adjacency, own, sources, prediction.labels.labeled)
+        reached = bool(prediction.reached[own.indices].any())
+        facts = _answer(prediction, values[row], True) | _origins(prediction, shares, paths)
+        found.append(
+            Explanation(node=rows.nodes[row], reached=reached, follows=None, is_new=True, **facts)
+        )
+    return found
+
+
+def _answer(prediction: Prediction, values: np.ndarray, answered: bool) -> dict[str, Any]:
+    """The fields that say what a row was taken for."""
+    if not isinstance(prediction.labels, Labels):
+        return {"label": float(values[0]), "confidence": np.nan}
+    classes, (best, *others) = prediction.labels.classes.tolist(), _largest_first(values)
+    answer = {"label": classes[best] if answered else None, "confidence": float(values[best])}
+    if answered and others:
+        answer |= {"runner_up": classes[others[0]]}
+        answer |= {"runner_up_confidence": float(values[others[0]])}
+    return answer
+
+
+def _origins(prediction: Prediction, shares: np.ndarray, paths: list[list[int]]) -> dict[str, Any]:
+    """The fields that say where the answer came from."""
+    known, nodes, sources = prediction.labels, prediction.graph.nodes, _largest_first(shares)
     totals: np.ndarray
     if isinstance(known, Labels):
         classes, given = known.classes.tolist(), known.decode(known.codes[sources])
         totals = np.bincount(known.codes[sources], shares[sources])
     else:
         classes, given, totals = [], known.values[sources, 0], np.zeros(0)
-    paths = strongest_paths(prediction.graph.inflow, leader, sources, known.labeled)
-    return Explanation(
-        node=nodes[row],
-        label=columns["prediction"][[row]].tolist()[0],
-        confidence=float(columns["confidence"][row]) if classes else np.nan,
-        reached=bool(prediction.reached[row]),
-        sources={nodes[source]: float(shares[source]) for source in sources},
-        source_labels=dict(zip([nodes[source] for source in sources], given.tolist(), strict=True)),
-        classes=classes,
-        class_shares={classes[code]: float(totals[code]) for code in _largest_first(totals)},
-        paths={nodes[path[0]]: [nodes[step] for step in path] for path in paths},
-        follows=None if leader == row else nodes[leader],
-        method=prediction.choices.get("method", type(prediction.learner).__name__),
-    )
+    names = [nodes[source] for source in sources]
+    return {
+        "sources": dict(zip(names, shares[sources].tolist(), strict=True)),
+        "source_labels": dict(zip(names, given.tolist(), strict=True)),
+        "classes": classes,
+        "class_shares": {classes[code]: float(totals[code]) for code in _largest_first(totals)},
+        "paths": {nodes[path[0]]: [nodes[step] for step in path] for path in paths},
+        "method": prediction.choices.get("method", type(prediction.learner).__name__),
+    }
 
 
 def _shares(prediction: Prediction, row: int) -> np.ndarray:

@@ -13,28 +13,33 @@ _WIDTH = 88  # Fits a notebook's cell and most terminals.
 
 @dataclass(frozen=True)
 class Table:
-    """A title, rows of text, and notes below them."""
+    """A title, rows of text, notes below them, and `more` tables below those."""
 
     title: str
     rows: Sequence[Sequence[str]]
     header: Sequence[str] = ()
     notes: Sequence[str] = ()
+    more: Sequence["Table"] = ()
 
     def text(self) -> str:
         rows = [self.header, *self.rows] if self.header and self.rows else self.rows
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
         notes = [textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in self.notes]
-        return "\n".join([self.title, *lines, *notes])
+        more = ["\n\n".join(table.text() for table in self.more)]
+        return "\n".join(filter(None, [self.title, *lines, *notes, *more]))
 
     def html(self) -> str:
         rows = [_cells("th", self.header)] if self.header and self.rows else []
         rows += [_cells("td", row) for row in self.rows]
         notes = "".join(f"<li>{_text(note)}</li>" for note in self.notes)
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><p><b>{_text(self.title)}</b></p>'
-            f"<table>{''.join(rows)}</table>{f'<ul>{notes}</ul>' if notes else ''}</div>"
+        parts = (
+            f"<p><b>{_text(self.title)}</b></p>" if self.title else "",
+            f"<table>{''.join(rows)}</table>" if rows else "",
+            f"<ul>{notes}</ul>" if notes else "",
+            *(table.html() for table in self.more),
         )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
 
 
 class Report(Stored):

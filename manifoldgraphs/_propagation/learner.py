@@ -38,6 +38,12 @@ class Problem:
         return cls(weights, labels, components, runner, unit), reached
 
 
+def split_by_class(probabilities: Any, codes: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Divide each class's probability among its labels by their `parts`, or else evenly."""
+    parts = np.where(np.bincount(codes, parts)[codes] > 0, parts, 1)
+    return np.take(probabilities, codes) * parts / np.bincount(codes, parts)[codes]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Learner(Stored):
     """Checked settings, which turn a graph and labels into a `Prediction`."""
@@ -71,9 +77,7 @@ class Learner(Stored):
             parts = self.contributions(problem, int(reached[:node].sum()))
         if not isinstance(labels, Labels):
             return parts
-        codes = labels.codes[labels.labeled]
-        parts = np.where(np.bincount(codes, parts)[codes] > 0, parts, 1)
-        return prediction.values[node, codes] * parts / np.bincount(codes, parts)[codes]
+        return split_by_class(prediction.values[node], labels.codes[labels.labeled], parts)
 
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
         """What each label adds at `node`; by default the chance that a walk meets it first."""
