@@ -6,6 +6,8 @@ from ._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffin
 from ._affinities.hellinger import HellingerAffinity
 from ._affinities.knn import KNNAffinity
 from ._affinities.manifold_fitted import ManifoldFittedAffinity
+from ._affinities.radius import RadiusAffinity
+from ._affinities.smce import SMCEAffinity
 from ._campaign.campaign import Campaign
 from ._drawing.covariances import draw_covariances
 from ._drawing.directions import draw_directions
@@ -25,6 +27,8 @@ from ._graphs.builders import (
     knn_graph,
     manifold_fitted_graph,
     neighborhood_fitted_graph,
+    radius_graph,
+    smce_graph,
     sparsity_induced_graph,
 )
 from ._graphs.propagate import PropagationResult, propagate
@@ -57,6 +61,8 @@ __all__ = [
     "MultiManifoldRegressor",
     "NeighborhoodFittedAffinity",
     "PropagationResult",
+    "RadiusAffinity",
+    "SMCEAffinity",
     "SizeConstrainedSpectralClustering",
     "SparsityInducedAffinity",
     "adaptive_graph",
@@ -74,8 +80,10 @@ __all__ = [
     "manifold_fitted_graph",
     "neighborhood_fitted_graph",
     "propagate",
+    "radius_graph",
     "rank",
     "read_graphml",
+    "smce_graph",
     "sparsity_induced_graph",
     "suggest_labels",
     "summary",

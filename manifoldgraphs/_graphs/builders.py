@@ -1,5 +1,6 @@
 """The graph builders: each is an affinity plus one conversion."""
 
+from collections.abc import Callable
 from typing import Any
 
 import networkx as nx
@@ -11,8 +12,12 @@ from .._affinities.fitted import FittedGraph
 from .._affinities.hellinger import HellingerAffinity
 from .._affinities.knn import KNNAffinity
 from .._affinities.manifold_fitted import ManifoldFittedAffinity
+from .._affinities.radius import RadiusAffinity
+from .._affinities.smce import SMCEAffinity
 from .._inputs.process import thread_safe
 from .annotate import to_graph
+
+_GRAPH_BYTES_PER_EDGE = 600  # An edge of a Graph with two attributes, and the arrays behind it.
 
 
 @thread_safe
@@ -96,6 +101,54 @@ def knn_graph(
     [(0, 1), (2, 3)]
     """
     return _build(KNNAffinity, **locals())
+
+
+@thread_safe
+def radius_graph(
+    X: Any,
+    radius: float,
+    *,
+    weights: str = "gaussian",
+    bandwidth: float | None = None,
+    symmetrize: str = "max",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
+    annotate: bool = True,
+) -> nx.Graph:
+    """Build the graph that joins every two rows within a radius, by default with Gaussian weights.
+
+    Parameters
+    ----------
+    X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        The rows. A DataFrame's index names the nodes. Equal rows count once.
+    radius : float
+        In the units of the metric. One whose Graph would not fit in memory is refused at once.
+    annotate : bool, default=True
+        If false, nodes carry scalars only.
+    weights, bandwidth, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `RadiusAffinity`.
+
+    Returns
+    -------
+    networkx.Graph
+        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> list(mg.radius_graph([[0], [1], [3], [10]], 2).edges)
+    [(0, 1), (1, 2)]
+    """
+    return _build(_radius_affinity, **locals())
+
+
+def _radius_affinity(**options: Any) -> RadiusAffinity:
+    affinity = RadiusAffinity(**options)
+    affinity._bytes_per_edge = _GRAPH_BYTES_PER_EDGE
+    return affinity
 
 
 @thread_safe
@@ -227,6 +280,47 @@ def manifold_fitted_graph(
 
 
 @thread_safe
+def smce_graph(
+    X: Any,
+    n_candidates: int = 20,
+    *,
+    penalty: float = 10.0,
+    symmetrize: str = "max",
+    metric: str = "euclidean",
+    neighbors: Any = "auto",
+    n_jobs: int | None = None,
+    random_state: Any = None,
+    progress: bool = False,
+    annotate: bool = True,
+) -> nx.Graph:
+    """Build the graph of sparse manifold clustering and embedding (Elhamifar and Vidal, 2011).
+
+    Parameters
+    ----------
+    X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        The rows. A DataFrame's index names the nodes.
+    n_candidates : int, default=20
+        The nearest rows that a fit may use.
+    annotate : bool, default=True
+        If false, nodes carry scalars only.
+    penalty, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `SMCEAffinity`.
+
+    Returns
+    -------
+    networkx.Graph
+        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> list(mg.smce_graph([[0], [1], [2]], n_candidates=2).edges)
+    [(0, 1), (1, 2)]
+    """
+    return _build(SMCEAffinity, **locals())
+
+
+@thread_safe
 def hellinger_graph(
     X: Any,
     cover: bool | int = False,
@@ -282,7 +376,7 @@ def hellinger_graph(
     return _build(HellingerAffinity, **locals())
 
 
-def _build(kind: type, X: Any, annotate: bool, **options: Any) -> nx.Graph:
+def _build(kind: Callable[..., Any], X: Any, annotate: bool, **options: Any) -> nx.Graph:
     affinity = kind(**options).fit(X)
     G = to_graph(FittedGraph.of(affinity), annotate)
     if hasattr(affinity, "cover_"):

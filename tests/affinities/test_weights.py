@@ -14,6 +14,7 @@ AFFINITIES = [
     mg.SparsityInducedAffinity,
     mg.ManifoldFittedAffinity,
     mg.AdaptiveAffinity,
+    mg.SMCEAffinity,
 ]
 X = np.random.default_rng(0).normal(size=(60, 8))
 DISTANCES = cdist(X, X)

@@ -18,6 +18,7 @@ BUILDERS = {
     mg.sparsity_induced_graph: mg.SparsityInducedAffinity,
     mg.manifold_fitted_graph: mg.ManifoldFittedAffinity,
     mg.adaptive_graph: mg.AdaptiveAffinity,
+    mg.smce_graph: mg.SMCEAffinity,
 }
 
 

@@ -14,6 +14,7 @@ AFFINITIES = [
     mg.SparsityInducedAffinity,
     mg.ManifoldFittedAffinity,
     mg.AdaptiveAffinity,
+    mg.SMCEAffinity,
 ]
 each_affinity = pytest.mark.parametrize("affinity", AFFINITIES)
 
