@@ -48,10 +48,11 @@ class AdaptiveAffinity(BaseAffinity):
         k; by default 20, or as many as there are.
     rescale : bool, default=True
         Even out the columns if they are plainly in different units. Turn it off if their sizes
-        are meant, as in a spectrum with a few tall peaks. It is off for "cosine".
+        are meant, as in a spectrum with a few tall peaks. It is for "euclidean" alone.
     denoise : bool, default=True
         In more than 8 dimensions, measure along at most 64 principal axes, weighted by how far
-        they stand above the noise. Neither step applies to wide sparse X, or under 50 rows.
+        they stand above the noise. Neither step applies to wide sparse X, under 50 rows, or to a
+        metric other than "euclidean" and "cosine".
     {options}
 
     Attributes
@@ -70,6 +71,7 @@ class AdaptiveAffinity(BaseAffinity):
     """
 
     _takes_dask = True
+    _needs_coordinates = False
 
     n_neighbors: int | None = None
     _: KW_ONLY
@@ -105,10 +107,10 @@ class AdaptiveAffinity(BaseAffinity):
         return space
 
     def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
-        self.choices_["n_neighbors"] = found.indices.shape[1]
+        self.choices_ = getattr(self, "choices_", {}) | {"n_neighbors": found.indices.shape[1]}
         self._radii = found.distances.max(axis=1, initial=0)
         # A row near everything, such as an empty document, would be a short cut between classes.
-        chosen = np.bincount(found.indices.ravel(), minlength=len(self._radii))
+        chosen = np.bincount(found.indices.ravel() + 1, minlength=len(self._radii) + 1)[1:]
         self._hub_penalties = np.maximum(chosen / (_HUB * max(found.indices.shape[1], 1)), 1) ** 2
         # Relative to the radius, float32 holds any distance.
         self._profiles = (found.distances / self._radii[:, None]).astype(np.float32)

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.blocks import Runner
-from .._inputs.features import Matrix, in_memory, is_dask, read_rows
+from .._inputs.distances import read_distances
+from .._inputs.features import Matrix, Rows, in_memory, is_dask, read_rows
 from .._inputs.fills import fill_bounds
 from .._inputs.fingerprints import fingerprints
 from .._inputs.options import check_choice, clamp_count, draw_seed
@@ -18,6 +19,9 @@ from .._inputs.process import thread_safe
 from .._inputs.stored import Stored
 from .._search.exact import Neighbors
 from .._search.index import Index
+from .._search.listed import ListedIndex
+from .._search.measured import MeasuredIndex
+from .._search.metrics import MEASURED, make_metric
 from .._search.points import draw_sample, open_store, pair_distances
 from .._search.space import METRICS, Space
 from .._search.stores import stack
@@ -27,8 +31,10 @@ from .assemble import SYMMETRIZE, choices_matrix, symmetrized, with_duplicates
 _SHARED_OPTIONS = """symmetrize : {"mean", "max", "mutual", "soft_mutual"}
         How the two directions of an edge combine. "mutual" keeps only edges that both ends
         chose; "soft_mutual" also keeps the rest, at a thousandth of their weight.
-    metric : {"euclidean", "cosine"}, default="euclidean"
-        With "cosine", rows are scaled to length 1 first.
+    metric : str or callable, default="euclidean"
+        With "cosine", rows are scaled to length 1 first. The adaptive, kNN and radius graphs need
+        only distances, and also take "manhattan", "jaccard", "hamming", "correlation", "haversine"
+        and more, a function of two rows, or "precomputed", where X is the distances.
     neighbors : str, transformer or sparse matrix, default="auto"
         "exact", "approximate", or "auto" to choose by size. A scikit-learn neighbours
         transformer, or a sparse graph of distances, chooses the neighbours in their place.
@@ -64,10 +70,11 @@ class BaseAffinity(Stored, BaseEstimator):
     _count_option = "n_neighbors"
     _takes_dask = False
     _uses_distances = True
+    _needs_coordinates = True
     _encoder = None
 
     symmetrize: str = "mean"
-    metric: str = "euclidean"
+    metric: Any = "euclidean"
     neighbors: Any = "auto"
     n_jobs: int | None = None
     random_state: Any = None
@@ -96,18 +103,17 @@ class BaseAffinity(Stored, BaseEstimator):
 
     def _fit(self, X: Any) -> None:
         check_choice("symmetrize", self.symmetrize, SYMMETRIZE)
-        check_choice("metric", self.metric, METRICS)
+        self._check_metric()
         self._check_options()
         runner, seed = Runner(self.n_jobs, self.progress), draw_seed(self.random_state)
-        read = read_rows(X, self, dask=self._takes_dask)
-        rows, nodes, sample = read.values, read.nodes, draw_sample(read.values)
-        bounds = None
-        if not sparse.issparse(rows):
-            names = read.encoder.output_names if read.encoder else None
-            bounds = fill_bounds(sample if is_dask(rows) else rows, names)
-        self._metric_space = Space.fit(sample, self.metric, len(nodes), bounds)
-        space = self._search_space(sample, self._metric_space)
-        self._index = Index(rows, space=space, neighbors=self.neighbors, runner=runner, seed=seed)
+        read = self._read(X, True)
+        self._data = read.values.copy()
+        if self.metric in METRICS:
+            self._index = self._index_in_space(read, runner, seed)
+        else:
+            kind = ListedIndex if self._is_listed else MeasuredIndex
+            self._index = index = kind(self._data, make_metric(self.metric), runner)
+            index.merge_copies()
         directed = self._fit_directed()
         if self._index.blank >= 0:
             kept = sparse.diags_array(1.0 * (np.arange(len(self._index)) != self._index.blank))
@@ -115,13 +121,54 @@ class BaseAffinity(Stored, BaseEstimator):
         self.adjacency_ = with_duplicates(
             symmetrized(directed, self.symmetrize), self._index.first, self._index.inverse
         )
-        self._data = rows.copy()
         # Encoded values depend on the other rows, so a campaign cannot know a row by them.
         self._fingerprints = fingerprints(read.table) if read.encoded else None
-        self.nodes_ = nodes
+        self.nodes_ = read.nodes
         self.search_ = dict(self._index.report)
         if read.encoder:
             self.choices_ = getattr(self, "choices_", {}) | {"columns": read.encoder.kinds}
+
+    def _check_metric(self) -> None:
+        if not callable(self.metric):
+            check_choice("metric, unless a function,", self.metric, (*METRICS, *MEASURED))
+        if self.metric in METRICS:
+            return
+        if self._needs_coordinates:
+            raise ValueError(
+                f"{type(self).__name__} needs the rows' coordinates, not just their distances, so "
+                f"its metric must be 'euclidean' or 'cosine'; got {self.metric!r}. The adaptive, "
+                "kNN and radius graphs take any."
+            )
+        if not isinstance(self.neighbors, str) or self.neighbors not in ("auto", "exact"):
+            raise ValueError(
+                f"With metric={self.metric!r} the search is exact, so neighbors must be 'auto' or "
+                "'exact'. To use a search of your own, pass its sparse graph of distances as X, "
+                "with metric='precomputed'."
+            )
+
+    @property
+    def _is_listed(self) -> bool:
+        return self.metric == "precomputed" and sparse.issparse(self._data)
+
+    @property
+    def _listed(self) -> Any:
+        """What may limit the count of neighbours; see `listed_count`."""
+        return self._data if self._is_listed else self.neighbors
+
+    def _read(self, X: Any, reset: bool) -> Rows:
+        if self.metric == "precomputed":
+            return read_distances(X, self, reset=reset)
+        return read_rows(X, self, reset=reset, dask=self._takes_dask and self.metric in METRICS)
+
+    def _index_in_space(self, read: Rows, runner: Runner, seed: int) -> Index:
+        rows, nodes, sample = read.values, read.nodes, draw_sample(read.values)
+        bounds = None
+        if not sparse.issparse(rows):
+            names = read.encoder.output_names if read.encoder else None
+            bounds = fill_bounds(sample if is_dask(rows) else rows, names)
+        self._metric_space = Space.fit(sample, self.metric, len(nodes), bounds)
+        space = self._search_space(sample, self._metric_space)
+        return Index(rows, space=space, neighbors=self.neighbors, runner=runner, seed=seed)
 
     @thread_safe
     def extend(self, X: Any) -> sparse.csr_array:
@@ -130,16 +177,17 @@ class BaseAffinity(Stored, BaseEstimator):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (n_new, n_features)
-            New rows. One that equals a fitted row is joined to that row alone.
+            New rows. One that equals a fitted row is joined to that row alone. With
+            ``metric="precomputed"``, their distances to the fitted rows.
 
         Returns
         -------
         scipy.sparse.csr_array of shape (n_new, n_rows)
             Each row depends on no other new row. It has a positive weight, unless it is all zeros
-            and the metric is "cosine".
+            under "cosine", "jaccard" or "dice", or a sparse matrix lists no distance for it.
         """
         check_is_fitted(self, "adjacency_")
-        rows = read_rows(X, self, reset=False, dask=self._takes_dask).values
+        rows = self._read(X, False).values
         return stack([self._extend(part) for part in in_memory(rows)])
 
     def _extend(self, rows: Matrix) -> sparse.csr_array:
@@ -153,15 +201,19 @@ class BaseAffinity(Stored, BaseEstimator):
             weights[known] = 0
             indices[known, 0], weights[known, 0] = found.indices[known, 0], 1
         weights[index.space.is_blank(rows)] = 0
+        weights[indices < 0] = 0  # A sparse matrix of distances lists too few.
         return choices_matrix(index.first[indices], weights, len(index.inverse))
 
     def _fit_directed(self) -> sparse.csr_array:
         """Each distinct point's weights to the others."""
         index = self._index
         option = None if getattr(self, self._count_option) is None else self._count_option
-        self._n_found = listed_count(self.neighbors, self._count(len(index) - 1), option)
+        self._n_found = listed_count(self._listed, self._count(len(index) - 1), option)
         found = index.neighbors(self._n_found, self._count_option, rough=not self._uses_distances)
-        return choices_matrix(*self._fit_weights(found), len(index))
+        indices, weights = self._fit_weights(found)
+        if self._is_listed:
+            indices, weights = np.maximum(indices, 0), weights * (indices >= 0)
+        return choices_matrix(indices, weights, len(index))
 
     def _count(self, available: int) -> int:
         """How many neighbours to search for, of the `available` other points."""
@@ -184,6 +236,8 @@ class BaseAffinity(Stored, BaseEstimator):
 
     def _edge_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Distances between pairs of fitted rows, in the user's metric and units."""
+        if isinstance(index := self._index, MeasuredIndex):
+            return index.pair_distances(index.inverse[rows], index.inverse[others])
         if is_dask(self._data):  # Loading the chunks checks that their source has not changed.
             self._index.store.map_blocks(len)
         store = open_store(self._data, self._metric_space, self._index.runner)
@@ -192,4 +246,5 @@ class BaseAffinity(Stored, BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
+        tags.input_tags.pairwise = self.metric == "precomputed"
         return tags

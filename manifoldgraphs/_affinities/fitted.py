@@ -16,6 +16,7 @@ from .._inputs.scaling import normalized_weights
 from .._inputs.stored import Stored
 from .._inputs.weights import check_adjacency, check_new_edges, entry_rows, without_loops
 from .._search.index import Index
+from .._search.measured import MeasuredIndex
 from .adaptive import AdaptiveAffinity
 from .base import BaseAffinity
 
@@ -47,6 +48,9 @@ class FittedGraph(Stored):
                 f"X has {len(nodes)} rows, but the affinity's adjacency_ has {weights.shape[0]}. "
                 "A frozen affinity must get the rows that it was fitted on."
             )
+        if ours and is_precomputed(affinity.metric):  # Distances are no rows to learn from.
+            complete = not sparse.issparse(affinity._data)
+            return cls(weights, nodes, None, affinity._index if complete else None, affinity)
         if ours:
             return cls(weights, nodes, affinity._data, affinity._index, affinity)
         if rows is None:
@@ -116,12 +120,15 @@ class FittedGraph(Stored):
         """A search among some rows, by the graph's own measure of distance."""
         if self.index is None:
             return Index(self.features[positions])
-        return Index(self.features[positions], space=self.index.space, runner=self.index.runner)
+        if isinstance(self.index, MeasuredIndex):
+            return self.index.among(positions)
+        return self.index.of_rows(self.features[positions])
 
     def nearest(self, among: np.ndarray) -> np.ndarray:
         """For each row outside the mask `among`, the nearest row in it."""
         positions = np.flatnonzero(among)
-        index, parts = self.index_of(positions), in_memory(self.features[np.flatnonzero(~among)])
+        rows = self.affinity._data if self.rows is None else self.rows
+        index, parts = self.index_of(positions), in_memory(rows[np.flatnonzero(~among)])
         found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
         return positions[index.first[np.concatenate(found)]]
 
@@ -148,7 +155,8 @@ def fit_graph(option: Any, rows: Rows, run_options: dict[str, Any]) -> FittedGra
     if isinstance(option, FrozenEstimator):
         # A copy, since the user may fit theirs again.
         graph = FittedGraph.of(copy(option.estimator), rows)
-        if not is_dask(graph.rows) and not _equal(graph.rows, rows.values):
+        fitted = getattr(graph.affinity, "_data", None) if graph.rows is None else graph.rows
+        if not is_dask(fitted) and not _equal(fitted, rows.values):
             raise ValueError("A frozen affinity must get the rows of its fit, in the same order.")
         return graph
     affinity = clone(option, safe=False)

@@ -45,6 +45,7 @@ class KNNAffinity(BaseAffinity):
     """
 
     _takes_dask = True
+    _needs_coordinates = False
 
     n_neighbors: int = 6
     _: KW_ONLY

@@ -49,6 +49,7 @@ class RadiusAffinity(BaseAffinity):
     """
 
     _bytes_per_edge = 200  # The search's arrays and the adjacency, in both directions.
+    _needs_coordinates = False
 
     radius: float = 1.0
     _: KW_ONLY
@@ -95,7 +96,7 @@ class RadiusAffinity(BaseAffinity):
         single = index.matches(queries, found) | (np.bincount(new, minlength=rows.shape[0]) == 0)
         weights = np.r_[self._kernel(distances) * ~single[new], single]
         new, others = np.r_[new, np.arange(len(single))], np.r_[others, found.indices[:, 0]]
-        weights[index.space.is_blank(rows)[new] | (others == index.blank)] = 0
+        weights[index.space.is_blank(rows)[new] | (others == index.blank) | (others < 0)] = 0
         shape = (len(single), len(index.inverse))
         return compact(sparse.coo_array((weights, (new, index.first[others])), shape))
 

@@ -11,7 +11,6 @@ from .._affinities.fitted import FittedGraph
 from .._inputs.features import Matrix, Nodes, Rows
 from .._inputs.weights import compact, entry_rows
 from .._search.exact import drop_self
-from .._search.index import Index
 from .._search.space import sample_rows
 from .._search.stores import stack
 
@@ -38,7 +37,7 @@ def grow(graph: FittedGraph, new: Rows, nodes: Nodes) -> GrownGraph:
     assert base.index is not None
     n_base, n_old, n_all = len(base.nodes), len(graph.nodes), len(nodes)
     rows = stack([graph.rows, _like(new.values, graph.rows)])
-    index = Index(rows, space=base.index.space, runner=base.index.runner)  # This searches nothing.
+    index = base.index.of_rows(rows)
     leaders, added = index.first[index.inverse][n_old:], np.arange(n_old, n_all)
     is_copy = leaders != added
 
@@ -68,7 +67,7 @@ def _among_added(
 ) -> sparse.csr_array:
     """From the added rows after `start`, edges to those added rows that are among their nearest."""
     assert base.index is not None
-    index = Index(added, space=base.index.space, runner=base.index.runner)
+    index = base.index.of_rows(added)
     queries, k = index.transform(added[start:]), len(usual)
     found = drop_self(index.query(queries, min(k + 1, len(index))), index.inverse[start:])
     rivals = base.index.query(queries, min(k, len(base.index))).distances

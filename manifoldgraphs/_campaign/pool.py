@@ -58,8 +58,8 @@ class Pool(Stored):
         model = _checked(model)
         learner, precomputed = model._learner(), is_precomputed(model.graph)
         rows = (
-            model._read(data, True)
-            if precomputed
+            model._read(data, precomputed)
+            if precomputed or model._takes_distances
             else read_rows(data, model, dask=model._takes_dask)
         )
         prints = fingerprints(rows.table) if filed else None
@@ -135,7 +135,7 @@ class Pool(Stored):
     def with_rows(self, X: Any) -> "Pool":
         """The pool with more rows at its end."""
         graph = self.graph
-        if graph.index is None or self.reader is None or is_dask(graph.rows):
+        if graph.index is None or graph.rows is None or self.reader is None or is_dask(graph.rows):
             raise ValueError(
                 "Rows can be added only to a campaign that began with rows in memory. Start it "
                 "again on all the data; with the same path, it keeps its labels."

@@ -14,6 +14,7 @@ from .._graphs.annotate import to_graph
 from .._graphs.convert import read_weights, write_columns
 from .._graphs.source import Source
 from .._inputs.blocks import Runner
+from .._inputs.distances import read_distances
 from .._inputs.features import (
     Nodes,
     Rows,
@@ -50,6 +51,11 @@ class GraphEstimator(Stored, BaseEstimator):
 
     _takes_dask = False
 
+    @property
+    def _takes_distances(self) -> bool:
+        affinity = getattr(self, "graph", None)
+        return is_precomputed(getattr(affinity, "metric", None))
+
     def _options(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
@@ -64,16 +70,18 @@ class GraphEstimator(Stored, BaseEstimator):
         if precomputed:
             nodes, weights = read_weights(X if isinstance(X, nx.Graph) else check_features(X))
             return Rows(weights, weights, node_names(X, len(nodes)) if is_frame(X) else nodes)
-        return read_rows(X, dask=self._takes_dask)
+        return read_distances(X) if self._takes_distances else read_rows(X, dask=self._takes_dask)
 
     def _read_new(self, X: Any) -> Rows:
         check_is_fitted(self)
+        if self._takes_distances:
+            return read_distances(X, self, reset=False)
         return read_rows(X, self, reset=False, dask=self._takes_dask)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = is_precomputed(self.graph)
+        tags.input_tags.pairwise = is_precomputed(self.graph) or self._takes_distances
         return tags
 
 

@@ -6,7 +6,9 @@ import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
+from .._affinities.fitted import is_precomputed
 from .._graphs.source import Source
+from .._inputs.distances import read_distances
 from .._inputs.features import Rows, is_frame, read_rows
 from .._inputs.table import is_table
 from .details import read_columns
@@ -25,7 +27,8 @@ def read_new(given: Any, source: Source, new: Any) -> Rows:
             new = given[:-1].transform(new)
         given = given[-1] if isinstance(given, Pipeline) else given.estimator
     reader = given if hasattr(given, "n_features_in_") else source.graph.affinity
-    rows = read_rows(new, reader, reset=False)
+    takes_distances = is_precomputed(getattr(source.graph.affinity, "metric", None))
+    rows = (read_distances if takes_distances else read_rows)(new, reader, reset=False)
     return Rows(rows.values, rows.table, names or range(rows.values.shape[0]), rows.encoder)
 
 

@@ -16,6 +16,8 @@ from .._inputs.process import thread_safe
 from .._propagation.one_way import OneWayGraph
 from .._propagation.ranking import one_way_scores, ranking_scores
 from .._search.index import Index
+from .._search.measured import MeasuredIndex
+from .._search.metrics import MEASURED, make_metric
 from .._search.points import draw_sample
 from .._search.space import METRICS, Space
 
@@ -97,10 +99,12 @@ def _index_of(source: Source, runner: Runner) -> Index | None:
         return source.graph.index
     points, said = source.points(), source.attributes
     metric = said.get("metric", "euclidean")
-    if points is None or not points.shape[1] or metric not in METRICS:
+    if points is None or not points.shape[1] or metric not in (*METRICS, *MEASURED):
         return None
     if not np.isfinite(points.data if sparse.issparse(points) else points).all():
         return None
+    if metric in MEASURED:
+        return MeasuredIndex(points, make_metric(metric), runner)
     sample = draw_sample(points)
     bounds = None if sparse.issparse(points) else fill_bounds(points, None)
     space = Space.fit(sample, metric, points.shape[0], bounds)

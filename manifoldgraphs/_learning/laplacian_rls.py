@@ -55,6 +55,11 @@ class LaplacianRLS(Learner):
         )
 
     def fit(self, graph: FittedGraph, labels: Any) -> Prediction:
+        if graph.rows is None and graph.affinity is not None:
+            raise ValueError(
+                "Manifold regularization learns a function of the rows, so it cannot take "
+                "metric='precomputed'. Use GraphClassifier or GraphRegressor."
+            )
         rows, known = graph.features, np.flatnonzero(labels.labeled)
         targets = labels.subset(known).as_matrix()
         mean = targets.mean(axis=0)

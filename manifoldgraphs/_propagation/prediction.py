@@ -67,7 +67,7 @@ class Prediction(Stored):
             return self
         values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
         values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)
-        if self.graph.rows is not None:
+        if self.graph.rows is not None or self.graph.index is not None:
             placed = ~self.graph.blank[lost]
             nearest = self.graph.nearest(self.answered)[placed]
             values[lost[placed]] = values[nearest]

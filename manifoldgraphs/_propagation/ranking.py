@@ -2,13 +2,9 @@
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.extmath import safe_sparse_dot
 
-from .._inputs.blocks import Runner
-from .._inputs.features import Matrix
+from .._inputs.blocks import Runner, row_blocks
 from .._search.index import Index
-from .._search.space import squared_norms
-from .._search.stores import take
 from .one_way import flow
 from .systems import degrees_of, diffuse, laplacian
 
@@ -20,6 +16,7 @@ FLATTENING = 0.5
 REGION = 20_000
 """Among more rows than this, the walk keeps to those nearest the examples."""
 
+_BLOCK_CELLS = 2**24  # So that one pass over a million rows serves 16 examples.
 _TOLERANCE = 1e-9  # Ample for an order.
 _UNREACHED = 0.01  # A node that no walk reaches gets this share of the faintest score.
 _SCALE_NEIGHBOR = 10  # Distances below this neighbour's say little, and a copy's is zero.
@@ -81,16 +78,12 @@ def _combined(walks: np.ndarray, closeness: np.ndarray | None = None) -> np.ndar
 def _distances(index: Index, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's squared distance to the nearest of `rows`, and its mean one to all of them."""
 
-    examples = take(index.store, index.inverse[rows]).astype(np.float64)
-
-    def reduce(points: Matrix) -> np.ndarray:
-        points = points.astype(np.float64, copy=False)
-        squares = safe_sparse_dot(-2 * examples, points.T, dense_output=True)
-        squares = np.maximum(squares + squared_norms(points) + squared_norms(examples)[:, None], 0)
-        return np.stack([squares.min(axis=0), squares.mean(axis=0)])
-
-    nearest, mean = np.hstack(index.store.map_blocks(reduce, len(rows)))
-    nearest[index.inverse[rows]] = 0  # Whatever rounding made of it.
+    points, nearest, mean = index.inverse[rows], np.full(len(index), np.inf), np.zeros(len(index))
+    for block in row_blocks(len(points), len(index), _BLOCK_CELLS):
+        squares = index.squares_from(points[block])
+        np.minimum(nearest, squares.min(axis=0), out=nearest)
+        mean += squares.sum(axis=0) / len(points)
+    nearest[points] = 0  # Whatever rounding made of it.
     return nearest[index.inverse], mean[index.inverse]
 
 

@@ -4,6 +4,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from sklearn.utils.extmath import safe_sparse_dot
 
 from .._inputs.blocks import Runner
 from .._inputs.features import Matrix
@@ -43,6 +44,11 @@ class Index(Stored):
     """
 
     blank = -1
+
+    @property
+    def has_coordinates(self) -> bool:
+        """Whether a learner may treat the rows as vectors."""
+        return True
 
     def __init__(
         self,
@@ -91,6 +97,23 @@ class Index(Stored):
     def transform(self, X: Matrix) -> Matrix:
         """Rows of X's kind, in the space of the points."""
         return to_points(X, self.space, self.runner)
+
+    def of_rows(self, X: Matrix) -> "Index":
+        """An index of other rows, by the same measure. Making it searches nothing."""
+        return Index(X, space=self.space, runner=self.runner)
+
+    def pair_distances(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
+        """The distance within each pair of points."""
+        return pair_distances(self.store, points, others)
+
+    def distances_to(self, queries: Matrix, points: np.ndarray) -> np.ndarray:
+        """The distance from each row from `transform` to its one of the `points`."""
+        return np.sqrt(squared_norms((queries - self.points[points]).astype(np.float64)))
+
+    def squares_from(self, points: np.ndarray) -> np.ndarray:
+        """The squared distances from a few points to all, one row each."""
+        few = take(self.store, points).astype(np.float64)
+        return np.hstack(self.store.map_blocks(partial(_squares, few), len(points)))
 
     def neighbors(self, k: int, option: str = "n_neighbors", *, rough: bool = False) -> Neighbors:
         """The k nearest other points of each point.
@@ -154,3 +177,9 @@ class Index(Stored):
     def _searches_exactly(self) -> bool:
         small = len(self) <= _EXACT_POINTS or self._exact.suits_tree
         return self._option == "exact" or (self._option == "auto" and small)
+
+
+def _squares(few: Matrix, points: Matrix) -> np.ndarray:
+    points = points.astype(np.float64, copy=False)
+    squares = safe_sparse_dot(-2 * few, points.T, dense_output=True)
+    return np.maximum(squares + squared_norms(points) + squared_norms(few)[:, None], 0)

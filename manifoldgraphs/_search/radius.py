@@ -6,7 +6,6 @@ from .._inputs.blocks import row_blocks
 from .._inputs.features import Matrix
 from .exact import TIE, Neighbors
 from .index import Index
-from .points import pair_distances
 
 _PAIRS = 2**14  # The fewest to sample; one a point is enough to count edges by the million.
 _GROWTH = 4  # Each search may read all the points, so few must do.
@@ -16,7 +15,7 @@ def mean_count(index: Index, radius: float) -> float:
     """About how many others a point has within `radius`, from a sample of pairs."""
     size = max(len(index), min(_PAIRS, len(index) ** 2))
     rows, others = np.random.default_rng(0).integers(len(index), size=(2, size))
-    distances = index.space.to_metric(pair_distances(index.store, rows, others))
+    distances = index.space.to_metric(index.pair_distances(rows, others))
     return len(index) * float(np.mean((distances <= radius) & (rows != others)))
 
 
@@ -32,7 +31,7 @@ def within(
     def keep(rows: np.ndarray, found: Neighbors) -> np.ndarray:
         """Keep the pairs of the queries that have found all theirs, and return the others."""
         distances = index.space.to_metric(found.distances)
-        inside = distances <= radius * (1 + TIE)
+        inside = (distances <= radius * (1 + TIE)) & (found.indices >= 0)
         full = inside.all(axis=1) & (inside.shape[1] < len(index))
         inside[full] = False
         parts.append((rows.repeat(inside.sum(axis=1)), found.indices[inside], distances[inside]))

@@ -139,7 +139,7 @@ def test_an_impossible_request_is_refused():
         {"sparsity": 21},
         {"max_iter": -1},
         {"symmetrize": "min"},
-        {"metric": "manhattan"},
+        {"metric": "nearness"},
         {"neighbors": "fast"},
         {"n_jobs": 0},
     ],
