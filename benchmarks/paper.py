@@ -3,6 +3,7 @@
 import argparse
 import time
 import warnings
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ PUBLISHED = np.array(
         [17.12, 12.69, 2.89, 1.61, 30.30, 24.38, 17.25, 11.16, 38.23, 25.38, 29.67, 26.69],
     ]
 )
+GRAPHS = ("kNN", "N-fitted", "SIS", "M-fitted")
 COLUMNS = [f"{name} {count}" for name, counts in CASES.items() for count in counts]
 
 
@@ -78,27 +80,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
     parser.add_argument("--draws", type=int, default=50)
+    parser.add_argument("--graphs", nargs="+", choices=[*GRAPHS, "SMCE"], default=[*GRAPHS, "SMCE"])
     arguments = parser.parse_args()
 
     errors: dict[tuple[str, str], list[float]] = {}
     seconds: dict[str, list[str]] = {}
     for name, counts in CASES.items():
         X, y = load(arguments.data, name)
-        for graph, affinity in paper_graphs(y).items():
+        # The paper's tables lack SMCE, which gets the same candidates.
+        affinities = paper_graphs(y) | {"SMCE": mg.SMCEAffinity(paper_candidates(y))}
+        for graph in arguments.graphs:
             start = time.perf_counter()
-            weights = affinity.fit(X).adjacency_
+            weights = affinities[graph].fit(X).adjacency_
             seconds.setdefault(graph, []).append(f"{time.perf_counter() - start:.2f}")
             for method, options in METHODS.items():
                 errors.setdefault((method, graph), []).extend(
                     mean_error(weights, y, count, arguments.draws, **options) for count in counts
                 )
     rows = []
-    keys = [(method, graph) for method in METHODS for graph in seconds]
-    for key, published in zip(keys, PUBLISHED, strict=True):
-        pairs = zip(
-            [*errors[key], np.mean(errors[key])], [*published, published.mean()], strict=True
-        )
-        rows.append([*key, *(f"{ours:.1f} ({theirs:.1f})" for ours, theirs in pairs)])
+    published = dict(zip(product(METHODS, GRAPHS), PUBLISHED, strict=True))
+    for key in product(METHODS, seconds):
+        cells = [f"{ours:.1f}" for ours in (*errors[key], np.mean(errors[key]))]
+        if key in published:
+            figures = *published[key], published[key].mean()
+            cells = [f"{ours} ({theirs:.1f})" for ours, theirs in zip(cells, figures, strict=True)]
+        rows.append([*key, *cells])
     print_table(["Method", "Graph", *COLUMNS, "Mean"], rows)
     print_table(["Build, s", *CASES], [[graph, *times] for graph, times in seconds.items()])
 

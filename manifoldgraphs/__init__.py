@@ -14,11 +14,12 @@ from ._drawing.directions import draw_directions
 from ._drawing.explanation import draw_explanation
 from ._drawing.layout import layout
 from ._drawing.overview import draw
-from ._estimators.clusterers import ConstrainedKMeans, SizeConstrainedSpectralClustering
+from ._estimators.constrained_kmeans import ConstrainedKMeans
 from ._estimators.graph_classifier import GraphClassifier
 from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
+from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._graphml.files import read_graphml, write_graphml
 from ._graphs.adjacency import adjacency
 from ._graphs.builders import (

@@ -9,7 +9,8 @@ import numpy as np
 from ._affinities.fitted import FittedGraph
 from ._affinities.manifold_fitted import ManifoldFittedAffinity
 from ._estimators.base import SemiSupervised
-from ._estimators.clusterers import SizeConstrainedSpectralClustering
+from ._estimators.constrained_kmeans import ConstrainedKMeans
+from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._inputs.features import Rows
 from ._inputs.labels import Labels, Targets
 from ._inputs.stored import UPGRADES
@@ -30,6 +31,10 @@ State = dict[str, Any]
 # must be added.
 _MOVED = {
     "_estimators.chart": vars(chart),
+    "_estimators.clusterers": {
+        "ConstrainedKMeans": ConstrainedKMeans,
+        "SizeConstrainedSpectralClustering": SizeConstrainedSpectralClustering,
+    },
     "_estimators.kernel_ridge": vars(kernel_ridge),
     "_estimators.set_learners": vars(set_learners),
     "_propagation.spread": {"Recipe": SimpleNamespace},

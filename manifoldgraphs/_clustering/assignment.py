@@ -12,6 +12,7 @@ from itertools import pairwise
 import numpy as np
 
 from .bounds import SizeBounds
+from .slots import match_to_slots
 
 _NO_ARC = 2**61  # Two of them still add up within int64.
 _MAX_PRICE_SWEEPS = 20  # Prices only give a start, so they need not settle.
@@ -52,8 +53,11 @@ def cheapest_assignment(
     if bounds.hold(plain, n_clusters):
         return plain
 
-    # Sums of integers are exact, so rounding cannot make a cycle look negative.
     regrets = costs - costs.min(axis=1, keepdims=True)
+    if (matched := match_to_slots(regrets, bounds)) is not None:
+        return matched
+
+    # Sums of integers are exact, so rounding cannot make a cycle look negative.
     n_nodes = (len(bounds.group_low) + 1) * n_clusters + 1
     span, steps = regrets.max() or 1.0, 2**53 // n_nodes
     regrets = (regrets / span * steps).astype(np.int64)
@@ -81,13 +85,14 @@ def _make_quotas(n_clusters: int, bounds: SizeBounds) -> list[_Quota]:
     sink, unbounded = n_cells + n_clusters, len(bounds.groups)
     quotas = []
     for group, low in enumerate(bounds.group_low):
-        rows = np.flatnonzero(bounds.groups == group)
+        members = bounds.groups == group
+        rows = slice(None) if members.all() else np.flatnonzero(members)
         quotas += [
             _Quota(group * n_clusters + c, n_cells + c, rows, c, low, unbounded)
             for c in range(n_clusters)
         ]
     return quotas + [
-        _Quota(n_cells + c, sink, slice(None), c, bounds.low, bounds.high)
+        _Quota(n_cells + c, sink, slice(None), c, int(bounds.low[c]), int(bounds.high[c]))
         for c in range(n_clusters)
     ]
 
@@ -148,13 +153,13 @@ def _augment(
         own = regrets[rows]
         return rows, own - own[:, [cell % n_clusters]]
 
-    changed = list(range(n_cells))
+    changed, crossed = list(range(n_cells)), [(quota, 0) for quota in quotas]
     while surplus.any():
         for cell in changed:
             first = cell - cell % n_clusters
             cheapest = moves(cell)[1].min(axis=0, initial=_NO_ARC)
             arcs[cell, first : first + n_clusters] = cheapest
-        for quota in quotas:
+        for quota, _ in crossed:
             arcs[quota.tail, quota.head] = 0 if quota.flow < quota.high else _NO_ARC
             arcs[quota.head, quota.tail] = 0 if quota.flow > quota.low else _NO_ARC
         path = _shortest_path(arcs, surplus)
@@ -188,17 +193,16 @@ def _augment(
 
 def _shortest_path(arcs: np.ndarray, surplus: np.ndarray) -> list[int]:
     """Find, by Bellman-Ford, the shortest path from any surplus to any deficit."""
-    nodes = np.arange(len(arcs))
+    nodes, active = np.arange(len(arcs)), np.flatnonzero(surplus > 0)
     distances = np.where(surplus > 0, 0, _NO_ARC)
     previous = np.full(len(arcs), -1)
-    while True:
-        offers = distances[:, None] + arcs
+    while len(active):
+        offers = distances[active, None] + arcs[active]
         tails = offers.argmin(axis=0)
         best = offers[tails, nodes]
         improved = (best < distances) & (best < _NO_ARC // 2)
-        if not improved.any():
-            break
-        distances[improved], previous[improved] = best[improved], tails[improved]
+        distances[improved], previous[improved] = best[improved], active[tails[improved]]
+        active = np.flatnonzero(improved)
     deficits = np.flatnonzero((surplus < 0) & (distances < _NO_ARC))
     if not len(deficits):
         raise ValueError("No assignment meets the bounds on the clusters' sizes.")

@@ -1,9 +1,12 @@
-"""Lloyd's algorithm with an exact size-constrained assignment step."""
+"""Lloyd's algorithm with a size-constrained assignment step."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 from sklearn import config_context
 from sklearn.cluster import kmeans_plusplus
@@ -11,10 +14,11 @@ from sklearn.cluster import kmeans_plusplus
 from .._inputs.blocks import one_blas_thread
 from .assignment import cheapest_assignment
 from .bounds import SizeBounds
+from .weighted import weighted_assignment
 
 
 class Clustering(NamedTuple):
-    """Clusters, numbered in the order of their first rows."""
+    """Clusters. Those that have the same bounds are numbered in the order of their first rows."""
 
     labels: np.ndarray
     centers: np.ndarray
@@ -35,12 +39,22 @@ def constrained_kmeans(
     mean = X.mean(axis=0)
     # k-means++ measures by matrix product, which an offset breaks, and squares can overflow.
     scale = 2.0 ** int(np.frexp(abs(X - mean).max())[1])
-    centred = (X - mean) / scale
+    centred, kinds = (X - mean) / scale, bounds.kinds()
+    seed = partial(kmeans_plusplus, sample_weight=bounds.weights, random_state=rng)
     with one_blas_thread(), config_context(assume_finite=True, skip_parameter_validation=True):
-        starts = [kmeans_plusplus(centred, n_clusters, random_state=rng)[0] for _ in range(n_init)]
-    runs = (_lloyd(centred, start, bounds, max_iter) for start in starts)
-    best = min(runs, key=lambda run: run.inertia)
-    order = np.argsort(np.unique(best.labels, return_index=True)[1])
+        starts = [seed(centred, n_clusters)[0] for _ in range(n_init)]
+        if kinds.any():
+            starts = [_suited_order(centred, start, bounds) for start in starts]
+        runs = filter(None, (_lloyd(centred, start, bounds, max_iter) for start in starts))
+        best = min(runs, key=lambda run: run.inertia, default=None)
+    if best is None:
+        raise ValueError(
+            f"None of {n_init} runs found clusters whose total sample_weight meets the bounds, and "
+            "there may be none. Widen size_min and size_max, or raise n_init."
+        )
+    order = np.empty(n_clusters, np.intp)
+    first_rows = np.unique(best.labels, return_index=True)[1]
+    order[np.argsort(kinds, kind="stable")] = np.lexsort((first_rows, kinds))
     return Clustering(
         np.argsort(order)[best.labels],
         best.centers[order] * scale + mean,
@@ -49,21 +63,37 @@ def constrained_kmeans(
     )
 
 
-def _lloyd(X: np.ndarray, centers: np.ndarray, bounds: SizeBounds, max_iter: int) -> Clustering:
-    rows = np.arange(len(X))
+def _suited_order(X: np.ndarray, centers: np.ndarray, bounds: SizeBounds) -> np.ndarray:
+    """Give each cluster the centre whose own rows come closest to its bounds."""
+    nearest = cdist(X, centers, "sqeuclidean").argmin(axis=1)
+    sizes = np.bincount(nearest, bounds.weights, len(centers))
+    misses = (sizes - sizes.clip(bounds.low[:, None], bounds.high[:, None])) / sizes.sum()
+    return centers[linear_sum_assignment(misses**2)[1]]
+
+
+def _lloyd(
+    X: np.ndarray, centers: np.ndarray, bounds: SizeBounds, max_iter: int
+) -> Clustering | None:
+    """One run, or None if its first step cannot meet the bounds."""
+    assign: Callable[[np.ndarray], np.ndarray | None]
+    if bounds.weights is None:
+        weights, assign = np.ones(len(X)), partial(cheapest_assignment, bounds=bounds, prices={})
+    else:
+        weights, prices = bounds.weights, np.zeros(len(centers))
+        assign = partial(weighted_assignment, bounds=bounds, prices=prices)
+    rows, best = np.arange(len(X)), None
     costs = cdist(X, centers, "sqeuclidean")
-    inertia, n_iter = np.inf, 0
-    prices: dict[int, float] = {}
-    while n_iter < max_iter:
-        n_iter += 1
-        labels = cheapest_assignment(costs, bounds, prices)
-        members = sparse.csc_array(
-            (np.ones(len(X)), labels, np.arange(len(X) + 1)),
-            shape=(len(centers), len(X)),
-        )
-        centers = members @ X / np.bincount(labels)[:, None]
-        costs = cdist(X, centers, "sqeuclidean")
-        previous, inertia = inertia, float(costs[rows, labels].sum())
-        if inertia >= previous * (1 - 1e-9):
+    for n_iter in range(1, max_iter + 1):
+        if (labels := assign(costs)) is None:
             break
-    return Clustering(labels, centers, inertia, n_iter)
+        members = sparse.csc_array(
+            (weights, labels, np.arange(len(X) + 1)), shape=(len(centers), len(X))
+        )
+        centers = members @ X / np.bincount(labels, weights)[:, None]
+        costs = cdist(X, centers, "sqeuclidean")
+        run = Clustering(labels, centers, float((weights * costs[rows, labels]).sum()), n_iter)
+        if best and run.inertia >= best.inertia * (1 - 1e-9):
+            # With weights a step is not exact, and may do harm.
+            return run if run.inertia <= best.inertia else best._replace(n_iter=n_iter)
+        best = run
+    return best

@@ -106,7 +106,7 @@ def knn_graph(
 @thread_safe
 def radius_graph(
     X: Any,
-    radius: float,
+    radius: float = 1.0,
     *,
     weights: str = "gaussian",
     bandwidth: float | None = None,
@@ -124,7 +124,7 @@ def radius_graph(
     ----------
     X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
         The rows. A DataFrame's index names the nodes. Equal rows count once.
-    radius : float
+    radius : float, default=1.0
         In the units of the metric. One whose Graph would not fit in memory is refused at once.
     annotate : bool, default=True
         If false, nodes carry scalars only.

@@ -21,7 +21,7 @@ def least_cost(costs, bounds):
     return linprog(
         costs.ravel(),
         sparse.vstack([every, -every, *groups]),
-        np.repeat([bounds.high, -bounds.low, *(-low for low in bounds.group_low)], k),
+        np.r_[bounds.high, -bounds.low, -np.repeat(bounds.group_low, k)],
         sparse.kron(sparse.eye(n_rows), np.ones((1, k))),
         np.ones(n_rows),
     ).fun
@@ -52,10 +52,26 @@ def test_matches_the_linear_program(seed, k, ties, tight):
         cheapest_assignment(rng.random((n_rows, k)) + rng.random(k), bounds, prices)
     labels = cheapest_assignment(costs, bounds, prices)
     sizes = np.bincount(labels, minlength=k)
-    assert bounds.low <= sizes.min() <= sizes.max() <= bounds.high
+    assert ((bounds.low <= sizes) & (sizes <= bounds.high)).all()
     for group, low in enumerate(bounds.group_low):
         assert np.bincount(labels[bounds.groups == group], minlength=k).min() >= low
     assert costs[np.arange(n_rows), labels].sum() == pytest.approx(least_cost(costs, bounds))
+
+
+@settings(max_examples=40)
+@given(st.integers(0, 10**6), st.integers(2, 25), st.sampled_from([2, 6, 40]), st.booleans())
+def test_bounds_for_each_cluster_match_the_linear_program(seed, k, most, ties):
+    rng = np.random.default_rng(seed)
+    sizes = rng.integers(1, most + 1, min(k, 200 // most))
+    k, labeled = len(sizes), rng.random(sizes.sum()) < 0.5
+    costs = rng.random((sizes.sum(), k)) + rng.random(k)
+    costs = np.round(3 * costs) if ties else costs
+    low, high = sizes - rng.integers(2, size=k), sizes + rng.choice([0, 2, 500])
+    bounds = check_bounds(k, labeled, size_min=low, size_max=high)
+    labels = cheapest_assignment(costs, bounds)
+    found = np.bincount(labels, minlength=k)
+    assert ((np.maximum(low, 1) <= found) & (found <= high)).all()
+    assert costs[np.arange(len(costs)), labels].sum() == pytest.approx(least_cost(costs, bounds))
 
 
 @pytest.mark.parametrize("scale", [1e-200, 1e200])
@@ -66,5 +82,6 @@ def test_the_scale_of_the_costs_does_not_matter(scale):
 
 
 def test_impossible_bounds_raise_rather_than_loop():
+    low = np.full(2, 2)
     with pytest.raises(ValueError, match="No assignment"):
-        cheapest_assignment(np.eye(2), SizeBounds(np.zeros(2, int), (0,), 2, 2))
+        cheapest_assignment(np.eye(2), SizeBounds(np.zeros(2, int), (0,), low, low))

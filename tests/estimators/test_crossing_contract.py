@@ -34,8 +34,11 @@ def test_follows_scikit_learns_rules(Estimator, monkeypatch):
     # The checks fit a hundred times; a narrower search runs the same code sooner.
     monkeypatch.setattr(set_search, "_FOLDS", 2)
     monkeypatch.setattr(set_search, "_SET_COUNTS", (2, 4))
-    results = check_estimator(Estimator(), on_skip=None)
-    assert {result["status"] for result in results} <= {"passed", "skipped"}
+    # scikit-learn excuses its own KMeans too. test_size_limits.py has the check up to numbering.
+    excused = {"check_sample_weight_equivalence_on_dense_data": "It shuffles the rows."}
+    excused = excused if Estimator is mg.ConstrainedKMeans else None
+    results = check_estimator(Estimator(), on_skip=None, expected_failed_checks=excused)
+    assert {result["status"] for result in results} <= {"passed", "skipped", "xfail"}
 
 
 @learners
