@@ -1,9 +1,10 @@
 """The fitted graph, of which every question is asked, and the way to it from any affinity."""
 
+from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
@@ -19,6 +20,8 @@ from .._search.index import Index
 from .._search.measured import MeasuredIndex
 from .adaptive import AdaptiveAffinity
 from .base import BaseAffinity
+
+Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +85,16 @@ class FittedGraph(Stored):
     def copies(self) -> np.ndarray:
         """A number for each node, shared by equal rows."""
         return np.arange(len(self.nodes)) if self.index is None else self.index.inverse
+
+    @cached_property
+    def _derived(self) -> dict[Any, Any]:
+        return {}
+
+    def derived(self, make: Callable[["FittedGraph"], Derived]) -> Derived:
+        """``make(graph)``, computed once: for work that other labels need not repeat."""
+        if make not in self._derived:
+            self._derived[make] = make(self)
+        return self._derived[make]
 
     def given(self, labels: Any) -> tuple[np.ndarray, np.ndarray]:
         """The mask of the rows that have a label or equal one that has, and those rows' values."""

@@ -1,5 +1,6 @@
 """What the estimators share: they check input, call a learner, and set their attributes last."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -104,7 +105,7 @@ class SemiSupervised(GraphEstimator):
         affinity = prediction.graph.affinity
         return {
             "_prediction": prediction,
-            "transduction_": prediction.columns()["prediction"],
+            "transduction_": prediction.answers,
             "reached_": prediction.reached,
             "affinity_": affinity,
             "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
@@ -154,11 +155,15 @@ class SemiSupervised(GraphEstimator):
         self.__dict__.update(self._attributes(learner.refit(self._prediction, labels).completed()))
         return self
 
-    def _values(self, X: Any) -> np.ndarray:
-        new, prediction = self._read_new(X), self._prediction
-        parts = (
+    def _new_parts(self, X: Any) -> Iterable[Rows]:
+        """New rows, in parts that fit in memory."""
+        new = self._read_new(X)
+        return (
             (Rows(part, part) for part in in_memory(new.values)) if is_dask(new.values) else [new]
         )
+
+    def _values(self, X: Any) -> np.ndarray:
+        parts, prediction = self._new_parts(X), self._prediction
         return np.concatenate([prediction.learner.predict(prediction, part) for part in parts])
 
     def _columns(self) -> dict[str, np.ndarray]:
@@ -176,8 +181,8 @@ class SemiSupervised(GraphEstimator):
         Returns
         -------
         pandas.DataFrame
-            Indexed by the rows' names: ``prediction``, a classifier's ``confidence``, ``reached``,
-            ``labeled``, and ``decision_set`` if the estimator finds those.
+            Indexed by the rows' names: ``prediction``, a classifier's ``confidence`` and
+            ``novelty``, ``reached``, ``labeled``, and ``decision_set`` if the estimator has those.
         """
         import pandas as pd
 

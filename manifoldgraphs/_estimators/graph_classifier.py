@@ -3,7 +3,12 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._inputs.process import thread_safe
 from .._learning.methods import make_method
+from .._propagation.attached import Attached
 from .._propagation.learner import Learner
 from .base import Classifier
 
@@ -11,6 +16,9 @@ from .base import Classifier
 @dataclass(eq=False, repr=False)
 class GraphClassifier(Classifier):
     """Label all rows from a few, by spreading the labels over a graph.
+
+    By default the graph's answer is combined with those of learners on the rows, by how well each
+    predicts held-out labels.
 
     Parameters
     ----------
@@ -41,12 +49,15 @@ class GraphClassifier(Classifier):
         The class of each fitted row. A given label is kept.
     label_distributions_ : ndarray of shape (n_rows, n_classes)
         The class probabilities of each fitted row.
+    novelty_ : ndarray of shape (n_rows,)
+        From 0 to 1, higher where a row is likelier to be of a class that has no label.
     reached_ : ndarray of bool
-        False where no path joins a row to a label. Such a row follows the nearest reached row.
+        False where no path joins a row to a label. The graph then follows the nearest row.
     affinity_ : affinity
         The fitted graph, with its ``adjacency_``.
     choices_ : dict
-        The settings that the graph and the method used or chose.
+        The settings that the graph and the method used or chose. For "auto" they include the
+        learners' ``weights``, the ``class_shares`` and the ``expected_accuracy``.
 
     Examples
     --------
@@ -69,3 +80,35 @@ class GraphClassifier(Classifier):
 
     def _learner(self) -> Learner:
         return make_method(self.method, self._runner(), **self._options("class_prior", "alpha"))
+
+    @property
+    def novelty_(self) -> np.ndarray:
+        """How likely each fitted row is to be of a class that has no label."""
+        check_is_fitted(self)
+        return self._prediction.novelty
+
+    @thread_safe
+    def predict_novelty(self, X: Any) -> np.ndarray:
+        """Tell how likely new rows are to be of a class that has no label.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_new, n_features)
+            New rows, as for `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_new,)
+            From 0 to 1, on the scale of `novelty_`.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> X = [[0], [1], [2], [10], [11], [12]]
+        >>> model = mg.GraphClassifier().fit(X, ["low", None, None, None, None, "high"])
+        >>> model.predict_novelty([[1.5], [1000]]).round().tolist()
+        [0.0, 1.0]
+        """
+        parts, prediction = self._new_parts(X), self._prediction
+        attached = (Attached.of(prediction.graph, part) for part in parts)
+        return np.concatenate([prediction.novelty_model.predict(part) for part in attached])

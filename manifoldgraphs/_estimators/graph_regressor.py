@@ -1,25 +1,32 @@
 """The graph regressor."""
 
-from dataclasses import dataclass
+from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
+from .._inputs.options import check_choice
+from .._learning.blend_regression import BlendRegression
 from .._propagation.gfhf import HarmonicRegression
 from .._propagation.learner import Learner
 from .base import Regressor
 
+_METHODS = {"auto": BlendRegression, "gfhf": HarmonicRegression}
+
 
 @dataclass(eq=False, repr=False)
 class GraphRegressor(Regressor):
-    """Extend a few real targets to all rows, by the harmonic solution on a graph.
+    """Extend a few real targets to all rows.
 
-    Each unlabelled row gets the weighted mean of its neighbours' values, so no prediction lies
-    outside the range of the given targets.
+    By default it takes a weighted mean of the graph's answer and those of learners on the rows,
+    by how well each predicts held-out targets. No prediction lies outside the range of the given
+    targets.
 
     Parameters
     ----------
     graph : affinity or "precomputed", optional
         How to build the graph; by default ``AdaptiveAffinity()``. It is cloned, unless it is
         a ``FrozenEstimator``. With "precomputed", X is the weights.
+    method : {"auto", "gfhf"}, default="auto"
+        "gfhf" uses the graph alone: each unlabelled row gets the weighted mean of its neighbours.
     n_jobs : int, optional
         Threads. None uses as many as BLAS does, which is normally all cores.
     random_state : int or RandomState, optional
@@ -32,9 +39,11 @@ class GraphRegressor(Regressor):
     transduction_ : ndarray of shape (n_rows,)
         The value of each fitted row. A given target is kept.
     reached_ : ndarray of bool
-        False where no path joins a row to a target. Such a row follows the nearest reached row.
+        False where no path joins a row to a target. The graph then follows the nearest row.
     affinity_ : affinity
         The fitted graph, with its ``adjacency_``.
+    choices_ : dict
+        The settings of the graph, and the learners' ``weights``.
 
     Examples
     --------
@@ -45,6 +54,9 @@ class GraphRegressor(Regressor):
     """
 
     graph: Any = None
+    _: KW_ONLY
+    method: str = "auto"
 
     def _learner(self) -> Learner:
-        return HarmonicRegression(runner=self._runner())
+        check_choice("method", self.method, _METHODS)
+        return _METHODS[self.method](runner=self._runner())

@@ -128,6 +128,7 @@ def propagate(
     labels: Any = None,
     method: str = "auto",
     *,
+    features: Any = None,
     class_prior: Any = None,
     alpha: float | None = None,
     unlabeled: Any = "auto",
@@ -152,7 +153,13 @@ def propagate(
         ``(D - W) F = 0`` away from the labels; "poisson" ``(D - W) F = Y - mean(Y)``. "wnll" is
         "gfhf" with stronger edges at the labels; "mbo" is Poisson MBO, which holds the classes'
         sizes to the prior; "p_laplace" solves the game-theoretic p-Laplace equation with p = 10.
-        The default, "auto", chooses its own settings, and calibrates its probabilities.
+        The default, "auto", chooses its own settings, uses the nodes' features if it has any, and
+        calibrates its probabilities. "balanced" uses the graph alone, and leans to even classes.
+    features : array, sparse matrix, DataFrame or str, optional
+        For "auto", what is known of each node: rows in the order of ``list(graph)``, a frame
+        indexed by node, or the name of a node attribute. They also answer the nodes that no path
+        reaches, and take over where the edges do not follow the classes. By default a fitted
+        affinity or model brings its own rows.
     class_prior : {"uniform", "labels", "auto"} or mapping, optional
         The classes' shares, to which their masses are normalized: equal, as among the labels,
         between those two as far as the labels show imbalance, or as given. By default a named
@@ -176,7 +183,8 @@ def propagate(
     Returns
     -------
     PropagationResult
-        A node with no path to a label is flagged in ``reached``, with one warning.
+        A node with no path to a label is flagged in ``reached``. Without features it gets no
+        class, and there is one warning.
 
     Examples
     --------
@@ -189,7 +197,7 @@ def propagate(
     found = (
         read_source(graph, direction, weight)
         .named_by(labels)
-        .predict(labels, unlabeled, method, runner, **options)
+        .predict(labels, unlabeled, method, runner, features, **options)
     )
     if not isinstance(found.labels, Labels):
         raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
@@ -207,7 +215,7 @@ def propagate(
     return PropagationResult(
         list(found.graph.nodes),
         found.labels.classes.copy(),
-        found.columns()["prediction"],
+        found.answers,
         (found.values if found.scores is None else found.scores).copy(),
         found.values.copy(),
         found.reached.copy(),

@@ -3,6 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from numbers import Real
 from typing import Any
 
 import networkx as nx
@@ -13,8 +14,10 @@ from sklearn.pipeline import Pipeline
 
 from .._affinities.fitted import FittedGraph
 from .._inputs.blocks import Runner
-from .._inputs.features import Matrix, Nodes, are_named, is_dask, node_names
+from .._inputs.features import Matrix, Nodes, are_named, is_dask, is_frame, node_names, read_rows
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
+from .._inputs.options import warn
+from .._learning.blend import Blend
 from .._learning.methods import make_method, usable_options
 from .._propagation.method import Method
 from .._propagation.one_way import OneWayGraph
@@ -55,11 +58,11 @@ class Source:
             return self.columns[name].tolist()
         return self._annotations.get(name) or [None] * len(self.graph.nodes)
 
-    def points(self) -> Matrix | None:
-        """The nodes' rows, or None unless all have a vector ``x`` of one length, in memory."""
-        if self.G is None:
+    def points(self, name: str = "x") -> Matrix | None:
+        """The nodes' rows, or None unless all have a vector `name` of one length, in memory."""
+        if self.G is None and name == "x":
             return None if is_dask(self.graph.rows) else self.graph.rows
-        values = self.column("x")
+        values = self.column(name)
         if values and all(isinstance(x, SparseRow) and x.data is values[0].data for x in values):
             return values[0].data[np.array([x.row for x in values])]
         if not values or any(x is None for x in values):
@@ -72,6 +75,28 @@ class Source:
         except (TypeError, ValueError):
             return None
         return points if points.ndim == 2 else None
+
+    def with_features(self, features: Any) -> FittedGraph:
+        """The graph with other rows: in node order, a frame by node name, or a node attribute."""
+        nodes = self.graph.nodes
+        if isinstance(features, str):
+            name, features = features, self.points(features)
+            column = self.column(name)
+            if features is None and all(isinstance(value, Real) for value in column):
+                features = np.array(column, np.float64)[:, None]
+            if features is None:
+                raise ValueError(
+                    f"features={name!r} needs a number, or a vector of one length, on every node."
+                )
+        elif is_frame(features):
+            names = node_names(features, len(features))
+            by_position = not are_named(nodes) or list(names) == list(range(len(nodes)))
+            if set(nodes) <= set(names) or not by_position:
+                features = features.iloc[positions_of(nodes, names, "the index of features")]
+        rows = read_rows(features).values
+        if rows.shape[0] != len(nodes):
+            raise ValueError(f"features has {rows.shape[0]} rows, for {len(nodes)} nodes.")
+        return FittedGraph(self.graph.weights, nodes, rows)
 
     def named_by(self, labels: Any) -> "Source":
         """With unnamed nodes named by a Series that has one label a node, and an index of names."""
@@ -121,12 +146,13 @@ class Source:
         unlabeled: Any = "auto",
         method: str = "auto",
         runner: Runner | None = None,
+        features: Any = None,
         **options: Any,
     ) -> Prediction:
         """Propagate labels. A model lends its labels, and the settings that are left at default."""
         lent, runner = self.prediction, runner or Runner()
         options = {name: value for name, value in options.items() if value is not None}
-        if lent is not None and method == "auto" and not options:
+        if lent is not None and method == "auto" and not options and features is None:
             if labels is None:
                 return lent
             known = self.labels(labels, unlabeled, real=isinstance(lent.labels, Targets))
@@ -144,7 +170,10 @@ class Source:
                 "method and its options apply to classes, not to a regressor's targets."
             )
         learner.check(known)
-        return learner.fit(self.graph, known)
+        if features is not None and not isinstance(learner, Blend):
+            warn("features has no effect: only method='auto' uses it, on edges that go both ways.")
+            features = None
+        return learner.fit(self.graph if features is None else self.with_features(features), known)
 
 
 def read_source(given: Any, direction: str | None = None, weight: str | None = "weight") -> Source:

@@ -26,6 +26,7 @@ def explain(
     node: Hashable | None = None,
     method: str = "auto",
     *,
+    features: Any = None,
     class_prior: Any = None,
     alpha: float | None = None,
     unlabeled: Any = "auto",
@@ -40,8 +41,8 @@ def explain(
     term's part in all of them. For "gfhf" that is the chance that a random walk from the node
     meets this label first. For "poisson", whose terms can be negative, only labels that pull
     the node towards their own class have a share. Other learners are no such sum, so each class's
-    probability is split among its labels in the proportions of "gfhf". A regressor's sources have
-    those proportions too.
+    probability is split among its labels in the proportions of "gfhf". For "auto" those are mixed
+    with the labels' weights in its learners on the rows. A regressor's sources are found likewise.
 
     Parameters
     ----------
@@ -51,7 +52,7 @@ def explain(
         The labels, as for `propagate`.
     node : hashable
         The node. For a model, a fitted row's position, or its index in a DataFrame.
-    method, class_prior, alpha, unlabeled
+    method, features, class_prior, alpha, unlabeled
         As for `propagate`.
     direction, weight
         As for `propagate`.
@@ -95,7 +96,9 @@ def explain(
     rows = None if new is None else read_new(G, source, new)
     (row,) = positions_of([node], source.graph.nodes) if rows is None else [0]
     values = {} if data is None else read_columns(data, source.graph.nodes)
-    prediction = source.predict(labels, unlabeled, method, class_prior=class_prior, alpha=alpha)
+    prediction = source.predict(
+        labels, unlabeled, method, features=features, class_prior=class_prior, alpha=alpha
+    )
     if rows is None:
         own = {name: column.take([row])[0] for name, column in values.items()}
         return _with_data([_explain_row(prediction, row)], [own], values, source)[0]
@@ -119,7 +122,8 @@ def _with_data(
 
 def _explain_row(prediction: Prediction, row: int) -> Explanation:
     nodes, leader = prediction.graph.nodes, prediction.follows.get(row, row)
-    shares = _shares(prediction, leader)
+    took_answer = np.array_equal(prediction.values[row], prediction.values[leader])
+    shares = _shares(prediction, leader if took_answer else row)
     sources, labeled = _largest_first(shares), prediction.labels.labeled
     paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
     return Explanation(
@@ -134,7 +138,7 @@ def _explain_row(prediction: Prediction, row: int) -> Explanation:
 def _explain_new(prediction: Prediction, rows: Rows) -> list[Explanation]:
     graph, found = prediction.graph, []
     values, edges = prediction.learner.predict(prediction, rows), graph.extend(rows)
-    for row, shares in enumerate(shares_of_new_rows(prediction, edges, values)):
+    for row, shares in enumerate(shares_of_new_rows(prediction, rows, edges, values)):
         sources, own = _largest_first(shares), edges[[row]]
         paths = paths_to_new_row(graph.adjacency, own, sources, prediction.labels.labeled)
         reached = bool(prediction.reached[own.indices].any())

@@ -42,9 +42,10 @@ class Explanation(Report):
         The sources' shares summed by class, largest first.
     paths : dict
         For each source, the strongest path as a list of nodes, from the source to `node`, or to
-        `follows` if that is set. For a new row, it ends at the row's neighbour.
+        `follows` if that is set. For a new row, it ends at the row's neighbour. A source that
+        counts by its features alone has a path of just itself.
     follows : hashable or None
-        For a model's unreached row, the nearest reached row, whose answer it took.
+        For a model's unreached row, the nearest reached row, whose answer the graph gave it.
     method : str
         How the labels were spread.
     runner_up : object
@@ -131,7 +132,7 @@ class Explanation(Report):
                 repr(source),
                 repr(self.source_labels[source]),
                 f"{share:.1%}",
-                _route(self.paths[source]) + (" > new" if self.is_new else ""),
+                self._route(source),
             )
             for source, share in shares[:_SHOWN_SOURCES]
         ]
@@ -141,13 +142,23 @@ class Explanation(Report):
         by_class = ", ".join(f"{name!r} {share:.1%}" for name, share in classes)
         notes = [f"By class: {by_class}."] if classes else []
         if self.follows is not None:
-            notes.append(f"No label reaches it, so it follows the nearest row, {self.follows!r}.")
+            notes.append(
+                f"No label reaches it, so the graph follows the nearest row, {self.follows!r}."
+            )
         elif not self.reached:
-            notes.append("No path joins it to a label, so the labels of a class have equal shares.")
+            notes.append("No path joins it to a label, so no share comes from the edges.")
         title = f"{subject} is {repr(self.label) if self.classes else as_text(self.label)}"
         title += f" (confidence {self.confidence:.2f}, {self.method})" if classes else ""
         header = "source", "class" if classes else "target", "share", "strongest path"
         return Table(title, rows, header, notes)
+
+    def _route(self, source: Hashable) -> str:
+        steps = list(map(repr, self.paths[source]))
+        if len(steps) == 1 and not self.is_new and source != self.follows:
+            return "none"
+        if len(steps) > _SHOWN_STEPS:
+            steps[3:-3] = [f"({counted(len(steps) - 6, 'node')})"]
+        return " > ".join(steps + ["new"] * self.is_new)
 
 
 class Explanations(list[Explanation]):
@@ -162,10 +173,3 @@ class Explanations(list[Explanation]):
 
 def _percent(share: float) -> str:
     return f"{share:.0%}" if share >= _SMALL else "<1%"
-
-
-def _route(path: list[Hashable]) -> str:
-    steps = list(map(repr, path))
-    if len(steps) > _SHOWN_STEPS:
-        steps[3:-3] = [f"({counted(len(steps) - 6, 'node')})"]
-    return " > ".join(steps)

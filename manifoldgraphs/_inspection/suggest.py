@@ -80,7 +80,9 @@ def suggest_labels(
     known = source.classes(labels, unlabeled)
     if isinstance(source.graph, OneWayGraph):
         return [source.graph.nodes[row] for row in suggest_upstream(source.graph, int(n), known)]
-    prediction = None if known is None else Balanced().fit(source.graph, known)
+    prediction = source.prediction
+    if prediction is None or prediction.labels is not known:
+        prediction = None if known is None else Balanced().fit(source.graph, known)
     excluded = np.zeros(len(source.graph.nodes), bool) if known is None else known.labeled
     chosen = choose_rows(source.graph, prediction, int(n), excluded, seed)
     return [source.graph.nodes[position] for position in chosen]

@@ -6,11 +6,14 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
+from .._affinities.fitted import FittedGraph
 from .._graphs.convert import upper_edges
 from .._graphs.source import Source, read_source
 from .._inputs.labels import Labels
 from .._inputs.process import thread_safe
+from .._propagation.novelty import Novelty
 from .._propagation.one_way import OneWayGraph
 from .._propagation.systems import reach
 from .measures import copy_groups, local_dimensions, range_of, residuals
@@ -23,6 +26,11 @@ _HUB_EXCESS = 10  # So that small graphs have no hubs.
 _POOR_RESIDUAL = 0.5  # Halfway from flat to a single direction.
 _POOR_CROSSING = 0.1  # Past this, labels leak between classes.
 _ENOUGH_EDGES = 20  # A share of fewer edges is noise.
+_NOVEL = 0.5
+
+# A smaller group of new-looking nodes is more often a remote corner of a known class.
+_GROUP_NODES = 10
+_GROUP_SHARE = 0.01
 
 
 @dataclass(frozen=True, repr=False)
@@ -67,6 +75,9 @@ class GraphSummary(Report):
         That weight for each pair of classes, heaviest first.
     conflicts : list of list or None
         The groups of `duplicates` whose labels differ.
+    novel_groups : list of list or None
+        Connected groups of nodes that look like no labelled class, largest first. Each has at
+        least 10 nodes and a hundredth of all, and starts with its most central node.
 
     Examples
     --------
@@ -95,6 +106,7 @@ class GraphSummary(Report):
     cross_class_share: float | None = None
     cross_class_pairs: dict[tuple[Any, Any], float] | None = None
     conflicts: list[list[Hashable]] | None = None
+    novel_groups: list[list[Hashable]] | None = None
 
     @property
     def n_components(self) -> int:
@@ -135,6 +147,12 @@ class GraphSummary(Report):
                 f"No label reaches {counted(sum(map(len, self.unlabeled_components)), 'node')} in "
                 f"{counted(len(firsts), 'component')}. Label a node in each ({some(firsts)}), or "
                 "use more neighbours."
+            )
+        if self.novel_groups:
+            yield (
+                f"High novelty: {counted(sum(map(len, self.novel_groups)), 'node')} in "
+                f"{counted(len(self.novel_groups), 'group')} look new, and may be of a class that "
+                f"has no label. Label a node in each ({some([g[0] for g in self.novel_groups])})."
             )
         if self.conflicts:
             yield f"Equal rows have different labels: {some(self.conflicts, 2)}. Correct them."
@@ -256,6 +274,7 @@ def summarize(source: Source, known: Labels | None) -> GraphSummary:
             "class_counts": dict(zip(known.classes.tolist(), counts, strict=True)),
             "unlabeled_components": named(_members(components, ~reached)),
             "conflicts": named([g for g in duplicates if len(set(known.codes[g[labeled[g]]])) > 1]),
+            "novel_groups": named(_novel_groups(source.graph, labeled)),
             **_crossing(weights, known),
         }
     return GraphSummary(
@@ -280,6 +299,15 @@ def _members(groups: np.ndarray, kept: np.ndarray) -> list[np.ndarray]:
     positions = positions[np.argsort(groups[positions], kind="stable")]
     parts = np.split(positions, np.flatnonzero(np.diff(groups[positions])) + 1)
     return sorted(filter(len, parts), key=lambda part: (-len(part), part[0]))
+
+
+def _novel_groups(graph: FittedGraph, labeled: np.ndarray) -> list[np.ndarray]:
+    is_novel = Novelty.fit(graph, labeled).values > _NOVEL
+    novel, inner = np.flatnonzero(is_novel), graph.adjacency[is_novel][:, is_novel]
+    groups = connected_components(inner, directed=False)[1]
+    is_large = np.bincount(groups)[groups] >= max(_GROUP_NODES, _GROUP_SHARE * len(labeled))
+    degrees = np.diff(inner.indptr)
+    return [novel[g[np.argsort(-degrees[g], kind="stable")]] for g in _members(groups, is_large)]
 
 
 def _hubs(weights: sparse.csr_array, copies: np.ndarray) -> list[tuple[int, int]]:

@@ -7,6 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from .._inputs.blocks import row_blocks
+from .._inputs.features import Rows
 from .._inputs.labels import Labels
 from .._propagation.learner import Problem, split_by_class
 from .._propagation.prediction import Prediction
@@ -20,12 +21,15 @@ _TOLERANCE = 1e-6  # Enough to put labels in order.
 
 
 def shares_of_new_rows(
-    prediction: Prediction, edges: sparse.csr_array, values: np.ndarray
+    prediction: Prediction, rows: Rows, edges: sparse.csr_array, values: np.ndarray
 ) -> Iterator[np.ndarray]:
     """For each new row, every node's share in its `values`, as `Learner.influence` splits them."""
     labels, labeled = prediction.labels, prediction.labels.labeled
     codes = labels.codes[labeled] if isinstance(labels, Labels) else np.zeros(labeled.sum(), int)
-    for own, parts in zip(values, _first_labels(prediction, edges), strict=True):
+    walked = _first_labels(prediction, edges)
+    for own, parts in zip(
+        values, prediction.learner.new_parts(prediction, rows, walked), strict=True
+    ):
         shares = np.zeros(len(labeled))
         shares[labeled] = split_by_class(own if isinstance(labels, Labels) else [1], codes, parts)
         yield shares / shares.sum()

@@ -14,9 +14,10 @@ from .._propagation.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
 from .._propagation.p_laplace import PLaplace
 from .._propagation.poisson import Poisson
 from .._propagation.wnll import WNLL
+from .blend import Blend
 
 METHODS: dict[str, type[Method]] = {
-    "auto": Balanced,
+    "auto": Blend,
     "balanced": Balanced,
     "lgc": LGC,
     "lnp": LNP,

@@ -8,14 +8,13 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.blocks import one_blas_thread
-from .._inputs.labels import Labels
 from .._search.space import sample_rows
 from .._solvers.coarsen import coarsen, nested_order, permuted
 from .._solvers.strips import by_column, strip_blocks
 from .calibration import COARSE_NODES, calibrate
 from .learner import Problem
 from .method import Method, Solution
-from .priors import class_shares
+from .priors import class_shares, is_estimated, label_trust
 from .systems import component_means, degrees_of, harmonic
 
 _TOLERANCE = 1e-4  # Of the harmonic solve: the later steps blur anything finer.
@@ -42,12 +41,6 @@ class Balanced(Method):
     follow_gaps: bool = True
     smooth: bool = True
     calibrate: bool = True
-
-    @property
-    def _estimates_prior(self) -> bool:
-        return self.class_prior is None or (
-            isinstance(self.class_prior, str) and self.class_prior == "auto"
-        )
 
     def solve(self, problem: Problem) -> Solution:
         weights, labels = problem.weights, problem.labels
@@ -94,13 +87,13 @@ class Balanced(Method):
         self, problem: Problem, scores: np.ndarray, possible: np.ndarray, prior: np.ndarray
     ) -> tuple[np.ndarray, float]:
         """Class shares at each node, and how fully the classes' masses were evened out."""
-        estimated, free = self._estimates_prior, ~problem.labels.labeled
+        estimated, free = is_estimated(self.class_prior), ~problem.labels.labeled
         if estimated:  # A part that only one class can enter must not count against it elsewhere.
             free &= np.count_nonzero(possible, axis=1) > 1
         if not (self.balance and free.any()):
             return _normalized(_odds(scores, possible)), 0.0
         mass = np.maximum(scores[free].mean(axis=0), 1e-12)
-        trust = _trust(problem.labels) if estimated else 0.95
+        trust = label_trust(problem.labels) if estimated else 0.95
         odds = _odds(scores / mass, possible)
         sample = odds[np.flatnonzero(free)[sample_rows(free.sum(), _BALANCE_ROWS)]]
         best, degree = _normalized(odds * _class_factors(sample, prior, trust)), 1.0
@@ -117,14 +110,6 @@ class Balanced(Method):
                 if cut < lowest:
                     best, degree, lowest = shares, power, cut
         return best, degree
-
-
-def _trust(labels: Labels) -> float:
-    """How far to believe the class shares that the labels suggest, from 0 to 1."""
-    counts = np.bincount(labels.codes[labels.labeled])
-    # Equal counts were chosen, not drawn, and say no more than one label a class would.
-    per_class = counts.mean() if np.ptp(counts) else 1
-    return float(per_class / (per_class + 2))
 
 
 def _normalized(values: np.ndarray) -> np.ndarray:

@@ -1,10 +1,10 @@
 """Set the confidence of predictions by how well the labels predict each other."""
 
 import numpy as np
-from scipy import linalg, optimize
+from scipy import optimize
 
 from .._search.space import sample_rows
-from .._solvers.coarsen import merged
+from .held_out import conductances
 from .learner import Problem
 
 COARSE_NODES = 600  # A dense solve of this size takes milliseconds.
@@ -20,7 +20,6 @@ def leave_one_out(
 ) -> np.ndarray:
     """Whether each label is recovered from the others, for a sample of the labels.
 
-    One dense solve on the graph of the `groups` gives the conductance between any two labels.
     A label that is alone in its class cannot be recovered, and is not tried.
     """
     codes, n_classes = problem.labels.codes, len(prior)
@@ -34,28 +33,12 @@ def leave_one_out(
     # With many classes that makes many groups; the smallest then join others of their class.
     small = np.argsort(np.argsort(-sizes, kind="stable"))[groups] >= 2 * COARSE_NODES
     groups = np.unique(np.where(small, -1 - predicted, groups), return_inverse=True)[1]
-    # The trials come first, then one group for each class's other labels, then the rest.
-    n_fixed = len(trials) + n_classes
-    groups += n_fixed
-    groups[labeled] = len(trials) + codes[labeled]
-    groups[trials] = np.arange(len(trials))
-    coarse = -merged(problem.weights, groups, problem.runner).toarray()
-    np.fill_diagonal(coarse, 0)
-    np.fill_diagonal(coarse, -coarse.sum(axis=1))
-    sizes = np.bincount(groups)
-    free = n_fixed + np.flatnonzero(sizes[n_fixed:])
-    inner, outer = coarse[np.ix_(free, free)], -coarse[free, :n_fixed]
-    inner[np.diag_indices_from(inner)] *= 1 + 1e-10
-    reach = linalg.lu_solve(linalg.lu_factor(inner), outer)
-
-    conductance = (outer.T @ reach - coarse[:n_fixed, :n_fixed])[: len(trials)]
-    np.fill_diagonal(conductance, 0)
+    conductance, own_mass = conductances(problem.weights, groups, trials, codes, problem.runner)
     classes = np.eye(n_classes)[np.concatenate([codes[trials], np.arange(n_classes)])]
-    votes = np.maximum(conductance, 0) @ classes
+    votes = conductance @ classes
     tried = votes.any(axis=1)
     votes[tried] /= votes[tried].sum(axis=1, keepdims=True)
     # Without the trial's label, its mass goes to the classes that would take its place.
-    own_mass = sizes[free] @ reach
     mass = own_mass @ classes + own_mass[: len(trials), None] * (votes - classes[: len(trials)])
     guesses = (votes * np.sqrt(prior) / np.maximum(mass, 1e-12)).argmax(axis=1)
     return (guesses == codes[trials])[tried]

@@ -1,5 +1,6 @@
 """What every learner does, and the answers that serve most of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -78,6 +79,12 @@ class Learner(Stored):
         if not isinstance(labels, Labels):
             return parts
         return split_by_class(prediction.values[node], labels.codes[labels.labeled], parts)
+
+    def new_parts(
+        self, prediction: Prediction, new: Rows, walked: Iterable[np.ndarray]
+    ) -> Iterable[np.ndarray]:
+        """What each label adds at each new row, given the chances that a walk meets it first."""
+        return walked
 
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
         """What each label adds at `node`; by default the chance that a walk meets it first."""

@@ -10,6 +10,8 @@ from .._affinities.fitted import FittedGraph
 from .._inputs.labels import UNLABELED, Labels
 from .._inputs.options import warn
 from .._inputs.stored import Stored
+from .held_out import by_folds
+from .novelty import Novelty
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +36,8 @@ class Prediction(Stored):
         For each unreached node that took another's answer, that other.
     state : object
         Whatever else the learner keeps, for new rows and explanations.
+    known_novelty, known_held_out
+        `novelty_model` and `held_out`, where the learner found them on its way.
     """
 
     graph: FittedGraph
@@ -46,24 +50,58 @@ class Prediction(Stored):
     scores: np.ndarray | None = None
     follows: dict[int, int] = field(default_factory=dict)
     state: Any = None
+    known_novelty: Novelty | None = None
+    known_held_out: np.ndarray | None = None
 
     @cached_property
     def pooled(self) -> np.ndarray:
         """The values that new rows average."""
         return self.graph.copy_means(self.values)
 
+    @cached_property
+    def novelty_model(self) -> Novelty:
+        """The measures behind `novelty`, which also serve new rows."""
+        return self.known_novelty or Novelty.fit(self.graph, self.labels.labeled)
+
+    @property
+    def novelty(self) -> np.ndarray:
+        """From 0 to 1, higher where a node is likelier to be of a class that has no label."""
+        return self.novelty_model.values
+
+    @cached_property
+    def held_out(self) -> np.ndarray:
+        """For each labelled node in order, its `values` with its own label hidden.
+
+        A row is NaN if its class has no other label.
+        """
+        if self.known_held_out is not None:
+            return self.known_held_out
+        return by_folds(self.labels, lambda labels: self.learner.refit(self, labels).values)
+
+    @property
+    def answers(self) -> np.ndarray:
+        """Each node's class, or None if it has none; or its value."""
+        if not isinstance(self.labels, Labels):
+            return self.values[:, 0]
+        return self.labels.decode(np.where(self.answered, self.values.argmax(axis=1), UNLABELED))
+
     def columns(self) -> dict[str, np.ndarray]:
         """What is shown of each node, in a frame, on a Graph or in a picture."""
         flags = {"reached": self.reached, "labeled": self.labels.labeled}
         if not isinstance(self.labels, Labels):
-            return {"prediction": self.values[:, 0], **flags}
-        codes = np.where(self.answered, self.values.argmax(axis=1), UNLABELED)
-        confidence = self.values.max(axis=1)
-        return {"prediction": self.labels.decode(codes), "confidence": confidence, **flags}
+            return {"prediction": self.answers, **flags}
+        trust = {"confidence": self.values.max(axis=1), "novelty": self.novelty}
+        return {"prediction": self.answers, **trust, **flags}
 
     def completed(self) -> "Prediction":
-        """With an answer at every node, and one warning if some had none."""
+        """With an answer at every node, and one warning if some are unreached."""
         if self.answered.all():
+            if self.follows:
+                warn(
+                    f"{len(self.follows)} of {len(self.values)} rows are unreached: no path joins "
+                    "them to a label, so they may be of a class that has none. They are flagged in "
+                    "reached_."
+                )
             return self
         values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
         values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)

@@ -36,6 +36,19 @@ def class_shares(class_prior: str | Mapping[Any, float], labels: Labels) -> np.n
     return shares / shares.sum()
 
 
+def is_estimated(class_prior: Any) -> bool:
+    """Whether the classes' shares are left for the method to find."""
+    return class_prior is None or (isinstance(class_prior, str) and class_prior == "auto")
+
+
+def label_trust(labels: Labels) -> float:
+    """How far to believe the class shares that the labels suggest, from 0 to 1."""
+    counts = np.bincount(labels.codes[labels.labeled])
+    # Equal counts were chosen, not drawn, and say no more than one label a class would.
+    per_class = counts.mean() if np.ptp(counts) else 1
+    return float(per_class / (per_class + 2))
+
+
 def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:
     for name in prior:
         if name not in classes:

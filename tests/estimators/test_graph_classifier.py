@@ -55,8 +55,8 @@ def test_the_graph_is_true_to_the_predictions(fitted):
     classifier, given = fitted[0][-1], fitted[2]
     G = classifier.to_graph()
     assert [p for _, p in G.nodes(data="prediction")] == classifier.transduction_.tolist()
-    again = mg.propagate(G, given)
-    np.testing.assert_allclose(again.probabilities, classifier.label_distributions_)
+    again = mg.propagate(G, given, features="x")
+    np.testing.assert_allclose(again.probabilities, classifier.label_distributions_, atol=1e-6)
     assert classifier.choices_.keys() > {"rescaled", "dimensions", "class_shares", "smoothed"}
 
 

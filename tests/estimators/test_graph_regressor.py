@@ -11,7 +11,7 @@ import manifoldgraphs as mg
 def test_matches_the_dense_harmonic_solution(seed, n):
     rng = np.random.default_rng(seed)
     X, y = rng.random((40, 2)), np.r_[rng.normal(size=n), np.full(40 - n, np.nan)]
-    model = mg.GraphRegressor(mg.KNNAffinity(20)).fit(X, y)
+    model = mg.GraphRegressor(mg.KNNAffinity(20), method="gfhf").fit(X, y)
     W = model.affinity_.adjacency_.toarray()
     expected = np.linalg.solve((np.diag(W.sum(axis=1)) - W)[n:, n:], W[n:, :n] @ y[:n])
     assert_allclose(model.transduction_, np.r_[y[:n], expected], atol=1e-8)

@@ -139,9 +139,9 @@ def test_every_question_takes_a_pipeline_and_makes_no_networkx_graph(kind, monke
 def test_a_matrix_an_affinity_and_a_graph_give_the_same_answers():
     affinity, labels = mg.ManifoldFittedAffinity().fit(ROWS), dict(enumerate(TRUTH[:24]))
     G = mg.manifold_fitted_graph(ROWS)
-    why = mg.explain(G, labels, 99)
+    why = mg.explain(G, labels, 99, "balanced")
     for source in affinity, affinity.adjacency_, FrozenEstimator(affinity):
-        assert mg.explain(source, labels, 99).sources == pytest.approx(why.sources)
+        assert mg.explain(source, labels, 99, "balanced").sources == pytest.approx(why.sources)
         assert mg.suggest_labels(source, 5, labels) == mg.suggest_labels(G, 5, labels)
         assert mg.draw(source, labels).collections
     assert mg.draw_directions(affinity, 3).get_title() == mg.draw_directions(G, 3).get_title()

@@ -137,7 +137,9 @@ def test_a_classifier_is_explained_with_its_own_labels_and_method(method):
     model = mg.GraphClassifier(mg.KNNAffinity(), method=method).fit(X, y)
     why = mg.explain(model, "r7")
     assert why.label == model.transduction_[7]
-    assert why.sources == pytest.approx(mg.explain(model.to_graph(), y, "r7", method).sources)
+    features = X if method == "auto" else None
+    on_graph = mg.explain(model.to_graph(), y, "r7", method, features=features)
+    assert why.sources == pytest.approx(on_graph.sources)
     assert why == mg.explain(model, node="r7") == mg.explain(model, y, "r7")
 
 
@@ -146,7 +148,8 @@ def test_a_classifiers_unreached_row_follows_the_nearest_reached_one():
     with pytest.warns(UserWarning, match="unreached"):
         model = mg.GraphClassifier(mg.KNNAffinity(1)).fit(X, y)
     why = mg.explain(model, 5)
-    assert (why.label, why.reached, why.follows, why.paths) == (1, False, 3, {2: [2, 3]})
+    assert (why.label, why.reached, why.follows) == (1, False, 3)
+    assert why.paths == {2: [2, 3], 0: [0]}
     assert "follows the nearest row, 3" in str(why)
 
 

@@ -113,7 +113,7 @@ def test_new_rows_are_explained_as_they_are_predicted(blobs, kind):
 
 def test_a_new_rows_shares_are_its_neighbours_means(blobs):
     X, labels, new = blobs
-    model = mg.GraphRegressor().fit(X, {row: float(row) for row in labels})
+    model = mg.GraphRegressor(method="gfhf").fit(X, {row: float(row) for row in labels})
     (why,), edges = mg.explain(model, new=new[:1]), model.affinity_.extend(new[:1])
     theirs = [mg.explain(model, int(node)).sources for node in edges.indices]
     for source, share in why.sources.items():

@@ -36,7 +36,9 @@ def test_confidence_falls_when_labels_ignore_the_graph():
     W, confidence = mg.AdaptiveAffinity().fit(X).adjacency_, []
     for truth in y, np.random.default_rng(0).permutation(y):
         given = draw_labels(truth, 30, 0)
-        confidence.append(mg.propagate(W, given).probabilities[given < 0].max(axis=1).mean())
+        confidence.append(
+            mg.propagate(W, given, "balanced").probabilities[given < 0].max(axis=1).mean()
+        )
     assert confidence[0] > 0.95
     assert confidence[1] < 0.55
 
@@ -45,11 +47,13 @@ def test_equal_label_counts_do_not_force_equal_classes():
     X, y = make_blobs([1500, 100], centers=[[0, 0, 0], [6, 0, 0]], shuffle=False, random_state=0)
     given = np.full(1600, -1)
     given[:20], given[-20:] = 0, 1
-    assert error(mg.GraphClassifier().fit(X, given).transduction_, y, given) < 1
+    assert error(mg.GraphClassifier(method="balanced").fit(X, given).transduction_, y, given) < 1
 
 
 def test_a_given_prior_moves_the_boundary():
-    result = mg.propagate(nx.path_graph(200), {0: "a", 199: "b"}, class_prior={"a": 3, "b": 1})
+    result = mg.propagate(
+        nx.path_graph(200), {0: "a", 199: "b"}, "balanced", class_prior={"a": 3, "b": 1}
+    )
     assert np.mean(result.labels == "a") == pytest.approx(0.75, abs=0.07)
     assert result.choices["class_shares"] == {"a": 0.75, "b": 0.25}
 
@@ -57,4 +61,6 @@ def test_a_given_prior_moves_the_boundary():
 def test_classes_that_are_no_clusters_are_not_smoothed():
     X = np.indices((5, 5, 5, 5)).reshape(4, -1).T
     y = ((X[:, 0] > 2) & (X[:, 1] > 2)).astype(int) + (X[:, 2] > 3)
-    assert not mg.GraphClassifier().fit(X, draw_labels(y, 30, 0)).choices_["smoothed"]
+    assert (
+        not mg.GraphClassifier(method="balanced").fit(X, draw_labels(y, 30, 0)).choices_["smoothed"]
+    )

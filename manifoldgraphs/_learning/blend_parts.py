@@ -1,0 +1,40 @@
+"""What each label adds to an answer of the default, for classes and real targets alike."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .._inputs.blocks import one_blas_thread
+from .._inputs.features import Rows
+from .._inputs.labels import Labels
+from .._propagation.learner import Learner, Problem, split_by_class
+from .._propagation.prediction import Prediction
+
+
+class BlendParts(Learner):
+    """Mixes the graph's parts with the members', by their weights."""
+
+    def influence(self, prediction: Prediction, node: int) -> np.ndarray:
+        members, labels = getattr(prediction.state, "members", None), prediction.labels
+        if members is None:
+            return super().influence(prediction, node)
+        problem, reached = Problem.of(prediction.graph, labels, self.runner)
+        leader = prediction.follows.get(node, node)
+        walked = 1.0 * (np.flatnonzero(labels.labeled) == leader)
+        if reached[leader] and not walked.any():
+            walked = self.contributions(problem, int(reached[:leader].sum()))
+        view = members.coordinates.fitted[np.array([node])]
+        with one_blas_thread():
+            (parts,) = members.parts(view, labels.labeled, prediction.choices["weights"], [walked])
+        if not isinstance(labels, Labels):
+            return parts
+        return split_by_class(prediction.values[node], labels.codes[labels.labeled], parts)
+
+    def new_parts(
+        self, prediction: Prediction, new: Rows, walked: Iterable[np.ndarray]
+    ) -> Iterable[np.ndarray]:
+        members = getattr(prediction.state, "members", None)
+        if members is None:
+            return walked
+        view = members.coordinates.of_new(new.values, prediction.graph.extend(new))
+        return members.parts(view, prediction.labels.labeled, prediction.choices["weights"], walked)
