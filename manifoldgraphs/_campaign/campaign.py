@@ -138,9 +138,9 @@ class Campaign(Report):
         """
         check_count("n", n, 0)
         record = self._record
-        excluded = record.labeled | record.skipped | record.audited
+        graph, excluded = record.pool.graph, record.skipped | record.audited
         prediction = self._progress.prediction(record)
-        return self._ask(choose_rows(record.pool.graph, prediction, int(n), excluded, self._seed))
+        return self._ask(choose_rows(graph, graph.copies, prediction, int(n), excluded, self._seed))
 
     @_up_to_date
     def label(self, mapping: Any) -> None:
@@ -291,7 +291,7 @@ class Campaign(Report):
         -------
         pandas.DataFrame
             Indexed by row, worst first: the ``given`` class, the ``proposed`` one, and as
-            ``score`` the chance that the label is wrong. It ends where that falls to a half.
+            ``score`` the chance that the label is wrong. It ends where that falls to 15%.
         """
         import pandas as pd
 
@@ -299,9 +299,9 @@ class Campaign(Report):
         if prediction is None:
             return pd.DataFrame(columns=["given", "proposed", "score"])
         (positions, proposed, scores), labels = find_suspects(prediction), prediction.labels
-        classes = {"given": labels.codes[positions], "proposed": proposed}
-        columns = {name: labels.classes[codes] for name, codes in classes.items()}
-        return pd.DataFrame(columns | {"score": scores}, pd.Index(self._names(positions)))
+        given = labels.classes[labels.codes[positions]]
+        columns = {"given": given, "proposed": proposed, "score": scores}
+        return pd.DataFrame(columns, pd.Index(self._names(positions)))
 
     @_up_to_date
     def history(self) -> Any:

@@ -30,7 +30,7 @@ class Outcome:
         codes = prediction.values.argmax(axis=1).astype(np.min_scalar_type(-len(labels.classes)))
         expected = novel = np.nan
         if free.any():
-            novel = np.mean(getattr(prediction, "novelty", ~prediction.reached)[free] > _NOVEL)
+            novel = np.mean(prediction.novelty[free] > _NOVEL)
             expected = expected_accuracy(prediction)
         return cls(int((~free).sum()), Labels(labels.classes, codes), expected, float(novel))
 
@@ -98,7 +98,7 @@ class Progress:
             return last
         pool.learner.check(labels)
         found = pool.learner.refit(last, labels) if last else pool.learner.fit(pool.graph, labels)
-        return found if found.answered.all() else found.completed()
+        return found.filled()
 
     def _is_known(self, record: Record) -> bool:
         return self._outcomes.get(record.n_rounds, (-1,))[0] == len(record.of_kind("label"))

@@ -140,6 +140,15 @@ class Source:
             known if isinstance(known, Labels) else Labels(np.array(["target"]), known.labeled - 1)
         )
 
+    def predict_quietly(self, labels: Any, unlabeled: Any = "auto") -> Prediction:
+        """`predict` with default settings, and no warning of the nodes that are unreached."""
+        lent = self.prediction
+        if lent is None or labels is None:
+            return self.predict(labels, unlabeled)
+        known = self.labels(labels, unlabeled, real=isinstance(lent.labels, Targets))
+        lent.learner.check(known)
+        return lent.learner.refit(lent, known)
+
     def predict(
         self,
         labels: Any,
@@ -155,9 +164,7 @@ class Source:
         if lent is not None and method == "auto" and not options and features is None:
             if labels is None:
                 return lent
-            known = self.labels(labels, unlabeled, real=isinstance(lent.labels, Targets))
-            lent.learner.check(known)
-            return lent.learner.refit(lent, known).completed()
+            return self.predict_quietly(labels, unlabeled).completed()
         if lent is not None and method == "auto" and isinstance(lent.learner, Method):
             learner = replace(
                 lent.learner, runner=runner, **usable_options(lent.learner.name, options)

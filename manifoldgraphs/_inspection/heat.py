@@ -7,7 +7,7 @@ from scipy.special import ive
 
 from .._propagation.systems import degrees_of
 
-_PROBES = 192  # Gives correlations to about 0.07.
+_PROBES = 96  # Gives correlations to about 0.1.
 _SCOUTS = 16  # The probes that choose the time, and those that fit the cache together.
 _GROWTH = 1.5  # The time need be right only within this factor.
 _LONGEST_TIME = 2e4  # About 600 products with the graph.

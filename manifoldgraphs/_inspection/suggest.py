@@ -1,30 +1,29 @@
 """Which nodes to label next."""
 
-import warnings
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
-from threadpoolctl import threadpool_limits
 
 from .._affinities.fitted import FittedGraph
-from .._graphs.source import read_source
-from .._inputs.blocks import row_blocks
+from .._graphs.source import positions_of, read_source
+from .._inputs.labels import Labels, NoLabelError
 from .._inputs.options import check_count, draw_seed, warn
-from .._inputs.process import thread_safe
-from .._propagation.balanced import Balanced
+from .._inputs.process import one_blas_thread, thread_safe
 from .._propagation.one_way import OneWayGraph
 from .._propagation.prediction import Prediction
-from .._propagation.systems import reach
-from .heat import heat_sketch
+from .._propagation.systems import degrees_of, reach
+from .coverage import covariance_given, most_telling
+from .measures import copy_groups
+from .places import places_of
 from .upstream import suggest_upstream
 
-_MODES_PER_LABEL = 1 / 3  # So that a smooth region gets a few labels.
-_FITTED_NODES = 20_000  # Enough to place the cells.
-_LEAST_NEED = 1e-3  # k-means needs positive weights.
+_SAMPLED_NODES = 2000  # Their covariance takes a fraction of a second.
+_MOST_AT_ONCE = 250  # Leaves eight sampled nodes for each that is chosen.
+_LEAST_NEED = 1e-3  # Where all is sure, the choice goes by distance from the labels.
+_DOUBT_POWER = 1.0
+_DEGREE_POWER = 0.1
+_NOVELTY = 1.0
 
 
 @thread_safe
@@ -35,34 +34,42 @@ def suggest_labels(
     *,
     unlabeled: Any = "auto",
     random_state: Any = None,
+    exclude: Iterable[Hashable] | None = None,
     direction: str | None = None,
     weight: str | None = "weight",
 ) -> list[Hashable]:
     """Choose a batch of nodes that are worth labelling.
 
-    The graph is cut into n cells within which heat flows easily, and each cell gives its most
-    central node. With labels, the cells gather where the prediction is unsure and no label is
-    near. A component without a label gets one first.
+    Each in turn is the node that says most about the nodes in doubt: those whose best two classes
+    are close, or that look like no known class. A component without a label gets one.
 
     Parameters
     ----------
-    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
-        The graph. Only its weights count.
+    G : networkx.Graph, sparse matrix, fitted affinity, fitted model or Campaign
+        The graph. An affinity or a model lends its rows too, which makes for a better choice.
     n : int
-        The size of the batch. It is lowered, with a warning, if fewer nodes are unlabelled.
+        The size of the batch. It is lowered, with a warning, if fewer nodes are left.
     labels : mapping, Series, array or str, optional
         The labels so far, as for `propagate`; by default a model's own.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
     random_state : int or RandomState, optional
-        Seeds the cells. None is a fixed seed.
+        Seeds the sample of nodes that a large graph is judged by.
+        None is a fixed seed.
+    exclude : iterable of nodes, optional
+        Nodes not to suggest, such as those that could not be labelled.
     direction, weight
         As for `propagate`.
 
     Returns
     -------
     list
-        Distinct unlabelled nodes, those that stand for most of the graph first.
+        Unlabelled nodes, the most telling first. None is a copy of another, or of one that is
+        labelled or excluded.
+
+    See Also
+    --------
+    Campaign : The whole loop, with its bookkeeping.
 
     Examples
     --------
@@ -76,89 +83,108 @@ def suggest_labels(
     """
     check_count("n", n, 0)
     seed = draw_seed(random_state)
-    source = read_source(G, direction, weight)
-    known = source.classes(labels, unlabeled)
-    if isinstance(source.graph, OneWayGraph):
-        return [source.graph.nodes[row] for row in suggest_upstream(source.graph, int(n), known)]
-    prediction = source.prediction
-    if prediction is None or prediction.labels is not known:
-        prediction = None if known is None else Balanced().fit(source.graph, known)
-    excluded = np.zeros(len(source.graph.nodes), bool) if known is None else known.labeled
-    chosen = choose_rows(source.graph, prediction, int(n), excluded, seed)
-    return [source.graph.nodes[position] for position in chosen]
+    source = read_source(G, direction, weight).named_by(labels)
+    graph = source.graph
+    excluded = np.zeros(len(graph.nodes), bool)
+    excluded[positions_of([] if exclude is None else list(exclude), graph.nodes)] = True
+    if isinstance(graph, OneWayGraph):
+        chosen = suggest_upstream(graph, int(n), source.classes(labels, unlabeled), excluded)
+        return [graph.nodes[position] for position in chosen]
+    try:
+        prediction = source.predict_quietly(labels, unlabeled)
+    except NoLabelError:
+        prediction = None
+    batch = choose_rows(graph, copy_groups(source), prediction, int(n), excluded, seed)
+    return [graph.nodes[position] for position in batch.tolist()]
 
 
 def choose_rows(
-    graph: FittedGraph, prediction: Prediction | None, n: int, excluded: np.ndarray, seed: int
+    graph: FittedGraph,
+    copies: np.ndarray,
+    prediction: Prediction | None,
+    n: int,
+    excluded: np.ndarray,
+    seed: int,
 ) -> np.ndarray:
-    """The positions of a batch, among the first copies of the rows that are not `excluded`."""
-    free = np.unique(graph.copies, return_index=True)[1]
-    free = free[~np.isin(graph.copies[free], graph.copies[excluded])]
+    """The positions of a batch. The first of equal rows stands for them all."""
+    labeled = np.zeros(len(copies), bool) if prediction is None else prediction.labels.labeled
+    groups, free, sizes = np.unique(copies, return_index=True, return_counts=True)
+    is_open = ~np.isin(groups, copies[labeled | excluded])
+    free, sizes = free[is_open], sizes[is_open]
     if n > len(free):
         warn(f"n={n}, but only {len(free)} nodes are left to suggest; suggesting them all.")
-    if not min(n, len(free)):
+    n, rng = min(n, len(free)), np.random.default_rng(seed)
+    if not n:
         return free[:0]
-    with threadpool_limits(1):  # k-means sums in the order in which its threads finish.
-        return np.array(_choose(graph.adjacency, min(n, len(free)), free, prediction, seed))
+    needs = np.zeros(len(copies))
+    # A blank row is near no other, so its label would say nothing.
+    needs[free] = sizes * np.where(graph.blank, _LEAST_NEED**2, _needs(prediction))[free]
+    batch = free[:0]
+    with one_blas_thread():
+        while len(batch) < n:
+            known = np.append(np.flatnonzero(labeled), batch)
+            batch = np.append(batch, _choose(graph, known, needs, n - len(batch), rng))
+            needs[batch] = 0
+    return batch
+
+
+def _needs(prediction: Prediction | None) -> np.ndarray | float:
+    """How much each node wants a label: its best two classes are close, or it is like neither."""
+    if prediction is None:
+        return 1.0
+    doubt = 1.0
+    if isinstance(prediction.labels, Labels) and len(prediction.labels.classes) > 1:
+        runner_up, best = np.partition(prediction.values, -2, axis=1)[:, -2:].T
+        doubt = 1 - (best - runner_up)
+    return doubt**_DOUBT_POWER + _NOVELTY * prediction.novelty + _LEAST_NEED
 
 
 def _choose(
-    weights: sparse.csr_array, n: int, free: np.ndarray, known: Prediction | None, seed: int
-) -> list[int]:
-    labeled = np.zeros(weights.shape[0], bool) if known is None else known.labels.labeled
-    reached, components = reach(weights, labeled)
-    n_lasting = int((np.bincount(components) > 1).sum())
-    rng = np.random.default_rng(seed)
-    sketch = heat_sketch(weights, _MODES_PER_LABEL * (n + labeled.sum()) + n_lasting, rng)
-    need = np.ones(len(labeled)) if known is None else _need(weights, known, sketch)
+    graph: FittedGraph, known: np.ndarray, needs: np.ndarray, n: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Up to n of the nodes that have a need, given that the `known` ones have labels."""
+    places, degrees = graph.derived(places_of), graph.derived(_degrees)
+    count, components = min(n, _MOST_AT_ONCE), graph.derived(_components)
+    owed = _owed(components, known, (needs > 0) & ~graph.blank, n)[:count]
+    sample, weights = _sample(needs, rng)
+    # A small component may have missed the sample.
+    missed = np.flatnonzero(
+        np.isin(components, np.setdiff1d(owed, components[sample])) & (needs > 0)
+    )
+    missed = missed[np.unique(components[missed], return_index=True)[1]]
+    sample, weights = np.append(sample, missed), np.append(weights, needs[missed])
 
-    cells, centres = _cells(sketch, free, need, n, rng)
-    closeness = np.maximum(np.einsum("ij,ij->i", sketch, centres[cells]), 0).astype(float) ** 4
-    merit = closeness**4 * (weights @ closeness) * need
-    ranked = free[np.argsort(-merit[free], kind="stable")]
-
-    cell_need = np.bincount(cells[free], need[free])
-    leaders = _first_of_each(ranked, cells)
-    leaders = leaders[np.argsort(-cell_need[cells[leaders]], kind="stable")]
-    # Cells can be fewer than n where nodes look alike, so every free node stands in line.
-    line = np.concatenate([leaders, ranked[~np.isin(ranked, leaders)]])
-    owed = _owed(line[~reached[line]], components, n, len(labeled) / (n + labeled.sum()))
-    batch = np.concatenate([owed, line[~np.isin(line, owed)]])[:n]
-    return line[np.isin(line, batch)].tolist()
+    covariance = covariance_given(places.at(sample), places.at(known), n)
+    merits = (degrees[sample] / degrees.max()) ** _DEGREE_POWER
+    groups = np.where(np.isin(components[sample], owed), components[sample], -1)
+    return sample[most_telling(covariance, weights, merits, count, groups)]
 
 
-def _need(weights: sparse.csr_array, known: Prediction, sketch: np.ndarray) -> np.ndarray:
-    """How much each node wants a label: it is far from the others, and its class is in doubt."""
-    anchors = sketch[known.labels.labeled]
-    blocks = row_blocks(len(sketch), len(anchors))
-    nearness = np.concatenate([(sketch[rows] @ anchors.T).max(axis=1) for rows in blocks])
-    need = 1 - np.clip(nearness, 0, 1).astype(float)
-    if len(known.labels.classes) > 1:
-        runner_up, best = np.sort(known.values)[:, -2:].T
-        need *= 1 - (best - runner_up)
-    return need + _LEAST_NEED
+def _sample(needs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Nodes drawn by need, so that a rare class is not missed, and the need that each stands for.
+
+    This is priority sampling (Duffield, Lund and Thorup).
+    """
+    free = np.flatnonzero(needs)
+    if len(free) <= _SAMPLED_NODES:
+        return free, needs[free]
+    priorities = needs[free] / (1 - rng.random(len(free)))
+    order = np.argpartition(-priorities, _SAMPLED_NODES)
+    sample = np.sort(free[order[:_SAMPLED_NODES]])
+    return sample, np.maximum(needs[sample], priorities[order[_SAMPLED_NODES]])
 
 
-def _cells(
-    sketch: np.ndarray, free: np.ndarray, need: np.ndarray, n: int, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's cell, and the cells' unit centres."""
-    fitted = rng.permutation(free)[: max(_FITTED_NODES, 5 * n)]
-    model = KMeans(n, n_init=3, max_iter=50, random_state=int(rng.integers(2**31)))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # It found fewer cells than n.
-        model.fit(sketch[fitted], sample_weight=need[fitted])
-    lengths = np.linalg.norm(model.cluster_centers_, axis=1, keepdims=True)
-    return model.predict(sketch), model.cluster_centers_ / np.maximum(lengths, 1e-30)
+def _owed(components: np.ndarray, known: np.ndarray, free: np.ndarray, n: int) -> np.ndarray:
+    """The components without a label, largest first. Crumbs may not eat up the batch."""
+    sizes = np.bincount(components)
+    unlabeled = np.setdiff1d(np.flatnonzero(np.bincount(components[free])), components[known])
+    n_large = int((sizes[unlabeled] >= len(components) / (n + len(known)) / 10).sum())
+    return unlabeled[np.argsort(-sizes[unlabeled], kind="stable")][: n_large + max(3, n // 5)]
 
 
-def _first_of_each(line: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    return line[np.sort(np.unique(groups[line], return_index=True)[1])]
+def _components(graph: FittedGraph) -> np.ndarray:
+    return reach(graph.adjacency, np.zeros(len(graph.nodes), bool))[1]
 
 
-def _owed(unreached: np.ndarray, components: np.ndarray, n: int, fair_share: float) -> np.ndarray:
-    """A node of each unlabelled component, largest first. Crumbs may not eat up the batch."""
-    firsts = _first_of_each(unreached, components)
-    sizes = np.bincount(components)[components[firsts]]
-    n_large = int((sizes >= fair_share / 10).sum())
-    return firsts[np.argsort(-sizes, kind="stable")][: n_large + max(3, n // 5)]
+def _degrees(graph: FittedGraph) -> np.ndarray:
+    return degrees_of(graph.adjacency)

@@ -1,34 +1,37 @@
-"""Which given labels the graph contradicts."""
+"""Which given labels the others contradict."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy import stats
+from scipy.special import softmax
 
 from .._graphs.source import read_source
-from .._inputs.blocks import row_blocks
-from .._inputs.labels import Labels, encode_labels
-from .._inputs.options import check_memory
+from .._inputs.labels import Labels
 from .._inputs.process import thread_safe
-from .._propagation.one_way import OneWayGraph
 from .._propagation.prediction import Prediction
-from .._propagation.systems import degrees_of, laplacian
-from .._solvers.asymmetric import AsymmetricSolver
-from .._solvers.linear import Solver
+from .._search.space import sample_rows
 
-_ALPHA = 0.99  # As in LGC.
-_ABSORPTION = 0.3  # What a label takes of the votes that pass it.
-_SUSPECT_WEIGHT = 0.2  # Not zero, as a suspect may be right.
-_MOST_GROUPS = 256  # Each costs a solve.
-_FEWEST_FOLDS = 5  # So that a label loses at most a fifth of its class's votes.
+LEAST_SCORE = 0.15
+"""Below this chance of being wrong, a label takes longer to check than it is worth."""
 
-# Shares of the support that a typical label gets from its own class.
-_SMOOTHING = 1e-3
-_LEAST_LEAD = 0.02
+# The share of wrong labels and the sharpness of the held-out answers are both unknown. The scores
+# are means over a grid of the two, weighted by how well each pair explains all the labels.
+_RATES = np.geomspace(0.002, 0.3, 16)
+_USUAL_RATE, _RATE_SPREAD = 0.05, 1.0
+_SHARPNESSES = np.geomspace(0.25, 4, 13)
+_SHARPNESS_SPREAD = 0.7
+_MOST_LABELS = 5000  # Enough to weigh the grid.
+_TAIL = 4  # Degrees of freedom of a sound target's error, which is far larger at the edges.
 
-# A vote this far below a label's vote for itself is the solver's error.
-_NOISE = 1e-9
+
+class Suspects(NamedTuple):
+    """Nodes' positions, worst first; the answer without each label; and its chance to be wrong."""
+
+    positions: np.ndarray
+    proposed: np.ndarray
+    scores: np.ndarray
 
 
 @thread_safe
@@ -42,17 +45,16 @@ def suspect_labels(
 ) -> list[Hashable]:
     """Find the given labels that the other labels contradict.
 
-    Each label is held out, and the rest vote on its node by diffusion over the graph. Every
-    label damps the votes that pass it, so they reach far where labels are few and stay local where
-    they are many. A label is suspect if another class clearly beats its own.
+    Each label is hidden, and predicted from the rest. How well all are predicted tells what share
+    is wrong, and so gives each label a chance of being wrong. The list ends where that is 15%.
 
     Parameters
     ----------
-    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
-        The graph.
+    G : networkx.Graph, sparse matrix, fitted affinity, fitted model or Campaign
+        The graph. An affinity or a model lends its rows too, which finds more.
     labels : mapping, Series, array or str
-        The labels, as for `propagate`. They may cover a few nodes or all. By default a model's own;
-        a regressor's targets count as classes of low, middle and high values.
+        The labels, as for `propagate`. They may cover a few nodes or all. By default a model's own
+        labels or targets.
     unlabeled : object, default="auto"
         The value that marks an unlabelled node, as for `propagate`.
     direction, weight
@@ -61,8 +63,12 @@ def suspect_labels(
     Returns
     -------
     list
-        Labelled nodes, worst first: by the ratio of the rival's votes to their own class's. It is
-        empty if no label is in doubt, or if no two labels of a class can vouch for each other.
+        Labelled nodes, worst first. It is empty if no label is in doubt. A class's only label is
+        never in it, since nothing can confirm or refute it.
+
+    See Also
+    --------
+    Campaign.suspects : The same list, with the scores and the proposed classes.
 
     Examples
     --------
@@ -72,89 +78,56 @@ def suspect_labels(
     >>> mg.suspect_labels(G, ["a", "b", "a", "a", "a", "b", "b", "b", "b", "b"])
     [1]
     """
-    source = read_source(G, direction, weight)
-    nodes, weights = source.graph.nodes, source.graph.inflow
-    solver = AsymmetricSolver if isinstance(source.graph, OneWayGraph) else Solver
-    known = source.labels(labels, unlabeled)
-    if not isinstance(known, Labels):
-        thirds = np.digitize(known.values[:, 0], np.nanquantile(known.values, [1 / 3, 2 / 3]))
-        known = encode_labels(np.where(known.labeled, thirds, np.nan), nodes)
-    labeled = np.flatnonzero(known.labeled)
-    vote_weights = np.ones(len(labeled))
-    suspects = _outvoted(held_out_votes(weights, known, vote_weights, solver), known.codes[labeled])
-    if len(suspects):
-        # A wrong label casts doubt on sound neighbours, who are cleared when it weighs less.
-        vote_weights[suspects] = _SUSPECT_WEIGHT
-        again = _outvoted(
-            held_out_votes(weights, known, vote_weights, solver), known.codes[labeled]
-        )
-        suspects = suspects[np.isin(suspects, again)]
-    return [nodes[position] for position in labeled[suspects].tolist()]
+    source = read_source(G, direction, weight).named_by(labels)
+    found = find_suspects(source.predict_quietly(labels, unlabeled))
+    return [source.graph.nodes[position] for position in found.positions.tolist()]
 
 
-def find_suspects(prediction: Prediction) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The suspects' positions, worst first, their proposed classes and their scores."""
-    known = prediction.labels
-    labeled = np.flatnonzero(known.labeled)
-    votes = held_out_votes(prediction.graph.adjacency, known, np.ones(len(labeled)))
-    suspects = _outvoted(votes, known.codes[labeled])
-    own, rival = votes[suspects, known.codes[labeled[suspects]]], votes[suspects].max(axis=1)
-    order = np.argsort(own / rival, kind="stable")
-    scores = rival / (own + rival)
-    return labeled[suspects][order], votes[suspects].argmax(axis=1)[order], scores[order]
+def find_suspects(prediction: Prediction) -> Suspects:
+    """The labels or targets that have a fair chance of being wrong."""
+    labels, held_out = prediction.labels, prediction.held_out
+    tried = ~np.isnan(held_out[:, 0])
+    positions, held_out = np.flatnonzero(labels.labeled)[tried], held_out[tried]
+    if not len(positions):
+        return Suspects(positions, positions, np.empty(0))
+    if isinstance(labels, Labels):
+        codes = labels.codes[positions]
+        scores = chances_of_error(*_class_likelihoods(held_out, codes))
+        proposed = labels.classes[held_out.argmax(axis=1)]
+        scores *= held_out[np.arange(len(codes)), codes] < held_out.max(axis=1)
+    else:
+        proposed = held_out[:, 0]
+        scores = chances_of_error(*_target_likelihoods(proposed, labels.values[positions, 0]))
+    order = np.argsort(-scores, kind="stable")[: (scores >= LEAST_SCORE).sum()]
+    return Suspects(positions[order], proposed[order], scores[order])
 
 
-def _outvoted(votes: np.ndarray, codes: np.ndarray) -> np.ndarray:
-    """The labels whose class a rival clearly beats, worst first."""
-    is_own = codes[:, None] == np.arange(votes.shape[1])
-    own, rival = votes[is_own], np.where(is_own, 0, votes).max(axis=1)
-    if not own.any():
-        return np.empty(0, np.intp)
-    typical = np.median(own[own > 0])
-    doubt = (rival + _SMOOTHING * typical) / (own + _SMOOTHING * typical)
-    order = np.argsort(-doubt, kind="stable")
-    return order[(rival > own + _LEAST_LEAD * typical)[order]]
+def chances_of_error(if_right: np.ndarray, if_wrong: np.ndarray) -> np.ndarray:
+    """Bayes' rule, from each label's likelihood at each sharpness, were it right or wrong."""
+    sample, rates = sample_rows(if_right.shape[1], _MOST_LABELS), _RATES[:, None, None]
+    fits = np.log((1 - rates) * if_right[:, sample] + rates * if_wrong[:, sample]).sum(axis=2)
+    fits -= (np.log(_SHARPNESSES) / _SHARPNESS_SPREAD) ** 2 / 2
+    fits -= (np.log(_RATES[:, None] / _USUAL_RATE) / _RATE_SPREAD) ** 2 / 2
+    chances = np.zeros(if_right.shape[1])
+    for rate, weights in zip(_RATES, softmax(fits), strict=True):
+        wrong = rate * if_wrong
+        chances += (weights[:, None] * wrong / (wrong + (1 - rate) * if_right)).sum(axis=0)
+    return chances
 
 
-def held_out_votes(
-    weights: sparse.csr_array, known: Labels, vote_weights: np.ndarray, solver_type: Any = Solver
-) -> np.ndarray:
-    """Each class's votes at each labelled node, without that node's own.
-
-    It takes one solve for each group of labels. While labels are few each is a group; beyond
-    that a node loses its whole group's votes, and the rest of its class is scaled up for them.
-    """
-    labeled = np.flatnonzero(known.labeled)
-    codes, n_classes = known.codes[labeled], len(known.classes)
-    check_memory(
-        8.0 * len(labeled) * n_classes,
-        f"Votes of {n_classes:,} classes on {len(labeled):,} labels",
-        "Use fewer classes in the labels.",
-    )
-    groups = _groups(codes, n_classes)
-    sizes = np.bincount(groups)
-    group_class = codes[np.unique(groups, return_index=True)[1]]
-    sources = sparse.csc_array((vote_weights, (labeled, groups)), (len(known.codes), len(sizes)))
-
-    # The votes of a graph with a mean degree of 1 cannot overflow.
-    weights = weights / degrees_of(weights).mean()
-    sinks = sparse.diags_array(_ABSORPTION * degrees_of(weights) * known.labeled)
-    solver = solver_type(sparse.csr_array(laplacian(weights, _ALPHA) + sinks))
-    votes = np.zeros((len(labeled), n_classes))
-    for block in row_blocks(len(sizes), len(known.codes)):
-        found = solver.solve(sources[:, block].toarray())[labeled]
-        found[found < _NOISE * found.max(axis=0)] = 0
-        found[groups[:, None] == np.arange(len(sizes))[block]] = 0
-        np.add.at(votes.T, group_class[block], found.T)
-    peers = np.bincount(codes)[codes]
-    votes[np.arange(len(codes)), codes] *= (peers - 1) / np.maximum(peers - sizes[groups], 1)
-    return votes
+def _class_likelihoods(held_out: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A wrong label is any other class, at random."""
+    logits, rows = np.log(held_out + 1e-12), np.arange(len(codes))
+    own = np.array([softmax(power * logits, axis=1)[rows, codes] for power in _SHARPNESSES])
+    return own, (1 - own) / max(held_out.shape[1] - 1, 1)
 
 
-def _groups(codes: np.ndarray, n_classes: int) -> np.ndarray:
-    """Deal each class's labels into folds, at random so that sorted rows do no harm."""
-    if len(codes) <= _MOST_GROUPS:
-        return np.arange(len(codes))
-    n_folds = max(_MOST_GROUPS // n_classes, _FEWEST_FOLDS)
-    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
-    return np.unique(codes * n_folds + np.argsort(order) % n_folds, return_inverse=True)[1]
+def _target_likelihoods(held_out: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A sound target is near its prediction. A wrong one is anywhere, with long tails."""
+    offsets = targets - np.median(targets)
+    spread = np.quantile(np.abs(offsets), 0.9) or np.abs(offsets).max() or 1
+    errors = (targets - held_out) / spread
+    # Most errors are nearly 0 where targets are flat, and that says nothing of the rest.
+    widths = max(np.median(np.abs(errors)), 0.02) / _SHARPNESSES[:, None]
+    if_right = stats.t.pdf(errors, _TAIL, scale=widths)
+    return if_right, np.broadcast_to(stats.cauchy.pdf(offsets / spread) + 1e-300, if_right.shape)

@@ -93,15 +93,9 @@ class Prediction(Stored):
         trust = {"confidence": self.values.max(axis=1), "novelty": self.novelty}
         return {"prediction": self.answers, **trust, **flags}
 
-    def completed(self) -> "Prediction":
-        """With an answer at every node, and one warning if some are unreached."""
+    def filled(self) -> "Prediction":
+        """With an answer at every node."""
         if self.answered.all():
-            if self.follows:
-                warn(
-                    f"{len(self.follows)} of {len(self.values)} rows are unreached: no path joins "
-                    "them to a label, so they may be of a class that has none. They are flagged in "
-                    "reached_."
-                )
             return self
         values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
         values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)
@@ -110,9 +104,22 @@ class Prediction(Stored):
             nearest = self.graph.nearest(self.answered)[placed]
             values[lost[placed]] = values[nearest]
             follows = dict(zip(lost[placed].tolist(), nearest.tolist(), strict=True))
-        warn(
-            f"{len(lost)} of {len(values)} rows are unreached: no path joins them to a label. They "
-            f"follow the {'nearest reached rows' if follows else 'mean of the labels'}, and are "
-            "flagged in reached_."
-        )
         return replace(self, values=values, answered=np.ones(len(values), bool), follows=follows)
+
+    def completed(self) -> "Prediction":
+        """As `filled`, with one warning if some nodes are unreached."""
+        filled, n_lost = self.filled(), (~self.answered).sum()
+        if n_lost:
+            warn(
+                f"{n_lost} of {len(self.values)} rows are unreached: no path joins them to a "
+                "label. They follow the "
+                f"{'nearest reached rows' if filled.follows else 'mean of the labels'}, and are "
+                "flagged in reached_."
+            )
+        elif self.follows:
+            warn(
+                f"{len(self.follows)} of {len(self.values)} rows are unreached: no path joins "
+                "them to a label, so they may be of a class that has none. They are flagged in "
+                "reached_."
+            )
+        return filled

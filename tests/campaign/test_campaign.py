@@ -28,7 +28,7 @@ def test_a_campaign_starts_from_nothing_and_labels_every_row(blobs):
     answer(campaign, campaign.suggest(1), y)
     answer(campaign, campaign.suggest(2), y)
     after = campaign.to_frame()
-    assert set(after.columns) <= set(before.columns)
+    assert list(after.columns) == list(before.columns)
     assert (after["prediction"] == y).all() and after["labeled"].sum() == 3
 
 

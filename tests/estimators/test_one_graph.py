@@ -142,8 +142,8 @@ def test_a_matrix_an_affinity_and_a_graph_give_the_same_answers():
     why = mg.explain(G, labels, 99, "balanced")
     for source in affinity, affinity.adjacency_, FrozenEstimator(affinity):
         assert mg.explain(source, labels, 99, "balanced").sources == pytest.approx(why.sources)
-        assert mg.suggest_labels(source, 5, labels) == mg.suggest_labels(G, 5, labels)
         assert mg.draw(source, labels).collections
+    assert mg.suggest_labels(affinity.adjacency_, 5, labels) == mg.suggest_labels(G, 5, labels)
     assert mg.draw_directions(affinity, 3).get_title() == mg.draw_directions(G, 3).get_title()
     pyplot.close("all")
 

@@ -1,29 +1,22 @@
 import networkx as nx
 import numpy as np
 import pytest
+from scipy.stats import norm
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs.labels import encode_labels
-from manifoldgraphs._inspection.suspect import held_out_votes
+from manifoldgraphs._inspection import suspect
 
 
-def dense_votes(W, y):
-    labeled, degrees = np.flatnonzero(y >= 0), W.sum(axis=1)
-    inverse = np.linalg.inv(np.diag(degrees * (1 + 0.3 * (y >= 0))) - 0.99 * W) * degrees.mean()
-    np.fill_diagonal(inverse, 0)
-    return inverse[np.ix_(labeled, labeled)] @ np.eye(y.max() + 1)[y[labeled]]
-
-
-@pytest.mark.parametrize(("n_labels", "tolerance"), [(40, 1e-8), (400, 0.03)])
-def test_votes_equal_a_dense_inverse_exactly_with_few_labels_and_nearly_with_many(
-    n_labels, tolerance
-):
-    rng = np.random.default_rng(0)
-    W = mg.KNNAffinity().fit(rng.random((400, 3))).adjacency_
-    y = np.where(np.arange(400) < n_labels, rng.integers(0, 3, 400), -1)
-    expected = dense_votes(W.toarray(), y)
-    found = held_out_votes(W, encode_labels(y, range(400)), np.ones(n_labels))
-    assert np.abs(found - expected).mean() < tolerance * expected.mean()
+def test_the_scores_equal_a_plain_sum_over_the_grid():
+    if_right, if_wrong = np.random.default_rng(0).random((2, len(suspect._SHARPNESSES), 9))
+    total, expected = 0, 0
+    for rate in suspect._RATES:
+        for sharpness, right, wrong in zip(suspect._SHARPNESSES, if_right, if_wrong, strict=True):
+            either = (1 - rate) * right + rate * wrong
+            prior = norm.pdf(np.log(sharpness), 0, 0.7) * norm.pdf(np.log(rate / 0.05))
+            total += prior * either.prod()
+            expected += prior * either.prod() * rate * wrong / either
+    np.testing.assert_allclose(suspect.chances_of_error(if_right, if_wrong), expected / total)
 
 
 @pytest.mark.parametrize("per_class", [20, 170])
@@ -45,12 +38,36 @@ def test_sound_labels_raise_no_suspicion():
     assert mg.suspect_labels(G, {3: "a", 4: "a", 13: "a"}) == []
 
 
-def test_a_lone_class_is_suspect_inside_another_but_not_on_its_own():
-    G = nx.disjoint_union(nx.ring_of_cliques(2, 10), nx.path_graph(3))
-    labels = {2: "cat", 3: "cat", 4: "cat", 5: "Cat", 12: "dog", 13: "dog", 14: "dog", 21: "owl"}
-    assert mg.suspect_labels(G, labels) == [5]
+def test_the_only_label_of_a_class_is_no_suspect(digits):
+    X, y = digits
+    labels = {row: y[row] for row in range(200) if y[row] != 3 or row == 3}
+    affinity = mg.AdaptiveAffinity().fit(X)
+    for source in affinity, affinity.adjacency_:
+        suspects = mg.suspect_labels(source, labels)
+        assert 3 not in suspects and len(suspects) <= 5
 
 
-def test_votes_cross_long_gaps_between_few_labels():
-    labels = dict(zip(range(0, 300, 40), "aabaaaaa", strict=True))
-    assert mg.suspect_labels(nx.path_graph(300), labels) == [80]
+def test_a_wrong_label_is_found_across_long_gaps():
+    labels = dict(zip(range(0, 600, 40), "aabaaaaabbbbbbb", strict=True))
+    assert mg.suspect_labels(nx.path_graph(600), labels)[0] == 80
+
+
+def test_a_campaign_gives_the_same_list_with_classes_and_scores(digits):
+    X, y = digits[0][:500], digits[1].astype(str)
+    campaign = mg.Campaign(X, dict(enumerate(y[:100])) | {0: "7", 16: "3"})
+    found = campaign.suspects()
+    assert found.index.tolist() == mg.suspect_labels(campaign) and len(found) <= 5
+    assert found.loc[[0, 16], ["given", "proposed"]].to_numpy().tolist() == [["7", "0"], ["3", "6"]]
+    assert found["score"].is_monotonic_decreasing and found.loc[[0, 16], "score"].min() > 0.8
+
+
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_a_regressor_doubts_the_targets_that_are_far_off(unit):
+    rng = np.random.default_rng(0)
+    X = rng.random((400, 2))
+    targets = unit * (np.sin(4 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.03, 400))
+    given = dict(enumerate(targets[:100]))
+    assert len(mg.suspect_labels(mg.GraphRegressor().fit(X, given))) <= 2
+    given |= {5: targets[5] + unit, 9: targets[9] - 2 * unit}
+    assert set(mg.suspect_labels(mg.GraphRegressor().fit(X, given))[:2]) == {5, 9}
+    assert mg.suspect_labels(mg.GraphRegressor().fit(X, dict.fromkeys(range(9), unit))) == []
