@@ -4,6 +4,7 @@ import numpy as np
 from scipy import sparse
 
 from .options import warn
+from .weights import entry_rows
 
 _MOST_ORDERS = 80  # Products of a few weights then stay clear of underflow.
 _KEPT_ORDERS = 3  # On each side of the median. The rest is squeezed into as many again.
@@ -49,20 +50,27 @@ def _squeezed(values: np.ndarray) -> np.ndarray:
 
 def _look_like_distances(weights: sparse.csr_array) -> bool:
     """Whether a node's heavier edges go to the nodes whose own edges are least like its."""
-    n_nodes, correlations = weights.shape[0], []
+    n_nodes, others = weights.shape[0], 0
     if n_nodes < _SAMPLED_NODES or weights.data.min() == 1:
         return False
     for node in np.linspace(0, n_nodes - 1, _SAMPLED_NODES).astype(int):
-        edges = np.arange(*weights.indptr[node : node + 2])
-        edges = edges[:: len(edges) // _SAMPLED_NODES + 1]
-        rows = weights[np.append(node, weights.indices[edges])]
-        used, columns = np.unique(rows.indices, return_inverse=True)
-        if len(edges) > 4 and len(edges) * len(used) < 2**22:
-            profiles = sparse.csr_array((rows.data, columns, rows.indptr)).toarray()
-            # Where not every pair has an edge, having one says more than its weight.
-            profiles = profiles if weights.nnz > n_nodes**2 / 2 else 1.0 * (profiles > 0)
-            with np.errstate(all="ignore"):
-                alike = np.corrcoef(profiles)[0, 1:]
-                correlations.append(np.corrcoef(weights.data[edges], alike)[0, 1])
-    opposed = np.less(correlations, _CLEARLY_OPPOSED).sum()
-    return bool(opposed > _SAMPLED_NODES / 2)
+        others += not _correlation(weights, node) < _CLEARLY_OPPOSED
+        if others >= _SAMPLED_NODES / 2:
+            return False
+    return True
+
+
+def _correlation(weights: sparse.csr_array, node: int) -> float:
+    """Between a node's weights and its neighbours' likeness to it; NaN if that cannot be told."""
+    edges = np.arange(*weights.indptr[node : node + 2])
+    edges = edges[:: len(edges) // _SAMPLED_NODES + 1]
+    rows = weights[np.append(node, weights.indices[edges])]
+    used, columns = np.unique(rows.indices, return_inverse=True)
+    if len(edges) <= 4 or len(edges) * len(used) >= 2**22:
+        return np.nan
+    profiles = np.zeros((len(edges) + 1, len(used)))
+    # Where not every pair has an edge, having one says more than its weight.
+    dense = weights.nnz > weights.shape[0] ** 2 / 2
+    profiles[entry_rows(rows), columns] = rows.data if dense else 1
+    with np.errstate(all="ignore"):
+        return np.corrcoef(weights.data[edges], np.corrcoef(profiles)[0, 1:])[0, 1]

@@ -14,7 +14,7 @@ from .systems import component_means
 
 _P = 10  # GraphLearning's default. 2 would be GFHF, which a few labels hardly bend.
 _MEAN_PART = 1 / (_P - 1)
-_TOLERANCE = 2e-6  # Leaves room for the rounding of float32.
+_TOLERANCE = 1e-5  # For a step of several sweeps. The scores come within about 1e-4.
 
 _CLASSES = 8  # NumPy gathers rows of up to 32 bytes three times faster than longer ones.
 _BLOCK_EDGES = 2**14  # Their scores fit the processor's cache.
