@@ -20,6 +20,7 @@ from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
+from ._estimators.single_cell import label_anndata
 from ._graphml.files import read_graphml, write_graphml
 from ._graphs.adjacency import adjacency
 from ._graphs.builders import (
@@ -77,6 +78,7 @@ __all__ = [
     "explain",
     "hellinger_graph",
     "knn_graph",
+    "label_anndata",
     "layout",
     "manifold_fitted_graph",
     "neighborhood_fitted_graph",

@@ -1,0 +1,166 @@
+"""Label the cells of an AnnData, which is read and written without importing anndata."""
+
+from typing import Any
+
+import numpy as np
+
+from .._affinities.adaptive import AdaptiveAffinity
+from .._graphs.source import read_source
+from .._inputs.blocks import Runner
+from .._inputs.labels import encode_labels, warn_if_one_class
+from .._inputs.options import check_choice, check_flag, warn
+from .._inputs.process import thread_safe
+from .._search.metrics import MEASURED
+from .._search.space import METRICS
+
+
+@thread_safe
+def label_anndata(
+    adata: Any,
+    key: str,
+    *,
+    unlabeled: Any = "auto",
+    use_rep: str | None = None,
+    neighbors_key: str | None = None,
+    method: str = "auto",
+    class_prior: Any = None,
+    key_added: str | None = None,
+    n_jobs: int | None = None,
+    copy: bool = False,
+) -> Any:
+    """Give every cell a type, from the few that have one.
+
+    It writes three columns to ``adata.obs``: ``<key>_prediction``, with the categories and colours
+    of `key`; ``<key>_confidence``; and ``<key>_novelty``, which is high where a cell is likely to
+    be of a type that has no label. ``adata.uns["<key>_prediction"]`` records how.
+
+    By default the graph is built on the representation that ``scanpy.pp.neighbors`` used. If that
+    is not recorded, it takes the first there is of ``X_pca``, scanpy's own graph, and ``X``.
+
+    Parameters
+    ----------
+    adata : anndata.AnnData
+        The cells.
+    key : str
+        The column of ``adata.obs`` that holds the labels, missing where a cell has none.
+    unlabeled : object, default="auto"
+        A value that also marks an unlabelled cell, such as "Unknown"; see `propagate`.
+    use_rep : str, optional
+        Build the graph on this entry of ``adata.obsm``, or on "X".
+    neighbors_key : str, optional
+        Use scanpy's graph of this name, usually "neighbors". With `use_rep` too, the method also
+        learns from that representation.
+    method, class_prior, n_jobs
+        As for `propagate`.
+    key_added : str, optional
+        What the new columns' names start with, in place of `key`.
+    copy : bool, default=False
+        Return a labelled copy, and leave `adata` as it is.
+
+    Returns
+    -------
+    anndata.AnnData or None
+        The copy, if one was asked for.
+
+    Examples
+    --------
+    >>> import anndata
+    >>> import numpy as np
+    >>> import manifoldgraphs as mg
+    >>> adata = anndata.AnnData(np.array([[0.0], [1], [2], [10], [11], [12]]))
+    >>> adata.obs["type"] = ["B", "?", "?", "?", "?", "T"]
+    >>> mg.label_anndata(adata, "type", unlabeled="?")
+    >>> adata.obs["type_prediction"].tolist()
+    ['B', 'B', 'B', 'T', 'T', 'T']
+    """
+    if not all(hasattr(adata, part) for part in ("obs", "obsm", "obsp", "uns")):
+        raise TypeError(f"adata must be an AnnData; got {type(adata).__name__}.")
+    check_choice("key", key, adata.obs.columns)
+    check_flag("copy", copy)
+    given = adata.obs[key].to_numpy(object)  # By position, as cells' names may repeat.
+    _check_labels(given, key, unlabeled)
+
+    graph, features, params = _read_cells(adata, use_rep, neighbors_key, n_jobs)
+    found = read_source(graph, "both").predict(
+        given, unlabeled, method, Runner(n_jobs), features=features, class_prior=class_prior
+    )
+    if not found.answered.all():
+        warn(
+            f"{(~found.answered).sum()} of {len(given)} cells get no type, as no path in the graph "
+            "joins them to a label. Label one of them, or pass use_rep."
+        )
+    record: dict[str, Any] = {"params": {"key": key, "method": method, **params}}
+    if "expected_accuracy" in found.choices:
+        record["expected_accuracy"] = found.choices["expected_accuracy"]
+    columns = found.columns()
+    adata = adata.copy() if copy else adata
+    _write(adata, key, key_added or key, columns, record)
+    return adata if copy else None
+
+
+def _check_labels(given: np.ndarray, key: str, unlabeled: Any) -> None:
+    """Refuse bad labels before a graph is built, and notice a marker that is missed."""
+    cells = range(len(given))
+    labels = encode_labels(given, cells, unlabeled=unlabeled)
+    warn_if_one_class(labels)
+    if labels.labeled.all():
+        warn(
+            f"Every cell has a label in obs[{key!r}], so there is nothing to predict. If a value "
+            "such as 'Unknown' marks the unlabelled cells, pass it as unlabeled."
+        )
+    elif unlabeled not in ("auto", None):
+        if len(encode_labels(given, cells, unlabeled=None).classes) == len(labels.classes):
+            warn(f"unlabeled={unlabeled!r} marks no cell of obs[{key!r}]. Check its spelling.")
+
+
+def _read_cells(
+    adata: Any, use_rep: str | None, neighbors_key: str | None, n_jobs: int | None
+) -> tuple[Any, Any, dict[str, Any]]:
+    """The graph, any rows to learn from beside it, and where they came from."""
+    n_pcs, metric = None, "euclidean"
+    if use_rep is None and neighbors_key is None:
+        left = adata.uns.get("neighbors", {}).get("params", {})
+        use_rep, n_pcs = left.get("use_rep"), left.get("n_pcs")
+        if use_rep is None and "X_pca" in adata.obsm:
+            use_rep = "X_pca"
+        metric = left.get("metric", metric)
+        # BBKNN corrects batches in the graph alone, which a new graph would undo.
+        usable = use_rep in ("X", *adata.obsm) and metric in (*METRICS, *MEASURED)
+        if "connectivities" in adata.obsp and ("bbknn" in left or not usable):
+            return adata.obsp["connectivities"], None, {"connectivities_key": "connectivities"}
+        if not usable:
+            use_rep, metric = "X_pca" if "X_pca" in adata.obsm else "X", "euclidean"
+
+    rows, params = None, {}
+    if use_rep is not None:
+        check_choice("use_rep", use_rep, ["X", *adata.obsm])
+        rows, params = adata.X if use_rep == "X" else adata.obsm[use_rep], {"use_rep": use_rep}
+        if rows is None or (use_rep == "X" and adata.isbacked):
+            raise ValueError("adata.X is not in memory. Pass use_rep, or adata.to_memory().")
+        rows = rows.to_numpy() if hasattr(rows, "iloc") else rows
+        rows = rows[:, : int(n_pcs)] if n_pcs and use_rep != "X" else rows
+    if neighbors_key is None:
+        # Principal axes are meant to differ in size.
+        return AdaptiveAffinity(rescale=False, metric=metric, n_jobs=n_jobs).fit(rows), None, params
+    usual = "connectivities" if neighbors_key == "neighbors" else f"{neighbors_key}_connectivities"
+    name = adata.uns.get(neighbors_key, {}).get("connectivities_key", usual)
+    if name not in adata.obsp:
+        raise ValueError(
+            f"neighbors_key={neighbors_key!r} names no graph: adata.obsp has no {name!r}, only "
+            f"{list(adata.obsp)}. Run scanpy.pp.neighbors first."
+        )
+    return adata.obsp[name], rows, params | {"connectivities_key": name}
+
+
+def _write(adata: Any, key: str, prefix: str, columns: dict[str, Any], record: Any) -> None:
+    import pandas as pd
+
+    given, name = adata.obs[key], f"{prefix}_prediction"
+    dtype = given.dtype if isinstance(given.dtype, pd.CategoricalDtype) else None
+    adata.obs[name] = pd.Categorical(columns["prediction"], dtype=dtype)
+    for column in "confidence", "novelty":
+        adata.obs[f"{prefix}_{column}"] = columns[column]
+    adata.uns[name] = record
+    adata.uns.pop(f"{name}_colors", None)  # Those of an earlier call may not fit.
+    if dtype is not None and f"{key}_colors" in adata.uns:
+        adata.uns[f"{name}_colors"] = np.array(adata.uns[f"{key}_colors"])
