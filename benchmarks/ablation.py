@@ -14,8 +14,9 @@ from manifoldgraphs._propagation.learner import Problem
 from manifoldgraphs._propagation.poisson import Poisson
 from manifoldgraphs._propagation.systems import reach
 
-from .default import Case, calibration_error, generated, twelve_cases
+from .default import calibration_error
 from .protocol import CASES, draw_labels, error, print_table
+from .suites import Case, generated, twelve_cases
 
 GRAPHS = {
     "default": mg.AdaptiveAffinity(),

@@ -7,38 +7,13 @@ from pathlib import Path
 
 import numpy as np
 from joblib import Parallel, delayed
-from sklearn.datasets import load_wine
 
 import manifoldgraphs as mg
 
-from .generated import KINDS
 from .paper import PUBLISHED
 from .peers import NAMES, Peers
-from .protocol import CASES, FASHION, draw_labels, error, load, load_fashion, print_table
-
-Case = tuple[str, np.ndarray, np.ndarray, tuple[int, ...]]
-
-
-def twelve_cases(data: Path) -> Iterator[Case]:
-    """The six sets of the M-fitted paper."""
-    for name, counts in CASES.items():
-        yield name, *load(data, name), counts
-
-
-def held_out(data: Path, fashion: Path) -> Iterator[Case]:
-    """Sets that played no part in choosing the default."""
-    for name in "mnist_test", "usps_train":
-        yield name, *load(data, name), (2, 5)
-    X, y = load_fashion(fashion)
-    yield "fashion_test", X[-10_000:], y[-10_000:], (2, 5)
-    yield "wine", *load_wine(return_X_y=True), (2, 5)
-
-
-def generated() -> Iterator[Case]:
-    """The generated kinds, with 10 and 100 labels in all."""
-    for make in KINDS:
-        X, y = make(seed=0)
-        yield make.__name__, X, y, (10 // (y.max() + 1), 100 // (y.max() + 1))
+from .protocol import FASHION, draw_labels, error, print_table
+from .suites import Case, generated, held_out, twelve_cases
 
 
 def compare_one(case: Case, n_draws: int) -> list[list]:

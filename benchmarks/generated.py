@@ -35,6 +35,34 @@ def overlapping_pair(seed: int) -> tuple[np.ndarray, np.ndarray]:
     return rng.standard_normal((2000, 5)) + np.outer(y, [2, 0, 0, 0, 0]), y
 
 
+def rare_class(seed: int, n_columns: int) -> tuple[np.ndarray, np.ndarray]:
+    """A Gaussian cloud of 2,000 rows, of which 20 are moved by six deviations."""
+    y = np.repeat([0, 1], [1980, 20])
+    X = np.random.default_rng(seed).standard_normal((2000, n_columns))
+    X[:, 0] += 6 * y
+    return X, y
+
+
+def network(
+    homophily: float, signal: float, shares: tuple[float, ...] = (1, 1, 1, 1), seed: int = 0
+) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+    """Links, features and classes of 2,000 nodes, with six links a node.
+
+    A share `homophily` of the links stay within a class. In 50 features of unit noise, each class
+    is moved by `signal` along an axis of its own.
+    """
+    rng, n_nodes = np.random.default_rng(seed), 2000
+    y = rng.choice(len(shares), n_nodes, p=np.divide(shares, sum(shares)))
+    sources = np.repeat(np.arange(n_nodes), 3)
+    within = rng.random(len(sources)) < homophily
+    targets = [
+        rng.choice(np.flatnonzero((y == y[node]) == stays))
+        for node, stays in zip(sources, within, strict=True)
+    ]
+    links = sparse.csr_array((np.ones(len(sources)), (sources, targets)), (n_nodes, n_nodes))
+    return links + links.T, rng.standard_normal((n_nodes, 50)) + signal * np.eye(50)[y], y
+
+
 def documents(n_rows: int, n_terms: int = 50_000) -> tuple[sparse.csr_array, np.ndarray]:
     """TF-IDF of texts of 80 words by Zipf's law. In 15% of them, the topic sets the ranks."""
     rng, frequencies = np.random.default_rng(0), 1 / np.arange(1, n_terms + 1)

@@ -47,6 +47,15 @@ def draw_labels(y: np.ndarray, per_class: int, seed: int) -> np.ndarray:
     return given
 
 
+def draw_exactly(y: np.ndarray, per_class: int, seed: int) -> np.ndarray:
+    """y with -1 at all but `per_class` rows of each class, or half of a small class."""
+    rng, given = np.random.default_rng(seed), np.full(len(y), -1)
+    for c in np.unique(y):
+        rows = np.flatnonzero(y == c)
+        given[rng.choice(rows, min(per_class, max(len(rows) // 2, 1)), replace=False)] = c
+    return given
+
+
 def error(predicted: np.ndarray, y: np.ndarray, given: np.ndarray) -> float:
     """The percentage of unlabelled rows that are wrong. An unreached row is wrong."""
     return 100 * float(np.mean((predicted != y)[given < 0]))

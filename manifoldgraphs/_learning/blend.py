@@ -32,7 +32,9 @@ from .members import Members, choose_trials, coarse_groups, nearest_reached
 from .pool import ClassPool
 from .weighting import class_weights, prior_weights
 
-_TOLERANCE = 1e-4  # Of the harmonic solve: the later steps blur anything finer.
+# Of the harmonic solve, with up to ten classes and with seventy or more. Among many classes the
+# scores differ widely, and each class costs a solve.
+_TOLERANCES = (10, 70), (1e-4, 5e-3)
 _SAMPLE_ROWS = 4000  # Gives a mean over the rows to under a point.
 _CLASS_ROWS = 20_000  # Enough for a mean over each class.
 _GIVEN_TRUST = 0.95  # In class shares that the user gives.
@@ -156,9 +158,8 @@ class _Fit:
         problem, reached = Problem.of(self.graph, self.labels, self.runner)
         scores = np.full((len(labeled), len(self.counts)), 1 / len(self.counts))
         given = self.labels.subset(labeled).as_matrix()
-        scores[reached] = harmonic(
-            problem.weights, labeled[reached], given, self.runner, _TOLERANCE
-        )
+        tolerance = float(np.interp(len(self.counts), *_TOLERANCES))
+        scores[reached] = harmonic(problem.weights, labeled[reached], given, self.runner, tolerance)
         follows = nearest_reached(self.graph, reached)
         scores[list(follows)] = scores[list(follows.values())]
         return scores, reached, follows
@@ -212,8 +213,11 @@ class _Fit:
             for name in ("kernel", "neighborhood")
         )
         rows = np.union1d(sample_rows(len(values), _CLASS_ROWS), self.trials)
-        view = pool.members.coordinates.fitted[rows]
-        return Discriminant.fit(view, values[rows], shares, float(own / (own + around)))
+        coordinates = pool.members.coordinates
+        view, unit = coordinates.fitted[rows], not coordinates.basis.is_table
+        return Discriminant.fit(
+            view, values[rows], shares, self.trust, float(own / (own + around)), unit
+        )
 
     def _accuracy(
         self, pool: ClassPool, pooled: np.ndarray, sample: np.ndarray, crossed: float

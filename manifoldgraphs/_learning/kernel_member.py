@@ -5,6 +5,7 @@ It is the mean of a Gaussian process, whose evidence and held-out answers have c
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import linalg
@@ -18,6 +19,7 @@ _INTERCEPT = 0.1  # The prior variance of a constant, beside the kernel's 1.
 _EVIDENCE_LABELS = 400  # Enough to choose by, and quick to decompose.
 _LEAST_WEIGHT = 0.1  # Of the best kernel's. Each that is kept costs a pass over the rows.
 _MOST_KERNELS = 3
+_LARGE_CELLS = 2**14  # Of the labelled points. Past this, single precision saves much time.
 
 # Whitening stops short of the full power of 1/2, and of axes that hardly vary.
 _WHITENING = 0.35
@@ -37,9 +39,9 @@ class RidgeKernel(Stored):
     unit: bool = False
     log_prior: float = 0.0
 
-    def points(self, view: View) -> np.ndarray:
+    def points(self, view: View, dtype: Any = np.float64) -> np.ndarray:
         """The rows as this kernel sees them."""
-        points = (view.smoothed if self.smoothed else view.points).astype(np.float64)
+        points = (view.smoothed if self.smoothed else view.points).astype(dtype)
         points *= self.gains
         if self.unit:
             points /= np.sqrt(squared_norms(points) + 1e-12)[:, None]
@@ -108,9 +110,11 @@ class KernelMember(Stored):
 
     def scores(self, view: View) -> np.ndarray:
         """The predicted targets."""
-        machines = zip(self.kernels, self.anchors, self.coefficients, strict=True)
-        parts = [kernel(kernel.points(view), points) @ dual for kernel, points, dual in machines]
-        return np.sum(parts, axis=0)
+        total = np.zeros((len(view), self.coefficients[0].shape[1]))
+        for kernel, points, dual in zip(self.kernels, self.anchors, self.coefficients, strict=True):
+            dtype = np.float32 if points.size > _LARGE_CELLS else np.float64
+            total += kernel(kernel.points(view, dtype), points.astype(dtype)) @ dual.astype(dtype)
+        return total
 
     def pulls(self, view: View) -> np.ndarray:
         """For each row, the weight of each target in its answer. Some are negative."""
