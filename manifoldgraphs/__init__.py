@@ -21,6 +21,7 @@ from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegre
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._estimators.single_cell import label_anndata
+from ._explorer.explore import explore
 from ._graphml.files import read_graphml, write_graphml
 from ._graphs.adjacency import adjacency
 from ._graphs.builders import (
@@ -76,6 +77,7 @@ __all__ = [
     "draw_directions",
     "draw_explanation",
     "explain",
+    "explore",
     "hellinger_graph",
     "knn_graph",
     "label_anndata",

@@ -26,6 +26,7 @@ LAYERS = [
     "_inspection",
     "_campaign",
     "_drawing",
+    "_explorer",
 ]
 
 

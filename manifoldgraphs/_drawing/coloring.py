@@ -35,7 +35,7 @@ def read_coloring(source: Source, labels: Any, color: str, unlabeled: Any) -> Co
     if not isinstance(color, str):
         raise TypeError(f'color must be "class" or the name of a node attribute; got {color!r}.')
     nodes = source.graph.nodes
-    columns = _result_columns(labels, nodes) if isinstance(labels, PropagationResult) else {}
+    columns = result_columns(labels, nodes) if isinstance(labels, PropagationResult) else {}
 
     def column(name: str) -> list[Any]:
         return columns[name] if name in columns else source.column(name)
@@ -71,7 +71,8 @@ def _given(source: Source, labels: Any, unlabeled: Any) -> tuple[Labels | None, 
         return None, source.labels(labels, real=True).values[:, 0]
 
 
-def _result_columns(result: PropagationResult, nodes: Nodes) -> dict[str, list[Any]]:
+def result_columns(result: PropagationResult, nodes: Nodes) -> dict[str, list[Any]]:
+    """What a result says of each of these nodes."""
     order = positions_of(nodes, result.nodes, "the result. Run propagate on this graph")
     return {name: values[order].tolist() for name, values in result._columns().items()}
 

@@ -10,14 +10,15 @@ from .._inputs.blocks import row_blocks
 from .._inputs.features import Rows
 from .._inputs.labels import Labels
 from .._propagation.learner import Problem, split_by_class
+from .._propagation.one_way import OneWayGraph
 from .._propagation.prediction import Prediction
 from .._propagation.systems import harmonic, laplacian
 from .._solvers.linear import Solver
 from .paths import step_costs
 
-_WORK = 1.5e8  # Entries of the graph times solves: a few seconds.
+_WORK = 3e7  # Entries of the graph times solves: a few seconds.
 _FEWEST_GROUPS = 32
-_TOLERANCE = 1e-6  # Enough to put labels in order.
+_TOLERANCE = 1e-3  # Enough to put labels in order.
 
 
 def shares_of_new_rows(
@@ -47,47 +48,54 @@ def _first_labels(prediction: Prediction, steps: sparse.csr_array) -> Iterator[n
         yield from (first[labeled] + later).T
 
 
-def main_sources(prediction: Prediction, most: int) -> np.ndarray:
-    """For each node, the labelled nodes of its class that its walk likeliest meets; or -1.
+def main_sources(prediction: Prediction, codes: np.ndarray, most: int) -> np.ndarray:
+    """For each node, the labels of its class in `codes` that its walk likeliest meets; or -1."""
+    graph, known, labeled = prediction.graph, prediction.labels, prediction.labels.labeled
+    given = known.codes if isinstance(known, Labels) else labeled - 1
+    codes = codes if isinstance(known, Labels) else np.zeros(len(labeled), int)
+    found = np.full((len(labeled), most), -1)
+    costs = graph.inflow.copy()
+    costs.data = step_costs(graph.inflow)
+    backwards = costs.T.tocsr()
+    if not isinstance(graph, OneWayGraph):
+        sources, chances = _met_labels(prediction, given, backwards)
+        fits = (sources >= 0) & (given[sources] == codes[:, None])
+        order = np.argsort(np.where(fits, -chances, 1), axis=1, kind="stable")[:, :most]
+        found[:, : order.shape[1]] = np.take_along_axis(np.where(fits, sources, -1), order, axis=1)
+    # Any other node that its class reaches gets the label with the strongest path.
+    lost = (found[:, 0] < 0) & prediction.reached & ~labeled
+    for code in np.intersect1d(codes[lost], given[labeled]):
+        rows = lost & (codes == code)
+        found[rows, 0] = _nearest(backwards, np.flatnonzero(given == code))[rows]
+    found[labeled] = -1
+    for node, leader in prediction.follows.items():
+        found[node] = found[leader]
+        found[node, 0] = leader if labeled[leader] else found[node, 0]
+    return found
+
+
+def _met_labels(
+    prediction: Prediction, given: np.ndarray, backwards: sparse.csr_array
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each node, some labels or -1, and the chances that its walk meets them first.
 
     Each label costs a solve. Where that is too much, labels share solves in groups, and a node
     gives a group's whole chance to the member that it has the strongest path to.
     """
     problem, reached = Problem.of(prediction.graph, prediction.labels, prediction.learner.runner)
-    weights, labeled = problem.weights, problem.labels.labeled
-    given, wanted = np.zeros((2, len(labeled)), int)
-    if isinstance(problem.labels, Labels):
-        given, wanted = problem.labels.codes, prediction.values[reached].argmax(axis=1)
-    labels = np.flatnonzero(labeled)
-    labels = labels[np.argsort(given[labels], kind="stable")]  # So a class's are dealt apart.
-    n_groups = min(len(labels), max(int(_WORK / (weights.nnz + 1)), _FEWEST_GROUPS))
-    groups = np.full(len(labeled), -1)
-    groups[labels] = np.arange(len(labels)) % n_groups
-    members = 1.0 * (groups[labeled, None] == np.arange(n_groups))
-    chances = harmonic(weights, labeled, members, problem.runner, _TOLERANCE)
+    labels = np.flatnonzero(prediction.labels.labeled)
+    n_groups = min(len(labels), max(int(_WORK / (backwards.nnz + 1)), _FEWEST_GROUPS))
+    # Dealing in the order of the classes keeps the labels of one class apart.
+    groups = np.argsort(np.argsort(given[labels], kind="stable")) % n_groups
+    members, labeled = np.eye(n_groups)[groups], problem.labels.labeled
+    chances = np.zeros((len(reached), n_groups))
+    chances[reached] = harmonic(problem.weights, labeled, members, problem.runner, _TOLERANCE)
+    if n_groups == len(labels):
+        return np.where(chances > 0, labels[np.argsort(groups)], -1), chances
+    sources = np.column_stack([_nearest(backwards, labels[groups == g]) for g in range(n_groups)])
+    return np.where(chances > 0, sources, -1), chances
 
-    costs = sparse.csr_array((step_costs(weights), weights.indices, weights.indptr), weights.shape)
-    backwards = costs.T.tocsr()
 
-    def nearest(among: np.ndarray) -> np.ndarray:
-        if len(among) == 1:
-            return np.where(problem.components == problem.components[among], among, -1)
-        found = dijkstra(backwards, indices=among, min_only=True, return_predecessors=True)[2]
-        return np.maximum(found, -1)
-
-    sources = np.column_stack([nearest(labels[group::n_groups]) for group in range(n_groups)])
-    fits = (sources >= 0) & (given[sources] == wanted[:, None])
-    order = np.argsort(np.where(fits, -chances, 1), axis=1, kind="stable")[:, :most]
-    best = np.take_along_axis(np.where(fits, sources, -1), order, axis=1)
-    for code in np.unique(wanted[best[:, 0] < 0]):  # Other classes hid all of its labels.
-        lost = (wanted == code) & (best[:, 0] < 0)
-        best[lost, 0] = nearest(labels[given[labels] == code])[lost]
-    best[labeled] = -1
-
-    found = np.full((len(reached), best.shape[1]), -1)
-    found[reached] = np.where(best >= 0, np.flatnonzero(reached)[best], -1)
-    found[list(prediction.follows)] = found[list(prediction.follows.values())]
-    for node, leader in prediction.follows.items():
-        if prediction.labels.labeled[leader]:
-            found[node, 0] = leader
-    return found
+def _nearest(backwards: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
+    found = dijkstra(backwards, indices=labels, min_only=True, return_predecessors=True)[2]
+    return np.maximum(found, -1)

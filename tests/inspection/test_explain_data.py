@@ -158,7 +158,7 @@ def test_every_nodes_main_source_is_that_of_explain(work, monkeypatch):
     monkeypatch.setattr(walks, "_WORK", work)
     X, y = make_blobs(300, 3, centers=4, cluster_std=2.5, random_state=0)
     model = mg.GraphClassifier(method="gfhf").fit(X, dict(enumerate(y[:80])))
-    found = walks.main_sources(read_source(model).prediction, 3)
+    found = walks.main_sources(read_source(model).prediction, model.transduction_, 3)
     assert (found[:80] == -1).all()
     assert ((y[found] == model.transduction_[:, None]) | (found < 0)).all()
     hits = [mg.explain(model, row)._main_sources()[0] == found[row, 0] for row in range(80, 140)]

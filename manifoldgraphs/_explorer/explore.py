@@ -1,0 +1,97 @@
+"""The interactive map of a graph and its predictions."""
+
+from typing import Any
+
+from .._drawing.overview import place
+from .._graphs.source import read_source
+from .._inputs.options import check_count
+from .._inputs.process import thread_safe
+from .._inspection.details import read_details
+from .._inspection.thumbnails import Thumbnails
+from .answers import read_answers
+from .contents import choose_rows, map_contents, reasons, row_contents
+from .page import Explorer, bokeh_scripts, render
+
+_MOST_ROWS = 100_000  # A page of this size still answers at once.
+_MOST_IMAGES = 20_000  # Each takes up to 3 kB.
+_MOST_CELLS = 10_000_000  # About 100 MB. A browser may refuse a much larger page.
+_THUMBNAIL_SIDE = 96
+
+
+@thread_safe
+def explore(
+    source: Any,
+    labels: Any = None,
+    *,
+    data: Any = None,
+    text: Any = None,
+    images: Any = None,
+    pos: Any = None,
+    max_rows: int | None = None,
+    direction: str | None = None,
+    weight: str | None = "weight",
+) -> Explorer:
+    """Make a map of the rows to search, hover and click, for a notebook or as one HTML file.
+
+    It needs the extra ``explore``. The page holds the data that it shows, so share it only with
+    those who may see that data.
+
+    Parameters
+    ----------
+    source : fitted model, Campaign, networkx.Graph, sparse matrix or fitted affinity
+        The graph, with its predictions if it has any. It is not changed.
+    labels : PropagationResult, mapping, Series, array or str, optional
+        The result of `propagate`, or labels as for it, which are then spread.
+    data : DataFrame, optional
+        Columns to show, search and download. A pandas index is matched to the rows' names.
+    text : Series, sequence, mapping or str, optional
+        One text a row, or the name of a column of `data` or of a node attribute.
+    images : array, Series, sequence or mapping, optional
+        One image a row: pixels, a Pillow image, a file's path or its bytes.
+    pos : mapping or array, optional
+        Each row's two coordinates; by default those of `layout`.
+    max_rows : int, optional
+        Beyond this, the page shows a sample that keeps every labelled row, and says so. By
+        default 100,000, or 20,000 with `images`.
+    direction, weight
+        As for `propagate`.
+
+    Returns
+    -------
+    Explorer
+        A notebook shows it. Its ``save(path)`` writes a file that opens offline.
+
+    See Also
+    --------
+    draw : A still picture.
+    explain : One row's reasons, as a table.
+
+    Examples
+    --------
+    >>> import manifoldgraphs as mg
+    >>> from sklearn.datasets import load_digits
+    >>> X, y = load_digits(return_X_y=True)
+    >>> model = mg.GraphClassifier().fit(X[:300], {row: y[row] for row in range(30)})
+    >>> page = mg.explore(model, images=X[:300].reshape(-1, 8, 8))
+    >>> page.save("map.html")  # doctest: +SKIP
+    """
+    if max_rows is None:
+        max_rows = _MOST_ROWS if images is None else _MOST_IMAGES
+    check_count("max_rows", max_rows)
+    libraries, source = bokeh_scripts(), read_source(source, direction, weight).named_by(labels)
+    nodes = source.graph.nodes
+    if not len(nodes):
+        raise ValueError("The graph has no node, so there is nothing to explore.")
+    details = read_details(source, text, data)
+    if len(details.columns) * min(len(nodes), max_rows) > _MOST_CELLS:
+        raise ValueError(
+            f"data has {len(details.columns):,} columns, and a page holds {_MOST_CELLS:,} cells. "
+            "Pass fewer columns, or lower max_rows."
+        )
+    thumbnails = None if images is None else Thumbnails.read(images, nodes)
+    answers = read_answers(source, labels)
+    rows = choose_rows(answers, max_rows)
+    contents = row_contents(nodes, details, rows)
+    contents["images"] = thumbnails and [thumbnails.uri(row, _THUMBNAIL_SIDE) for row in rows]
+    contents |= map_contents(answers, place(source, pos, None, 2), rows)
+    return render(contents | reasons(answers, source.graph.adjacency, rows), libraries)
