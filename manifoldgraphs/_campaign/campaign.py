@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .._graphs.source import Source
+from .._inputs.extras import import_extra
 from .._inputs.features import are_named
 from .._inputs.labels import NoLabelError, encode_labels
 from .._inputs.options import check_between, check_count, draw_seed, warn
@@ -18,6 +19,7 @@ from .._inspection.tables import Report, Table, counted, some
 from .._propagation.prediction import Prediction
 from .answers import first_answers, read_answers, warn_of_misspellings
 from .audit import Accuracy, Audit, rows_needed
+from .interview import Interview
 from .pool import Pool
 from .progress import COLUMNS, Progress
 from .record import Record
@@ -336,6 +338,39 @@ class Campaign(Report):
         matplotlib.axes.Axes
         """
         return plot_history(self._progress.history(self._record), len(self._record.labeled), ax)
+
+    @_up_to_date
+    def widget(
+        self,
+        *,
+        text: Any = None,
+        images: Any = None,
+        data: Any = None,
+        classes: Any = None,
+        batch_size: int = 10,
+    ) -> Any:
+        """Label in a notebook, one row at a time. It needs the extra ``explore``.
+
+        It asks for an open audit's rows first, and then for suggestions. Every answer goes through
+        `label` or `skip` before the next row shows.
+
+        Parameters
+        ----------
+        text, images, data : optional
+            What to show of each row, as for `explore`.
+        classes : iterable, optional
+            Classes to offer before any row has them. Others can be added on the way.
+        batch_size : int, default=10
+            How many rows to label before the predictions and the suggestions are renewed.
+
+        Returns
+        -------
+        anywidget.AnyWidget
+        """
+        import_extra("anywidget", "explore")
+        from .widget import LabelWidget
+
+        return LabelWidget(Interview(self, text, images, data, classes, batch_size))
 
     @_up_to_date
     def _table(self) -> Table:

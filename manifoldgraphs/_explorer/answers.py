@@ -47,7 +47,9 @@ def read_answers(source: Source, labels: Any) -> Answers:
         numbers = {"prediction": np.array(predicted, float)}
         return Answers(nothing, numbers, labeled, prediction, is_shown)
     if prediction is None and labeled.any():
-        prediction = source.predict({nodes[row]: predicted[row] for row in np.flatnonzero(labeled).tolist()})
+        prediction = source.predict(
+            {nodes[row]: predicted[row] for row in np.flatnonzero(labeled).tolist()}
+        )
 
     # The prediction's classes come first, so that both give a class the same code.
     names = [] if prediction is None else prediction.labels.classes.tolist()

@@ -5,7 +5,7 @@ const INK = "#1d2430";
 const REACH = 10; // How near the pointer must come to a row, in pixels.
 const MOST_NAMES = 300;
 const GLIDE = 350; // Milliseconds.
-const NEAR = 20; // A close view is about this many rows across.
+const NEAR = 10; // A close view is about this many rows across.
 
 class RowMap {
   constructor(element, nameLayer, { onHover, onClick, onLasso }) {
