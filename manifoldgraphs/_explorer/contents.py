@@ -68,7 +68,9 @@ def reasons(answers: Answers, weights: sparse.csr_array, rows: np.ndarray) -> di
     if isinstance(prediction.labels, Labels):
         found["given"] = prediction.labels.codes[answers.labeled].tolist()
         suspects, proposed, _ = find_suspects(prediction)
-        found["suspects"] = np.column_stack([place[suspects], proposed]).tolist()
+        code_of = {name: code for code, name in enumerate(prediction.labels.classes.tolist())}
+        pairs = zip(place[suspects].tolist(), proposed.tolist(), strict=True)
+        found["suspects"] = [(row, code_of[name]) for row, name in pairs]
     if isinstance(prediction.labels, Labels) and answers.is_shown:
         rivals, codes = prediction.values[rows], answers.classes.codes[rows]
         rivals[np.arange(len(rows)), codes] = 0

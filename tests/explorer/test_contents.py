@@ -46,12 +46,16 @@ def test_every_kind_of_source_shows_its_predictions(fitted):
 
 def test_unreached_nodes_have_no_class_and_sources_follow_the_arrows():
     G = nx.DiGraph([("a", "b"), ("b", "c"), ("c", "d"), ("e", "c")])
-    with pytest.warns(UserWarning, match="unreached"):
-        labels = {"a": "x", "d": "x"}
-        mg.propagate(G, labels, direction="forward")
-    found = contents(G, labels, direction="forward")
-    assert found["codes"] == [0, 0, 0, 0, -1]
+    found = contents(G, {"a": "x", "d": "y"}, direction="forward")
+    assert found["codes"] == [0, 0, 0, 1, -1]
     assert found["sources"] == [[], [0], [0], [], []]
+
+
+@pytest.mark.parametrize("classes", [["a", "b"], [1, 2], [True, False]])
+def test_a_suspect_label_comes_with_the_class_that_it_looks_like(classes):
+    labels = dict(enumerate(classes[code] for code in [0, 1, 0, 0, 0, 1, 1, 1, 1, 1]))
+    found = contents(nx.barbell_graph(5, 0), labels)
+    assert found["suspects"] == [[1, found["classes"].index(str(classes[0]))]]
 
 
 def test_text_may_be_named_and_tables_may_be_of_any_library(fitted):
