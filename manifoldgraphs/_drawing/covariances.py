@@ -66,7 +66,7 @@ def draw_covariances(
     3
     """
     check_between("n_std", n_std, 0)
-    source, dim = read_source(G, direction, weight), choose_dim(ax, dim)
+    source, dim = read_source(G, direction, weight, several=True), choose_dim(ax, dim)
     names, features, covariances = (
         source.graph.nodes,
         features_of(source),

@@ -55,7 +55,7 @@ def draw_directions(
     >>> [text.get_text().strip() for text in mg.draw_directions(G, 0).texts]
     ['0.50', '0.50']
     """
-    source, dim = read_source(G, direction, weight), choose_dim(ax, dim)
+    source, dim = read_source(G, direction, weight, several=True), choose_dim(ax, dim)
     fit = source.column("directions")[positions_of([node], source.graph.nodes)[0]]
     if not isinstance(fit, Directions):
         raise ValueError(

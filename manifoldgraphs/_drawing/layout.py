@@ -109,7 +109,7 @@ def layout(
     >>> mg.layout(G)[2]
     array([3., 1.])
     """
-    source = read_source(G, direction, weight)
+    source = read_source(G, direction, weight, several=True)
     points = coordinates(source, dim, method, random_state)
     return dict(zip(source.graph.nodes, points, strict=True))
 

@@ -87,7 +87,7 @@ def draw(
         check_count("max_edges", max_edges, 0)
     if node_size is not None:
         check_between("node_size", node_size, 0)
-    source = read_source(G, direction, weight)
+    source = read_source(G, direction, weight, several=True)
     coloring = read_coloring(source, labels, color, unlabeled)
     points = place(source, pos, ax, dim)
 

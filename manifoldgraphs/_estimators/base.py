@@ -97,6 +97,11 @@ class SemiSupervised(GraphEstimator):
     def _encode(self, y: Any, nodes: Nodes) -> Any:
         raise NotImplementedError
 
+    def _suited(self, learner: Learner, labels: Any) -> Learner:
+        """The learner for these labels, once it has checked them."""
+        learner.check(labels)
+        return learner
+
     def _build(self, rows: Rows) -> Any:
         return fit_graph(self.graph, rows, self._run_options())
 
@@ -123,6 +128,8 @@ class SemiSupervised(GraphEstimator):
         y : array, Series or mapping
             Labels or targets, with None or NaN at unlabelled rows; for classes, -1 too. A mapping
             is matched to the rows by key, and so is a Series if the rows have names.
+            `GraphClassifier` takes a column for each of several tags, and `GraphRegressor` for
+            each of several targets.
 
         Returns
         -------
@@ -130,7 +137,7 @@ class SemiSupervised(GraphEstimator):
         """
         learner, rows = self._learner(), self._read(X, is_precomputed(self.graph))
         labels = self._encode(y, rows.nodes)
-        learner.check(labels)
+        learner = self._suited(learner, labels)
         attributes = self._attributes(learner.fit(self._build(rows), labels).completed())
         record_rows(self, rows)
         self.__dict__.update(attributes)
@@ -151,7 +158,7 @@ class SemiSupervised(GraphEstimator):
         """
         check_is_fitted(self)
         learner, labels = self._learner(), self._encode(y, self._prediction.graph.nodes)
-        learner.check(labels)
+        learner = self._suited(learner, labels)
         self.__dict__.update(self._attributes(learner.refit(self._prediction, labels).completed()))
         return self
 
@@ -244,7 +251,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
         Returns
         -------
         ndarray of shape (n_new, n_classes)
-            Rows that sum to 1, in the order of `classes_`.
+            Rows that sum to 1, in the order of `classes_`. With tags, each one's own probability.
         """
         return self._values(X)
 
@@ -260,13 +267,16 @@ class Classifier(ClassifierMixin, SemiSupervised):
         Returns
         -------
         ndarray of shape (n_new,)
+            With tags, 0 or 1 in a column for each.
         """
-        probabilities = self.predict_proba(X)
+        return self._decide(self.predict_proba(X))
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
         return self.classes_[probabilities.argmax(axis=1)]
 
     @thread_safe
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Measure the accuracy on the labelled rows.
+        """Measure the accuracy on the labelled rows. With tags, all known ones must be right.
 
         Parameters
         ----------
@@ -281,14 +291,16 @@ class Classifier(ClassifierMixin, SemiSupervised):
         -------
         float
         """
-        predicted = self.predict(X)
-        nodes = _test_rows(X, y, len(predicted))
+        return self._score(X, y, self.predict(X), sample_weight)
+
+    def _score(self, X: Any, y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
+        nodes = names_for_scoring(X, y, len(predicted))
         truth = encode_for_scoring(
             y, nodes, self.classes_, unlabeled=self.unlabeled, by_key=are_named(nodes)
         )
         kept = truth.labeled
         right = predicted[kept].astype(object) == truth.classes[truth.codes[kept]].astype(object)
-        return float(np.average(right, weights=_kept_weights(sample_weight, kept)))
+        return float(np.average(right, weights=kept_weights(sample_weight, kept)))
 
 
 class Regressor(RegressorMixin, SemiSupervised):
@@ -309,12 +321,14 @@ class Regressor(RegressorMixin, SemiSupervised):
         Returns
         -------
         ndarray of shape (n_new,)
+            With several targets, a column for each.
         """
-        return self._values(X)[:, 0]
+        values = self._values(X)
+        return values if values.shape[1] > 1 else values[:, 0]
 
     @thread_safe
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Measure R squared on the labelled rows.
+        """Measure R squared on the labelled rows. With several targets, take its mean.
 
         Parameters
         ----------
@@ -329,18 +343,21 @@ class Regressor(RegressorMixin, SemiSupervised):
         -------
         float
         """
-        predicted = self.predict(X)
-        truth = self._encode(y, _test_rows(X, y, len(predicted)))
+        return self._score(X, y, self.predict(X), sample_weight)
+
+    def _score(self, X: Any, y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
+        truth = Regressor._encode(self, y, names_for_scoring(X, y, len(predicted)))
         kept = truth.labeled
-        weights = _kept_weights(sample_weight, kept)
+        weights = kept_weights(sample_weight, kept)
         return float(r2_score(truth.values[kept, 0], predicted[kept], sample_weight=weights))
 
 
-def _test_rows(X: Any, y: Any, n_rows: int) -> Nodes:
+def names_for_scoring(X: Any, y: Any, n_rows: int) -> Nodes:
     """The names of the test rows, which may repeat if y has the same index."""
     same_index = is_frame(X) and hasattr(y, "iloc") and X.index.equals(y.index)
     return X.index.tolist() if same_index else node_names(X, n_rows)
 
 
-def _kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray | None:
+def kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray | None:
+    """The weights of the test rows in the mask `kept`."""
     return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[kept]

@@ -10,15 +10,19 @@ from .._inputs.process import thread_safe
 from .._learning.methods import make_method
 from .._propagation.attached import Attached
 from .._propagation.learner import Learner
-from .base import Classifier
+from .several import TagClassifier
 
 
 @dataclass(eq=False, repr=False)
-class GraphClassifier(Classifier):
+class GraphClassifier(TagClassifier):
     """Label all rows from a few, by spreading the labels over a graph.
 
     By default the graph's answer is combined with those of learners on the rows, by how well each
     predicts held-out labels.
+
+    A 2-D y of 0, 1 and missing values gives each row several tags, one a column. Then `classes_`
+    holds the columns' names, `transduction_` has a column of 0 and 1 for each, and
+    `label_distributions_` each tag's own probability.
 
     Parameters
     ----------

@@ -7,18 +7,20 @@ from .._inputs.options import check_choice
 from .._learning.blend_regression import BlendRegression
 from .._propagation.gfhf import HarmonicRegression
 from .._propagation.learner import Learner
-from .base import Regressor
+from .several import SeveralRegressor
 
 _METHODS = {"auto": BlendRegression, "gfhf": HarmonicRegression}
 
 
 @dataclass(eq=False, repr=False)
-class GraphRegressor(Regressor):
+class GraphRegressor(SeveralRegressor):
     """Extend a few real targets to all rows.
 
     By default it takes a weighted mean of the graph's answer and those of learners on the rows,
     by how well each predicts held-out targets. No prediction lies outside the range of the given
     targets.
+
+    A 2-D y holds several targets, each of which gets the answer that it would get alone.
 
     Parameters
     ----------
@@ -36,7 +38,7 @@ class GraphRegressor(Regressor):
 
     Attributes
     ----------
-    transduction_ : ndarray of shape (n_rows,)
+    transduction_ : ndarray of shape (n_rows,) or (n_rows, n_targets)
         The value of each fitted row. A given target is kept.
     reached_ : ndarray of bool
         False where no path joins a row to a target. The graph then follows the nearest row.

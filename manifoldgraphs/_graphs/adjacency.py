@@ -52,7 +52,7 @@ def adjacency(
     elif isinstance(G, nx.Graph):
         nodes, weights = list(G), graph_weights(G)
     else:
-        graph = read_source(G).graph
+        graph = read_source(G, several=True).graph
         nodes, weights = (
             list(graph.nodes),
             check_adjacency(G if hasattr(G, "ndim") else graph.weights),

@@ -32,7 +32,8 @@ from .directed import graph_of_arrows, read_arrows
 class Source:
     """A fitted graph, with the user's Graph `G` or the model's `prediction` if there is one.
 
-    A model also lends the `columns` of its frame, and its marker of `unlabeled` rows.
+    A model also lends the `columns` of its frame, and its marker of `unlabeled` rows. One of
+    `several` tags or targets lends no prediction.
     """
 
     graph: FittedGraph
@@ -40,6 +41,7 @@ class Source:
     prediction: Prediction | None = None
     columns: dict[str, np.ndarray] = field(default_factory=dict)
     unlabeled: Any = "auto"
+    several: bool = False
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -183,17 +185,26 @@ class Source:
         return learner.fit(self.graph if features is None else self.with_features(features), known)
 
 
-def read_source(given: Any, direction: str | None = None, weight: str | None = "weight") -> Source:
+def read_source(
+    given: Any, direction: str | None = None, weight: str | None = "weight", several: bool = False
+) -> Source:
     """Read a Graph, a matrix, a fitted affinity or model, or a Pipeline that ends in one.
 
-    A `direction` other than "both" may give a `OneWayGraph`, which the caller must respect.
+    A `direction` other than "both" may give a `OneWayGraph`, which the caller must respect. A model
+    of `several` tags or targets is refused, unless the caller needs no prediction.
     """
     if found := read_arrows(given, direction, weight):
         return Source(graph_of_arrows(*found), given if isinstance(given, nx.Graph) else None)
     while isinstance(given, Pipeline | FrozenEstimator):
         given = given[-1] if isinstance(given, Pipeline) else given.estimator
     if hasattr(given, "_as_source"):
-        return given._as_source()
+        source = given._as_source()
+        if source.several and not several:
+            raise ValueError(
+                "This model has several tags or targets, and this call takes one at a time. Pass "
+                "copy.copy(model).refit(column), with one column of y. It reuses the graph."
+            )
+        return source
     if hasattr(given, "fit") and hasattr(given, "extend"):
         return Source(FittedGraph.of(given))
     given = given.to_graph() if hasattr(given, "to_graph") else given

@@ -96,7 +96,9 @@ def compare_graphs(
     """
     if not isinstance(graphs, Mapping) or not graphs:
         raise TypeError('graphs must map names to graphs, as in {"knn": G, "fitted": H}.')
-    sources = {name: read_source(graph, direction, weight) for name, graph in graphs.items()}
+    sources = {
+        name: read_source(graph, direction, weight, several=True) for name, graph in graphs.items()
+    }
     first = next(iter(graphs))
     first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.weights
     known = sources[first].classes(labels, unlabeled)

@@ -71,7 +71,7 @@ def rank(
     >>> list(mg.rank(nx.path_graph("abcde"), ["b"], negatives=["a"]))
     ['c', 'd', 'e']
     """
-    runner, source = Runner(n_jobs), read_source(graph, direction, weight)
+    runner, source = Runner(n_jobs), read_source(graph, direction, weight, several=True)
     nodes = source.graph.nodes
     liked = _positions("positives", positives, nodes)
     disliked = _positions("negatives", [] if negatives is None else negatives, nodes)

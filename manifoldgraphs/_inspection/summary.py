@@ -249,7 +249,7 @@ def summary(
     - No label reaches 2 nodes in 1 component. Label a node in each (3), or use more
       neighbours.
     """
-    source = read_source(G, direction, weight)
+    source = read_source(G, direction, weight, several=True)
     return summarize(source, source.classes(labels, unlabeled))
 
 

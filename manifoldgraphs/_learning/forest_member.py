@@ -80,6 +80,25 @@ class ForestMember(Stored):
         return total / _TREES
 
 
+@dataclass(frozen=True, eq=False)
+class ForestsMember(Stored):
+    """A forest for each of several targets, since different columns may matter to each."""
+
+    forests: list[ForestMember]
+
+    @classmethod
+    def fit(
+        cls, basis: Basis, rows: Matrix, targets: np.ndarray
+    ) -> tuple["ForestsMember", np.ndarray]:
+        """As for one forest."""
+        fits = [ForestMember.fit(basis, rows, target[:, None]) for target in targets.T]
+        return cls([fit[0] for fit in fits]), np.hstack([fit[1] for fit in fits])
+
+    def scores(self, view: View) -> np.ndarray:
+        """One column a target."""
+        return np.hstack([forest.scores(view) for forest in self.forests])
+
+
 def _inputs(basis: Basis, rows: Matrix) -> np.ndarray:
     return np.ascontiguousarray(basis.standardize(rows), np.float32)
 

@@ -13,7 +13,7 @@ from .._propagation.coordinates import Coordinates, View
 from .._propagation.held_out import codes_of, places
 from .._propagation.systems import degrees_of
 from .._solvers.coarsen import coarsen
-from .forest_member import ForestMember
+from .forest_member import ForestMember, ForestsMember
 from .kernel_member import KernelMember, RidgeKernel, whitening
 
 # Labels, and groups of nodes, in a dense solve. It then takes a fraction of a second.
@@ -64,23 +64,25 @@ class Members(Stored):
 
     @classmethod
     def fit(
-        cls, coordinates: Coordinates, labels: Any, trials: np.ndarray, centre: float
+        cls, coordinates: Coordinates, labels: Any, trials: np.ndarray, centre: Any
     ) -> tuple["Members", dict[str, np.ndarray]]:
         """The members, and their held-out answers at the `trials`."""
         view, is_table = coordinates.fitted[trials], coordinates.basis.is_table
         labeled = np.flatnonzero(labels.labeled)
         targets = labels.subset(trials).as_matrix() - centre
         # A class's first label fits any kernel, so only the others are evidence.
-        trust = 1 - targets.shape[1] / len(trials)
+        n_classes = codes_of(labels).max() + 1
+        trust = 1 - n_classes / len(trials)
         # Averaging shortens an embedding, whose direction is what counts.
         smoothed = [RidgeKernel(_SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table)]
         fits: dict[str, tuple[Any, np.ndarray]] = {
             "neighborhood": KernelMember.fit(smoothed, _SMOOTHED_RIDGES, view, targets, trust),
             "kernel": KernelMember.fit(_kernels(coordinates), _RIDGES, view, targets, trust),
         }
-        if is_table and len(labeled) >= max(_FOREST_LABELS, 2 * targets.shape[1]):
+        if is_table and len(labeled) >= max(_FOREST_LABELS, 2 * n_classes):
             rows, given = coordinates.fitted.rows[labeled], labels.subset(labeled).as_matrix()
-            forest, held_out = ForestMember.fit(coordinates.basis, rows, given - centre)
+            kind = ForestMember if n_classes == targets.shape[1] else ForestsMember
+            forest, held_out = kind.fit(coordinates.basis, rows, given - centre)
             fits["forest"] = forest, held_out[np.searchsorted(labeled, trials)]
         learners = {name: fit[0] for name, fit in fits.items()}
         return cls(coordinates, learners, trials), {name: fit[1] for name, fit in fits.items()}

@@ -7,7 +7,8 @@ from .._inputs.blocks import Runner
 from .._inputs.options import check_choice, warn
 from .._propagation.balanced import Balanced
 from .._propagation.diffusion import LGC, LNP
-from .._propagation.gfhf import GFHF
+from .._propagation.gfhf import GFHF, HarmonicRegression
+from .._propagation.learner import Learner
 from .._propagation.mbo import PoissonMBO
 from .._propagation.method import Method
 from .._propagation.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
@@ -15,6 +16,8 @@ from .._propagation.p_laplace import PLaplace
 from .._propagation.poisson import Poisson
 from .._propagation.wnll import WNLL
 from .blend import Blend
+from .several import EachColumn
+from .tags import TagBlend
 
 METHODS: dict[str, type[Method]] = {
     "auto": Blend,
@@ -47,6 +50,20 @@ def make_method(name: str, runner: Runner, one_way: bool = False, **options: Any
     return (ONE_WAY_METHODS if one_way else METHODS)[name](
         name=name, runner=runner, **usable_options(name, options)
     )
+
+
+def for_several(learner: Learner) -> Learner:
+    """The learner of several tags or targets that stands for a learner of one."""
+    if isinstance(learner, Method) and learner.class_prior is not None:
+        raise ValueError(
+            "class_prior gives the shares of classes that exclude each other, and a 2-D y holds "
+            "tags. Leave it out, and put your own threshold on each tag's probability."
+        )
+    if isinstance(learner, Blend):
+        return TagBlend(runner=learner.runner)
+    if type(learner) is GFHF:
+        learner = HarmonicRegression(runner=learner.runner)
+    return EachColumn(learner=learner, runner=learner.runner)
 
 
 def usable_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -28,10 +28,11 @@ class HarmonicRegression(Learner):
         values = labels.values.copy()
         values[known] = given
         problem, reached = Problem.of(graph, Targets(values), self.runner)
-        low, span = given.min(), np.ptp(given)
-        shares = (given - low) / (span or 1.0)
-        mixes = np.hstack([shares, 1 - shares])
+        low, span, width = given.min(axis=0), np.ptp(given, axis=0), given.shape[1]
+        shares = (given - low) / np.where(span > 0, span, 1) / width
+        # Several targets are classes side by side, and one more class takes what they leave.
+        mixes = np.column_stack([shares, np.maximum(1 - shares.sum(axis=1), 0)])
         mixes = harmonic(problem.weights, known[reached], mixes, self.runner)
-        values[reached] = low + span * mixes[:, :1]
+        values[reached] = low + span * (width * mixes[:, :-1]).clip(0, 1)
         values[known] = given
         return Prediction(graph, labels, self, values, reached, reached, {})
