@@ -1,11 +1,16 @@
-"""A fit on a Dask array more than twice the size of a worker's memory."""
+"""Fits on Dask arrays: one of wide rows that no worker could hold, and one of millions of rows."""
 
 import logging
 import os
+import resource
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager, suppress
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
@@ -16,6 +21,7 @@ from .protocol import draw_labels, error
 
 N_ROWS, N_COLUMNS, CHUNK_ROWS = 300_000, 1024, 5000
 WORKER_BYTES = 600e6
+LONG_CHUNK_ROWS = 125_000
 
 
 def make_chunk(y: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
@@ -26,6 +32,24 @@ def make_chunk(y: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
     return np.tanh(latent.astype(np.float32) @ mixing.astype(np.float32))
 
 
+@contextmanager
+def two_workers(memory: float) -> Iterator[Any]:
+    from distributed import LocalCluster
+
+    with (
+        LocalCluster(
+            n_workers=2,
+            threads_per_worker=1,
+            memory_limit=memory,
+            host="127.0.0.1",
+            dashboard_address=None,
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        cluster.get_client() as client,
+    ):
+        yield client
+
+
 def end_worker(client: Any, worker: str) -> None:
     with suppress(OSError):  # The worker dies before it can answer.
         client.run(os._exit, 1, workers=[worker])
@@ -34,7 +58,6 @@ def end_worker(client: Any, worker: str) -> None:
 def cluster_lines(affinity: Any = None) -> Iterator[str]:
     """Fit on two workers, again with one of them ended mid-run, and locally."""
     import dask.array as da
-    from distributed import LocalCluster
 
     y = np.random.default_rng(0).integers(10, size=N_ROWS)
     given = draw_labels(y, 5, 0)
@@ -43,17 +66,7 @@ def cluster_lines(affinity: Any = None) -> Iterator[str]:
     )
     yield f"Dask, {affinity or 'the default graph'}:"
     yield f"  X is {X.nbytes / 1e9:.2f} GB, and a worker has {WORKER_BYTES / 1e9:.2f} GB"
-    with (
-        LocalCluster(
-            n_workers=2,
-            threads_per_worker=1,
-            memory_limit=WORKER_BYTES,
-            host="127.0.0.1",
-            dashboard_address=None,
-            silence_logs=logging.CRITICAL,
-        ) as cluster,
-        cluster.get_client() as client,
-    ):
+    with two_workers(WORKER_BYTES) as client:
         start = time.perf_counter()
         remote = mg.GraphClassifier(affinity).fit(X, given)
         seconds = time.perf_counter() - start
@@ -70,3 +83,64 @@ def cluster_lines(affinity: Any = None) -> Iterator[str]:
     yield f"  {seconds:.0f} s against {local_seconds:.0f} s in memory,"
     yield f"    error {errors[0]:.2f}% against {errors[1]:.2f}%;"
     yield f"    with {lost} worker lost, {changed} weights differ"
+
+
+def peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def write_rows(folder: Path, generate: Callable[[], tuple[np.ndarray, np.ndarray]]) -> None:
+    import dask.array as da
+
+    X, y = generate()
+    da.from_array(X.astype(np.float32), (LONG_CHUNK_ROWS, -1), name=False).to_zarr(folder / "X")
+    np.savez(folder / "labels", y=y.astype(np.int8), given=draw_labels(y, 5, 0).astype(np.int8))
+
+
+def fit_on_workers(folder: Path) -> list[str]:
+    """Fit, then write the results while a worker is ended. This process has the scheduler too."""
+    import dask.array as da
+    import pandas as pd
+
+    X, labels = da.from_zarr(folder / "X"), np.load(folder / "labels.npz")
+    with two_workers(2e9) as client:
+        start = time.perf_counter()
+        model = mg.GraphClassifier().fit(X, labels["given"])
+        seconds, fit_peak, workers = time.perf_counter() - start, peak_gb(), client.run(peak_gb)
+
+        threading.Timer(seconds / 2, end_worker, [client, min(workers)]).start()
+        start = time.perf_counter()
+        model.to_dask()[0].to_parquet(folder / "results")
+        write_seconds, write_peak = time.perf_counter() - start, peak_gb()
+        lost = len(workers.keys() - client.nthreads().keys())
+    written = pd.read_parquet(folder / "results", columns=["prediction"])["prediction"].sort_index()
+    changed = np.count_nonzero(written.to_numpy() != model.transduction_)
+    wrong = error(model.transduction_, labels["y"], labels["given"])
+    return [
+        f"  on two workers: {seconds:.0f} s, error {wrong:.2f}%;",
+        f"    peak {fit_peak:.2f} GB on the client, {max(workers.values()):.2f} GB on a worker",
+        f"  to Parquet, with {lost} worker lost: {write_seconds:.0f} s, {changed} answers differ;",
+        f"    peak {write_peak:.2f} GB on the client",
+    ]
+
+
+def fit_in_memory(folder: Path) -> list[str]:
+    import zarr
+
+    X, labels = zarr.load(folder / "X"), np.load(folder / "labels.npz")
+    start = time.perf_counter()
+    model = mg.GraphClassifier().fit(X, labels["given"])
+    seconds = time.perf_counter() - start
+    wrong = error(model.transduction_, labels["y"], labels["given"])
+    return [f"  in memory: {seconds:.0f} s, error {wrong:.2f}%, peak {peak_gb():.2f} GB"]
+
+
+def long_lines(generate: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Iterator[str]:
+    """Each step has a process of its own, so that the peak of memory is its own too."""
+    with (
+        TemporaryDirectory() as folder,
+        ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool,
+    ):
+        pool.submit(write_rows, Path(folder), generate).result()
+        for step in fit_on_workers, fit_in_memory:
+            yield from pool.submit(step, Path(folder)).result()

@@ -63,6 +63,32 @@ def network(
     return links + links.T, rng.standard_normal((n_nodes, 50)) + signal * np.eye(50)[y], y
 
 
+def many_classes(n_rows: int, n_classes: int) -> tuple[np.ndarray, np.ndarray]:
+    """Gaussian classes in 32 columns, each of which touches a few others."""
+    rng = np.random.default_rng(0)
+    y = rng.permutation(n_rows) % n_classes
+    return rng.standard_normal((n_rows, 32)) + 1.1 * rng.standard_normal((n_classes, 32))[y], y
+
+
+def ten_classes(kind: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """32 columns of float32, made in blocks so that they take no memory but their own."""
+    shape, rng = np.random.default_rng(0), np.random.default_rng(1)
+    dimension = 32 if kind == "Gaussian" else 8
+    centres, mixing = 2 * shape.normal(size=(10, dimension)), shape.normal(size=(dimension, 32))
+    X, y = np.empty((n_rows, 32), np.float32), rng.integers(10, size=n_rows)
+    for start in range(0, n_rows, 50_000):
+        codes = y[start : start + 50_000]
+        rows = rng.normal(size=(len(codes), dimension)) + centres[codes]
+        if kind == "swiss roll":
+            turn = 1.5 * np.pi * (1 + (codes + rng.random(len(codes))) / 5)
+            roll = [turn * np.cos(turn), 21 * rng.random(len(codes)), turn * np.sin(turn)]
+            rows = np.column_stack(roll) @ np.linalg.qr(mixing[:3].T)[0].T
+        elif dimension < 32:
+            rows = np.tanh(rows @ mixing / 6) + rng.normal(scale=0.02, size=(len(codes), 32))
+        X[start : start + 50_000] = rows
+    return X, y
+
+
 def documents(n_rows: int, n_terms: int = 50_000) -> tuple[sparse.csr_array, np.ndarray]:
     """TF-IDF of texts of 80 words by Zipf's law. In 15% of them, the topic sets the ranks."""
     rng, frequencies = np.random.default_rng(0), 1 / np.arange(1, n_terms + 1)

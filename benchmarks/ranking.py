@@ -12,8 +12,9 @@ import manifoldgraphs as mg
 from manifoldgraphs._propagation.systems import degrees_of, laplacian
 from manifoldgraphs._solvers.linear import Solver
 
+from .generated import ten_classes
 from .protocol import load, print_table
-from .speed import generate, timed
+from .speed import timed
 
 # The settings were chosen on the other four fifths of banking77's classes, and on these.
 TUNED = "text/stackoverflow", "usps_test", "coil20", "segm", "wave"
@@ -61,7 +62,7 @@ def quality(X: np.ndarray, y: np.ndarray, step: int) -> list[str]:
 
 
 def speed(n_rows: int) -> str:
-    X, y = generate("curved 8-dimensional", n_rows)
+    X, y = ten_classes("curved 8-dimensional", n_rows)
     build, affinity = timed(lambda: mg.AdaptiveAffinity().fit(X), 1)
     given, wanted = next(queries(y, 1))
     query, ranking = timed(lambda: mg.rank(affinity, given), 1)

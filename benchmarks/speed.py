@@ -1,12 +1,9 @@
 """Speed and memory, as ratios to a peer in the same run."""
 
 import argparse
-import resource
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +17,8 @@ from manifoldgraphs._affinities.fitted import FittedGraph
 from manifoldgraphs._graphs.annotate import to_graph
 from manifoldgraphs._search.index import Index
 
-from .cluster import cluster_lines
+from .cluster import cluster_lines, long_lines
+from .generated import ten_classes
 from .paper import paper_candidates
 from .protocol import CASES, FASHION, draw_labels, error, load, load_fashion
 
@@ -116,41 +114,6 @@ def swiss_roll(_: argparse.Namespace) -> Iterator[str]:
     yield f"  the same label at {np.mean(result.labels == labels):.2%} of the nodes"
 
 
-def generate(kind: str, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-    """Ten classes in 32 columns."""
-    shape, rng = np.random.default_rng(0), np.random.default_rng(1)
-    if kind == "swiss roll":
-        X, position = make_swiss_roll(n_rows, random_state=0)
-        y = np.searchsorted(np.quantile(position, np.arange(1, 10) / 10), position)
-        return X @ np.linalg.qr(shape.normal(size=(32, 3)))[0].T, y
-    dimension = 32 if kind == "Gaussian" else 8
-    y = rng.integers(10, size=n_rows)
-    X = rng.normal(size=(n_rows, dimension)) + 2 * shape.normal(size=(10, dimension))[y]
-    if dimension < 32:
-        X = np.tanh(X @ shape.normal(size=(dimension, 32)) / 6)
-        X += rng.normal(scale=0.02, size=X.shape)
-    return X, y
-
-
-def fit_generated(kind: str, n_rows: int) -> tuple[float, float, float, float]:
-    """Seconds, peak GB, error and recall."""
-    X, y = generate(kind, n_rows)
-    given = draw_labels(y, 5, 0)
-    seconds, model = timed(lambda: mg.GraphClassifier().fit(X, given))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return seconds, peak, error(model.transduction_, y, given), model.affinity_.search_["recall"]
-
-
-def million(_: argparse.Namespace) -> Iterator[str]:
-    for kind in "curved 8-dimensional", "Gaussian", "swiss roll":
-        with ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool:
-            small, large = pool.map(fit_generated, [kind] * 2, [100_000, 1_000_000])
-        yield f"100,000 to 1,000,000 rows, {kind}: {small[0]:.1f} s to {large[0]:.1f} s,"
-        yield f"  {large[0] / small[0]:.1f} times; peak {large[1]:.2f} GB"
-        yield f"  error {small[2]:.1f}% and {large[2]:.1f}%"
-        yield f"  recall {small[3]:.2f} and {large[3]:.2f}"
-
-
 def conversion(_: argparse.Namespace) -> Iterator[str]:
     affinity = mg.KNNAffinity().fit(make_swiss_roll(200_000, random_state=0)[0])
     peer = timed(lambda: nx.from_scipy_sparse_array(affinity.adjacency_))[0]
@@ -169,9 +132,14 @@ def cluster_wide(_: argparse.Namespace) -> Iterator[str]:
         yield from cluster_lines(affinity)
 
 
+def cluster_long(_: argparse.Namespace) -> Iterator[str]:
+    yield "Dask, 4,000,000 rows, curved 8-dimensional:"
+    yield from long_lines(partial(ten_classes, "curved 8-dimensional", 4_000_000))
+
+
 def main() -> None:
-    every = million, fashion, search, small_sets, swiss_roll, conversion, cluster, cluster_wide
-    parts = {part.__name__: part for part in every}
+    every = fashion, search, small_sets, swiss_roll, conversion, cluster, cluster_wide
+    parts = {part.__name__: part for part in (*every, cluster_long)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
     parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")

@@ -118,6 +118,7 @@ def _model(cls: type, old: State) -> State:
     prediction = Prediction(
         graph, labels, learner, values, reached, answered, choices, follows=follows, state=state
     )
+    kept = {name: kept[name] for name in kept.keys() - {"affinity_", "label_distributions_"}}
     return {"reached_": reached, "choices_": choices, **kept, "_prediction": prediction}
 
 

@@ -118,8 +118,9 @@ class AdaptiveAffinity(BaseAffinity):
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
         indices, distances = found
+        weights = np.empty(indices.shape)
 
-        def weigh(block: slice) -> np.ndarray:
+        def weigh(block: slice) -> None:
             others = indices[block]
             near = distances[block] / np.maximum(distances[block, -1:], np.finfo(np.float64).tiny)
             back = distances[block] / self._radii[others]
@@ -129,10 +130,11 @@ class AdaptiveAffinity(BaseAffinity):
             divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties[others]
             if queries is None:
                 divisors *= self._hub_penalties[block, None]
-            return np.exp(-np.minimum(exponents, _TAIL)) / divisors
+            weights[block] = np.exp(-np.minimum(exponents, _TAIL)) / divisors
 
         blocks = row_blocks(len(indices), indices.shape[1] ** 2, 2**18)
-        return indices, np.concatenate(self._index.runner.map(weigh, blocks, "Weighing"))
+        self._index.runner.map(weigh, blocks, "Weighing")
+        return indices, weights
 
 
 def _soft_ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:

@@ -57,7 +57,7 @@ def with_duplicates(
     parts = [(first[edges.row], first[edges.col], edges.data)]
     for place in range(_ANCHORS):
         copies, anchors = by_group[places > place], by_group[starts[places > place] + place]
-        ties = strengths[inverse[copies]]
+        ties = strengths[inverse[copies]].astype(weights.dtype)
         parts += [(copies, anchors, ties), (anchors, copies, ties)]
     rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
     return compact(sparse.coo_array((values, (rows, columns)), (n_rows, n_rows)))

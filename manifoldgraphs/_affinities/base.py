@@ -28,6 +28,10 @@ from .._search.stores import stack
 from .._search.supplied import listed_count
 from .assemble import SYMMETRIZE, choices_matrix, symmetrized, with_duplicates
 
+# Past this, float32 rows get float32 weights, since the edges take most of the memory.
+_FLOAT32_POINTS = 500_000
+_LIGHTEST = 1e-30  # Leaves room for the halving and softening of `symmetrized`.
+
 _SHARED_OPTIONS = """symmetrize : {"mean", "max", "mutual", "soft_mutual"}
         How the two directions of an edge combine. "mutual" keeps only edges that both ends
         chose; "soft_mutual" also keeps the rest, at a thousandth of their weight.
@@ -211,6 +215,11 @@ class BaseAffinity(Stored, BaseEstimator):
         self._n_found = listed_count(self._listed, self._count(len(index) - 1), option)
         found = index.neighbors(self._n_found, self._count_option, rough=not self._uses_distances)
         indices, weights = self._fit_weights(found)
+        del found
+        if len(index) > _FLOAT32_POINTS and self._data.dtype.itemsize <= 4:
+            weights = np.maximum(weights, _LIGHTEST, where=weights > 0, out=weights).astype(
+                np.float32
+            )
         if self._is_listed:
             indices, weights = np.maximum(indices, 0), weights * (indices >= 0)
         return choices_matrix(indices, weights, len(index))

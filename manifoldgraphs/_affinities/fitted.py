@@ -64,7 +64,8 @@ class FittedGraph(Stored):
     def adjacency(self) -> sparse.csr_array:
         """The weights to compute with. `weights` are as the user or the affinity gave them."""
         ours = isinstance(self.affinity, BaseAffinity)  # Those are of a safe size as built.
-        return self.weights if ours else normalized_weights(self.weights)
+        weights = self.weights.astype(np.float64, copy=False)
+        return weights if ours else normalized_weights(weights)
 
     @cached_property
     def inflow(self) -> sparse.csr_array:

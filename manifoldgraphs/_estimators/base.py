@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import Any, Self
 
 import networkx as nx
@@ -86,10 +87,24 @@ class GraphEstimator(Stored, BaseEstimator):
         return tags
 
 
+class _OnDemand:
+    """A fitted attribute that the prediction holds, and that a large problem makes on first use."""
+
+    def __init__(self, path: str) -> None:
+        self._read = attrgetter(f"_prediction.{path}")
+
+    def __get__(self, model: Any, owner: type) -> Any:
+        if model is None:
+            return self
+        check_is_fitted(model)
+        return self._read(model)
+
+
 class SemiSupervised(GraphEstimator):
     """A subclass has its options as fields, and makes its `Learner` from them."""
 
     _prediction: Prediction
+    affinity_ = _OnDemand("graph.affinity")
 
     def _learner(self) -> Learner:
         raise NotImplementedError
@@ -97,22 +112,24 @@ class SemiSupervised(GraphEstimator):
     def _encode(self, y: Any, nodes: Nodes) -> Any:
         raise NotImplementedError
 
-    def _suited(self, learner: Learner, labels: Any) -> Learner:
-        """The learner for these labels, once it has checked them."""
-        learner.check(labels)
-        return learner
-
     def _build(self, rows: Rows) -> Any:
         return fit_graph(self.graph, rows, self._run_options())
 
+    def _learn(self, learner: Learner, rows: Rows, labels: Any) -> Prediction:
+        learner.check(labels)
+        return learner.fit(self._build(rows), labels)
+
+    def _relearn(self, learner: Learner, labels: Any) -> Prediction:
+        learner.check(labels)
+        return learner.refit(self._prediction, labels)
+
     def _attributes(self, prediction: Prediction) -> dict[str, Any]:
         """The fitted attributes."""
-        affinity = prediction.graph.affinity
+        affinity = prediction.for_new_rows.graph.affinity
         return {
             "_prediction": prediction,
             "transduction_": prediction.answers,
             "reached_": prediction.reached,
-            "affinity_": affinity,
             "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
         }
 
@@ -137,8 +154,7 @@ class SemiSupervised(GraphEstimator):
         """
         learner, rows = self._learner(), self._read(X, is_precomputed(self.graph))
         labels = self._encode(y, rows.nodes)
-        learner = self._suited(learner, labels)
-        attributes = self._attributes(learner.fit(self._build(rows), labels).completed())
+        attributes = self._attributes(self._learn(learner, rows, labels).completed())
         record_rows(self, rows)
         self.__dict__.update(attributes)
         return self
@@ -158,8 +174,7 @@ class SemiSupervised(GraphEstimator):
         """
         check_is_fitted(self)
         learner, labels = self._learner(), self._encode(y, self._prediction.graph.nodes)
-        learner = self._suited(learner, labels)
-        self.__dict__.update(self._attributes(learner.refit(self._prediction, labels).completed()))
+        self.__dict__.update(self._attributes(self._relearn(learner, labels).completed()))
         return self
 
     def _new_parts(self, X: Any) -> Iterable[Rows]:
@@ -230,14 +245,15 @@ class Classifier(ClassifierMixin, SemiSupervised):
 
     unlabeled: Any = "auto"
 
+    label_distributions_ = _OnDemand("values")
+
     def _encode(self, y: Any, nodes: Nodes) -> Labels:
         labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=are_named(nodes))
         warn_if_one_class(labels)
         return labels
 
     def _attributes(self, prediction: Prediction) -> dict[str, Any]:
-        own = {"classes_": prediction.labels.classes, "label_distributions_": prediction.values}
-        return super()._attributes(prediction) | own
+        return super()._attributes(prediction) | {"classes_": prediction.labels.classes}
 
     @thread_safe
     def predict_proba(self, X: Any) -> np.ndarray:

@@ -10,11 +10,12 @@ from .._inputs.process import thread_safe
 from .._learning.methods import make_method
 from .._propagation.attached import Attached
 from .._propagation.learner import Learner
+from .on_cluster import ClusterClassifier
 from .several import TagClassifier
 
 
 @dataclass(eq=False, repr=False)
-class GraphClassifier(TagClassifier):
+class GraphClassifier(TagClassifier, ClusterClassifier):
     """Label all rows from a few, by spreading the labels over a graph.
 
     By default the graph's answer is combined with those of learners on the rows, by how well each
@@ -80,8 +81,6 @@ class GraphClassifier(TagClassifier):
     class_prior: Any = None
     alpha: float | None = None
 
-    _takes_dask = True
-
     def _learner(self) -> Learner:
         return make_method(self.method, self._runner(), **self._options("class_prior", "alpha"))
 
@@ -113,6 +112,6 @@ class GraphClassifier(TagClassifier):
         >>> model.predict_novelty([[1.5], [1000]]).round().tolist()
         [0.0, 1.0]
         """
-        parts, prediction = self._new_parts(X), self._prediction
+        parts, prediction = self._new_parts(X), self._prediction.for_new_rows
         attached = (Attached.of(prediction.graph, part) for part in parts)
-        return np.concatenate([prediction.novelty_model.predict(part) for part in attached])
+        return np.concatenate([prediction.novelty_of(part) for part in attached])

@@ -7,12 +7,17 @@ import numpy as np
 from sklearn.metrics import r2_score
 
 from .._graphs.source import Source
-from .._inputs.features import Nodes, is_frame
+from .._inputs.features import Nodes, Rows, is_frame
 from .._inputs.several import Several, check_learnable, has_several_columns, read_several
 from .._learning.methods import for_several
 from .._learning.several import decide
 from .._propagation.learner import Learner
+from .._propagation.prediction import Prediction
 from .base import Classifier, Regressor, SemiSupervised, kept_weights, names_for_scoring
+
+
+def _suited(learner: Learner, labels: Any) -> Learner:
+    return for_several(learner) if isinstance(labels, Several) else learner
 
 
 class TakesSeveral(SemiSupervised):
@@ -35,10 +40,11 @@ class TakesSeveral(SemiSupervised):
         check_learnable(labels)
         return labels
 
-    def _suited(self, learner: Learner, labels: Any) -> Learner:
-        if not isinstance(labels, Several):
-            return super()._suited(learner, labels)
-        return super()._suited(for_several(learner), labels)
+    def _learn(self, learner: Learner, rows: Rows, labels: Any) -> Prediction:
+        return super()._learn(_suited(learner, labels), rows, labels)
+
+    def _relearn(self, learner: Learner, labels: Any) -> Prediction:
+        return super()._relearn(_suited(learner, labels), labels)
 
     def _as_source(self) -> Source:
         source = super()._as_source()
@@ -60,8 +66,8 @@ class TakesSeveral(SemiSupervised):
 class TagClassifier(TakesSeveral, Classifier):
     """Learns classes, or several tags a row."""
 
-    def _decide(self, values: np.ndarray) -> np.ndarray:
-        return decide(values) if self._several else super()._decide(values)
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        return decide(probabilities) if self._several else super()._decide(probabilities)
 
     def _score(self, X: Any, y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
         if not self._several:

@@ -1,7 +1,9 @@
 """Turn labels, as people bring them, into class codes in the order of the nodes."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -194,7 +196,11 @@ def _objects(values: Any) -> np.ndarray:
 
 
 def _look_up(keys: list[Any], values: list[Any], nodes: Nodes) -> np.ndarray:
-    position_of = {node: position for position, node in enumerate(nodes)}
+    named: Any = enumerate(nodes)
+    if isinstance(nodes, range):  # A table of all rows would take 100 bytes a row.
+        whole = (math.floor(key) for key in keys if isinstance(key, Real) and key % 1 == 0)
+        named = ((nodes.index(node), node) for node in whole if node in nodes)
+    position_of = {node: position for position, node in named}
     aligned = np.full(len(nodes), None, dtype=object)
     seen = set()
     for key, value in zip(keys, values, strict=True):

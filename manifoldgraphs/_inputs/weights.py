@@ -29,6 +29,17 @@ def entry_rows(matrix: sparse.csr_array) -> np.ndarray:
     return np.repeat(np.arange(matrix.shape[0], dtype=matrix.indices.dtype), np.diff(matrix.indptr))
 
 
+def strongest_columns(matrix: sparse.csr_array) -> np.ndarray:
+    """The first column of each row's largest weight, or 0. SciPy's `argmax` loops in Python."""
+    counts, columns = np.diff(matrix.indptr), np.zeros(matrix.shape[0], np.intp)
+    if matrix.nnz:
+        starts, filled = matrix.indptr[:-1][counts > 0], counts > 0
+        peaks = np.repeat(np.maximum.reduceat(matrix.data, starts), counts[filled])
+        candidates = np.where(matrix.data == peaks, matrix.indices, matrix.shape[1])
+        columns[filled] = np.minimum.reduceat(candidates, starts)
+    return columns
+
+
 def check_weights(matrix: sparse.csr_array, nodes: Nodes) -> None:
     """Require finite weights of zero or more."""
     bad = np.flatnonzero(~((matrix.data >= 0) & (matrix.data < np.inf)))

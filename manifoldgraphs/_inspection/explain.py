@@ -122,7 +122,8 @@ def _with_data(
 
 def _explain_row(prediction: Prediction, row: int) -> Explanation:
     nodes, leader = prediction.graph.nodes, prediction.follows.get(row, row)
-    took_answer = np.array_equal(prediction.values[row], prediction.values[leader])
+    values, followed = prediction.values_at(np.array([row, leader]))
+    took_answer = np.array_equal(values, followed)
     shares = _shares(prediction, leader if took_answer else row)
     sources, labeled = _largest_first(shares), prediction.labels.labeled
     paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
@@ -130,7 +131,7 @@ def _explain_row(prediction: Prediction, row: int) -> Explanation:
         node=nodes[row],
         reached=bool(prediction.reached[row]),
         follows=None if leader == row else nodes[leader],
-        **_answer(prediction, prediction.values[row], bool(prediction.answered[row])),
+        **_answer(prediction, values, bool(prediction.answered[row])),
         **_origins(prediction, shares, paths),
     )
 

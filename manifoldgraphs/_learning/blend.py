@@ -51,10 +51,15 @@ class Blend(BlendParts, GFHF):
             return _Fit(self, graph, labels).prediction()
 
     def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
-        pool, graph = prediction.state, prediction.graph
-        if pool is None or pool.members is None:
+        if prediction.state is None or prediction.state.members is None:
             return super().predict(prediction, new)
-        attached = Attached.of(graph, new)
+        return self.predict_attached(prediction, new, Attached.of(prediction.graph, new))
+
+    def predict_attached(self, prediction: Prediction, new: Rows, attached: Attached) -> np.ndarray:
+        """`predict`, for rows whose edges are found already."""
+        pool = prediction.state
+        if pool is None or pool.members is None:
+            return attached.means(prediction.pooled)
         view = pool.members.coordinates.of_new(new.values, attached.edges)
         logits = pool.members.scores(view, self.runner)
         logits["graph"] = pool.graph_member.logits(attached.means(pool.harmonic))

@@ -1,6 +1,7 @@
 """What each label adds to an answer of the default, for classes and real targets alike."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -33,8 +34,14 @@ class BlendParts(Learner):
     def new_parts(
         self, prediction: Prediction, new: Rows, walked: Iterable[np.ndarray]
     ) -> Iterable[np.ndarray]:
-        members = getattr(prediction.state, "members", None)
-        if members is None:
+        if getattr(prediction.state, "members", None) is None:
             return walked
-        view = members.coordinates.of_new(new.values, prediction.graph.extend(new))
+        return self.attached_parts(prediction, new, prediction.graph.extend(new), walked)
+
+    def attached_parts(
+        self, prediction: Prediction, new: Rows, edges: Any, walked: Iterable[np.ndarray]
+    ) -> Iterable[np.ndarray]:
+        """`new_parts`, for rows whose edges are found already."""
+        members = prediction.state.members
+        view = members.coordinates.of_new(new.values, edges)
         return members.parts(view, prediction.labels.labeled, prediction.choices["weights"], walked)

@@ -40,9 +40,9 @@ class TargetPool(Stored):
 class BlendRegression(BlendParts, HarmonicRegression):
     """It uses the graph's rows if it has any, and else the graph alone."""
 
-    def fit(self, graph: FittedGraph, labels: Targets) -> Prediction:
-        plain, coordinates = super().fit(graph, labels), graph.derived(coordinates_of)
-        targets = labels.values[labels.labeled]
+    def refine(self, plain: Prediction) -> Prediction:
+        graph, labels = plain.graph, plain.labels
+        coordinates, targets = graph.derived(coordinates_of), labels.values[labels.labeled]
         if coordinates is None or len(targets) < _FEWEST_TARGETS or not np.ptp(targets):
             return replace(plain, choices={"weights": {"graph": 1.0}})
         centre, span = float(targets.mean()), float(np.ptp(targets))

@@ -18,9 +18,10 @@ from .._propagation.wnll import WNLL
 from .blend import Blend
 from .several import EachColumn
 from .tags import TagBlend
+from .multilevel import Multilevel
 
 METHODS: dict[str, type[Method]] = {
-    "auto": Blend,
+    "auto": Multilevel,
     "balanced": Balanced,
     "lgc": LGC,
     "lnp": LNP,

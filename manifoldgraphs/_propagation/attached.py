@@ -6,7 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .._affinities.fitted import FittedGraph
+from .._inputs.blocks import row_blocks
 from .._inputs.features import Rows, is_dask
+from .._inputs.weights import strongest_columns
 from .._search.duplicates import SAME
 from .._search.space import sample_rows
 
@@ -26,7 +28,7 @@ class Attached:
     def of(cls, graph: FittedGraph, new: Rows) -> "Attached":
         """Without rows in memory, a new row with a single edge is taken for a copy."""
         edges = graph.extend(new)
-        nearest = edges.argmax(axis=1)
+        nearest = strongest_columns(edges)
         if graph.index is None or graph.rows is None or is_dask(graph.rows):
             return cls(edges, nearest, np.zeros(len(nearest)), (edges > 0).sum(axis=1) == 1)
         gaps = graph.index.distances_to(graph.index.transform(new.values), graph.copies[nearest])
@@ -45,6 +47,16 @@ class Attached:
         if (alone := self.edges.sum(axis=1) == 0).any():
             values[alone] = fitted.mean(axis=0)
         return values
+
+
+def neighbor_gaps(graph: FittedGraph) -> np.ndarray:
+    """The `gaps` of the fitted rows, to their strongest neighbours. Call it through `derived`."""
+    index, weights, copies = graph.index, graph.weights, graph.copies
+    assert index is not None
+    blocks = row_blocks(len(copies), weights.nnz / len(copies))
+    nearest = np.concatenate(index.runner.map(lambda b: strongest_columns(weights[b]), blocks))
+    gaps = index.pair_distances(copies, copies[nearest]) / graph.derived(_spacing)
+    return gaps.astype(np.float32)
 
 
 def _spacing(graph: FittedGraph) -> float:

@@ -35,4 +35,8 @@ class HarmonicRegression(Learner):
         mixes = harmonic(problem.weights, known[reached], mixes, self.runner)
         values[reached] = low + span * (width * mixes[:, :-1]).clip(0, 1)
         values[known] = given
-        return Prediction(graph, labels, self, values, reached, reached, {})
+        return self.refine(Prediction(graph, labels, self, values, reached, reached, {}))
+
+    def refine(self, plain: Prediction) -> Prediction:
+        """What a subclass makes of the harmonic values of one target."""
+        return plain

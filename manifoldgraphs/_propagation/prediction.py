@@ -10,6 +10,7 @@ from .._affinities.fitted import FittedGraph
 from .._inputs.labels import UNLABELED, Labels
 from .._inputs.options import warn
 from .._inputs.stored import Stored
+from .attached import Attached
 from .held_out import by_folds
 from .novelty import Novelty
 
@@ -53,6 +54,25 @@ class Prediction(Stored):
     known_novelty: Novelty | None = None
     known_held_out: np.ndarray | None = None
 
+    @property
+    def codes(self) -> np.ndarray:
+        """Each node's likeliest class. Unlike `values`, it is cheap however large the problem."""
+        return self.values.argmax(axis=1)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The probability of that class."""
+        return self.values.max(axis=1)
+
+    def values_at(self, nodes: np.ndarray) -> np.ndarray:
+        """Some rows of `values`."""
+        return self.values[nodes]
+
+    @property
+    def for_new_rows(self) -> "Prediction":
+        """The prediction whose graph new rows are joined to: this one, or that of a sample."""
+        return self
+
     @cached_property
     def pooled(self) -> np.ndarray:
         """The values that new rows average."""
@@ -67,6 +87,10 @@ class Prediction(Stored):
     def novelty(self) -> np.ndarray:
         """From 0 to 1, higher where a node is likelier to be of a class that has no label."""
         return self.novelty_model.values
+
+    def novelty_of(self, new: Attached) -> np.ndarray:
+        """The same for new rows."""
+        return self.novelty_model.predict(new)
 
     @cached_property
     def held_out(self) -> np.ndarray:
@@ -83,14 +107,14 @@ class Prediction(Stored):
         """Each node's class, or None if it has none; or its value."""
         if not isinstance(self.labels, Labels):
             return self.values[:, 0]
-        return self.labels.decode(np.where(self.answered, self.values.argmax(axis=1), UNLABELED))
+        return self.labels.decode(np.where(self.answered, self.codes, UNLABELED))
 
     def columns(self) -> dict[str, np.ndarray]:
         """What is shown of each node, in a frame, on a Graph or in a picture."""
         flags = {"reached": self.reached, "labeled": self.labels.labeled}
         if not isinstance(self.labels, Labels):
             return {"prediction": self.answers, **flags}
-        trust = {"confidence": self.values.max(axis=1), "novelty": self.novelty}
+        trust = {"confidence": self.confidence, "novelty": self.novelty}
         return {"prediction": self.answers, **trust, **flags}
 
     def filled(self) -> "Prediction":
@@ -111,14 +135,14 @@ class Prediction(Stored):
         filled, n_lost = self.filled(), (~self.answered).sum()
         if n_lost:
             warn(
-                f"{n_lost} of {len(self.values)} rows are unreached: no path joins them to a "
+                f"{n_lost} of {len(self.reached)} rows are unreached: no path joins them to a "
                 "label. They follow the "
                 f"{'nearest reached rows' if filled.follows else 'mean of the labels'}, and are "
                 "flagged in reached_."
             )
         elif self.follows:
             warn(
-                f"{len(self.follows)} of {len(self.values)} rows are unreached: no path joins "
+                f"{len(self.follows)} of {len(self.reached)} rows are unreached: no path joins "
                 "them to a label, so they may be of a class that has none. They are flagged in "
                 "reached_."
             )

@@ -1,5 +1,7 @@
 """Points in the chunks of a Dask array. Dask is imported on first use."""
 
+import io
+import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -9,7 +11,7 @@ from uuid import uuid4
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import row_blocks
+from .._inputs.blocks import Runner, row_blocks
 from .._inputs.features import Matrix, check_features
 from .._inputs.stored import Stored
 from .duplicates import fingerprints
@@ -54,7 +56,7 @@ class DaskStore(Stored):
             if len(rows):
                 local = (rows - self._chunk_starts[number]).astype(np.int32)
                 prints = None if self.prints is None else _checked_rows(self.prints[span])
-                chunks[number] = _task("load", _load, self._transform, local, prints)(chunk)
+                chunks[number] = task("load", _load, self._transform, local, prints)(chunk)
         return chunks
 
     def map_blocks(
@@ -62,7 +64,7 @@ class DaskStore(Stored):
     ) -> list[Any]:
         cost = max(cost, self.shape[1])
         chunks = self._chunks().values()
-        return _gather([_task(description, _run_blocks, function, cost)(part) for part in chunks])
+        return gather([task(description, _run_blocks, function, cost)(part) for part in chunks])
 
     def map_jobs(
         self,
@@ -79,7 +81,7 @@ class DaskStore(Stored):
             # read again for every run.
             with dask.annotate(priority=1):
                 pieces = [
-                    _task("pick", _pick, (rows - self._starts[owner]).astype(np.int32))(
+                    task("pick", _pick, (rows - self._starts[owner]).astype(np.int32))(
                         chunks[owner]
                     )
                     for owner, rows in enumerate(by_chunk)
@@ -88,8 +90,8 @@ class DaskStore(Stored):
             local = [
                 (np.searchsorted(needed, rows).astype(np.int32), argument) for rows, argument in run
             ]
-            tasks.append(_task(description, _run_jobs, function, local)(*pieces))
-        return _gather(tasks)
+            tasks.append(task(description, _run_jobs, function, local)(*pieces))
+        return gather(tasks)
 
     def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
         """Runs of jobs, and the points that each needs: neighbouring jobs share many."""
@@ -122,7 +124,8 @@ class DaskStore(Stored):
         return self.map_jobs(partial(_run_pairs, function), jobs, description)
 
 
-def _task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
+def task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
+    """A delayed function, with its first arguments fixed."""
     import dask
 
     # Inside a partial, the arrays are not searched for further Dask objects.
@@ -130,7 +133,22 @@ def _task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
     return partial(delayed, dask_key_name=f"{(name or 'block').lower()}-{uuid4().hex}")
 
 
-def _gather(tasks: list[Any]) -> list[Any]:
+class _ForWorkers(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A task has one thread, and nobody would see its bar.
+        return (Runner, (1,)) if isinstance(value, Runner) else NotImplemented
+
+
+def shared(value: Any) -> Any:
+    """A delayed copy for many tasks. Unlike scattered data, it outlives any worker."""
+    stream = io.BytesIO()
+    _ForWorkers(stream, pickle.HIGHEST_PROTOCOL).dump(value)
+    # Dask copies bytes at each step on their way, but not an array.
+    return task("share", pickle.loads, np.frombuffer(stream.getbuffer(), np.uint8))()
+
+
+def gather(tasks: list[Any]) -> list[Any]:
+    """Compute tasks that each give a list, and join the lists."""
     import dask
 
     with warnings.catch_warnings():
@@ -155,14 +173,19 @@ def _load(
     blocks = row_blocks(len(rows), chunk.shape[1])
     points = stack([transform(check_features(chunk[rows[block]])) for block in blocks])
     if prints is not None:
-        # Workers on different processors may round a computed chunk differently.
-        tolerance = 1e-3 * (prints[:, 1:] + np.median(prints[:, 1])) + 1e-9
-        if (abs(fingerprints(_checked_rows(points)) - prints) > tolerance).any():
-            raise ValueError(
-                "The Dask array X gives other rows than when fitting began. It is read again for "
-                "each step and each predict, so its source must not change. Fit again."
-            )
+        check_unchanged(_checked_rows(points), prints)
     return points
+
+
+def check_unchanged(points: Matrix, prints: np.ndarray) -> None:
+    """Refuse points that no longer have their fingerprints."""
+    # Workers on different processors may round a computed chunk differently.
+    tolerance = 1e-3 * (prints[:, 1:] + np.median(prints[:, 1])) + 1e-9
+    if (abs(fingerprints(points) - prints) > tolerance).any():
+        raise ValueError(
+            "The Dask array X gives other rows than when fitting began. It is read again for "
+            "each step and for later results, so its source must not change. Fit again."
+        )
 
 
 def _pick(rows: np.ndarray, points: Matrix) -> Matrix:

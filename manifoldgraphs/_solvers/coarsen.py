@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
@@ -18,15 +19,15 @@ class Level(NamedTuple):
     matrix: sparse.csr_array
 
 
-def membership(groups: np.ndarray) -> sparse.csr_array:
+def membership(groups: np.ndarray, dtype: DTypeLike = np.float64) -> sparse.csr_array:
     """One row a node, with 1 in its group's column."""
     starts = np.arange(len(groups) + 1, dtype=np.int32)
-    return sparse.csr_array((np.ones(len(groups)), groups.astype(np.int32), starts))
+    return sparse.csr_array((np.ones(len(groups), dtype), groups.astype(np.int32), starts))
 
 
 def merged(matrix: sparse.csr_array, groups: np.ndarray, runner: Runner) -> sparse.csr_array:
     """The matrix with each group's rows and columns summed."""
-    members = membership(groups)
+    members = membership(groups, matrix.dtype)
     renamed = sparse.csr_array(
         (matrix.data, members.indices[matrix.indices], matrix.indptr), members.shape
     )
@@ -41,8 +42,10 @@ def permuted(matrix: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:
     return sparse.csr_array((rows.data, position[rows.indices], rows.indptr), rows.shape)
 
 
-def _strongest_groups(matrix: sparse.csr_array, sizes: np.ndarray, runner: Runner) -> np.ndarray:
-    """Group each node with its strongest neighbour; nodes without one make one group."""
+def _strongest_groups(
+    matrix: sparse.csr_array, sizes: np.ndarray, runner: Runner, apart: bool
+) -> np.ndarray:
+    """Group each node with its strongest neighbour. The rest make one group, or stay apart."""
     n_nodes = len(sizes)
     # A large neighbour counts for less, which keeps the groups even. The jitter breaks ties,
     # which would otherwise chain a regular graph into one group.
@@ -65,19 +68,25 @@ def _strongest_groups(matrix: sparse.csr_array, sizes: np.ndarray, runner: Runne
         return partners
 
     partners = np.concatenate(runner.map(choose, row_blocks(n_nodes, matrix.nnz / n_nodes, 2**17)))
-    partners[partners < 0] = np.argmin(partners)
+    alone = np.flatnonzero(partners < 0)
+    partners[alone] = alone if apart else alone[:1]
     links = membership(partners)
     links.resize(matrix.shape)
     return connected_components(links, directed=False)[1]
 
 
 def coarsen(
-    matrix: sparse.csr_array, sizes: np.ndarray, n_nodes: int, runner: Runner
+    matrix: sparse.csr_array, sizes: np.ndarray, n_nodes: int, runner: Runner, apart: bool = False
 ) -> list[Level]:
-    """Merge, step by step, until at most `n_nodes` are left. `sizes` are positive."""
+    """Merge, step by step, until at most `n_nodes` are left. `sizes` are positive.
+
+    If the components must stay `apart`, more may be left.
+    """
     levels = []
     while matrix.shape[0] > n_nodes:
-        groups = _strongest_groups(matrix, sizes, runner)
+        groups = _strongest_groups(matrix, sizes, runner, apart)
+        if groups.max() + 1 == len(groups):
+            break
         matrix, sizes = merged(matrix, groups, runner), np.bincount(groups, sizes)
         levels.append(Level(groups, matrix))
     return levels

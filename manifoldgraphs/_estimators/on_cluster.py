@@ -1,0 +1,70 @@
+"""What `GraphClassifier` does otherwise on a large Dask array."""
+
+from typing import Any
+
+from sklearn.utils.validation import check_is_fitted
+
+from .._affinities.adaptive import AdaptiveAffinity
+from .._affinities.deferred import DeferredGraph
+from .._inputs.features import Rows, is_dask
+from .._inputs.process import thread_safe
+from .._learning.blend import Blend
+from .._learning.sampled import Sampled
+from .._propagation.learner import Learner
+from .._propagation.prediction import Prediction
+from .._search.space import METRICS
+from .base import Classifier
+from .dask_results import lazy_results
+
+WHOLE_GRAPH_ROWS = 500_000  # Up to here, the whole graph and its solve take the client a GB or two.
+
+
+def _suits_a_sample(graph: Any) -> bool:
+    """Whether a ``graph=`` option is the default graph, with a search that any rows can use."""
+    if isinstance(graph, AdaptiveAffinity):
+        return isinstance(graph.neighbors, str) and graph.metric in METRICS
+    return graph is None
+
+
+class ClusterClassifier(Classifier):
+    """With the default graph and method, it learns on a sample and leaves the rest to workers."""
+
+    _takes_dask = True
+
+    def _learn(self, learner: Learner, rows: Rows, labels: Any) -> Prediction:
+        large = is_dask(rows.values) and len(rows.nodes) > WHOLE_GRAPH_ROWS
+        if not (large and isinstance(learner, Blend) and _suits_a_sample(self.graph)):
+            return super()._learn(learner, rows, labels)
+        graph = DeferredGraph(self.graph, rows, self._run_options())
+        return Sampled(blend=learner, runner=learner.runner).fit(graph, labels)
+
+    def _relearn(self, learner: Learner, labels: Any) -> Prediction:
+        graph = self._prediction.graph
+        if isinstance(graph, DeferredGraph) and isinstance(learner, Blend):
+            return Sampled(blend=learner, runner=learner.runner).fit(graph, labels)
+        return super()._relearn(learner, labels)
+
+    @thread_safe
+    def to_dask(self) -> tuple[Any, Any]:
+        """Give the fitted rows' results as lazy Dask collections. It needs the ``dask`` extra.
+
+        After a fit on a Dask array of over 500,000 rows, the workers compute each chunk's results
+        when they are used, so they can be written without passing through the client.
+
+        Returns
+        -------
+        frame : dask.dataframe.DataFrame
+            The table of `to_frame`, with its index named "row".
+        probabilities : dask.array.Array of shape (n_rows, n_classes)
+            The values of `label_distributions_`.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> X = [[0], [1], [2], [10], [11], [12]]
+        >>> frame, probabilities = mg.GraphClassifier().fit(X, {0: "low", 5: "high"}).to_dask()
+        >>> frame["prediction"].compute().tolist()
+        ['low', 'low', 'low', 'high', 'high', 'high']
+        """
+        check_is_fitted(self)
+        return lazy_results(self)
