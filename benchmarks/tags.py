@@ -32,7 +32,7 @@ def cases(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray, float]]:
         X, y = load(data, name)
         # Each tag is had by a random third of the classes.
         order = np.tile(np.arange(y.max() + 1), (6, 1))
-        tags = np.random.default_rng(0).permuted(order, axis=1).T < (y.max() + 1) // 3
+        tags = (y.max() + 1) // 3 > np.random.default_rng(0).permuted(order, axis=1).T
         yield Path(name).name, X.astype(np.float32), tags[y], C
     for name in "vehicle", "pima", "german":
         # Four columns are taken out, and tag the rows in their top quarter.

@@ -19,8 +19,8 @@ from ._estimators.graph_classifier import GraphClassifier
 from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
-from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._estimators.single_cell import label_anndata
+from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._explorer.explore import explore
 from ._graphml.files import read_graphml, write_graphml
 from ._graphs.adjacency import adjacency

@@ -16,9 +16,9 @@ from .._propagation.p_laplace import PLaplace
 from .._propagation.poisson import Poisson
 from .._propagation.wnll import WNLL
 from .blend import Blend
+from .multilevel import Multilevel
 from .several import EachColumn
 from .tags import TagBlend
-from .multilevel import Multilevel
 
 METHODS: dict[str, type[Method]] = {
     "auto": Multilevel,
