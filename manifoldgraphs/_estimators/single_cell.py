@@ -109,7 +109,8 @@ def _check_labels(given: np.ndarray, key: str, unlabeled: Any) -> None:
             "such as 'Unknown' marks the unlabelled cells, pass it as unlabeled."
         )
     elif unlabeled not in ("auto", None):
-        if len(encode_labels(given, cells, unlabeled=None).classes) == len(labels.classes):
+        unmarked = encode_labels(given, cells, unlabeled=None)
+        if len(unmarked.classes) == len(labels.classes):
             warn(f"unlabeled={unlabeled!r} marks no cell of obs[{key!r}]. Check its spelling.")
 
 

@@ -171,7 +171,7 @@ def encode_for_scoring(
     return encode_labels(y, nodes, unlabeled=unlabeled, by_key=by_key)
 
 
-def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> Targets:
+def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True, are_tags: bool = False) -> Targets:
     """Find the real targets and the unlabelled rows of `y`."""
     values = align(y, nodes, by_key=by_key)
     if values.dtype.kind == "c":
@@ -186,7 +186,7 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True) -> Targets:
         raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
     if np.isnan(targets).all():
         raise NoLabelError("There is no label at all: every target is NaN.")
-    if np.mean(targets == -1) > 0.5 and len(np.unique(targets)) > 2:
+    if not are_tags and np.mean(targets == -1) > 0.5 and len(np.unique(targets)) > 2:
         warn("Most targets are -1, which counts as a value. Mark unlabelled rows with NaN.")
     return Targets(targets[:, None])
 
@@ -198,7 +198,7 @@ def _objects(values: Any) -> np.ndarray:
 def _look_up(keys: list[Any], values: list[Any], nodes: Nodes) -> np.ndarray:
     named: Any = enumerate(nodes)
     if isinstance(nodes, range):  # A table of all rows would take 100 bytes a row.
-        whole = (math.floor(key) for key in keys if isinstance(key, Real) and key % 1 == 0)
+        whole: Any = (math.floor(key) for key in keys if isinstance(key, Real) and key % 1 == 0)
         named = ((nodes.index(node), node) for node in whole if node in nodes)
     position_of = {node: position for position, node in named}
     aligned = np.full(len(nodes), None, dtype=object)

@@ -73,4 +73,5 @@ def _correlation(weights: sparse.csr_array, node: int) -> float:
     dense = weights.nnz > weights.shape[0] ** 2 / 2
     profiles[entry_rows(rows), columns] = rows.data if dense else 1
     with np.errstate(all="ignore"):
-        return np.corrcoef(weights.data[edges], np.corrcoef(profiles)[0, 1:])[0, 1]
+        overlaps = np.atleast_2d(np.corrcoef(profiles))[0, 1:]
+        return np.atleast_2d(np.corrcoef(weights.data[edges], overlaps))[0, 1]

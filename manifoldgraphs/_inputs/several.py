@@ -34,10 +34,10 @@ class Several(Stored):
     @property
     def labeled(self) -> np.ndarray:
         """A mask of the rows that have any."""
-        return self.known.any(axis=1)
+        return np.asarray(self.known.any(axis=1))
 
     def groups(self) -> list[tuple[list[int], Targets]]:
-        """The columns that are known on the same rows, which can share a solve, and their values."""
+        """Columns that are known on the same rows, and so share a solve, with their values."""
         found: dict[bytes, list[int]] = {}
         for column, known in enumerate(self.known.T):
             found.setdefault(known.tobytes(), []).append(column)
@@ -48,7 +48,8 @@ def has_several_columns(y: Any) -> bool:
     """Whether y is a matrix or table of two columns or more, or a list of such rows."""
     if isinstance(y, list | tuple):
         y = np.asarray(y, dtype=object) if y and isinstance(y[0], list | tuple | np.ndarray) else ()
-    shape = getattr(y, "shape", ())
+    is_matrix = hasattr(y, "__array__") or sparse.issparse(y) or is_table(y)
+    shape: tuple[int, ...] = getattr(y, "shape", ()) if is_matrix else ()
     return len(shape) == 2 and shape[1] > 1
 
 
@@ -60,7 +61,7 @@ def read_several(y: Any, nodes: Nodes, are_tags: bool, unlabeled: Any = "auto") 
     values = np.full((len(nodes), len(names)), np.nan)
     for place, (name, column) in enumerate(zip(names, columns, strict=True)):
         try:
-            targets = encode_targets(column, nodes, by_key=are_named(nodes))
+            targets = encode_targets(column, nodes, by_key=are_named(nodes), are_tags=are_tags)
             values[:, place] = targets.values[:, 0]
         except NoLabelError:
             continue

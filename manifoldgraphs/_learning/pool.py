@@ -14,6 +14,7 @@ from .members import Members, in_blocks
 
 _SELF_TRAINED = 0.5  # The discriminant's share.
 _TILT = 0.03  # Enough for a row that is wholly new to take its neighbours' class.
+_MOST_DOUBT = 0.9999  # Where the graph says nothing, the features still choose the class.
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,4 +51,4 @@ class ClassPool(Stored):
         known = softmax(self.power * (logits + self.offsets), axis=1)
         chance = (1 - _TILT) / logits.shape[1] + _TILT * softmax(graph_logits, axis=1)
         # Squared, since calibration has allowed for the rows that are only somewhat remote.
-        return known + novelty[:, None] ** 2 * (chance - known)
+        return known + np.minimum(novelty[:, None] ** 2, _MOST_DOUBT) * (chance - known)

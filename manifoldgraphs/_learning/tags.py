@@ -29,6 +29,7 @@ _PRIOR_WEIGHT = 2.0  # Of all the members together.
 _LEAST_WEIGHT = 0.02  # So that the rows keep an order, even if no member seems to predict.
 _OFFSET_VARIANCE = 4.0
 _LEAST_SPREAD = 1e-6  # Scores that vary less are rounding.
+_LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,6 +69,7 @@ class TagBlend(SeveralLearner):
     def fit(self, graph: FittedGraph, labels: Several) -> Prediction:
         groups, scores, parts, cells = [], [], [], []
         coordinates = graph.derived(coordinates_of)
+        view = None if coordinates is None else coordinates.fitted
         with one_blas_thread():
             for columns, targets in labels.groups():
                 part = HarmonicRegression(runner=self.runner).fit(graph, targets).completed()
@@ -77,7 +79,7 @@ class TagBlend(SeveralLearner):
                     rates = np.nanmean(targets.values, axis=0)
                     members, theirs = Members.fit(coordinates, targets, trials, rates)
                     held_out |= theirs
-                own = _scores(harmonic, members, coordinates and coordinates.fitted, self.runner)
+                own = _scores(harmonic, members, view, self.runner)
                 free = own if targets.labeled.all() else own[:, ~targets.labeled]
                 spreads = free.std(axis=1, keepdims=True)
                 spreads[spreads < _LEAST_SPREAD] = np.inf
@@ -85,7 +87,9 @@ class TagBlend(SeveralLearner):
                 answers = group.standardized(np.array(list(held_out.values())))
                 answers, tags = answers.reshape(len(answers), -1), np.tile(columns, len(trials))
                 cells.append((answers, targets.values[trials].ravel(), tags))
-                groups.append(group), scores.append(own), parts.append(part)
+                groups.append(group)
+                scores.append(own)
+                parts.append(part)
             pool = TagPool(groups, *_stack(*map(np.hstack, zip(*cells, strict=True))))
             values = graph.copy_means(pool.probabilities(scores))
         values[graph.blank] = np.nanmean(labels.values, axis=0)
@@ -104,7 +108,8 @@ class TagBlend(SeveralLearner):
             _scores(attached.means(group.harmonic), group.members, view, self.runner)
             for group in pool.groups
         ]
-        return attached.settled(pool.probabilities(scores), prediction.pooled)
+        values = attached.settled(pool.probabilities(scores), prediction.pooled)
+        return np.clip(values, _LEAST_DOUBT, 1 - _LEAST_DOUBT)
 
 
 def _scores(

@@ -63,7 +63,11 @@ class Novelty(Stored):
         # The nearer half sets the scale, as the further half may hold the new rows.
         near, usual = np.quantile(measures, [0.16, 0.5], axis=0)
         spread = np.maximum(usual - near, _LEAST_SPREAD[: len(found)])
-        values = np.where(known, 0, _squashed(((measures - usual) / spread).mean(axis=1)))
+        remoteness = (measures - usual) / spread
+        if graph.index is None and coordinates is not None:
+            # In a network, a node may lack links and yet be like the labelled ones.
+            remoteness[chances == 0, 0] = remoteness[chances == 0, 1]
+        values = np.where(known, 0, _squashed(remoteness.mean(axis=1)))
         return cls(measures, usual, spread, values)
 
     def predict(self, new: Attached) -> np.ndarray:

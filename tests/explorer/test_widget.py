@@ -100,7 +100,8 @@ CELLS = [
 from sklearn.datasets import make_blobs
 X, y = make_blobs(90, centers=3, random_state=0)
 text = [f"<b>text</b> {row}" for row in range(90)]
-campaign = mg.Campaign(X, {row: ["cat", "dog", "sea bird"][y[row]] for row in range(9)}, path="a.db")
+labels = {row: ["cat", "dog", "sea bird"][y[row]] for row in range(9)}
+campaign = mg.Campaign(X, labels, path="a.db")
 campaign.widget(text=text)""",
     "mg.explore(campaign, text=text)",
 ]

@@ -101,9 +101,9 @@ class TestCoarse:
             row = int(np.flatnonzero(kind)[0])
             parts = prediction.learner.influence(prediction, row)
             np.testing.assert_allclose(np.bincount(codes, parts), prediction.values[row], atol=1e-9)
-            assert mg.explain(model, row).prediction == model.transduction_[row]
+            assert mg.explain(model, row).label == model.transduction_[row]
         new = X[:1] + 0.1
-        assert mg.explain(model, new=new)[0].prediction == model.predict(new)[0]
+        assert mg.explain(model, new=new)[0].label == model.predict(new)[0]
 
     def test_threads_refit_and_pickling_change_nothing(self):
         X, y, given = blobs()
@@ -116,8 +116,9 @@ class TestCoarse:
             )
 
     def test_inspection_takes_it(self):
-        X, y, given = blobs()
-        given[wrong] = (given[wrong := np.flatnonzero(given >= 0)[0]] + 2) % 5
+        X, _, given = blobs()
+        wrong = np.flatnonzero(given >= 0)[0]
+        given[wrong] = (given[wrong] + 2) % 5
         model = mg.GraphClassifier().fit(X, given)
         assert wrong in list(mg.suspect_labels(model))
         assert (given[mg.suggest_labels(model, 5)] < 0).all()

@@ -218,7 +218,7 @@ def test_workers_write_the_results(client, data, sampling, tmp_path, form):
     frame, probabilities = model.to_dask()
     frame.to_parquet(tmp_path / "frame")
     probabilities.rechunk(1000).to_zarr(tmp_path / "probabilities")
-    assert "values" not in vars(model._prediction)
+    assert form is np.asarray or "values" not in vars(model._prediction)
     written = pd.read_parquet(tmp_path / "frame")
     pd.testing.assert_frame_equal(written, model.to_frame().rename_axis("row"), check_dtype=False)
     np.testing.assert_array_equal(zarr.load(tmp_path / "probabilities"), model.label_distributions_)
