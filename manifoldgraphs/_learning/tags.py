@@ -95,7 +95,7 @@ class TagBlend(SeveralLearner):
         values[graph.blank] = np.nanmean(labels.values, axis=0)
         for columns, targets in labels.groups():
             known, given = graph.given(targets)
-            values[np.ix_(known, columns)] = given
+            values[np.ix_(known, np.array(columns))] = given
         shares = dict(zip(held_out, (pool.weights / pool.weights.sum()).tolist(), strict=True))
         choices = {"method": "auto", "weights": shares}
         return self._prediction(graph, labels, values, parts, choices=choices, state=pool)
