@@ -213,7 +213,7 @@ class Campaign(Report):
                 "returned. Label or skip them before you draw another."
             )
             return self._ask(record.pending)
-        confidences = (prediction := self._predicted("An audit judges predictions")).values.max(1)
+        confidences = (prediction := self._predicted("An audit judges predictions")).confidence
         ranked = np.argsort(-confidences, kind="stable")
 
         def draw(record: Record) -> Steps:
@@ -222,7 +222,7 @@ class Campaign(Report):
                 warn(f"n={n}, but only {counted(len(free), 'row')} can be audited.")
             rng = np.random.default_rng([self._seed, record.n_audits + 1])
             drawn, number = rng.permutation(np.sort(free))[:n], record.n_rounds
-            classes = prediction.labels.classes[prediction.values.argmax(axis=1)[free]].tolist()
+            classes = prediction.labels.classes[prediction.codes[free]].tolist()
             steps = (
                 record.step("predict", free, classes, confidences[free].tolist(), round=number),
                 record.step("audit", drawn, round=number),

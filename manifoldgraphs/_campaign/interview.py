@@ -125,11 +125,10 @@ class Interview:
         if (prediction := self._campaign._as_source().prediction) is None:
             return [Question(position, {}) for position in positions]
         classes = prediction.labels.classes.tolist()
+        found = prediction.values_at(np.asarray(positions, dtype=int)).tolist()
         return [
-            Question(
-                position, dict(zip(classes, prediction.values[position].tolist(), strict=True))
-            )
-            for position in positions
+            Question(position, dict(zip(classes, values, strict=True)))
+            for position, values in zip(positions, found, strict=True)
         ]
 
     def _buttons(self, chances: dict[Hashable, float]) -> list[tuple[int, float | None]]:

@@ -27,7 +27,7 @@ class Outcome:
     def of(cls, prediction: Prediction) -> "Outcome":
         """Sum a prediction up."""
         labels, free = prediction.labels, ~prediction.labels.labeled
-        codes = prediction.values.argmax(axis=1).astype(np.min_scalar_type(-len(labels.classes)))
+        codes = prediction.codes.astype(np.min_scalar_type(-len(labels.classes)))
         expected = novel = np.nan
         if free.any():
             novel = np.mean(prediction.novelty[free] > _NOVEL)

@@ -15,6 +15,8 @@ from .._propagation.learner import Learner
 from .._propagation.prediction import Prediction
 from .base import Classifier, Regressor, SemiSupervised, kept_weights, names_for_scoring
 
+_LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.
+
 
 def _suited(learner: Learner, labels: Any) -> Learner:
     return for_several(learner) if isinstance(labels, Several) else learner
@@ -65,6 +67,10 @@ class TakesSeveral(SemiSupervised):
 
 class TagClassifier(TakesSeveral, Classifier):
     """Learns classes, or several tags a row."""
+
+    def _values(self, X: Any) -> np.ndarray:
+        values = super()._values(X)
+        return np.clip(values, _LEAST_DOUBT, 1 - _LEAST_DOUBT) if self._several else values
 
     def _decide(self, probabilities: np.ndarray) -> np.ndarray:
         return decide(probabilities) if self._several else super()._decide(probabilities)

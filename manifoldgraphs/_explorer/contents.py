@@ -72,7 +72,7 @@ def reasons(answers: Answers, weights: sparse.csr_array, rows: np.ndarray) -> di
         pairs = zip(place[suspects].tolist(), proposed.tolist(), strict=True)
         found["suspects"] = [(row, code_of[name]) for row, name in pairs]
     if isinstance(prediction.labels, Labels) and answers.is_shown:
-        rivals, codes = prediction.values[rows], answers.classes.codes[rows]
+        rivals, codes = prediction.values_at(rows), answers.classes.codes[rows]
         rivals[np.arange(len(rows)), codes] = 0
         chances = rivals.max(axis=1).round(2)
         is_named = (chances > 0) & (codes != UNLABELED)

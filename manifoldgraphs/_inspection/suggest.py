@@ -21,9 +21,7 @@ from .upstream import suggest_upstream
 _SAMPLED_NODES = 2000  # Their covariance takes a fraction of a second.
 _MOST_AT_ONCE = 250  # Leaves eight sampled nodes for each that is chosen.
 _LEAST_NEED = 1e-3  # Where all is sure, the choice goes by distance from the labels.
-_DOUBT_POWER = 1.0
-_DEGREE_POWER = 0.1
-_NOVELTY = 1.0
+_DEGREE_POWER = 0.1  # A slight favour for nodes that pass their label on more strongly.
 
 
 @thread_safe
@@ -132,11 +130,9 @@ def _needs(prediction: Prediction | None) -> np.ndarray | float:
     """How much each node wants a label: its best two classes are close, or it is like neither."""
     if prediction is None:
         return 1.0
-    doubt = 1.0
-    if isinstance(prediction.labels, Labels) and len(prediction.labels.classes) > 1:
-        runner_up, best = np.partition(prediction.values, -2, axis=1)[:, -2:].T
-        doubt = 1 - (best - runner_up)
-    return doubt**_DOUBT_POWER + _NOVELTY * prediction.novelty + _LEAST_NEED
+    has_classes = isinstance(prediction.labels, Labels) and len(prediction.labels.classes) > 1
+    doubt = 1 - prediction.margin if has_classes else 1.0
+    return doubt + prediction.novelty + _LEAST_NEED
 
 
 def _choose(

@@ -34,7 +34,7 @@ from .weighting import class_weights, prior_weights
 
 # Of the harmonic solve, with up to ten classes and with seventy or more. Among many classes the
 # scores differ widely, and each class costs a solve.
-_TOLERANCES = (10, 70), (1e-4, 5e-3)
+_TOLERANCES = (10, 70), (2e-3, 5e-3)
 _SAMPLE_ROWS = 4000  # Gives a mean over the rows to under a point.
 _CLASS_ROWS = 20_000  # Enough for a mean over each class.
 _GIVEN_TRUST = 0.95  # In class shares that the user gives.

@@ -101,7 +101,7 @@ class KernelMember(Stored):
         for kernel, points, shares in zip(kept, anchors, weights, strict=True):
             gram, total = kernel(points, points), np.zeros(targets.shape)
             for share, ridge in zip(shares[shares > 0], np.array(ridges)[shares > 0], strict=True):
-                inverse = np.linalg.inv(gram + ridge * np.eye(len(gram)))
+                inverse = _ridge_inverse(gram, ridge)
                 solution = share * inverse @ targets
                 total += solution
                 held_out -= solution / inverse.diagonal()[:, None]
@@ -125,6 +125,13 @@ class KernelMember(Stored):
                 if share:
                     total += share * np.linalg.solve(gram + ridge * np.eye(len(gram)), rows.T).T
         return total
+
+
+def _ridge_inverse(gram: np.ndarray, ridge: float) -> np.ndarray:
+    """By Cholesky's factor, which takes a third of the time of a general inverse."""
+    factor = linalg.cholesky(gram + ridge * np.eye(len(gram)), check_finite=False)
+    upper = linalg.lapack.dpotri(factor, overwrite_c=True)[0]
+    return upper + np.triu(upper, 1).T
 
 
 def _posterior(

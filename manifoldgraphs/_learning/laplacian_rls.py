@@ -80,14 +80,15 @@ class LaplacianRLS(Learner):
         bandwidth = float((2 * kernel.gamma) ** -0.5 / kernel.space.scale)
         choices = {"intrinsic": intrinsic, "bandwidth": bandwidth, "ridge": ridge}
         values, answered = mean + scale * graph.copy_means(values), reached | (not intrinsic)
-        raw = Prediction(graph, labels, self, values, reached, answered, choices).completed()
+        raw = Prediction(graph, labels, self, values, reached, answered, choices).filled()
         coefficients = scale * basis @ weights
         offsets = raw.values - kernel.times(rows, coefficients)
         extremes = np.array([targets.min(axis=0), targets.max(axis=0)])
         values = _as_values(raw.values, extremes, labels)
         if isinstance(labels, Labels):
             _warn_if_collapsed(values.argmax(axis=1), labels.codes[known])
-        return replace(raw, values=values, state=(kernel, coefficients, offsets, extremes))
+        state = kernel, coefficients, offsets, extremes
+        return replace(raw, values=values, answered=answered, state=state)
 
     def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
         """The smooth part at each new row, plus its neighbours' offsets."""

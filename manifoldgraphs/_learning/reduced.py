@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.options import check_memory
-from .._propagation.prediction import Prediction
+from .._propagation.prediction import Prediction, margins
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,11 @@ class Answers:
 
 
 Keep = Callable[[Answers], tuple[np.ndarray, ...]]
+
+
+def _briefly(found: Answers) -> tuple[np.ndarray, ...]:
+    values = found.values
+    return values.argmax(axis=1), values.max(axis=1), margins(values), found.novelty
 
 
 class ReducedPrediction(Prediction):
@@ -54,13 +59,12 @@ class ReducedPrediction(Prediction):
 
     @cached_property
     def _brief(self) -> list[np.ndarray]:
-        return self.collect(
-            lambda found: (found.values.argmax(axis=1), found.values.max(axis=1), found.novelty)
-        )
+        return self.collect(_briefly)
 
     codes = property(lambda self: self._brief[0])
     confidence = property(lambda self: self._brief[1])
-    novelty = property(lambda self: self._brief[2])
+    margin = property(lambda self: self._brief[2])
+    novelty = property(lambda self: self._brief[3])
 
     def filled(self) -> Prediction:
         filled = copy(self)  # Only rows that are near no other lack an answer, and they stay even.

@@ -29,7 +29,6 @@ _PRIOR_WEIGHT = 2.0  # Of all the members together.
 _LEAST_WEIGHT = 0.02  # So that the rows keep an order, even if no member seems to predict.
 _OFFSET_VARIANCE = 4.0
 _LEAST_SPREAD = 1e-6  # Scores that vary less are rounding.
-_LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,8 +107,7 @@ class TagBlend(SeveralLearner):
             _scores(attached.means(group.harmonic), group.members, view, self.runner)
             for group in pool.groups
         ]
-        values = attached.settled(pool.probabilities(scores), prediction.pooled)
-        return np.clip(values, _LEAST_DOUBT, 1 - _LEAST_DOUBT)
+        return attached.settled(pool.probabilities(scores), prediction.pooled)
 
 
 def _scores(

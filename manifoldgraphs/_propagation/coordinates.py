@@ -8,7 +8,7 @@ from scipy import sparse
 
 from .._affinities.fitted import FittedGraph
 from .._geometry.basis import Basis
-from .._inputs.blocks import one_blas_thread, row_blocks
+from .._inputs.blocks import Runner, one_blas_thread, row_blocks
 from .._inputs.features import Matrix, is_dask
 from .._inputs.stored import Stored
 from .walk import step, transitions, walk_of
@@ -44,28 +44,32 @@ class Coordinates(Stored):
     @cached_property
     def fitted(self) -> View:
         """The graph's own rows."""
-        points, walk = self._points(self.graph.rows), self.graph.derived(walk_of)
+        runner = Runner() if self.graph.index is None else self.graph.index.runner
+        points, walk = self._points(self.graph.rows, runner), self.graph.derived(walk_of)
         counts = np.diff(walk.indptr)[:, None].astype(np.float32) + 1
         # A node counts as one of its own neighbours, and less the more it has. The last column
         # sums those weights.
         smoothed = start = np.hstack([points, np.ones_like(counts)]) / np.sqrt(counts)
         start, stay = _RESTART * start, (1 - _RESTART) / counts
+
+        def advance(block: slice) -> np.ndarray:
+            around = (1 - _RESTART - stay[block]) * (walk[block] @ smoothed)
+            return start[block] + stay[block] * smoothed[block] + around
+
         for _ in range(int(np.clip(_EDGES_WALKED / counts.mean(), *_STEPS))):
-            smoothed = start + stay * smoothed + (1 - _RESTART - stay) * (walk @ smoothed)
-        smoothed = smoothed[:, :-1] / smoothed[:, -1:]
-        return View(self.graph.rows, points, smoothed)
+            smoothed = np.concatenate(runner.map(advance, row_blocks(*start.shape)))
+        return View(self.graph.rows, points, smoothed[:, :-1] / smoothed[:, -1:])
 
     def of_new(self, rows: Matrix, edges: sparse.csr_array) -> View:
         """New rows, given their edges to the nodes."""
-        points = self._points(rows)
+        points = self._points(rows, Runner(1))
         around = step(transitions(edges), self.fitted.smoothed, points)
         return View(rows, points, _RESTART * points + (1 - _RESTART) * around)
 
-    def _points(self, rows: Matrix) -> np.ndarray:
+    def _points(self, rows: Matrix, runner: Runner) -> np.ndarray:
         width = len(self.basis.offset) if sparse.issparse(rows) else rows.shape[1]
         blocks = row_blocks(rows.shape[0], width)
-        with one_blas_thread():
-            return np.concatenate([self.basis.transform(rows[block]) for block in blocks])
+        return np.concatenate(runner.map(lambda block: self.basis.transform(rows[block]), blocks))
 
 
 def coordinates_of(graph: FittedGraph) -> Coordinates | None:

@@ -15,6 +15,14 @@ from .held_out import by_folds
 from .novelty import Novelty
 
 
+def margins(values: np.ndarray) -> np.ndarray:
+    """Each row's largest value less its second largest, if it has one."""
+    if values.shape[1] == 1:
+        return values[:, 0]
+    runner_up, best = np.partition(values, -2, axis=1)[:, -2:].T
+    return best - runner_up
+
+
 @dataclass(frozen=True, eq=False)
 class Prediction(Stored):
     """A learner's answer at every node of a graph.
@@ -63,6 +71,11 @@ class Prediction(Stored):
     def confidence(self) -> np.ndarray:
         """The probability of that class."""
         return self.values.max(axis=1)
+
+    @property
+    def margin(self) -> np.ndarray:
+        """How far that probability is ahead of the next class's."""
+        return margins(self.values)
 
     def values_at(self, nodes: np.ndarray) -> np.ndarray:
         """Some rows of `values`."""

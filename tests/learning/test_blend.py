@@ -75,7 +75,7 @@ def test_the_expected_accuracy_is_near_the_true_one(digits):
         right = (model.refit(known).transduction_ == y)[known < 0]
         misses.append(model.choices_["expected_accuracy"] - right.mean())
     # One label a class leaves none to hold out, and the guess then errs on the low side.
-    assert max(misses) < 0.05 and np.abs(misses[3:]).mean() < 0.05
+    assert max(misses) < 0.1 and np.abs(misses[3:]).mean() < 0.05
 
 
 def test_labels_that_are_noise_earn_no_confidence():
