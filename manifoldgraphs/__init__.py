@@ -44,7 +44,7 @@ from ._inspection.suggest import suggest_labels
 from ._inspection.summary import GraphSummary, summary
 from ._inspection.suspect import suspect_labels
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AdaptiveAffinity",

@@ -62,6 +62,10 @@ class AdaptiveAffinity(BaseAffinity):
         ``rescaled``, whether the columns were evened out; ``dimensions``, how many were found to
         carry signal; and ``n_neighbors``.
 
+    See Also
+    --------
+    adaptive_graph : The same graph, as a ``networkx.Graph``.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

@@ -31,6 +31,14 @@ class NeighborhoodFittedAffinity(BaseAffinity):
     ----------
     {attributes}
 
+    See Also
+    --------
+    neighborhood_fitted_graph : The same graph, as a ``networkx.Graph``.
+
+    References
+    ----------
+    Wang and Zhang, "Label Propagation through Linear Neighborhoods", 2008.
+
     Examples
     --------
     >>> import manifoldgraphs as mg
@@ -76,6 +84,14 @@ class SparsityInducedAffinity(BaseAffinity):
     Attributes
     ----------
     {attributes}
+
+    See Also
+    --------
+    sparsity_induced_graph : The same graph, as a ``networkx.Graph``.
+
+    References
+    ----------
+    Cheng, Liu and Yang, "Sparsity Induced Similarity Measure for Label Propagation", 2009.
 
     Examples
     --------

@@ -95,6 +95,14 @@ class HellingerAffinity(BaseAffinity):
     choices_ : dict
         The ``dimension``, ``n_local``, ``n_neighbors`` and ``sigma`` that were used.
 
+    See Also
+    --------
+    hellinger_graph : The same graph, as a ``networkx.Graph``.
+
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

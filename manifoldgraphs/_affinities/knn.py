@@ -34,6 +34,14 @@ class KNNAffinity(BaseAffinity):
     ----------
     {attributes}
 
+    See Also
+    --------
+    knn_graph : The same graph, as a ``networkx.Graph``.
+
+    References
+    ----------
+    Zelnik-Manor and Perona, "Self-Tuning Spectral Clustering", 2004.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

@@ -40,6 +40,14 @@ class ManifoldFittedAffinity(BaseAffinity):
     residuals_ : ndarray of shape (n_rows,)
         The final cost ``|U c|**2`` of each row, from 0 on a flat manifold to 1.
 
+    See Also
+    --------
+    manifold_fitted_graph : The same graph, as a ``networkx.Graph``.
+
+    References
+    ----------
+    Zhang, Ji, Liu, Tao and Hua, "Semi-Supervised Learning with Manifold Fitted Graphs", 2013.
+
     Examples
     --------
     The nearest row lies off the line, and the fit passes it over.

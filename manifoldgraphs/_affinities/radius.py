@@ -39,6 +39,10 @@ class RadiusAffinity(BaseAffinity):
     ----------
     {attributes}
 
+    See Also
+    --------
+    radius_graph : The same graph, as a ``networkx.Graph``.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

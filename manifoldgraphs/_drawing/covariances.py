@@ -57,6 +57,10 @@ def draw_covariances(
     -------
     matplotlib.axes.Axes
 
+    See Also
+    --------
+    hellinger_graph : The graph that has covariances.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

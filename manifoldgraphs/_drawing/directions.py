@@ -48,6 +48,10 @@ def draw_directions(
     -------
     matplotlib.axes.Axes
 
+    See Also
+    --------
+    manifold_fitted_graph : The graph that has directions.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

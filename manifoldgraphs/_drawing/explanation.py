@@ -50,6 +50,10 @@ def draw_explanation(
     -------
     matplotlib.axes.Axes
 
+    See Also
+    --------
+    explain : Make the explanation.
+
     Examples
     --------
     >>> import networkx as nx

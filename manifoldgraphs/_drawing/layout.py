@@ -98,6 +98,10 @@ def layout(
     dict
         Each node's coordinates.
 
+    See Also
+    --------
+    draw : It takes the result as ``pos``.
+
     References
     ----------
     L. van der Maaten and G. Hinton, "Visualizing Data using t-SNE", JMLR 9, 2008.

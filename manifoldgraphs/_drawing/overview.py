@@ -75,6 +75,11 @@ def draw(
     -------
     matplotlib.axes.Axes
 
+    See Also
+    --------
+    layout : The positions that it uses.
+    explore : A map to search, hover and click.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

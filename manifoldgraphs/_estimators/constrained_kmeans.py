@@ -57,6 +57,14 @@ class ConstrainedKMeans(Clusterer):
     n_iter_ : int
         The iterations of the best run.
 
+    See Also
+    --------
+    SizeConstrainedSpectralClustering : The same bounds, on a graph.
+
+    References
+    ----------
+    Bradley, Bennett and Demiriz, "Constrained K-Means Clustering", 2000.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

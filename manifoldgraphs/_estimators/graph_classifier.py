@@ -64,6 +64,17 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         The settings that the graph and the method used or chose. For "auto" they include the
         learners' ``weights``, the ``class_shares`` and the ``expected_accuracy``.
 
+    See Also
+    --------
+    propagate : The same, on a graph that you already have.
+    Campaign : Choose what to label, and check the result.
+    GraphRegressor : For real targets.
+
+    References
+    ----------
+    Zhu, Ghahramani and Lafferty, "Semi-Supervised Learning Using Gaussian Fields and Harmonic
+    Functions", 2003.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

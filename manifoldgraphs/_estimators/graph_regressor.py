@@ -47,6 +47,16 @@ class GraphRegressor(SeveralRegressor):
     choices_ : dict
         The settings of the graph, and the learners' ``weights``.
 
+    See Also
+    --------
+    GraphClassifier : For classes.
+    MultiManifoldRegressor : For targets that jump where manifolds cross.
+
+    References
+    ----------
+    Zhu, Ghahramani and Lafferty, "Semi-Supervised Learning Using Gaussian Fields and Harmonic
+    Functions", 2003.
+
     Examples
     --------
     >>> import manifoldgraphs as mg

@@ -66,6 +66,15 @@ class LaplacianRLSRegressor(Regressor, _LaplacianRLS):
     choices_ : dict
         The ``intrinsic``, ``bandwidth`` and ``ridge`` that were used, and the graph's settings.
 
+    See Also
+    --------
+    LaplacianRLSClassifier : For classes.
+
+    References
+    ----------
+    Belkin, Niyogi and Sindhwani, "Manifold Regularization: A Geometric Framework for Learning from
+    Labeled and Unlabeled Examples", 2006.
+
     Examples
     --------
     >>> import numpy as np
@@ -98,6 +107,15 @@ class LaplacianRLSClassifier(Classifier, _LaplacianRLS):
         The class probabilities of each fitted row.
     reached_, affinity_, choices_
         As in `LaplacianRLSRegressor`.
+
+    See Also
+    --------
+    LaplacianRLSRegressor : For real targets.
+
+    References
+    ----------
+    Belkin, Niyogi and Sindhwani, "Manifold Regularization: A Geometric Framework for Learning from
+    Labeled and Unlabeled Examples", 2006.
 
     Examples
     --------

@@ -117,6 +117,15 @@ class MultiManifoldClassifier(Classifier, _MultiManifold):
     choices_ : dict
         The graph's settings, and the ``evidence`` for the best split with the ``needed_evidence``.
 
+    See Also
+    --------
+    MultiManifoldRegressor : For real targets.
+    HellingerAffinity : The graph that it cuts.
+
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+
     Examples
     --------
     >>> import manifoldgraphs as mg
@@ -151,6 +160,15 @@ class MultiManifoldRegressor(Regressor, _MultiManifold):
         The predicted target of each fitted row.
     n_sets_, decision_sets_, reached_, affinity_, choices_
         As in `MultiManifoldClassifier`.
+
+    See Also
+    --------
+    MultiManifoldClassifier : For classes.
+    HellingerAffinity : The graph that it cuts.
+
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
 
     Examples
     --------

@@ -62,6 +62,10 @@ def label_anndata(
     anndata.AnnData or None
         The copy, if one was asked for.
 
+    See Also
+    --------
+    GraphClassifier : The learner behind it.
+
     Examples
     --------
     >>> import anndata

@@ -64,6 +64,16 @@ class SizeConstrainedSpectralClustering(Clusterer, GraphEstimator):
     affinity_ : affinity or None
         The fitted graph, if X was rows.
 
+    See Also
+    --------
+    ConstrainedKMeans : The same bounds, on rows.
+
+    References
+    ----------
+    Ng, Jordan and Weiss, "On Spectral Clustering: Analysis and an Algorithm", 2001.
+
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+
     Examples
     --------
     >>> import networkx as nx

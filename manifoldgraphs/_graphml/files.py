@@ -46,6 +46,10 @@ def write_graphml(
         Positions, such as those from `layout`. They are written for viewers as ``x`` and ``y``,
         with each node's name as ``label``. `read_graphml` drops them again.
 
+    See Also
+    --------
+    read_graphml : Read the file back.
+
     Examples
     --------
     >>> import pathlib, tempfile
@@ -89,6 +93,10 @@ def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10*
     -----
     UserWarning
         If the file says something that the graph cannot keep as it is.
+
+    See Also
+    --------
+    write_graphml : Write such a file.
 
     Examples
     --------

@@ -39,6 +39,10 @@ def adjacency(
         With int32 indices where they fit. It is symmetric, except that for "forward" an edge from
         i to j stands at [i, j] alone, and for "backward" at [j, i].
 
+    See Also
+    --------
+    propagate : It takes the matrix as it takes the Graph.
+
     Examples
     --------
     >>> import networkx as nx

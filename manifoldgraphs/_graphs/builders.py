@@ -51,6 +51,10 @@ def adaptive_graph(
     networkx.Graph
         Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
 
+    See Also
+    --------
+    AdaptiveAffinity : The same graph, for an estimator's ``graph``.
+
     Examples
     --------
     >>> import manifoldgraphs as mg
@@ -94,6 +98,14 @@ def knn_graph(
     networkx.Graph
         Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
 
+    See Also
+    --------
+    KNNAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Zelnik-Manor and Perona, "Self-Tuning Spectral Clustering", 2004.
+
     Examples
     --------
     >>> import manifoldgraphs as mg
@@ -135,6 +147,10 @@ def radius_graph(
     -------
     networkx.Graph
         Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+
+    See Also
+    --------
+    RadiusAffinity : The same graph, for an estimator's ``graph``.
 
     Examples
     --------
@@ -182,6 +198,14 @@ def neighborhood_fitted_graph(
     networkx.Graph
         Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
 
+    See Also
+    --------
+    NeighborhoodFittedAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Wang and Zhang, "Label Propagation through Linear Neighborhoods", 2008.
+
     Examples
     --------
     >>> import manifoldgraphs as mg
@@ -222,6 +246,14 @@ def sparsity_induced_graph(
     -------
     networkx.Graph
         Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+
+    See Also
+    --------
+    SparsityInducedAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Cheng, Liu and Yang, "Sparsity Induced Similarity Measure for Label Propagation", 2009.
 
     Examples
     --------
@@ -268,6 +300,14 @@ def manifold_fitted_graph(
         Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``residual`` and
         ``directions``.
 
+    See Also
+    --------
+    ManifoldFittedAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Zhang, Ji, Liu, Tao and Hua, "Semi-Supervised Learning with Manifold Fitted Graphs", 2013.
+
     Examples
     --------
     >>> import manifoldgraphs as mg
@@ -310,6 +350,14 @@ def smce_graph(
     -------
     networkx.Graph
         Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+
+    See Also
+    --------
+    SMCEAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Elhamifar and Vidal, "Sparse Manifold Clustering and Embedding", 2011.
 
     Examples
     --------
@@ -361,6 +409,14 @@ def hellinger_graph(
     networkx.Graph
         Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
         ``covariance``, which ``np.asarray`` expands.
+
+    See Also
+    --------
+    HellingerAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
 
     Examples
     --------

@@ -186,6 +186,28 @@ def propagate(
         A node with no path to a label is flagged in ``reached``. Without features it gets no
         class, and there is one warning.
 
+    See Also
+    --------
+    GraphClassifier : Build the graph too, and predict new rows.
+    explain : Trace an answer to its labels.
+
+    References
+    ----------
+    Zhu, Ghahramani and Lafferty, "Semi-Supervised Learning Using Gaussian Fields and Harmonic
+    Functions", 2003.
+
+    Zhou, Bousquet, Lal, Weston and Schölkopf, "Learning with Local and Global Consistency", 2003.
+
+    Wang and Zhang, "Label Propagation through Linear Neighborhoods", 2008.
+
+    Calder, Cook, Thorpe and Slepčev, "Poisson Learning: Graph Based Semi-Supervised Learning at
+    Very Low Label Rates", 2020.
+
+    Shi, Osher and Zhu, "Weighted Nonlocal Laplacian on Interpolation from Sparse Data", 2017.
+
+    Flores, Calder and Lerman, "Analysis and Algorithms for lp-based Semi-Supervised Learning on
+    Graphs", 2022.
+
     Examples
     --------
     >>> import networkx as nx

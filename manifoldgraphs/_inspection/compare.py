@@ -78,6 +78,10 @@ def compare_graphs(
     -------
     GraphComparison
 
+    See Also
+    --------
+    summary : The report on one graph.
+
     Examples
     --------
     >>> import networkx as nx

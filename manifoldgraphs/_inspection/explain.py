@@ -67,6 +67,11 @@ def explain(
     Explanation
         With `new`, a list of one for each row.
 
+    See Also
+    --------
+    draw_explanation : Draw the result.
+    explore : Browse the reasons for all rows.
+
     Examples
     --------
     >>> import networkx as nx

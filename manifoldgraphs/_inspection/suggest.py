@@ -69,6 +69,10 @@ def suggest_labels(
     --------
     Campaign : The whole loop, with its bookkeeping.
 
+    References
+    ----------
+    Ji and Han, "A Variance Minimization Criterion to Active Learning on Graphs", 2012.
+
     Examples
     --------
     >>> import networkx as nx

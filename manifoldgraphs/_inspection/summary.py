@@ -229,6 +229,10 @@ def summary(
     GraphSummary
         It reads as text and in a notebook. A figure with a range is a median.
 
+    See Also
+    --------
+    compare_graphs : Several summaries side by side.
+
     Examples
     --------
     >>> import networkx as nx

@@ -47,6 +47,10 @@ def make_dollar_sign(
     sets : ndarray of shape (n_samples,)
         Only with `return_sets`: 0 for the S, 1 for the bar.
 
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+
     Examples
     --------
     >>> from manifoldgraphs.datasets import make_dollar_sign
@@ -93,6 +97,10 @@ def make_surface_sphere(
     sets : ndarray of shape (n_samples,)
         Only with `return_sets`: 0 for the plane, 1 for the ball.
 
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+
     Examples
     --------
     >>> from manifoldgraphs.datasets import make_surface_sphere
@@ -137,6 +145,10 @@ def make_density_change(
         Real targets, with noise of deviation 0.01.
     sets : ndarray of shape (n_samples,)
         Only with `return_sets`: 0, 1 and 2 from left to right.
+
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
 
     Examples
     --------
@@ -183,6 +195,10 @@ def make_surface_helix(
     sets : ndarray of shape (n_samples,)
         Only with `return_sets`: 0 for the plane, 1 for the helix.
 
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+
     Examples
     --------
     >>> from manifoldgraphs.datasets import make_surface_helix
@@ -228,6 +244,10 @@ def make_martini(
         Classes, which equal the decision sets.
     sets : ndarray of shape (n_samples,)
         Only with `return_sets`: 0 cone, 1 stem, 2 base, 3 olive, 4 pick.
+
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
 
     Examples
     --------
