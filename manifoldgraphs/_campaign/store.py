@@ -1,4 +1,4 @@
-"""Where a campaign's steps are kept: in memory, or in one SQLite file. See docs/campaign.md."""
+"""Where a campaign's steps are kept: in memory, or in SQLite. See docs/campaign-file.md."""
 
 import json
 import sqlite3

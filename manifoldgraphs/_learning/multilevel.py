@@ -1,7 +1,7 @@
 """The default on a large problem: fit it on a coarse graph, then answer the rows from that.
 
 A row deep within a class takes its group's answer. Any other is answered as a new row would be.
-docs/scaling.md gives the reasons.
+docs/large-data.md gives the reasons.
 """
 
 from collections.abc import Iterable

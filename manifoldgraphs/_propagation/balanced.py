@@ -1,4 +1,4 @@
-"""The balanced method: propagate, balance, smooth, calibrate. docs/default.md gives the reasons."""
+"""The balanced method: propagate, balance, smooth, calibrate. docs/methods.md gives the reasons."""
 
 from dataclasses import dataclass
 from functools import partial

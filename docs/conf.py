@@ -1,0 +1,43 @@
+"""The manual's site. Its source is the whole repository, so links work there as in the site."""
+
+import manifoldgraphs
+
+project = "manifoldgraphs"
+release = manifoldgraphs.__version__
+root_doc = "README"
+include_patterns = ["*.md", "docs/*", "docs/generated/*", "tutorials/*.ipynb"]
+exclude_patterns = [".*", "build"]
+extensions = ["myst_nb", "numpydoc", "sphinx.ext.autosummary"]
+templates_path = ["templates"]
+
+default_role = "py:obj"
+numpydoc_show_class_members = False
+autodoc_typehints = "none"
+myst_heading_anchors = 3
+nb_execution_mode = "off"  # The notebooks hold their outputs, and the tests run them.
+
+html_theme = "pydata_sphinx_theme"
+html_title = f"{project} {release}"
+html_show_sourcelink = html_show_copyright = False
+html_sidebars = {"README": []}
+
+# The pages under each page. They are listed here to keep directives out of the Markdown.
+CHILDREN = {
+    "README": "docs/start docs/guides docs/how docs/reference Project<CONTRIBUTING>",
+    "CONTRIBUTING": "docs/architecture CHANGELOG",
+    "docs/start": "../tutorials/*",
+    "docs/guides": "tables embeddings campaign networks cells checking crossing-manifolds scaling"
+    " tags ranking inspecting explorer drawing choosing own-graph",
+    "docs/how": "default graphs methods advice crossing-method large-data benchmarks glossary",
+    "docs/benchmarks": "benchmarks-*",
+}
+
+
+def add_children(_: object, page: str, source: list[str]) -> None:
+    if page in CHILDREN:
+        entries = "\n".join(CHILDREN[page].split())
+        source[0] += f"\n```{{toctree}}\n:hidden:\n:glob:\n\n{entries}\n```\n"
+
+
+def setup(app: object) -> None:
+    app.connect("source-read", add_children)
