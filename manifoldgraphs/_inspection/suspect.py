@@ -23,6 +23,7 @@ _USUAL_RATE, _RATE_SPREAD = 0.05, 1.0
 _SHARPNESSES = np.geomspace(0.25, 4, 13)
 _SHARPNESS_SPREAD = 0.7
 _MOST_LABELS = 5000  # Enough to weigh the grid.
+_HARD = 0.07  # The share of right labels that the learner confuses with a similar class.
 _TAIL = 4  # Degrees of freedom of a sound target's error, which is far larger at the edges.
 
 
@@ -116,9 +117,12 @@ def chances_of_error(if_right: np.ndarray, if_wrong: np.ndarray) -> np.ndarray:
 
 
 def _class_likelihoods(held_out: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A wrong label is any other class, at random."""
+    """A wrong label is any other class, at random. A hard one is still among the likeliest few."""
     logits, rows = np.log(held_out + 1e-12), np.arange(len(codes))
     own = np.array([softmax(power * logits, axis=1)[rows, codes] for power in _SHARPNESSES])
+    ranks = (held_out > held_out[rows, codes][:, None]).sum(axis=1)
+    by_rank = 1 / np.arange(1, held_out.shape[1] + 1) ** 2
+    own = (1 - _HARD) * own + _HARD * by_rank[ranks] / by_rank.sum()
     return own, (1 - own) / max(held_out.shape[1] - 1, 1)
 
 

@@ -12,7 +12,8 @@ from .discriminant import Discriminant
 from .graph_member import GraphMember
 from .members import Members, in_blocks
 
-_SELF_TRAINED = 0.5  # The discriminant's share.
+# The discriminant's share, and its share in tables, whose classes are seldom Gaussian.
+_SELF_TRAINED, _SELF_TRAINED_IN_TABLES = 0.5, 0.25
 _TILT = 0.03  # Enough for a row that is wholly new to take its neighbours' class.
 _MOST_DOUBT = 0.9999  # Where the graph says nothing, the features still choose the class.
 
@@ -38,11 +39,11 @@ class ClassPool(Stored):
 
     def self_trained(self, pooled: np.ndarray, view: View, runner: Runner) -> np.ndarray:
         """The logits of a mean with the discriminant's probabilities."""
-        assert self.discriminant is not None
+        assert self.discriminant is not None and self.members is not None
+        is_table = self.members.coordinates.basis.is_table
+        share = _SELF_TRAINED_IN_TABLES if is_table else _SELF_TRAINED
         second = softmax(in_blocks(self.discriminant.scores, view, runner), axis=1)
-        return np.log(
-            _SELF_TRAINED * second + (1 - _SELF_TRAINED) * softmax(pooled, axis=1) + 1e-30
-        )
+        return np.log(share * second + (1 - share) * softmax(pooled, axis=1) + 1e-30)
 
     def probabilities(
         self, logits: np.ndarray, graph_logits: np.ndarray, novelty: np.ndarray
