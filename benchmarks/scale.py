@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
+from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,12 +30,20 @@ class Run(NamedTuple):
         return "{:.1f} s, {:.2f} GB, error {:.2f}%, recall {:.2f}".format(*self)
 
 
-def _fit(package: Path | None, make: Make, estimator: str) -> Run:
+def _library(package: Path | None) -> Any:
     if package:
         sys.path.insert(0, str(package))
-    import manifoldgraphs as mg
+    return import_module("manifoldgraphs")
 
-    X, y = make()
+
+def _apart(work: Callable[..., Any], *arguments: Any) -> Any:
+    """In a process of its own, whose peak of memory includes the rows and the interpreter."""
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return pool.submit(work, *arguments).result()
+
+
+def _fit(package: Path | None, make: Make, estimator: str) -> Run:
+    mg, (X, y) = _library(package), make()
     given, start = draw_labels(y, 5, 0), time.perf_counter()
     model = getattr(mg, estimator)().fit(X, given)
     wrong = error(model.transduction_, y, given)
@@ -44,9 +53,7 @@ def _fit(package: Path | None, make: Make, estimator: str) -> Run:
 
 
 def fit(make: Make, package: Path | None = None, estimator: str = "GraphClassifier") -> Run:
-    """In a process of its own, whose peak of memory includes the rows and the interpreter."""
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(_fit, package, make, estimator).result()
+    return _apart(_fit, package, make, estimator)
 
 
 def beside(name: str, make: Make, old: Path | None, **options: Any) -> Iterator[str]:
@@ -84,8 +91,27 @@ def laplacian_rls(old: Path | None) -> Iterator[str]:
     yield from beside("LaplacianRLS, 15,000 rows", make, old, estimator="LaplacianRLSClassifier")
 
 
+def _advise(package: Path | None, function: str, n_rows: int) -> float:
+    mg, (X, y) = _library(package), ten_classes("curved 8-dimensional", n_rows)
+    weights, times = mg.AdaptiveAffinity().fit(X).adjacency_, []
+    argument = 10 if function == "suggest_labels" else dict(enumerate(y[: n_rows // 20]))
+    for _ in range(3):
+        start = time.perf_counter()
+        getattr(mg, function)(weights, argument)
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def advice(old: Path | None) -> Iterator[str]:
+    for function, n_rows in ("suspect_labels", 20_000), ("suggest_labels", 15_000):
+        for package in (None, old) if old else (None,):
+            small, large = (_apart(_advise, package, function, n) for n in (n_rows // 10, n_rows))
+            name = "  0.1.0" if package else f"{function}, {n_rows:,} rows"
+            yield f"{name}: {large:.2f} s, {large / small:.1f} times as long as on a tenth of them"
+
+
 def main() -> None:
-    every = classes, texts, more_texts, laplacian_rls, million, ten_million
+    every = classes, texts, more_texts, laplacian_rls, advice, million, ten_million
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--old", type=Path, help="a checkout of release 0.1.0")

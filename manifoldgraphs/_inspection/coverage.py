@@ -11,7 +11,7 @@ from .._inputs.blocks import row_blocks
 from .._search.space import sample_rows, squared_norms
 
 _NOISE = 0.1  # The part of a label that says nothing of its neighbours.
-_WIDTH = 2.0  # Of the kernel, in squared distances to the edge of a label's fair share of points.
+_WIDTH = 1.0  # Of the kernel, in squared distances to the edge of a label's fair share of points.
 _MOST_LABELS = 1000  # Beyond this, only each point's nearest label is taken into account.
 _PROBED_POINTS = 200  # Enough for a median distance.
 

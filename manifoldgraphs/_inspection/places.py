@@ -16,7 +16,7 @@ from .heat import heat_sketch
 _MOST_NODES = 20_000  # A larger graph is coarsened, as heat would take ever longer to cross it.
 _BROAD_MODES = 16
 _FINE_MODES = 128
-_BROAD_WEIGHT = 0.5
+_BROAD_WEIGHT = 2.0  # So that the first labels go to different clusters.
 _SAMPLED_NODES = 2000  # Enough for a spread.
 
 
