@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo test test-lowest
+.PHONY: demo docs test test-lowest
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python -m benchmarks.demo
@@ -11,6 +11,10 @@ test: .venv-test/installed
 	.venv-test/bin/mypy
 	OMP_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadfile
 
+docs: .venv-test/installed
+	.venv-test/bin/sphinx-build -q -W --keep-going -c docs -d build/doctrees . build/site
+	cp build/site/README.html build/site/index.html
+
 # The same tests on the oldest dependencies that setup.cfg allows.
 test-lowest:
 	$(PYTHON) -m venv .venv-lowest
@@ -20,7 +24,7 @@ test-lowest:
 
 .venv-demo/installed: setup.cfg
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/python -m pip install -q -e .
+	.venv-demo/bin/python -m pip install -q -e ".[pandas,explore]"
 	touch $@
 
 .venv-test/installed: setup.cfg

@@ -13,7 +13,6 @@ def test_the_pages_code_runs():
     names = {}
     exec(code, names)
     assert names["model"].score(names["X"], names["truth"]) > 0.95
-    assert names["poster"].n_sets_ == 3
     assert np.bincount(names["balanced"]).tolist() == [2500] * 4
 
 

@@ -60,4 +60,4 @@ def test_import_leaves_optional_libraries_alone():
 @pytest.mark.parametrize("name", [name for name in mg.__all__ if name != "datasets"])
 def test_public_name_has_an_example_and_is_in_the_manual(name):
     assert ">>>" in inspect.getdoc(getattr(mg, name))
-    assert f"`{name}" in (PACKAGE.parent / "docs" / "api.md").read_text(encoding="utf-8")
+    assert name in (PACKAGE.parent / "docs" / "reference.rst").read_text(encoding="utf-8").split()

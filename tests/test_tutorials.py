@@ -19,6 +19,7 @@ CLAIMS = {
     "4-mend-a-prediction": "(why.label, truth[10], mistakes(cut, labels)) == ('lower', 'upper', 0) "
     "and mistakes(G, more) < mistakes(G, labels) / 4 and mg.suspect_labels(G, many) == [75]",
     "5-export": "same and adjusted_rand_score(communities, clusters) > 0.6",
+    "6-run-a-campaign": "right >= 0.97 and len(accepted) > 1000 and slip in found.index",
 }
 
 

@@ -23,7 +23,7 @@ _USUAL_RATE, _RATE_SPREAD = 0.05, 1.0
 _SHARPNESSES = np.geomspace(0.25, 4, 13)
 _SHARPNESS_SPREAD = 0.7
 _MOST_LABELS = 5000  # Enough to weigh the grid.
-_HARD = 0.07  # The share of right labels that the learner confuses with a similar class.
+_HARD = 0.3  # Of the misses that the learner expects, the share that it is too sure of.
 _TAIL = 4  # Degrees of freedom of a sound target's error, which is far larger at the edges.
 
 
@@ -122,7 +122,8 @@ def _class_likelihoods(held_out: np.ndarray, codes: np.ndarray) -> tuple[np.ndar
     own = np.array([softmax(power * logits, axis=1)[rows, codes] for power in _SHARPNESSES])
     ranks = (held_out > held_out[rows, codes][:, None]).sum(axis=1)
     by_rank = 1 / np.arange(1, held_out.shape[1] + 1) ** 2
-    own = (1 - _HARD) * own + _HARD * by_rank[ranks] / by_rank.sum()
+    hard = _HARD * (1 - held_out.max(axis=1).mean())
+    own = (1 - hard) * own + hard * by_rank[ranks] / by_rank.sum()
     return own, (1 - own) / max(held_out.shape[1] - 1, 1)
 
 

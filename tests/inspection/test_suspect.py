@@ -47,6 +47,14 @@ def test_the_only_label_of_a_class_is_no_suspect(digits):
         assert 3 not in suspects and len(suspects) <= 5
 
 
+def test_a_label_that_is_the_second_choice_is_less_suspect_than_one_far_down():
+    held_out = np.tile(0.9 * 1e-3 ** np.arange(20).clip(0, 1) * 0.99 ** np.arange(20), (50, 1))
+    held_out /= held_out.sum(axis=1, keepdims=True)
+    codes = np.r_[1, 19, np.zeros(48, int)]
+    second, last = suspect.chances_of_error(*suspect._class_likelihoods(held_out, codes))[:2]
+    assert second < last - 0.1
+
+
 def test_a_wrong_label_is_found_across_long_gaps():
     labels = dict(zip(range(0, 600, 40), "aabaaaaabbbbbbb", strict=True))
     assert mg.suspect_labels(nx.path_graph(600), labels)[0] == 80

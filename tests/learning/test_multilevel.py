@@ -13,7 +13,7 @@ from manifoldgraphs._learning import multilevel
 @pytest.fixture
 def small_limits(monkeypatch):
     monkeypatch.setattr(multilevel, "WHOLE_ROWS", 500)
-    monkeypatch.setattr(coarse, "_MOST_GROUPS", 600)
+    monkeypatch.setattr(coarse, "_MOST_GROUPS", 700)
 
 
 def blobs():
@@ -25,12 +25,17 @@ def blobs():
     "X, y", [load_digits(return_X_y=True), make_moons(2000, noise=0.08, random_state=0)]
 )
 def test_it_is_about_as_right_as_a_fit_on_all_rows(X, y, request):
-    given = draw_labels(y, 5, 0)
-    whole = mg.GraphClassifier().fit(X, given)
+    draws = [draw_labels(y, 5, seed) for seed in range(4)]
+
+    def fitted():
+        model = mg.GraphClassifier().fit(X, draws[0])
+        return model.choices_, np.mean([error(model.refit(g).transduction_, y, g) for g in draws])
+
+    whole, whole_error = fitted()
     request.getfixturevalue("small_limits")
-    reduced = mg.GraphClassifier().fit(X, given)
-    assert "groups" not in whole.choices_ and reduced.choices_["groups"] <= 600
-    assert error(reduced.transduction_, y, given) <= error(whole.transduction_, y, given) + 2
+    reduced, reduced_error = fitted()
+    assert "groups" not in whole and reduced["groups"] <= 700
+    assert reduced_error <= whole_error + 2
 
 
 @pytest.mark.usefixtures("small_limits")
