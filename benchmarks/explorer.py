@@ -28,7 +28,7 @@ def visit(page: Any, model: mg.GraphClassifier, **details: Any) -> list[str]:
         page.wait_for_selector("body[data-ready]")
     page.evaluate(PAINTED)
     opened = time.perf_counter()
-    box, (x, y) = page.locator("#plot").bounding_box(), page.evaluate("map.toScreen(1000)")
+    box, (x, y) = page.locator("#plot").bounding_box(), page.evaluate("map.toScreen(700)")
     page.mouse.click(box["x"] + x, box["y"] + y)
     page.wait_for_selector("#detail .large")
     clicked = time.perf_counter()
@@ -46,6 +46,8 @@ def main() -> None:
         X, y = load_digits(return_X_y=True)
         model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
         rows = [["1,797 digits, with images", *visit(page, model, images=X.reshape(-1, 8, 8))]]
+        page.wait_for_timeout(1000)  # A click zooms in.
+        page.click("#fit")
         page.wait_for_timeout(1000)
         page.screenshot(path=arguments.picture)
 
