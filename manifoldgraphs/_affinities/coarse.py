@@ -26,8 +26,7 @@ class Coarsening(Stored):
     def coarser(self, most: int, runner: Runner) -> "Coarsening":
         """With at most that many groups, unless the graph has more components."""
         groups, weights = self.groups, self.weights
-        sizes = weights.sum(axis=1).astype(np.float64) + np.finfo(np.float32).tiny
-        for level in coarsen(weights, sizes, most, runner, apart=True):
+        for level in coarsen(weights, np.bincount(groups), most, runner, apart=True):
             groups, weights = level.groups[groups], level.matrix
         return Coarsening(self.graph, groups, weights)
 

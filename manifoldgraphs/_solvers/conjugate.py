@@ -39,7 +39,8 @@ class ConjugateGradients:
     def __init__(self, matrix: sparse.csr_array, runner: Runner) -> None:
         self._runner = runner
         diagonal = matrix.diagonal()
-        levels = coarsen(matrix, diagonal, min(_COARSEST, len(diagonal) - 1), runner)
+        # Sized by its degree, a faint node would attract both sides of a weak cut, and hide it.
+        levels = coarsen(matrix, np.ones(len(diagonal)), min(_COARSEST, len(diagonal) - 1), runner)
         self._order = nested_order(levels, len(diagonal), runner)[0]
         self._position = np.argsort(self._order).astype(matrix.indices.dtype)
         self._blocks = strip_blocks(len(diagonal))
