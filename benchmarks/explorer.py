@@ -28,7 +28,7 @@ def visit(page: Any, model: mg.GraphClassifier, **details: Any) -> list[str]:
         page.wait_for_selector("body[data-ready]")
     page.evaluate(PAINTED)
     opened = time.perf_counter()
-    box, (x, y) = page.locator("#plot").bounding_box(), page.evaluate("map.toScreen(700)")
+    box, (x, y) = page.locator("#plot").bounding_box(), page.evaluate("map.toScreen(703)")
     page.mouse.click(box["x"] + x, box["y"] + y)
     page.wait_for_selector("#detail .large")
     clicked = time.perf_counter()

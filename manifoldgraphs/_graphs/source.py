@@ -214,7 +214,10 @@ def read_source(
 
 def positions_of(wanted: Sequence[Any], nodes: Nodes, owner: str = "the graph") -> list[int]:
     """Where some nodes stand among `nodes`."""
-    positions = dict(zip(nodes, range(len(nodes)), strict=True))
+    if isinstance(nodes, range) and all(isinstance(n, int | np.integer) for n in wanted):
+        positions = {node: nodes.index(int(node)) for node in wanted if int(node) in nodes}
+    else:
+        positions = dict(zip(nodes, range(len(nodes)), strict=True))
     for node in wanted:
         if not isinstance(node, Hashable) or node not in positions:
             raise ValueError(f"{node!r} is not a node of {owner}.")

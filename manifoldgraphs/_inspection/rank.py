@@ -84,7 +84,7 @@ def rank(
     if isinstance(source.graph, OneWayGraph):
         logs = one_way_scores(source.graph.inflow, examples, runner)
     else:
-        logs = ranking_scores(source.graph.adjacency, _index_of(source, runner), examples, runner)
+        logs = ranking_scores(source.graph, _index_of(source, runner), examples, runner)
     order = np.argsort(-logs, kind="stable")
     order = order[np.isin(order, np.concatenate(examples), invert=True)]
     best = logs[order[:1]]

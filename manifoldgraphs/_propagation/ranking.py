@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from .._affinities.fitted import FittedGraph
 from .._inputs.blocks import Runner, row_blocks
 from .._search.index import Index
 from .one_way import flow
@@ -27,21 +28,22 @@ _SMOOTHING = 0.8
 
 
 def ranking_scores(
-    weights: sparse.csr_array, index: Index | None, examples: list[np.ndarray], runner: Runner
+    graph: FittedGraph, index: Index | None, examples: list[np.ndarray], runner: Runner
 ) -> np.ndarray:
     """The logarithm of each node's score.
 
     `examples` holds the positions of the positives, and then of the negatives if there are any.
     """
-    n_nodes = weights.shape[0]
+    n_nodes = len(graph.nodes)
     region, closeness = np.arange(n_nodes), np.zeros((n_nodes, len(examples)))
     if index is not None:
         measured = [_distances(index, rows) for rows in examples]
         closeness = np.column_stack([_closeness(*pair) for pair in measured])
         if n_nodes > REGION:
             region = _region(measured[0][0], np.concatenate(examples))
-            weights = weights[region][:, region]
-    weights = weights.power(FLATTENING)
+            among = graph.weights[region][:, region]
+            graph = FittedGraph(among, range(len(region)), affinity=graph.affinity)
+    weights = graph.adjacency.power(FLATTENING)
 
     walks = np.zeros(closeness.shape)
     for column, rows in enumerate(examples):

@@ -202,14 +202,18 @@ class Cells(Stored):
         for cell in cells:
             members = self._members(listed, cell, k)
             jobs.append((members, ask(members, _row(homes, cell))))
-        parts = self._store.map_jobs(search, jobs, "Searching")
-
         shape = (homes.shape[1], k)
         found = Neighbors(np.empty(shape, np.int32), np.empty(shape))
-        for cell, (members, _), (part, _) in zip(cells, jobs, parts, strict=True):
-            rows = _row(homes, cell)
+
+        # Written at once, or the cells' answers would take as much memory again.
+        def write(place: int, answer: Any) -> ReverseNeighbors | None:
+            (part, candidates), (members, _) = answer, jobs[place]
+            rows = _row(homes, cells[place])
             found.indices[rows], found.distances[rows] = members[part.indices], part.distances
-        for (members, _), (_, candidates) in zip(jobs, parts, strict=True):
+            return candidates
+
+        reverse = self._store.map_jobs(search, jobs, "Searching", write)
+        for (members, _), candidates in zip(jobs, reverse, strict=True):
             if candidates is not None:
                 others, indices = members[candidates.others], members[candidates.indices]
                 merge_reverse(found, ReverseNeighbors(others, indices, candidates.squares))

@@ -15,7 +15,7 @@ from .._inputs.blocks import Runner, row_blocks
 from .._inputs.features import Matrix, check_features
 from .._inputs.stored import Stored
 from .duplicates import fingerprints
-from .stores import Job, neighborhood_blocks, stack
+from .stores import Job, Keep, keep_all, neighborhood_blocks, stack
 
 # Bounds on the points that one task gathers.
 _LEAST_TASK_BYTES = 2**24
@@ -71,6 +71,7 @@ class DaskStore(Stored):
         function: Callable[[Matrix, Any], Any],
         jobs: Sequence[Job],
         description: str | None = None,
+        keep: Keep = keep_all,
     ) -> list[Any]:
         import dask
 
@@ -91,7 +92,7 @@ class DaskStore(Stored):
                 (np.searchsorted(needed, rows).astype(np.int32), argument) for rows, argument in run
             ]
             tasks.append(task(description, _run_jobs, function, local)(*pieces))
-        return gather(tasks)
+        return [keep(place, result) for place, result in enumerate(gather(tasks))]
 
     def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
         """Runs of jobs, and the points that each needs: neighbouring jobs share many."""

@@ -17,6 +17,14 @@ from .exact import cells_per_row
 Job = tuple[np.ndarray, Any]
 """The positions of the points that a block function needs, and its second argument."""
 
+Keep = Callable[[int, Any], Any]
+"""What to hold of a job's result, given the job's place. It runs in this process, on any thread."""
+
+
+def keep_all(_: int, result: Any) -> Any:
+    """The whole result."""
+    return result
+
 
 def identity(points: Matrix) -> Matrix:
     """The points as they are."""
@@ -48,8 +56,9 @@ class Store(Protocol):
         function: Callable[[Matrix, Any], Any],
         jobs: Sequence[Job],
         description: str | None = None,
+        keep: Keep = keep_all,
     ) -> list[Any]:
-        """Call ``function(points[rows], argument)`` for each job."""
+        """Call ``function(points[rows], argument)`` for each job, and `keep` on its result."""
 
     def map_pairs(
         self,
@@ -91,10 +100,13 @@ class LocalStore(Stored):
         function: Callable[[Matrix, Any], Any],
         jobs: Sequence[Job],
         description: str | None = None,
+        keep: Keep = keep_all,
     ) -> list[Any]:
-        return self._runner.map(
-            lambda job: function(self.points[job[0]], job[1]), jobs, description
-        )
+        def run(place: int) -> Any:
+            rows, argument = jobs[place]
+            return keep(place, function(self.points[rows], argument))
+
+        return self._runner.map(run, range(len(jobs)), description)
 
     def map_pairs(
         self,

@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 import manifoldgraphs as mg
@@ -44,6 +45,18 @@ def test_a_flat_graph_too_large_to_factorize_is_solved_in_few_iterations(monkeyp
     solver = linear.Solver(matrix)
     np.testing.assert_allclose(solver.solve(rhs), expected, atol=1e-8 * abs(expected).max())
     assert not solver.factorizes
+
+
+@pytest.mark.filterwarnings("error")
+def test_uneven_degrees_take_few_iterations(monkeypatch):
+    weights = mg.AdaptiveAffinity().fit(load_digits().data).adjacency_
+    matrix = sparse.csr_array(sparse.diags_array(weights.sum(axis=1)) - weights)[30:][:, 30:]
+    rhs = weights[30:][:, :3].toarray()
+    monkeypatch.setattr(conjugate, "_COARSEST", 20)
+    monkeypatch.setattr(conjugate, "MAX_ITERATIONS", 70)
+    solution, converged = conjugate.ConjugateGradients(matrix, Runner()).solve(rhs, 1e-11)
+    assert converged
+    np.testing.assert_allclose(solution, np.linalg.solve(matrix.toarray(), rhs), atol=1e-7)
 
 
 def test_threads_change_nothing(monkeypatch):
