@@ -29,6 +29,7 @@ def answers(adata: Any, given: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]
 
     reference, query = adata[known].copy(), adata.copy()
     reference.obs["given"] = reference.obs["given"].astype("category")
+    del reference.obsm["X_umap"]  # The file lacks the settings that ingest wants with it.
     sc.pp.pca(reference, n_comps=min(50, known.sum() - 1))
     sc.pp.neighbors(reference, n_neighbors=5)  # Its default of 15 outvotes any small type.
     sc.tl.ingest(query, reference, obs="given", embedding_method="pca")
@@ -60,7 +61,8 @@ def main() -> None:
             [np.nan if s is None else roc_auc_score(~rest[free], s[free]) for _, s in found]
         )
     rows.append(["One type unlabelled: error on the others", *np.mean(errors, axis=0)])
-    rows.append(["Its cells found, AUC", *(f"{area:.2f}" for area in np.mean(areas, axis=0))])
+    means = ["No score" if np.isnan(area) else f"{area:.2f}" for area in np.mean(areas, axis=0)]
+    rows.append(["Its cells found, AUC", *means])
     print_table(["", *OPTIONS, "`ingest`", "Logistic regression"], rows)
 
 
