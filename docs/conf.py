@@ -1,5 +1,7 @@
 """The manual's site. Its source is the whole repository, so links work there as in the site."""
 
+from pathlib import Path
+
 import manifoldgraphs
 
 project = "manifoldgraphs"
@@ -8,7 +10,8 @@ root_doc = "README"
 include_patterns = ["*.md", "docs/*", "docs/generated/*", "tutorials/*.ipynb"]
 exclude_patterns = [".*", "build"]
 extensions = ["myst_nb", "numpydoc", "sphinx.ext.autosummary"]
-templates_path = ["templates"]
+# In full, as autosummary would look for a relative path in the source and not here.
+templates_path = [str(Path(__file__).parent / "templates")]
 
 default_role = "py:obj"
 numpydoc_show_class_members = False
