@@ -280,8 +280,7 @@ class Campaign(Report):
             Indexed by the rows' names: ``prediction``, which is the label where there is one,
             ``confidence``, ``novelty``, ``reached``, ``labeled``, ``skipped`` and ``audited``.
         """
-        import pandas as pd
-
+        pd = import_extra("pandas", "pandas")
         source = self._as_source()
         return pd.DataFrame(source.columns, pd.Index(source.graph.nodes))
 
@@ -295,8 +294,7 @@ class Campaign(Report):
             Indexed by row, worst first: the ``given`` class, the ``proposed`` one, and as
             ``score`` the chance that the label is wrong. It ends where that falls to 15%.
         """
-        import pandas as pd
-
+        pd = import_extra("pandas", "pandas")
         prediction = self._progress.prediction(self._record)
         if prediction is None:
             return pd.DataFrame(columns=["given", "proposed", "score"])
@@ -319,8 +317,7 @@ class Campaign(Report):
             unlabelled rows the ``expected_accuracy``, how many predictions ``changed`` since the
             line above, and the share that is ``novel``, or like no known class.
         """
-        import pandas as pd
-
+        pd = import_extra("pandas", "pandas")
         frame = pd.DataFrame(self._progress.history(self._record), columns=COLUMNS)
         return frame.assign(time=pd.to_datetime(frame["time"], utc=True)).set_index("round")
 
@@ -439,5 +436,8 @@ class Campaign(Report):
         if audit.n_unknown == audit.drawn.sum():
             raise ValueError(f"None of the audit's {audit.n_unknown:,} rows has a label. {needed}")
         if n_pending := len(self._record.pending):
-            warn(f"The audit still needs {counted(n_pending, 'row')}. So far they count as wrong.")
+            warn(
+                f"The audit still needs {counted(n_pending, 'row')}. Until then they count as "
+                "wrong in accept() and in the low end of accuracy()."
+            )
         return audit

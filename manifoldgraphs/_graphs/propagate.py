@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 
 from .._inputs.blocks import Runner
+from .._inputs.extras import import_extra
 from .._inputs.labels import Labels, warn_if_one_class
 from .._inputs.options import warn
 from .._inputs.process import thread_safe
@@ -90,8 +91,7 @@ class PropagationResult(Stored):
         >>> frame["prediction"].tolist()
         ['a', 'a', 'b', 'b']
         """
-        import pandas as pd
-
+        pd = import_extra("pandas", "pandas")
         index = pd.Index(self.nodes, name="node", tupleize_cols=False)
         names = [f"p({name})" for name in self.classes.tolist()]
         probabilities = pd.DataFrame(self.probabilities, index, names)

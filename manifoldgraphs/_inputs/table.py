@@ -71,8 +71,8 @@ class TableEncoder(Stored):
         if identifiers := [name for name, kind in self.kinds.items() if kind == "identifier"]:
             warn(
                 f"These columns of X are left out, as identifiers that differ in every row: "
-                f"{identifiers}. Drop them, or make one the index. Give a measurement as floats, "
-                "under a name that is no identifier's."
+                f"{identifiers}. Drop them before the fit, or make one the index. Give a "
+                "measurement as floats, under a name that is no identifier's."
             )
 
     def check_names(self, X: Any) -> None:

@@ -25,7 +25,7 @@ _TEXT_WIDTH, _CELL_WIDTH = 200, 22
 class Column:
     """A column of the fitted rows, which knows how far apart two of its values are."""
 
-    def __init__(self, cells: Cells, alone: bool) -> None:
+    def __init__(self, cells: Cells, alone: bool, *, is_identifier: bool) -> None:
         self.cells = cells
         sample = cells.take(sample_rows(len(cells.order), _SAMPLE))
         known = [value for value in sample if value is not None]
@@ -35,6 +35,7 @@ class Column:
         if self.is_text and not alone:
             is_long = sum(map(len, known)) > _LONG * len(known)
             self.is_text = is_long or len(set(known)) > max(len(known) / 2, _MOST_CATEGORIES)
+        self.is_text |= is_identifier  # It names the row, and is no evidence.
 
     def gap(self, one: Any, other: Any) -> float:
         """From 0 for equal values to 1, or NaN if one is missing."""

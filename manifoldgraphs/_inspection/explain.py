@@ -116,7 +116,12 @@ def _with_data(
 ) -> list[Explanation]:
     if not values:
         return whys
-    columns = {name: Column(column, len(values) == 1) for name, column in values.items()}
+    kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
+    identifiers = {str(name) for name, kind in kinds.items() if kind == "identifier"}
+    columns = {
+        name: Column(column, len(values) == 1, is_identifier=name in identifiers)
+        for name, column in values.items()
+    }
     position_of = {node: position for position, node in enumerate(source.graph.nodes)}
     shown = [{node: position_of[node] for node in why._main_sources()} for why in whys]
     return [

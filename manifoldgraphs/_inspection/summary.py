@@ -118,21 +118,28 @@ class GraphSummary(Report):
         """What looks wrong and what to try. It is empty if nothing does."""
         return [*self._advice_on_shape(), *self._advice_on_labels()]
 
+    def _if_built(self, advice: str) -> str:
+        """Advice on building, which is of no use for a network that the user brought."""
+        return "" if self.builder is None else advice
+
     def _advice_on_shape(self) -> Iterator[str]:
         if self.isolated:
             yield (
-                f"No edge meets {counted(len(self.isolated), 'node')} ({some(self.isolated)}). "
-                'Use more neighbours, or symmetrize="soft_mutual" in place of "mutual".'
+                f"No edge meets {counted(len(self.isolated), 'node')} ({some(self.isolated)})."
+                + self._if_built(
+                    ' Use more neighbours, or symmetrize="soft_mutual" in place of "mutual".'
+                )
             )
         if self.class_counts is None and self.n_components > len(self.isolated) + 1:
             yield (
                 f"Each of the {self.n_components:,} components needs a label of its own. "
-                "Let suggest_labels choose them, or use more neighbours to join them."
+                f"Let suggest_labels choose them{self._if_built(', or use more neighbours')}."
             )
         if self.hubs:
+            remedy = ' Build the graph with symmetrize="soft_mutual", or scale the columns.'
             yield (
-                f"Hubs ({some(list(self.hubs))}) can carry a label across classes. "
-                'Try symmetrize="soft_mutual", or scale the columns.'
+                f"Hubs ({some(list(self.hubs))}) can carry a label across classes."
+                + self._if_built(remedy)
             )
         if self.residual and self.residual[1] > _POOR_RESIDUAL:
             yield (
@@ -145,8 +152,8 @@ class GraphSummary(Report):
             firsts = [members[0] for members in self.unlabeled_components]
             yield (
                 f"No label reaches {counted(sum(map(len, self.unlabeled_components)), 'node')} in "
-                f"{counted(len(firsts), 'component')}. Label a node in each ({some(firsts)}), or "
-                "use more neighbours."
+                f"{counted(len(firsts), 'component')}. Label a node in each ({some(firsts)})"
+                f"{self._if_built(', or use more neighbours')}."
             )
         if self.novel_groups:
             yield (
@@ -161,7 +168,8 @@ class GraphSummary(Report):
             first, second = next(iter(self.cross_class_pairs))
             yield (
                 f"Much weight joins different classes, most of all {first!r} and {second!r}. Check "
-                "the labels with suspect_labels, scale the columns, or try another graph."
+                "the labels with suspect_labels"
+                f"{self._if_built(', scale the columns, or try another graph')}."
             )
 
     def _figures(self) -> dict[str, str]:
@@ -250,8 +258,7 @@ def summary(
       unlabelled components        1
       edges with two labels        2
       their weight across classes  50.00%
-    - No label reaches 2 nodes in 1 component. Label a node in each (3), or use more
-      neighbours.
+    - No label reaches 2 nodes in 1 component. Label a node in each (3).
     """
     source = read_source(G, direction, weight, several=True)
     return summarize(source, source.classes(labels, unlabeled))

@@ -110,3 +110,10 @@ def test_a_comparison_needs_named_graphs_of_the_same_nodes():
         mg.compare_graphs({"a": nx.path_graph(2), "b": nx.path_graph(3)})
     with pytest.raises(TypeError, match="map names to graphs"):
         mg.compare_graphs([nx.path_graph(2)])
+
+
+def test_only_a_built_graph_gets_advice_on_building():
+    built = mg.knn_graph([[0], [1], [2], [50], [51], [52]], 2)
+    for G, expected in (built, True), (nx.Graph(built.edges), False):
+        (tip,) = mg.summary(G, {0: "a"}).advice
+        assert ("more neighbours" in tip) is expected
