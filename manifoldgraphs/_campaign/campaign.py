@@ -280,9 +280,7 @@ class Campaign(Report):
             Indexed by the rows' names: ``prediction``, which is the label where there is one,
             ``confidence``, ``novelty``, ``reached``, ``labeled``, ``skipped`` and ``audited``.
         """
-        pd = import_extra("pandas", "pandas")
-        source = self._as_source()
-        return pd.DataFrame(source.columns, pd.Index(source.graph.nodes))
+        return self._as_source().to_frame()
 
     @_up_to_date
     def suspects(self) -> Any:

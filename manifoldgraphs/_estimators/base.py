@@ -17,7 +17,6 @@ from .._graphs.convert import read_weights, write_columns
 from .._graphs.source import Source
 from .._inputs.blocks import Runner
 from .._inputs.distances import read_distances
-from .._inputs.extras import import_extra
 from .._inputs.features import (
     Nodes,
     Rows,
@@ -207,9 +206,7 @@ class SemiSupervised(GraphEstimator):
             Indexed by the rows' names: ``prediction``, a classifier's ``confidence`` and
             ``novelty``, ``reached``, ``labeled``, and ``decision_set`` if the estimator has those.
         """
-        pd = import_extra("pandas", "pandas")
-        source = self._as_source()
-        return pd.DataFrame(source.columns, pd.Index(source.graph.nodes))
+        return self._as_source().to_frame()
 
     @thread_safe
     def to_graph(self, *, annotate: bool = True) -> nx.Graph:

@@ -14,6 +14,7 @@ from sklearn.pipeline import Pipeline
 
 from .._affinities.fitted import FittedGraph
 from .._inputs.blocks import Runner
+from .._inputs.extras import import_extra
 from .._inputs.features import Matrix, Nodes, are_named, is_dask, is_frame, node_names, read_rows
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
 from .._inputs.options import warn
@@ -59,6 +60,11 @@ class Source:
         if name in self.columns:
             return self.columns[name].tolist()
         return self._annotations.get(name) or [None] * len(self.graph.nodes)
+
+    def to_frame(self) -> Any:
+        """A model's columns as a pandas DataFrame, indexed by node."""
+        pd = import_extra("pandas", "pandas")
+        return pd.DataFrame(self.columns, pd.Index(self.graph.nodes))
 
     def points(self, name: str = "x") -> Matrix | None:
         """The nodes' rows, or None unless all have a vector `name` of one length, in memory."""
