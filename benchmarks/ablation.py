@@ -7,12 +7,12 @@ import numpy as np
 from joblib import Parallel, delayed
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs.blocks import Runner
+from manifoldgraphs._base.blocks import Runner
 from manifoldgraphs._inputs.labels import Labels
+from manifoldgraphs._model.learner import Problem
+from manifoldgraphs._model.systems import reach
 from manifoldgraphs._propagation.balanced import Balanced
-from manifoldgraphs._propagation.learner import Problem
 from manifoldgraphs._propagation.poisson import Poisson
-from manifoldgraphs._propagation.systems import reach
 
 from .default import calibration_error
 from .protocol import CASES, draw_labels, error, print_table

@@ -9,7 +9,7 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 import manifoldgraphs as mg
-from manifoldgraphs._propagation.systems import degrees_of, laplacian
+from manifoldgraphs._model.systems import degrees_of, laplacian
 from manifoldgraphs._solvers.linear import Solver
 
 from .generated import ten_classes

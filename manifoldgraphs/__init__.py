@@ -8,6 +8,7 @@ from ._affinities.knn import KNNAffinity
 from ._affinities.manifold_fitted import ManifoldFittedAffinity
 from ._affinities.radius import RadiusAffinity
 from ._affinities.smce import SMCEAffinity
+from ._base.stored import _restore  # noqa: F401
 from ._campaign.campaign import Campaign
 from ._drawing.covariances import draw_covariances
 from ._drawing.directions import draw_directions
@@ -21,6 +22,8 @@ from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegre
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._estimators.single_cell import label_anndata
 from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
+from ._explain.explain import explain
+from ._explain.explanation import Explanation
 from ._explorer.explore import explore
 from ._graphml.files import read_graphml, write_graphml
 from ._graphs.adjacency import adjacency
@@ -35,14 +38,11 @@ from ._graphs.builders import (
     sparsity_induced_graph,
 )
 from ._graphs.propagate import PropagationResult, propagate
-from ._inputs.stored import _restore  # noqa: F401
-from ._inspection.compare import GraphComparison, compare_graphs
-from ._inspection.explain import explain
-from ._inspection.explanation import Explanation
-from ._inspection.rank import rank
-from ._inspection.suggest import suggest_labels
-from ._inspection.summary import GraphSummary, summary
-from ._inspection.suspect import suspect_labels
+from ._selection.rank import rank
+from ._selection.suggest import suggest_labels
+from ._selection.suspect import suspect_labels
+from ._summary.compare import GraphComparison, compare_graphs
+from ._summary.summary import GraphSummary, summary
 
 __version__ = "0.2.0"
 

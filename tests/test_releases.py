@@ -13,7 +13,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs import stored
+from manifoldgraphs._base import stored
 
 RELEASES = Path(__file__).parents[2] / "shared" / "releases"
 SIGNATURES = json.loads((Path(__file__).parent / "signatures-0.1.0.json").read_text())
@@ -42,7 +42,7 @@ def test_a_builder_shows_every_option_of_its_affinity(name):
     }
 
 
-@pytest.fixture(params=["cd13907"])
+@pytest.fixture(params=["cd13907", "867fcb7"])
 def release(request):
     if not (RELEASES / request.param).exists():
         pytest.skip("the samples of earlier releases are not beside this checkout")

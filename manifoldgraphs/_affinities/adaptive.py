@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._base.blocks import one_blas_thread, row_blocks
+from .._base.options import check_count, check_flag
 from .._geometry.reshape import column_scales, denoising_basis
-from .._inputs.blocks import one_blas_thread, row_blocks
 from .._inputs.features import Matrix
-from .._inputs.options import check_count, check_flag
 from .._search.exact import Neighbors
 from .._search.space import Space, without_outliers
 from .base import BaseAffinity, documented

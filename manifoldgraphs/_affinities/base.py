@@ -9,14 +9,14 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.blocks import Runner
+from .._base.blocks import Runner
+from .._base.options import check_choice, clamp_count, draw_seed
+from .._base.process import thread_safe
+from .._base.stored import Stored
 from .._inputs.distances import read_distances
 from .._inputs.features import Matrix, Rows, in_memory, is_dask, read_rows
 from .._inputs.fills import fill_bounds
 from .._inputs.fingerprints import fingerprints
-from .._inputs.options import check_choice, clamp_count, draw_seed
-from .._inputs.process import thread_safe
-from .._inputs.stored import Stored
 from .._search.exact import Neighbors
 from .._search.index import Index
 from .._search.listed import ListedIndex

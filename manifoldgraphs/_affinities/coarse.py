@@ -6,8 +6,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import Runner
-from .._inputs.stored import Stored
+from .._base.blocks import Runner
+from .._base.stored import Stored
 from .._inputs.weights import compact, without_loops
 from .._solvers.coarsen import coarsen
 from .fitted import FittedGraph

@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from .._base.options import check_between, check_count
 from .._geometry.convex_fit import fit_l1, fit_neighborhood
 from .._inputs.features import Matrix
-from .._inputs.options import check_between, check_count
 from .._search.exact import Neighbors
 from .._search.neighborhoods import map_neighborhoods
 from .._search.space import Space, squared_norms

@@ -12,9 +12,9 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
+from .._base.stored import Stored
 from .._inputs.features import Matrix, Nodes, Rows, in_memory, is_dask
 from .._inputs.scaling import normalized_weights
-from .._inputs.stored import Stored
 from .._inputs.weights import check_adjacency, check_new_edges, entry_rows, without_loops
 from .._search.index import Index
 from .._search.measured import MeasuredIndex

@@ -10,12 +10,8 @@ from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 
-from .._geometry import gaussians
-from .._geometry.cover import greedy_cover
-from .._geometry.subspace import principal_basis
-from .._inputs.blocks import one_blas_thread, row_blocks
-from .._inputs.features import Matrix
-from .._inputs.options import (
+from .._base.blocks import one_blas_thread, row_blocks
+from .._base.options import (
     check_between,
     check_count,
     check_flag,
@@ -24,6 +20,10 @@ from .._inputs.options import (
     draw_seed,
     warn,
 )
+from .._geometry import gaussians
+from .._geometry.cover import greedy_cover
+from .._geometry.subspace import principal_basis
+from .._inputs.features import Matrix
 from .._search.index import Index
 from .._search.space import Space, sample_rows
 from .assemble import choices_matrix

@@ -4,8 +4,8 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
+from .._base.options import check_between, check_choice, check_count
 from .._inputs.features import Matrix
-from .._inputs.options import check_between, check_choice, check_count
 from .._search.exact import Neighbors
 from .base import BaseAffinity, documented
 

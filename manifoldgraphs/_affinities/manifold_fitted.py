@@ -5,9 +5,9 @@ from functools import partial
 
 import numpy as np
 
+from .._base.options import check_count
 from .._geometry.manifold_fit import ManifoldFit, fit_manifold
 from .._inputs.features import Matrix
-from .._inputs.options import check_count
 from .._search.exact import Neighbors
 from .._search.neighborhoods import map_neighborhoods
 from .base import BaseAffinity, documented

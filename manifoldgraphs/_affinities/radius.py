@@ -5,8 +5,8 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 from scipy import sparse
 
+from .._base.options import check_between, check_choice, check_memory, warn
 from .._inputs.features import Matrix
-from .._inputs.options import check_between, check_choice, check_memory, warn
 from .._inputs.weights import compact
 from .._search.radius import mean_count, within
 from .._search.supplied import listed_count

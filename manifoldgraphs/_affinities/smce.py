@@ -6,9 +6,9 @@ from functools import partial
 import numpy as np
 from scipy.optimize import nnls
 
+from .._base.options import check_between, check_count
 from .._geometry.offsets import local_offsets
 from .._inputs.features import Matrix
-from .._inputs.options import check_between, check_count
 from .._search.exact import Neighbors
 from .._search.neighborhoods import map_neighborhoods
 from .base import BaseAffinity, documented

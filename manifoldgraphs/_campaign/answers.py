@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from .._base.options import warn
 from .._inputs.labels import Labels
-from .._inputs.options import warn
-from .._inspection.tables import counted, some
+from .._report.tables import counted, some
 from .record import Record, encode_answers
 
 

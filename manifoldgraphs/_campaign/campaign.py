@@ -7,16 +7,16 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from .._base.extras import import_extra
+from .._base.options import check_between, check_count, draw_seed, warn
+from .._base.process import thread_safe
 from .._graphs.source import Source
-from .._inputs.extras import import_extra
 from .._inputs.features import are_named
 from .._inputs.labels import NoLabelError, encode_labels
-from .._inputs.options import check_between, check_count, draw_seed, warn
-from .._inputs.process import thread_safe
-from .._inspection.suggest import choose_rows
-from .._inspection.suspect import find_suspects
-from .._inspection.tables import Report, Table, counted, some
-from .._propagation.prediction import Prediction
+from .._model.prediction import Prediction
+from .._report.tables import Report, Table, counted, some
+from .._selection.suggest import choose_rows
+from .._selection.suspect import find_suspects
 from .answers import first_answers, read_answers, warn_of_misspellings
 from .audit import Accuracy, Audit, rows_needed
 from .interview import Interview

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.options import check_count
-from .._inspection.details import as_text, read_details
-from .._inspection.thumbnails import Thumbnails
+from .._base.options import check_count
+from .._report.details import as_text, read_details
+from .._report.thumbnails import Thumbnails
 
 _KEYS = 9  # The digits 1 to 9.
 _LIKELIEST = 5  # Of many classes. More would be slower to read than to search.

@@ -10,6 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._affinities.fitted import FittedGraph, is_precomputed
+from .._base.stored import Stored
 from .._estimators.base import Classifier
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.multi_manifold import MultiManifoldClassifier
@@ -17,9 +18,8 @@ from .._graphs.source import Source, read_source
 from .._inputs.features import are_named, is_dask, is_frame, node_names, read_rows
 from .._inputs.fingerprints import fingerprints
 from .._inputs.labels import Labels
-from .._inputs.stored import Stored
-from .._inspection.measures import copy_groups
-from .._propagation.learner import Learner
+from .._model.learner import Learner
+from .._summary.measures import copy_groups
 from .growth import grow
 from .store import portable
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from .._inputs.labels import Labels
-from .._propagation.prediction import Prediction
+from .._model.prediction import Prediction
 from .record import Record
 
 COLUMNS = ("round", "time", "labels", "classes", "expected_accuracy", "changed", "novel")

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from .._base.stored import Stored
 from .._inputs.labels import UNLABELED, Labels, NoLabelError, encode_labels
-from .._inputs.stored import Stored
-from .._inspection.tables import counted, some
+from .._report.tables import counted, some
 from .audit import Audit
 from .pool import Pool
 from .store import Step, Steps

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inspection.tables import Table, counted
+from .._report.tables import Table, counted
 from .progress import Outcome, Progress
 from .record import Record
 

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._inputs.stored import Stored
+from .._base.stored import Stored
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"mgcp")

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.options import check_count
+from .._base.options import check_count
 
 ROUNDING = 1e-12
 """The share by which a sum of weights may pass a bound: ten times 0.1 must count as 1."""

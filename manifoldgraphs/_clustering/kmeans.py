@@ -11,7 +11,7 @@ from scipy.spatial.distance import cdist
 from sklearn import config_context
 from sklearn.cluster import kmeans_plusplus
 
-from .._inputs.blocks import one_blas_thread
+from .._base.blocks import one_blas_thread
 from .assignment import cheapest_assignment
 from .bounds import SizeBounds
 from .weighted import weighted_assignment

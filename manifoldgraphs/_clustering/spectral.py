@@ -4,7 +4,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._inputs.options import warn
+from .._base.options import warn
 from .._solvers.eigen import laplacian_eigenpairs
 
 _SIZES_SHOWN = 10  # What fits a line of the warning.

@@ -11,7 +11,7 @@ from .._graphs.propagate import PropagationResult
 from .._graphs.source import Source, positions_of
 from .._inputs.features import Nodes
 from .._inputs.labels import ContinuousLabelError, Labels, NoLabelError, encode_labels
-from .._propagation.systems import reach
+from .._model.systems import reach
 
 _MOST_NUMBERED_CLASSES = 30  # More whole numbers than this are likelier counts.
 

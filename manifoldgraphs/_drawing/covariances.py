@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.options import check_between, check_count
+from .._base.process import thread_safe
 from .._graphs.covariance import Covariance
 from .._graphs.source import read_source
-from .._inputs.options import check_between, check_count
-from .._inputs.process import thread_safe
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring
 from .layers import default_size, draw_nodes

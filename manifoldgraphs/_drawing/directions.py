@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from .._base.process import thread_safe
 from .._graphs.annotations import Directions, dense_rows
 from .._graphs.source import positions_of, read_source
-from .._inputs.process import thread_safe
 from .._search.space import unit_rows
 from .canvas import Canvas, choose_dim, shortened
 from .layout import Projection

@@ -5,7 +5,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, shortest_path
 
-from .._inputs.blocks import one_blas_thread
+from .._base.blocks import one_blas_thread
 from .embedding import embed
 
 _PIVOTS = 20  # Each costs a search of the graph.

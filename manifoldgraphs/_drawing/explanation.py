@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.options import check_count
+from .._base.process import thread_safe
+from .._explain.explanation import Explanation
 from .._graphs.source import positions_of, read_source
-from .._inputs.options import check_count
-from .._inputs.process import thread_safe
-from .._inspection.explanation import Explanation
 from .canvas import Canvas, shortened
 from .layers import MAX_EDGES, default_size, draw_edges
 from .overview import place

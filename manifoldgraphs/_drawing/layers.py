@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._graphs.convert import upper_edges
 from .._inputs.labels import UNLABELED, Labels
-from .._propagation.systems import degrees_of
+from .._model.systems import degrees_of
 from .canvas import Canvas, shortened
 from .class_names import class_anchors, class_names
 from .coloring import MEASURES, Coloring

@@ -9,10 +9,10 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
+from .._base.options import check_choice, draw_seed
+from .._base.process import thread_safe
 from .._graphs.source import Source, read_source
 from .._inputs.features import Matrix
-from .._inputs.options import check_choice, draw_seed
-from .._inputs.process import thread_safe
 from .._search.space import sample_rows, unit_rows
 from .edge_layout import edge_layout
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
+from .._base.options import check_between, check_count
+from .._base.process import thread_safe
 from .._graphml.positions import read_positions
 from .._graphs.source import Source, read_source
-from .._inputs.options import check_between, check_count
-from .._inputs.process import thread_safe
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring
 from .layers import MAX_EDGES, default_size, draw_edges, draw_nodes, needs_names

@@ -12,10 +12,12 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.fitted import fit_graph, is_precomputed
+from .._base.blocks import Runner
+from .._base.process import thread_safe
+from .._base.stored import Stored
 from .._graphs.annotate import to_graph
 from .._graphs.convert import read_weights, write_columns
 from .._graphs.source import Source
-from .._inputs.blocks import Runner
 from .._inputs.distances import read_distances
 from .._inputs.features import (
     Nodes,
@@ -37,10 +39,8 @@ from .._inputs.labels import (
     encode_targets,
     warn_if_one_class,
 )
-from .._inputs.process import thread_safe
-from .._inputs.stored import Stored
-from .._propagation.learner import Learner
-from .._propagation.prediction import Prediction
+from .._model.learner import Learner
+from .._model.prediction import Prediction
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

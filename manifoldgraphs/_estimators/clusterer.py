@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
+from .._base.options import check_count
+from .._base.process import thread_safe
+from .._base.stored import Stored
 from .._clustering.bounds import SizeBounds, check_bounds
 from .._inputs.features import (
     Nodes,
 )
 from .._inputs.labels import align, encode_labels
-from .._inputs.options import check_count
-from .._inputs.process import thread_safe
-from .._inputs.stored import Stored
 
 
 def read_bounds(

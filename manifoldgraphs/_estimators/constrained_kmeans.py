@@ -8,6 +8,8 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_array, check_is_fitted
 
+from .._base.options import check_count, draw_seed
+from .._base.process import thread_safe
 from .._clustering.kmeans import constrained_kmeans
 from .._inputs.features import (
     Nodes,
@@ -16,8 +18,6 @@ from .._inputs.features import (
     read_rows,
     record_rows,
 )
-from .._inputs.options import check_count, draw_seed
-from .._inputs.process import thread_safe
 from .clusterer import Clusterer, read_bounds
 
 

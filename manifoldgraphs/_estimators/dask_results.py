@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from .._learning.reduced import Answers
-from .._learning.sampled import SampledPrediction
-from .._propagation.prediction import Prediction
+from .._ensemble.reduced import Answers
+from .._ensemble.sampled import SampledPrediction
+from .._model.prediction import Prediction
 from .._search.dask_store import task
 from .._search.stores import identity
 

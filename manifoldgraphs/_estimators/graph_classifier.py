@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.process import thread_safe
-from .._learning.methods import make_method
-from .._propagation.attached import Attached
-from .._propagation.learner import Learner
+from .._base.process import thread_safe
+from .._ensemble.methods import make_method
+from .._model.attached import Attached
+from .._model.learner import Learner
+from .multi_output import TagClassifier
 from .on_cluster import ClusterClassifier
-from .several import TagClassifier
 
 
 @dataclass(eq=False, repr=False)

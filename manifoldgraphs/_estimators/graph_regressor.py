@@ -3,17 +3,17 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from .._inputs.options import check_choice
-from .._learning.blend_regression import BlendRegression
+from .._base.options import check_choice
+from .._ensemble.blend_regression import BlendRegression
+from .._model.learner import Learner
 from .._propagation.gfhf import HarmonicRegression
-from .._propagation.learner import Learner
-from .several import SeveralRegressor
+from .multi_output import MultiOutputRegressor
 
 _METHODS = {"auto": BlendRegression, "gfhf": HarmonicRegression}
 
 
 @dataclass(eq=False, repr=False)
-class GraphRegressor(SeveralRegressor):
+class GraphRegressor(MultiOutputRegressor):
     """Extend a few real targets to all rows.
 
     By default it takes a weighted mean of the graph's answer and those of learners on the rows,

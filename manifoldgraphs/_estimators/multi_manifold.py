@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._base.options import draw_seed
+from .._base.process import thread_safe
 from .._inputs.features import Rows
-from .._inputs.options import draw_seed
-from .._inputs.process import thread_safe
-from .._learning.set_graphs import CandidateGraphs
-from .._learning.set_mixture import SetMixture
-from .._propagation.prediction import Prediction
+from .._manifolds.set_graphs import CandidateGraphs
+from .._manifolds.set_mixture import SetMixture
+from .._model.prediction import Prediction
 from .base import Classifier, Regressor, SemiSupervised
 
 

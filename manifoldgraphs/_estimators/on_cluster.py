@@ -6,12 +6,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.adaptive import AdaptiveAffinity
 from .._affinities.deferred import DeferredGraph
+from .._base.process import thread_safe
+from .._ensemble.blend import Blend
+from .._ensemble.sampled import Sampled
 from .._inputs.features import Rows, is_dask
-from .._inputs.process import thread_safe
-from .._learning.blend import Blend
-from .._learning.sampled import Sampled
-from .._propagation.learner import Learner
-from .._propagation.prediction import Prediction
+from .._model.learner import Learner
+from .._model.prediction import Prediction
 from .._search.space import METRICS
 from .base import Classifier
 from .dask_results import lazy_results

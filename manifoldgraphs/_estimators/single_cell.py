@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from .._affinities.adaptive import AdaptiveAffinity
+from .._base.blocks import Runner
+from .._base.options import check_choice, check_flag, warn
+from .._base.process import thread_safe
 from .._graphs.source import read_source
-from .._inputs.blocks import Runner
 from .._inputs.labels import encode_labels, warn_if_one_class
-from .._inputs.options import check_choice, check_flag, warn
-from .._inputs.process import thread_safe
 from .._search.metrics import MEASURED
 from .._search.space import METRICS
 

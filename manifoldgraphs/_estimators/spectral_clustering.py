@@ -9,6 +9,8 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from .._affinities.fitted import fit_graph
+from .._base.options import check_choice, draw_seed, warn
+from .._base.process import thread_safe
 from .._clustering.decision_sets import one_hot
 from .._clustering.kmeans import constrained_kmeans
 from .._clustering.spectral import spectral_embedding
@@ -18,8 +20,6 @@ from .._inputs.features import (
     are_named,
     record_rows,
 )
-from .._inputs.options import check_choice, draw_seed, warn
-from .._inputs.process import thread_safe
 from .base import GraphEstimator
 from .clusterer import Clusterer, read_bounds
 

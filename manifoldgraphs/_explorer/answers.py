@@ -9,7 +9,7 @@ from .._drawing.coloring import MEASURES, result_columns
 from .._graphs.propagate import PropagationResult
 from .._graphs.source import Source
 from .._inputs.labels import UNLABELED, Labels
-from .._propagation.prediction import Prediction
+from .._model.prediction import Prediction
 
 
 @dataclass(frozen=True)

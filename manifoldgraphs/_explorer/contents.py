@@ -9,10 +9,10 @@ from .._drawing.class_names import class_anchors, class_names
 from .._drawing.coloring import MEASURES
 from .._drawing.palette import class_colors
 from .._drawing.strongest import strongest_edges
+from .._explain.walks import main_sources
 from .._inputs.labels import UNLABELED, Labels
-from .._inspection.details import Cells, Details, unused_name
-from .._inspection.suspect import find_suspects
-from .._inspection.walks import main_sources
+from .._report.details import Cells, Details, unused_name
+from .._selection.suspect import find_suspects
 from .answers import Answers
 
 LISTED = 200  # The length of the lists of the least sure and the most novel rows.

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from .._base.options import check_count
+from .._base.process import thread_safe
 from .._drawing.overview import place
 from .._graphs.source import read_source
-from .._inputs.options import check_count
-from .._inputs.process import thread_safe
-from .._inspection.details import read_details
-from .._inspection.thumbnails import Thumbnails
+from .._report.details import read_details
+from .._report.thumbnails import Thumbnails
 from .answers import read_answers
 from .contents import choose_rows, map_contents, reasons, row_contents
 from .page import Explorer, bokeh_scripts, render

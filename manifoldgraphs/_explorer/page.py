@@ -8,8 +8,8 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from .._inputs.extras import import_extra
-from .._inputs.stored import Stored
+from .._base.extras import import_extra
+from .._base.stored import Stored
 
 _BOKEH_BUNDLES = "bokeh", "bokeh-gl", "bokeh-api"
 _SCRIPTS = "rows", "csv", "map", "panel", "main"

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
+from .._base.stored import Stored
 from .._inputs.features import Matrix
-from .._inputs.stored import Stored
 from .._search.space import SAMPLE_ROWS, sample_rows
 
 _CLIP = 4  # In deviations, so that one wild value cannot rule a row.

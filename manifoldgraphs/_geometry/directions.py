@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import row_blocks
+from .._base.blocks import row_blocks
 from .._inputs.features import Matrix
 from .offsets import local_offsets
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._inputs.options import check_memory
+from .._base.options import check_memory
 
 _KINDS = "biufcmMSU"
 _SPARSE_FORMATS = ("csr", "csc", "coo", "lil", "dok", "dia", "bsr")

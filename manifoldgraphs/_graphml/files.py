@@ -9,8 +9,8 @@ from xml.parsers import expat
 
 import networkx as nx
 
-from .._inputs.options import TooLargeError, check_count, warn
-from .._inputs.process import thread_safe
+from .._base.options import TooLargeError, check_count, warn
+from .._base.process import thread_safe
 from .document import document_lines
 from .parsing import read_document
 from .schema import from_document, to_document

@@ -7,7 +7,7 @@ from typing import Any
 import networkx as nx
 from scipy import sparse
 
-from .._inputs.process import thread_safe
+from .._base.process import thread_safe
 from .._inputs.weights import check_adjacency, compact
 from .convert import graph_weights
 from .directed import read_arrows

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from .._base.stored import Stored
 from .._inputs.features import Matrix
-from .._inputs.stored import Stored
 from .._search.space import unit_rows
 
 

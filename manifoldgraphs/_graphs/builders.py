@@ -14,7 +14,7 @@ from .._affinities.knn import KNNAffinity
 from .._affinities.manifold_fitted import ManifoldFittedAffinity
 from .._affinities.radius import RadiusAffinity
 from .._affinities.smce import SMCEAffinity
-from .._inputs.process import thread_safe
+from .._base.process import thread_safe
 from .annotate import to_graph
 
 _GRAPH_BYTES_PER_EDGE = 600  # An edge of a Graph with two attributes, and the arrays behind it.

@@ -11,8 +11,8 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
+from .._base.options import warn
 from .._inputs.features import Nodes
-from .._inputs.options import warn
 from .._inputs.weights import check_adjacency, check_weights, compact, entry_rows, without_loops
 from .directed import read_arrows
 

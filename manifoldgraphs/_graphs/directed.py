@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from .._affinities.fitted import FittedGraph
+from .._base.options import check_choice
 from .._inputs.features import Nodes
-from .._inputs.options import check_choice
 from .._inputs.weights import check_new_edges, check_weights, compact, without_loops
 from .._propagation.one_way import OneWayGraph
 

@@ -7,12 +7,12 @@ from typing import Any
 import networkx as nx
 import numpy as np
 
-from .._inputs.blocks import Runner
-from .._inputs.extras import import_extra
+from .._base.blocks import Runner
+from .._base.extras import import_extra
+from .._base.options import warn
+from .._base.process import thread_safe
+from .._base.stored import Stored
 from .._inputs.labels import Labels, warn_if_one_class
-from .._inputs.options import warn
-from .._inputs.process import thread_safe
-from .._inputs.stored import Stored
 from .convert import write_columns
 from .source import positions_of, read_source
 

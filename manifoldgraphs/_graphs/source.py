@@ -13,16 +13,16 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._affinities.fitted import FittedGraph
-from .._inputs.blocks import Runner
-from .._inputs.extras import import_extra
+from .._base.blocks import Runner
+from .._base.extras import import_extra
+from .._base.options import warn
+from .._ensemble.blend import Blend
+from .._ensemble.methods import make_method, usable_options
 from .._inputs.features import Matrix, Nodes, are_named, is_dask, is_frame, node_names, read_rows
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
-from .._inputs.options import warn
-from .._learning.blend import Blend
-from .._learning.methods import make_method, usable_options
+from .._model.prediction import Prediction
 from .._propagation.method import Method
 from .._propagation.one_way import OneWayGraph
-from .._propagation.prediction import Prediction
 from .annotate import graph_attributes, node_attributes
 from .annotations import SparseRow
 from .convert import read_weights

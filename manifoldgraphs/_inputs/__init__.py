@@ -1,1 +1,1 @@
-"""Input checks, label encoding and the running of blocks of work."""
+"""Rows, columns, encoders and labels, as people bring them."""

@@ -12,9 +12,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, OneHotEncoder
 
+from .._base.process import one_blas_thread
+from .._base.stored import Stored
 from .fills import usual_values
-from .process import one_blas_thread
-from .stored import Stored
 
 _GAPS = {"", "?", "-", "na", "n/a", "nan", "null", "none"}  # As files spell them among numbers.
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row|no|number|unnamed))\b|[a-z]I[dD]$")

@@ -10,7 +10,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .stored import Stored
+from .._base.stored import Stored
 from .table import TableEncoder, as_numbers, is_table
 
 Matrix: TypeAlias = Any

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
+from .._base.options import warn
+from .._base.stored import Stored
 from .features import Nodes, are_named, check_array_like, is_dask, is_frame
-from .options import warn
-from .stored import Stored
 
 UNLABELED = -1
 

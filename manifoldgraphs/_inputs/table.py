@@ -5,9 +5,9 @@ from typing import Any
 import narwhals.stable.v2 as nw
 import numpy as np
 
+from .._base.options import check_memory, warn
+from .._base.stored import Stored
 from .columns import fit_column, is_identifier, read_numbers
-from .options import check_memory, warn
-from .stored import Stored
 
 _MEDIAN_ROWS = 4096  # Enough for the value that fills a gap.
 

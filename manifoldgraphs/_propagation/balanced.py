@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import one_blas_thread
+from .._base.blocks import one_blas_thread
+from .._model.learner import Problem
+from .._model.systems import component_means, degrees_of, harmonic
 from .._search.space import sample_rows
 from .._solvers.coarsen import coarsen, nested_order, permuted
 from .._solvers.strips import by_column, strip_blocks
 from .calibration import COARSE_NODES, calibrate
-from .learner import Problem
 from .method import Method, Solution
 from .priors import class_shares, is_estimated, label_trust
-from .systems import component_means, degrees_of, harmonic
 
 _TOLERANCE = 1e-4  # Of the harmonic solve: the later steps blur anything finer.
 _TEMPERATURE = 0.4  # In deviations of the scores: sharp, yet soft enough for balancing to move.

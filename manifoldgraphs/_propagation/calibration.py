@@ -3,9 +3,9 @@
 import numpy as np
 from scipy import optimize
 
+from .._model.held_out import conductances
+from .._model.learner import Problem
 from .._search.space import sample_rows
-from .held_out import conductances
-from .learner import Problem
 
 COARSE_NODES = 600  # A dense solve of this size takes milliseconds.
 _MOST_TRIALS = 300  # Gives an accuracy to about three points.

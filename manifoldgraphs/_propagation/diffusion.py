@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .._inputs.options import check_between
-from .learner import Problem
+from .._base.options import check_between
+from .._model.learner import Problem
+from .._model.systems import degrees_of, diffuse, inverse_row, laplacian
 from .method import Method, Solution
-from .systems import degrees_of, diffuse, inverse_row, laplacian
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

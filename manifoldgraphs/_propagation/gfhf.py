@@ -4,10 +4,10 @@ import numpy as np
 
 from .._affinities.fitted import FittedGraph
 from .._inputs.labels import Targets
-from .learner import Learner, Problem
+from .._model.learner import Learner, Problem
+from .._model.prediction import Prediction
+from .._model.systems import harmonic
 from .method import Method, Solution
-from .prediction import Prediction
-from .systems import harmonic
 
 
 class GFHF(Method):

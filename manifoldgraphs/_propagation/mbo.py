@@ -3,11 +3,11 @@
 import numpy as np
 from scipy import sparse
 
-from .learner import Problem
+from .._model.learner import Problem
+from .._model.systems import component_means
 from .method import Method, Solution
 from .poisson import Poisson
 from .priors import class_shares
-from .systems import component_means
 
 _ROUNDS, _HEAT_STEPS = 20, 40  # The paper's.
 _SIZE_TOLERANCE = 1e-3  # As a share of the nodes; GraphLearning's.

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._affinities.fitted import FittedGraph
+from .._base.options import check_memory
 from .._inputs.labels import Labels
-from .._inputs.options import check_memory
-from .learner import Learner, Problem
-from .prediction import Prediction
+from .._model.learner import Learner, Problem
+from .._model.prediction import Prediction
 from .priors import check_prior, class_shares, mass_weights
 
 _BYTES_PER_SCORE = 80  # A solve holds about ten arrays of scores.

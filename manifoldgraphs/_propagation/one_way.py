@@ -9,15 +9,15 @@ from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
 from .._affinities.fitted import FittedGraph
-from .._inputs.blocks import Runner
+from .._base.blocks import Runner
+from .._base.options import check_between
 from .._inputs.labels import Labels
-from .._inputs.options import check_between
 from .._inputs.scaling import normalized_weights
+from .._model.prediction import Prediction
+from .._model.systems import degrees_of, diffuse, laplacian
 from .._solvers.asymmetric import AsymmetricSolver
 from .method import Method
-from .prediction import Prediction
 from .priors import class_shares, mass_weights
-from .systems import degrees_of, diffuse, laplacian
 
 # Added to each class's mass, so that the few nodes of a small graph are not balanced away.
 _PRIOR_NODES = 10

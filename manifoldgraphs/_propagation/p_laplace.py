@@ -4,13 +4,13 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
-from .._inputs.blocks import Runner
-from .._inputs.options import warn
+from .._base.blocks import Runner
+from .._base.options import warn
+from .._model.learner import Problem
+from .._model.systems import component_means
 from .._solvers.anderson import fixed_point
 from .._solvers.linear import Solver
-from .learner import Problem
 from .method import Method, Solution
-from .systems import component_means
 
 _P = 10  # GraphLearning's default. 2 would be GFHF, which a few labels hardly bend.
 _MEAN_PART = 1 / (_P - 1)

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.special import softmax
 
-from .._inputs.options import warn
+from .._base.options import warn
+from .._model.learner import Problem
+from .._model.prediction import Prediction
+from .._model.systems import component_means, degrees_of, laplacian
 from .._solvers.linear import Solver
-from .learner import Problem
 from .method import Method, Solution
-from .prediction import Prediction
-from .systems import component_means, degrees_of, laplacian
 
 _MOST_OVERRULED = 0.25  # A sound solve contradicts only a few stray labels.
 

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln, softmax
 
+from .._base.options import check_between, check_choice
 from .._inputs.labels import Labels
-from .._inputs.options import check_between, check_choice
 
 _NAMES = ("uniform", "labels", "auto")
 

@@ -4,10 +4,10 @@ import numpy as np
 from scipy import sparse
 
 from .._affinities.fitted import FittedGraph
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
+from .._model.systems import degrees_of, diffuse, laplacian
 from .._search.index import Index
 from .one_way import flow
-from .systems import degrees_of, diffuse, laplacian
 
 ALPHA = 0.99  # The paper's.
 

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.weights import entry_rows
-from .learner import Problem
+from .._model.learner import Problem
+from .._model.systems import harmonic
 from .method import Method, Solution
-from .systems import harmonic
 
 _TOLERANCE = 1e-6  # The scores are shares of 1, and come within about 1e-5 of a dense solve.
 

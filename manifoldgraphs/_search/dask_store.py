@@ -11,9 +11,9 @@ from uuid import uuid4
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
+from .._base.stored import Stored
 from .._inputs.features import Matrix, check_features
-from .._inputs.stored import Stored
 from .duplicates import fingerprints
 from .stores import Job, Keep, keep_all, neighborhood_blocks, stack
 

@@ -11,7 +11,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from .._inputs.blocks import row_blocks
+from .._base.blocks import row_blocks
 from .._inputs.features import Matrix
 from .space import squared_norms
 

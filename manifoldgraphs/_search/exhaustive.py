@@ -4,7 +4,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
 from .._inputs.features import Matrix
 from .exact import FINE, ROUGH, Finder, Neighbors, ProductFinder, TreeFinder, nearest, rank
 from .stores import LocalStore, Store, take

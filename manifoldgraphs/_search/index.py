@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._inputs.blocks import Runner
+from .._base.blocks import Runner
+from .._base.options import check_memory, warn
+from .._base.stored import Stored
 from .._inputs.features import Matrix
-from .._inputs.options import check_memory, warn
-from .._inputs.stored import Stored
-from .cells import Cells
 from .dask_store import DaskStore
 from .duplicates import SAME, fingerprints, group_duplicates
 from .exact import ROUGH, Neighbors, drop_self
 from .exhaustive import ExhaustiveSearch
+from .inverted_file import InvertedFile
 from .points import draw_sample, open_store, pair_distances, to_points
 from .postings import Postings
 from .space import Space, sample_rows, squared_norms
@@ -77,7 +77,7 @@ class Index(Stored):
             self.blank = int(self.inverse[blank[0]])
         self._option = neighbors if isinstance(neighbors, str) else None
         self._supplied = None if self._option else SuppliedSearch(neighbors, X, self.first)
-        self.cells: Cells | Postings | None = None
+        self.cells: InvertedFile | Postings | None = None
         self.report: dict[str, Any] = {"method": "exact", "recall": 1.0}
 
     def __len__(self) -> int:
@@ -140,7 +140,7 @@ class Index(Stored):
             if self.space.centre is None:  # The rows are sparse.
                 self.cells = Postings(self.points, self.runner)
             else:
-                self.cells = Cells(self.store, probes, truth, self.runner, self._seed)
+                self.cells = InvertedFile(self.store, probes, truth, self.runner, self._seed)
             found = drop_self(self.cells.search(k + 1), everyone)
         else:
             found = self._supplied.neighbors(k, self.store, self.inverse, self._exact)

@@ -8,7 +8,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import BallTree
 
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
 from .._inputs.features import Matrix
 from .duplicates import fingerprints, group_duplicates
 from .exact import TIE, Neighbors, drop_self, pair_squares, rank, smallest

@@ -11,9 +11,9 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import DistanceMetric
 from sklearn.metrics.pairwise import manhattan_distances
 
-from .._inputs.blocks import row_blocks
+from .._base.blocks import row_blocks
+from .._base.stored import Stored
 from .._inputs.features import Matrix
-from .._inputs.stored import Stored
 from .._inputs.weights import entry_rows
 from .exact import cells_per_row
 from .space import unit_rows

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
 from .._inputs.features import Matrix, is_dask
 from .dask_store import DaskStore
 from .exact import pair_squares

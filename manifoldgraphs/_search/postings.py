@@ -9,8 +9,8 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import Runner, row_blocks
-from .._inputs.stored import Stored
+from .._base.blocks import Runner, row_blocks
+from .._base.stored import Stored
 from .._inputs.weights import compact, entry_rows
 from .exact import Neighbors, cells_per_row, measure, smallest
 from .space import squared_norms

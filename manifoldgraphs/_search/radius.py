@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._inputs.blocks import row_blocks
+from .._base.blocks import row_blocks
 from .._inputs.features import Matrix
 from .exact import TIE, Neighbors
 from .index import Index

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._inputs.blocks import row_blocks
+from .._base.blocks import row_blocks
 from .._inputs.features import Matrix
 from .exact import ROUGH, Neighbors, ProductFinder, nearest, pair_squares, pop_smallest, rank
 

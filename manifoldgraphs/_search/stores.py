@@ -9,9 +9,9 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import sparse
 
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
+from .._base.stored import Stored
 from .._inputs.features import Matrix
-from .._inputs.stored import Stored
 from .exact import cells_per_row
 
 Job = tuple[np.ndarray, Any]

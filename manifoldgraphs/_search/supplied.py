@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 
+from .._base.options import warn
+from .._base.stored import Stored
 from .._inputs.features import Matrix, is_dask
-from .._inputs.options import warn
-from .._inputs.stored import Stored
 from .._inputs.weights import entry_rows
 from .exact import Neighbors, drop_self, measure, rank
 from .exhaustive import ExhaustiveSearch

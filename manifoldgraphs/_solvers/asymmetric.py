@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 from sklearn.exceptions import ConvergenceWarning
 
-from .._inputs.blocks import Runner, one_blas_thread
-from .._inputs.options import warn
+from .._base.blocks import Runner, one_blas_thread
+from .._base.options import warn
 from .linear import TOLERANCE, Solver
 
 _MOST_ROUNDS = 100  # Of about twenty steps each. A graph that is not flat takes under ten.

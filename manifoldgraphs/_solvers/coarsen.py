@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from .._inputs.blocks import Runner, row_blocks
+from .._base.blocks import Runner, row_blocks
 
 _CACHED_NODES = 20_000  # A smaller graph fits the cache in any order.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import linalg, sparse
 
-from .._inputs.blocks import Runner, one_blas_thread
+from .._base.blocks import Runner, one_blas_thread
 from .coarsen import coarsen, membership, nested_order
 from .strips import by_column, strip_blocks
 

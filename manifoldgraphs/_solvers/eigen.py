@@ -13,8 +13,8 @@ from scipy.sparse.csgraph import connected_components
 from scipy.sparse.linalg import lobpcg
 from sklearn.exceptions import ConvergenceWarning
 
-from .._inputs.blocks import one_blas_thread
-from .._inputs.options import warn
+from .._base.blocks import one_blas_thread
+from .._base.options import warn
 from .linear import Solver
 
 Operator = Callable[[np.ndarray], np.ndarray]

@@ -9,8 +9,8 @@ from scipy.sparse.csgraph import reverse_cuthill_mckee
 from scipy.sparse.linalg import splu
 from sklearn.exceptions import ConvergenceWarning
 
-from .._inputs.blocks import Runner, one_blas_thread
-from .._inputs.options import warn
+from .._base.blocks import Runner, one_blas_thread
+from .._base.options import warn
 from .coarsen import permuted
 from .conjugate import MAX_ITERATIONS, ConjugateGradients
 

@@ -2,7 +2,7 @@
 
 from scipy import sparse
 
-from .._inputs.blocks import row_blocks
+from .._base.blocks import row_blocks
 
 _STRIP_ROWS = 2**13  # Their part of a product fits the cache.
 

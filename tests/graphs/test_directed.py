@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._propagation.systems import laplacian
+from manifoldgraphs._model.systems import laplacian
 from manifoldgraphs._solvers.asymmetric import AsymmetricSolver
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unreached")

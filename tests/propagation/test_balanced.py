@@ -5,10 +5,10 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels, error
-from manifoldgraphs._inputs.blocks import Runner
+from manifoldgraphs._base.blocks import Runner
 from manifoldgraphs._inputs.labels import Labels
+from manifoldgraphs._model.learner import Problem
 from manifoldgraphs._propagation.calibration import leave_one_out
-from manifoldgraphs._propagation.learner import Problem
 from manifoldgraphs._propagation.priors import estimate_shares
 
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
-from manifoldgraphs._learning.methods import METHODS
+from manifoldgraphs._ensemble.methods import METHODS
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -7,8 +7,8 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels, error
+from manifoldgraphs._ensemble import sampled
 from manifoldgraphs._estimators import on_cluster
-from manifoldgraphs._learning import sampled
 
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")

@@ -7,8 +7,8 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 from sklearn.preprocessing import StandardScaler
 
 import manifoldgraphs as mg
-from manifoldgraphs._search.cells import GOAL_RECALL
 from manifoldgraphs._search.index import Index
+from manifoldgraphs._search.inverted_file import GOAL_RECALL
 from manifoldgraphs._search.reverse import reverse_count, search_both_ways
 from manifoldgraphs._search.space import SAMPLE_ROWS, sample_rows
 
@@ -110,7 +110,7 @@ def test_approximate_search_fills_cells_that_are_too_small(n_columns):
 
 
 def test_poor_recall_warns(monkeypatch):
-    monkeypatch.setattr("manifoldgraphs._search.cells._MOST_LISTINGS", 1)
+    monkeypatch.setattr("manifoldgraphs._search.inverted_file._MOST_LISTINGS", 1)
     with pytest.warns(UserWarning, match="neighbors='exact'"):
         mg.KNNAffinity(neighbors="approximate").fit(
             np.random.default_rng(0).normal(size=(3000, 30))

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs.blocks import Runner
+from manifoldgraphs._base.blocks import Runner
 from manifoldgraphs._search import measured
 from manifoldgraphs._search.metrics import MEASURED, make_metric
 

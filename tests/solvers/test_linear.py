@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs.blocks import Runner
+from manifoldgraphs._base.blocks import Runner
 from manifoldgraphs._solvers import conjugate, linear, strips
 
 

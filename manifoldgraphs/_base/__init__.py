@@ -1,0 +1,1 @@
+"""What every layer needs: threads, checks of options, and stored state."""

@@ -1,0 +1,1 @@
+"""The default: its members, their weights, and the path for large data."""

@@ -1,0 +1,207 @@
+"""Why a node got its label."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._base.process import thread_safe
+from .._graphs.source import Source, positions_of, read_source
+from .._inputs.features import Rows
+from .._inputs.labels import Labels
+from .._model.prediction import Prediction
+from .._report.details import read_columns
+from .beside import Beside, Column
+from .explanation import Explanation, Explanations
+from .new_rows import new_values, read_new
+from .paths import paths_to_new_row, strongest_paths
+from .walks import shares_of_new_rows
+
+
+@thread_safe
+def explain(
+    G: Any,
+    labels: Any = None,
+    node: Hashable | None = None,
+    method: str = "auto",
+    *,
+    features: Any = None,
+    class_prior: Any = None,
+    alpha: float | None = None,
+    unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
+    data: Any = None,
+    new: Any = None,
+) -> Any:
+    """Trace a node's predicted class back to the labelled nodes.
+
+    A class's score is a sum with one term for each of its labels, and a source's share is its
+    term's part in all of them. For "gfhf" that is the chance that a random walk from the node
+    meets this label first. For "poisson", whose terms can be negative, only labels that pull
+    the node towards their own class have a share. Other learners are no such sum, so each class's
+    probability is split among its labels in the proportions of "gfhf". For "auto" those are mixed
+    with the labels' weights in its learners on the rows. A regressor's sources are found likewise.
+
+    Parameters
+    ----------
+    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
+        A model brings its own labels and settings: call ``explain(model, row)``.
+    labels : mapping, Series, array or str
+        The labels, as for `propagate`.
+    node : hashable
+        The node. For a model, a fitted row's position, or its index in a DataFrame.
+    method, features, class_prior, alpha, unlabeled
+        As for `propagate`.
+    direction, weight
+        As for `propagate`.
+    data : DataFrame, Series, sequence or mapping, optional
+        The fitted rows as people know them: a table, or one text a row. The explanation then
+        shows the row beside its main sources. A pandas index is matched to the rows' names.
+    new : array, DataFrame or sparse matrix, optional
+        Instead of `node`: rows that were not fitted, as for the model's ``predict``.
+
+    Returns
+    -------
+    Explanation
+        With `new`, a list of one for each row.
+
+    See Also
+    --------
+    draw_explanation : Draw the result.
+    explore : Browse the reasons for all rows.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> mg.explain(nx.path_graph(5), {0: "cat", 4: "dog"}, 1, method="gfhf")
+    Node 1 is 'cat' (confidence 0.75, gfhf)
+      source  class  share  strongest path
+      0       'cat'  75.0%  0 > 1
+      4       'dog'  25.0%  4 > 3 > 2 > 1
+    - By class: 'cat' 75.0%, 'dog' 25.0%.
+    >>> texts = ["purrs", "naps a lot", "has four legs", "fetches", "barks"]
+    >>> mg.explain(nx.path_graph(5), {0: "cat", 4: "dog"}, 1, method="gfhf", data=texts)
+    Row 1 is 'cat' (confidence 0.75, gfhf), ahead of 'dog' (0.25)
+      row  class  share  text
+      1    cat           naps a lot
+      0    cat    75%    purrs
+      4    dog    25%    barks
+    """
+    source = read_source(G, direction, weight).named_by(labels)
+    if node is None and new is None and source.prediction is not None:
+        labels, node = None, labels
+    if (node is None) == (new is None) or (labels is None and source.prediction is None):
+        raise TypeError(
+            "Call explain(model, row), explain(model, new=rows), or for a graph "
+            "explain(G, labels, node)."
+        )
+    rows = None if new is None else read_new(G, source, new)
+    (row,) = positions_of([node], source.graph.nodes) if rows is None else [0]
+    values = {} if data is None else read_columns(data, source.graph.nodes)
+    prediction = source.predict(
+        labels, unlabeled, method, features=features, class_prior=class_prior, alpha=alpha
+    )
+    if rows is None:
+        own = {name: column.take([row])[0] for name, column in values.items()}
+        return _with_data([_explain_row(prediction, row)], [own], values, source)[0]
+    owns = new_values(new, len(rows.nodes), list(values))
+    return Explanations(_with_data(_explain_new(prediction, rows), owns, values, source))
+
+
+def _with_data(
+    whys: list[Explanation], owns: list[dict[str, Any]], values: dict[str, Any], source: Source
+) -> list[Explanation]:
+    if not values:
+        return whys
+    kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
+    identifiers = {str(name) for name, kind in kinds.items() if kind == "identifier"}
+    columns = {
+        name: Column(column, len(values) == 1, is_identifier=name in identifiers)
+        for name, column in values.items()
+    }
+    position_of = {node: position for position, node in enumerate(source.graph.nodes)}
+    shown = [{node: position_of[node] for node in why._main_sources()} for why in whys]
+    return [
+        replace(why, _beside=Beside.of(columns, own, sources))
+        for why, own, sources in zip(whys, owns, shown, strict=True)
+    ]
+
+
+def _explain_row(prediction: Prediction, row: int) -> Explanation:
+    nodes, leader = prediction.graph.nodes, prediction.follows.get(row, row)
+    values, followed = prediction.values_at(np.array([row, leader]))
+    took_answer = np.array_equal(values, followed)
+    shares = _shares(prediction, leader if took_answer else row)
+    sources, labeled = _largest_first(shares), prediction.labels.labeled
+    paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
+    return Explanation(
+        node=nodes[row],
+        reached=bool(prediction.reached[row]),
+        follows=None if leader == row else nodes[leader],
+        **_answer(prediction, values, bool(prediction.answered[row])),
+        **_origins(prediction, shares, paths),
+    )
+
+
+def _explain_new(prediction: Prediction, rows: Rows) -> list[Explanation]:
+    graph, found = prediction.graph, []
+    values, edges = prediction.learner.predict(prediction, rows), graph.extend(rows)
+    for row, shares in enumerate(shares_of_new_rows(prediction, rows, edges, values)):
+        sources, own = _largest_first(shares), edges[[row]]
+        paths = paths_to_new_row(graph.adjacency, own, sources, prediction.labels.labeled)
+        reached = bool(prediction.reached[own.indices].any())
+        facts = _answer(prediction, values[row], True) | _origins(prediction, shares, paths)
+        found.append(
+            Explanation(node=rows.nodes[row], reached=reached, follows=None, is_new=True, **facts)
+        )
+    return found
+
+
+def _answer(prediction: Prediction, values: np.ndarray, answered: bool) -> dict[str, Any]:
+    """The fields that say what a row was taken for."""
+    if not isinstance(prediction.labels, Labels):
+        return {"label": float(values[0]), "confidence": np.nan}
+    classes, (best, *others) = prediction.labels.classes.tolist(), _largest_first(values)
+    answer = {"label": classes[best] if answered else None, "confidence": float(values[best])}
+    if answered and others:
+        answer |= {"runner_up": classes[others[0]]}
+        answer |= {"runner_up_confidence": float(values[others[0]])}
+    return answer
+
+
+def _origins(prediction: Prediction, shares: np.ndarray, paths: list[list[int]]) -> dict[str, Any]:
+    """The fields that say where the answer came from."""
+    known, nodes, sources = prediction.labels, prediction.graph.nodes, _largest_first(shares)
+    totals: np.ndarray
+    if isinstance(known, Labels):
+        classes, given = known.classes.tolist(), known.decode(known.codes[sources])
+        totals = np.bincount(known.codes[sources], shares[sources])
+    else:
+        classes, given, totals = [], known.values[sources, 0], np.zeros(0)
+    names = [nodes[source] for source in sources]
+    return {
+        "sources": dict(zip(names, shares[sources].tolist(), strict=True)),
+        "source_labels": dict(zip(names, given.tolist(), strict=True)),
+        "classes": classes,
+        "class_shares": {classes[code]: float(totals[code]) for code in _largest_first(totals)},
+        "paths": {nodes[path[0]]: [nodes[step] for step in path] for path in paths},
+        "method": prediction.choices.get("method", type(prediction.learner).__name__),
+    }
+
+
+def _shares(prediction: Prediction, row: int) -> np.ndarray:
+    """Each node's share in a row's answer. A label explains its own row, and that row's copies."""
+    labeled, copies = prediction.labels.labeled, prediction.graph.copies
+    shares = 1.0 * (
+        np.arange(len(labeled)) == row if labeled[row] else labeled & (copies == copies[row])
+    )
+    if not shares.any() and prediction.answered[row]:
+        shares[labeled] = prediction.learner.influence(prediction, row)
+    return shares / (shares.sum() or 1)
+
+
+def _largest_first(shares: np.ndarray) -> list[int]:
+    return np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > 0)].tolist()

@@ -1,1 +1,0 @@
-"""Questions to a graph: its health, its predictions and its labels."""

@@ -1,1 +1,0 @@
-"""Learners that use the rows as well as the graph, and the table of methods."""

@@ -1,0 +1,1 @@
+"""Learning on manifolds that cross: decision sets, and manifold regularization."""

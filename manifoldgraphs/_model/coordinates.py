@@ -1,0 +1,82 @@
+"""The rows of a graph as points, each by itself and as the mean of its neighbourhood."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from .._affinities.fitted import FittedGraph
+from .._base.blocks import Runner, one_blas_thread, row_blocks
+from .._base.stored import Stored
+from .._geometry.basis import Basis
+from .._inputs.features import Matrix, is_dask
+from .walk import step, transitions, walk_of
+
+# Personalized PageRank, with the restart and the most steps of Gasteiger et al. (2019).
+_RESTART = 0.1
+_STEPS = 2, 10
+_EDGES_WALKED = 60  # Steps times the mean degree: a sparse network needs more steps to average.
+
+
+@dataclass(frozen=True)
+class View:
+    """Some rows: as given, as `points` along the principal axes, and `smoothed` over the graph."""
+
+    rows: Matrix
+    points: np.ndarray
+    smoothed: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.points)
+
+    def __getitem__(self, positions: slice | np.ndarray) -> "View":
+        return View(self.rows[positions], self.points[positions], self.smoothed[positions])
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinates(Stored):
+    """All that the default learns from the rows without labels."""
+
+    graph: FittedGraph
+    basis: Basis
+
+    @cached_property
+    def fitted(self) -> View:
+        """The graph's own rows."""
+        runner = Runner() if self.graph.index is None else self.graph.index.runner
+        points, walk = self._points(self.graph.rows, runner), self.graph.derived(walk_of)
+        counts = np.diff(walk.indptr)[:, None].astype(np.float32) + 1
+        # A node counts as one of its own neighbours, and less the more it has. The last column
+        # sums those weights.
+        smoothed = start = np.hstack([points, np.ones_like(counts)]) / np.sqrt(counts)
+        start, stay = _RESTART * start, (1 - _RESTART) / counts
+
+        def advance(block: slice) -> np.ndarray:
+            around = (1 - _RESTART - stay[block]) * (walk[block] @ smoothed)
+            return start[block] + stay[block] * smoothed[block] + around
+
+        for _ in range(int(np.clip(_EDGES_WALKED / counts.mean(), *_STEPS))):
+            smoothed = np.concatenate(runner.map(advance, row_blocks(*start.shape)))
+        return View(self.graph.rows, points, smoothed[:, :-1] / smoothed[:, -1:])
+
+    def of_new(self, rows: Matrix, edges: sparse.csr_array) -> View:
+        """New rows, given their edges to the nodes."""
+        points = self._points(rows, Runner(1))
+        around = step(transitions(edges), self.fitted.smoothed, points)
+        return View(rows, points, _RESTART * points + (1 - _RESTART) * around)
+
+    def _points(self, rows: Matrix, runner: Runner) -> np.ndarray:
+        width = len(self.basis.offset) if sparse.issparse(rows) else rows.shape[1]
+        blocks = row_blocks(rows.shape[0], width)
+        return np.concatenate(runner.map(lambda block: self.basis.transform(rows[block]), blocks))
+
+
+def coordinates_of(graph: FittedGraph) -> Coordinates | None:
+    """None for a graph without vectors in memory. Call it through ``graph.derived``."""
+    if graph.rows is None or is_dask(graph.rows):
+        return None
+    if graph.index is not None and not graph.index.has_coordinates:
+        return None
+    with one_blas_thread():
+        return Coordinates(graph, Basis.fit(graph.rows))

@@ -1,0 +1,1 @@
+"""What reports and pages share: tables, and the rows as a person knows them."""
