@@ -88,6 +88,11 @@ class FittedGraph(Stored):
         return np.arange(len(self.nodes)) if self.index is None else self.index.inverse
 
     @cached_property
+    def near_copies(self) -> np.ndarray:
+        """A number for each node, from 0 without gaps, shared by rows that are all but equal."""
+        return self.copies
+
+    @cached_property
     def _derived(self) -> dict[Any, Any]:
         return {}
 

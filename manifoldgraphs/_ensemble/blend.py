@@ -111,7 +111,7 @@ class _Fit:
         accuracy = softmax(power * pooled[sample], axis=1).max(axis=1).mean()
         pool = replace(pool, power=power_for(final[sample] + pool.offsets, accuracy))
 
-        novelty = Novelty.fit(graph, labels.labeled)
+        novelty = Novelty.fit(graph, labels)
         values = graph.copy_means(pool.probabilities(final, self.logits["graph"], novelty.values))
         values[~answered] = 1 / len(self.counts)
         values[self.known] = self.given

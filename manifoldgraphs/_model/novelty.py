@@ -8,6 +8,7 @@ from scipy.special import expit
 from .._affinities.fitted import FittedGraph
 from .._base.blocks import one_blas_thread, row_blocks
 from .._base.stored import Stored
+from .._inputs.labels import Labels, Targets
 from .._search.duplicates import SAME
 from .._search.space import sample_rows, squared_norms
 from .attached import Attached
@@ -45,8 +46,11 @@ class Novelty(Stored):
     values: np.ndarray
 
     @classmethod
-    def fit(cls, graph: FittedGraph, labeled: np.ndarray) -> "Novelty":
-        """Measure every node. A labelled row, or a copy of one, is not new."""
+    def fit(cls, graph: FittedGraph, labels: Labels | Targets | np.ndarray) -> "Novelty":
+        """Measure every node, given the labels or a mask of them. A labelled row is not new."""
+        labeled = labels if isinstance(labels, np.ndarray) else labels.labeled
+        if not labeled.any():
+            return cls(np.zeros((len(labeled), 1)), np.zeros(1), np.ones(1), 0.0 * labeled)
         walk, coordinates = graph.derived(walk_of), graph.derived(coordinates_of)
         known = np.isin(graph.copies, graph.copies[labeled])
         chances = np.zeros(len(known), np.float32)

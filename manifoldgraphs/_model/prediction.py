@@ -94,7 +94,7 @@ class Prediction(Stored):
     @cached_property
     def novelty_model(self) -> Novelty:
         """The measures behind `novelty`, which also serve new rows."""
-        return self.known_novelty or Novelty.fit(self.graph, self.labels.labeled)
+        return self.known_novelty or Novelty.fit(self.graph, self.labels)
 
     @property
     def novelty(self) -> np.ndarray:
