@@ -76,6 +76,8 @@ class BaseAffinity(Stored, BaseEstimator):
     _uses_distances = True
     _needs_coordinates = True
     _encoder = None
+    _tabular = None  # As `Rows.tabular` and `Rows.empty`, of the fitted rows.
+    _empty = None
 
     symmetrize: str = "mean"
     metric: Any = "euclidean"
@@ -112,6 +114,7 @@ class BaseAffinity(Stored, BaseEstimator):
         runner, seed = Runner(self.n_jobs, self.progress), draw_seed(self.random_state)
         read = self._read(X, True)
         self._data = read.values.copy()
+        self._tabular, self._empty = read.tabular, read.empty
         if self.metric in METRICS:
             self._index = self._index_in_space(read, runner, seed)
         else:

@@ -110,7 +110,7 @@ def is_identifier(name: Any, values: np.ndarray, is_integer: bool) -> bool:
 class NumberEncoder(Stored):
     """Fills gaps with the median, and gives z-scores. Booleans stay 0 and 1."""
 
-    width = 1
+    width, tabular = 1, True
 
     def __init__(self, kind: str, values: np.ndarray) -> None:
         known = values[~np.isnan(values)]
@@ -129,7 +129,7 @@ class NumberEncoder(Stored):
 class CategoryEncoder(Stored):
     """One column of 0 and 1 a category. A gap is a category, and a new one is all zeros."""
 
-    kind = "category"
+    kind, tabular = "category", True
 
     def __init__(self, values: np.ndarray) -> None:
         self.encoder = (
@@ -148,7 +148,7 @@ class CategoryEncoder(Stored):
 class TextEncoder(Stored):
     """Latent semantic analysis of the TF-IDF of a text's runs of characters, in any language."""
 
-    kind = "text"
+    kind, tabular = "text", False
 
     def __init__(self, distinct: np.ndarray) -> None:
         sample = distinct[:: len(distinct) // _TEXT_SAMPLE + 1]

@@ -29,12 +29,21 @@ class NotAnArrayError(TypeError, ValueError):
 
 @dataclass(frozen=True, eq=False)
 class Rows(Stored):
-    """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name."""
+    """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name.
+
+    `empty` is a mask of a table's rows that have no content, or None if there are none.
+    """
 
     values: Matrix
     table: Any
     nodes: Nodes = ()
     encoder: TableEncoder | None = None
+    empty: np.ndarray | None = None
+
+    @property
+    def tabular(self) -> np.ndarray | None:
+        """A mask of the columns that mean something alone, unlike a text's; None if unknown."""
+        return None if self.encoder is None else self.encoder.tabular
 
     @property
     def encoded(self) -> bool:
@@ -60,7 +69,8 @@ def read_rows(X: Any, estimator: Any = None, *, reset: bool = True, dask: bool =
             )
         values = check_features(encoder.transform(X) if encoder else X, dask=dask)
         nodes = node_names(X, values.shape[0]) if reset else ()
-        rows = Rows(values, X if is_table(X) or is_frame(X) else values, nodes, encoder)
+        table = X if is_table(X) or is_frame(X) else values
+        rows = Rows(values, table, nodes, encoder, encoder.empty(X) if encoder else None)
     if estimator is not None and reset:
         record_rows(estimator, rows)
     elif estimator is not None and rows.encoder is None:

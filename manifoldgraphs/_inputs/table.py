@@ -7,7 +7,7 @@ import numpy as np
 
 from .._base.options import check_memory, warn
 from .._base.stored import Stored
-from .columns import fit_column, is_identifier, read_numbers
+from .columns import NumberEncoder, as_text, fit_column, is_identifier, read_numbers
 
 _MEDIAN_ROWS = 4096  # Enough for the value that fills a gap.
 
@@ -74,6 +74,28 @@ class TableEncoder(Stored):
                 f"{identifiers}. Drop them before the fit, or make one the index. Give a "
                 "measurement as floats, under a name that is no identifier's."
             )
+
+    @property
+    def tabular(self) -> np.ndarray | None:
+        """Which encoded columns mean something alone. Of numbers alone, nobody knows."""
+        encoders = self.encoders.values()
+        masks = [np.full(encoder.width, encoder.tabular) for encoder in encoders]
+        return np.concatenate(masks) if self.mixed else None
+
+    def empty(self, X: Any) -> np.ndarray | None:
+        """A mask of the rows that have a gap in every column that is used, or None if none has."""
+        if self.plain or not is_table(X):
+            return None
+        names, frame = open_table(X)
+        empty = np.ones(len(frame), bool)
+        for j, encoder in self.encoders.items():
+            if isinstance(encoder, NumberEncoder):
+                empty &= np.isnan(read_numbers(frame[str(j)], names[j], encoder.kind))
+            else:
+                empty &= as_text(frame[str(j)]) == ""
+            if not empty.any():
+                return None
+        return empty
 
     def check_names(self, X: Any) -> None:
         """Require the fitted columns. Names that are all new are matched by position."""

@@ -126,3 +126,15 @@ def test_no_column_of_numbers_rules_by_its_unit():
 def test_a_gap_in_a_column_that_had_none_takes_the_median():
     affinity = mg.KNNAffinity(1).fit(pd.DataFrame({"a": [0, 5, 99]}))
     assert affinity.extend(pd.DataFrame({"a": [None]})).toarray().tolist() == [[0, 1, 0]]
+
+
+def test_encoders_tell_their_kind_of_column_and_the_rows_without_content():
+    table = TABLE[["amount", "colour", "note"]].assign(
+        note=TABLE["note"].mask(TABLE.index % 2 == 0)
+    )
+    affinity = mg.AdaptiveAffinity().fit(table)
+    assert affinity._tabular[:4].all() and not affinity._tabular[4:].any()
+    assert len(affinity._tabular) == affinity._data.shape[1] > 4
+    assert np.flatnonzero(affinity._empty).tolist() == [0, 126]
+    numbers = mg.AdaptiveAffinity().fit(TABLE[["amount", "count"]])
+    assert numbers._tabular is None and numbers._empty is None
