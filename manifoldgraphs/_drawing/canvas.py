@@ -5,18 +5,10 @@ from typing import Any
 import numpy as np
 
 from .layout import check_dim
+from .palette import DARK
 
 _LEGEND_ROWS = 25  # What fits the default figure's height.
 _LONGEST_NAME = 40  # A longer one would squeeze the picture.
-
-# A caption's usual width and height as shares of the picture, and where it may stand.
-_CAPTION_SIZE = np.array([0.2, 0.045])
-_CORNERS = {
-    (1, 1): ("left", "bottom"),
-    (1, -1): ("left", "top"),
-    (-1, 1): ("right", "bottom"),
-    (-1, -1): ("right", "top"),
-}
 
 
 def choose_dim(ax: Any, dim: int | None, width: int | None = None) -> int:
@@ -53,7 +45,6 @@ class Canvas:
         self.ax, self.dim = ax, dim
         self._entries: list[tuple[Any, str]] = []
         self._extents: list[np.ndarray] = []
-        self._captions = np.empty((0, 2))
         self._has_names = False
 
     def points(self, gid: str, points: np.ndarray, **style: Any) -> None:
@@ -74,19 +65,13 @@ class Canvas:
             layer = self._layer(gid, lines.reshape(-1, self.dim))
             self.ax.add_collection(kind(lines, **layer | style), autolim=False)
 
-    def caption(self, point: np.ndarray, text: str) -> None:
-        """Write beside a point, at the corner that is farthest from the earlier captions."""
-        from matplotlib.patheffects import withStroke
+    def captions(self, points: np.ndarray, texts: list[str], subject: np.ndarray) -> None:
+        """Write beside some points, covering none of them, nor the `subject`, nor each other."""
+        from .name_layer import NameLayer
 
-        halo = [withStroke(linewidth=2.5, foreground="white")]
-        size = _CAPTION_SIZE * (np.ptp(np.vstack(self._extents), axis=0).max() or 1)
-        spots = point[:2] / size + np.array(list(_CORNERS)) / 2
-        gaps = np.abs(spots[:, None] - self._captions).max(axis=2).min(axis=1, initial=1)
-        corner = int(gaps.argmax())
-        self._captions = np.vstack([self._captions, spots[corner]])
-        style = {"fontsize": 8, "zorder": 100, "path_effects": halo, "parse_math": False}
-        ha, va = list(_CORNERS.values())[corner]
-        self.ax.text(*point, f"   {text}   ", ha=ha, va=va, usetex=False, **style)
+        if texts:
+            marks = np.vstack([points, subject])
+            self.ax.add_artist(NameLayer(self.ax, marks, texts, [DARK] * len(texts), beside=True))
 
     def names(self, anchors: np.ndarray, names: list[str], colors: list[str]) -> None:
         """Write names on or near some points, without overlaps. Earlier names go first."""

@@ -13,8 +13,6 @@ from .canvas import Canvas, choose_dim, shortened
 from .layout import Projection
 from .palette import BLUE, DARK, GREY, ORANGE
 
-_MOST_CAPTIONS = 12  # More would overlap.
-
 
 @thread_safe
 def draw_directions(
@@ -56,7 +54,7 @@ def draw_directions(
     --------
     >>> import manifoldgraphs as mg
     >>> G = mg.manifold_fitted_graph([[0, 0], [-2, 0], [2, 0], [1, 1]], 3, 2)
-    >>> [text.get_text().strip() for text in mg.draw_directions(G, 0).texts]
+    >>> [text.get_text() for text in mg.draw_directions(G, 0).texts]
     ['0.50', '0.50']
     """
     source, dim = read_source(G, direction, weight, several=True), choose_dim(ax, dim)
@@ -86,8 +84,8 @@ def draw_directions(
         outline = np.vstack([tips, tips[:1]]) if len(tips) > 2 else tips
         canvas.lines("flat", outline[None], colors=DARK, linestyles="dashed", linewidths=1)
         canvas.entry("fitted flat", color=DARK, linestyle="dashed", linewidth=1)
-    for position in np.argsort(-np.abs(fit.coefficients), kind="stable")[:_MOST_CAPTIONS]:
-        canvas.caption(chosen[position], f"{fit.coefficients[position]:.2f}")
+    order = np.argsort(-np.abs(fit.coefficients), kind="stable")
+    canvas.captions(chosen[order], [f"{value:.2f}" for value in fit.coefficients[order]], centre)
     residual = np.square(fit.coefficients @ np.asarray(fit)).sum()
     canvas.title(f"{len(fit)} of {len(fit.candidates)} candidates, residual {residual:.3f}")
     return canvas.finish(legend)

@@ -60,7 +60,7 @@ def draw_explanation(
     >>> import manifoldgraphs as mg
     >>> G = nx.path_graph(5)
     >>> ax = mg.draw_explanation(G, mg.explain(G, {0: "cat", 4: "dog"}, 1, method="gfhf"))
-    >>> [text.get_text().strip() for text in ax.texts]
+    >>> [text.get_text() for text in ax.texts]
     ['0: 75%', '4: 25%']
     """
     if not isinstance(explanation, Explanation):
@@ -98,7 +98,8 @@ def draw_explanation(
         (color, shape), share = styles[why.source_labels[source]], why.sources[source]
         style = {"color": color, "marker": shape, "edgecolors": "black", "linewidths": 1}
         canvas.points("source", point_of[source][None], s=40 + 160 * share, **style)
-        canvas.caption(point_of[source], f"{shortened(source)}: {share:.0%}")
+    captions = [f"{shortened(source)}: {why.sources[source]:.0%}" for source in shown]
+    canvas.captions(np.array([point_of[source] for source in shown]), captions, point_of[goal])
     for name in met:
         text = f"{shortened(name)}: {why.class_shares[name]:.0%}" if why.classes else f"{name:.4g}"
         canvas.entry(text, color=styles[name][0], marker=styles[name][1])

@@ -9,9 +9,17 @@ from .._graphs.convert import upper_edges
 from .._inputs.labels import UNLABELED, Labels
 from .._model.systems import degrees_of
 from .canvas import Canvas, shortened
-from .class_names import class_anchors, class_names
 from .coloring import MEASURES, Coloring
-from .palette import BLUE, DARK, GREY, MOST_DISTINCT, class_colors, class_styles
+from .palette import (
+    BLUE,
+    DARK,
+    GREY,
+    MOST_DISTINCT,
+    class_anchors,
+    class_colors,
+    class_names,
+    class_styles,
+)
 
 MAX_EDGES = 10_000  # More would be a grey wash, and slow.
 

@@ -21,11 +21,21 @@ _MOVES = _STEPS[np.argsort(np.hypot(*_STEPS.T), kind="stable")]
 class NameLayer(Artist):
     """Moves each name to the free spot nearest to its anchor, and hides one that finds none.
 
-    It does so whenever the figure is drawn, since only then are the sizes known.
+    It does so whenever the figure is drawn, since only then are the sizes known. Names that
+    stand `beside` their anchors keep clear of all anchors, of which there may be more than names.
     """
 
-    def __init__(self, ax: Any, anchors: np.ndarray, names: list[str], colors: list[str]) -> None:
+    def __init__(
+        self,
+        ax: Any,
+        anchors: np.ndarray,
+        names: list[str],
+        colors: list[str],
+        *,
+        beside: bool = False,
+    ) -> None:
         super().__init__()
+        self._beside = beside
         self.set(zorder=_ZORDER, in_layout=False)
         self._anchors, self._inks = anchors, _INK * np.array([to_rgb(c) for c in colors])
         style: dict[str, Any] = {
@@ -40,7 +50,7 @@ class NameLayer(Artist):
         }
         self._texts = [
             ax.add_artist(Text(anchor[0], anchor[1], name, color=tuple(ink), **style))
-            for anchor, name, ink in zip(anchors, names, self._inks, strict=True)
+            for anchor, name, ink in zip(anchors, names, self._inks, strict=False)
         ]
 
     def draw(self, renderer: Any) -> None:
@@ -48,16 +58,19 @@ class NameLayer(Artist):
         flat = self._anchors
         if ax.name == "3d":
             flat = np.column_stack(proj_transform(*self._anchors.T, ax.get_proj())[:2])
-        anchors = ax.transData.transform(flat)
+        marks, flat = ax.transData.transform(flat), flat[: len(self._texts)]
+        anchors = marks[: len(flat)]
         for text in self._texts:
             text.set_visible(True)
         sizes = np.array([text.get_window_extent(renderer).size for text in self._texts])
-        spots = free_spots(anchors, sizes, ax.bbox.get_points())
+        spots = free_spots(
+            anchors, sizes, ax.bbox.get_points(), marks if self._beside else marks[:0]
+        )
         shown = ~np.isnan(spots[:, 0])
         positions = np.where(shown[:, None], ax.transData.inverted().transform(spots), flat)
         for text, position, visible in zip(self._texts, positions, shown, strict=True):
             text.set(position=position, visible=bool(visible))
-        # A line leads from a name that had to move to its class.
+        # A line leads from a name that had to move to its anchor.
         edges = np.clip(anchors, spots - sizes / 2, spots + sizes / 2)
         lines = list(np.stack([anchors, edges], axis=1)[shown])
         leaders = LineCollection(lines, colors=self._inks[shown], linewidths=0.6)
@@ -65,8 +78,10 @@ class NameLayer(Artist):
         leaders.draw(renderer)
 
 
-def free_spots(anchors: np.ndarray, sizes: np.ndarray, frame: np.ndarray) -> np.ndarray:
-    """The centres of boxes within `frame` that do not overlap, or NaN. Earlier ones go first."""
+def free_spots(
+    anchors: np.ndarray, sizes: np.ndarray, frame: np.ndarray, marks: np.ndarray
+) -> np.ndarray:
+    """The centres of boxes in `frame` that cover no mark and no earlier box, or NaN."""
     line = sizes[:, 1].max()
     halves = (sizes + _MARGIN * line) / 2
     spots = np.full(anchors.shape, np.nan)
@@ -75,7 +90,8 @@ def free_spots(anchors: np.ndarray, sizes: np.ndarray, frame: np.ndarray) -> np.
             anchors[box] + line * _MOVES, frame[0] + halves[box], frame[1] - halves[box]
         )
         hits = np.abs(tried[:, None] - spots[:box]) < halves[box] + halves[:box]
-        free = tried[~hits.all(axis=2).any(axis=1)]
+        covers = np.abs(tried[:, None] - marks) < halves[box] + line / 3
+        free = tried[~np.hstack([hits, covers]).all(axis=2).any(axis=1)]
         if len(free):
             spots[box] = free[0]
     return spots

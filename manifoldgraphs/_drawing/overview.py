@@ -6,7 +6,7 @@ import numpy as np
 
 from .._base.options import check_between, check_count
 from .._base.process import thread_safe
-from .._graphml.positions import read_positions
+from .._graphml.view import read_positions
 from .._graphs.source import Source, read_source
 from .canvas import Canvas, choose_dim
 from .coloring import read_coloring

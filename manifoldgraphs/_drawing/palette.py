@@ -1,4 +1,6 @@
-"""A colour and a marker for each class."""
+"""How each class looks in a picture: its colour, its marker, its name and where that stands."""
+
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -26,6 +28,7 @@ MOST_FIXED = len(_SEVERAL)  # Up to here, a class has the same colour in every p
 MOST_DISTINCT = len(_MANY)
 
 _SAMPLE = 12  # Nodes of each class, enough to outline it.
+_ANCHOR_SAMPLE = 200  # Nodes of each class, enough to find where most of it lies.
 _NEAR = 5 * _SAMPLE  # Sampled nodes that count as near: those of about five classes.
 _ALIKE = 0.35  # The distance in RGB at which small dots are easily taken for each other.
 
@@ -74,3 +77,20 @@ def _nearness(points: np.ndarray, known: Labels) -> sparse.csr_array:
     pairs = codes.repeat(len(ranks)), codes[near].ravel()
     found = sparse.csr_array((np.tile(1 / ranks, len(sample)), pairs), (len(known.classes),) * 2)
     return sparse.csr_array(found + found.T)
+
+
+def class_names(classes: list[Any]) -> list[str]:
+    """The classes as text. Those that print alike, such as 1 and "1", are told apart."""
+    are_distinct = len(set(map(str, classes))) == len(classes)
+    return list(map(str if are_distinct else repr, classes))
+
+
+def class_anchors(points: np.ndarray, known: Labels) -> dict[int, int]:
+    """For each class that has nodes, largest first, a node in the middle of its main cluster."""
+    anchors, samples = {}, class_samples(known, _ANCHOR_SAMPLE)
+    sizes = np.bincount(known.codes[known.labeled])
+    for code in np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist():
+        spots = points[samples[code]]
+        # The root makes near nodes count most. A mean could lie between two clusters.
+        anchors[code] = int(samples[code][np.sqrt(cdist(spots, spots)).sum(axis=1).argmin()])
+    return anchors

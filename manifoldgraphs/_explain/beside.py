@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._base.stored import Stored
-from .._report.details import Cells, as_text
+from .._report.details import NodeValues, as_text
 from .._report.tables import Table, counted
 from .._search.space import sample_rows
 
@@ -25,7 +25,7 @@ _TEXT_WIDTH, _CELL_WIDTH = 200, 22
 class Column:
     """A column of the fitted rows, which knows how far apart two of its values are."""
 
-    def __init__(self, cells: Cells, alone: bool, *, is_identifier: bool) -> None:
+    def __init__(self, cells: NodeValues, alone: bool, *, is_identifier: bool) -> None:
         self.cells = cells
         sample = cells.take(sample_rows(len(cells.order), _SAMPLE))
         known = [value for value in sample if value is not None]

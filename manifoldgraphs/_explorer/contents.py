@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._drawing.class_names import class_anchors, class_names
 from .._drawing.coloring import MEASURES
-from .._drawing.palette import class_colors
+from .._drawing.palette import class_anchors, class_colors, class_names
 from .._drawing.strongest import strongest_edges
 from .._explain.walks import main_sources
 from .._inputs.labels import UNLABELED, Labels
-from .._report.details import Cells, Details, unused_name
+from .._report.details import Details, NodeValues, unused_name
 from .._selection.suspect import find_suspects
 from .answers import Answers
 
@@ -95,7 +94,7 @@ def row_contents(nodes: Any, details: Details, rows: np.ndarray) -> dict[str, An
     }
 
 
-def _strings(cells: Cells, rows: np.ndarray) -> list[str]:
+def _strings(cells: NodeValues, rows: np.ndarray) -> list[str]:
     return ["" if value is None else str(value) for value in cells.take(rows)]
 
 

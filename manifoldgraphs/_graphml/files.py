@@ -9,12 +9,12 @@ from xml.parsers import expat
 
 import networkx as nx
 
-from .._base.options import TooLargeError, check_count, warn
+from .._base.options import TooLargeError, check_count, check_flag, warn
 from .._base.process import thread_safe
 from .document import document_lines
 from .parsing import read_document
 from .schema import from_document, to_document
-from .streams import Source, write_lines
+from .streams import InputFile, write_lines
 
 # A warning lists no more than this many of the things that were not kept.
 _MAX_NOTES = 10
@@ -24,7 +24,12 @@ _NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
 
 @thread_safe
 def write_graphml(
-    G: nx.Graph, path: str | os.PathLike[str] | IO[Any], *, annotate: bool = True, pos: Any = None
+    G: nx.Graph,
+    path: str | os.PathLike[str] | IO[Any],
+    *,
+    annotate: bool = True,
+    pos: Any = None,
+    readable: bool = False,
 ) -> None:
     """Write a graph as GraphML that `read_graphml` restores and other programs open.
 
@@ -45,6 +50,10 @@ def write_graphml(
     pos : mapping, data frame or array, optional
         Positions, such as those from `layout`. They are written for viewers as ``x`` and ``y``,
         with each node's name as ``label``. `read_graphml` drops them again.
+    readable : bool, default=False
+        Also write each node's ``directions`` and ``covariance`` as lists of numbers, which
+        programs such as Gephi and igraph can show. `read_graphml` needs none of them. More than
+        about 250 MB of such numbers is refused before writing.
 
     See Also
     --------
@@ -63,7 +72,8 @@ def write_graphml(
     """
     if not isinstance(G, nx.Graph):
         raise TypeError(f"Expected a networkx.Graph; got {type(G).__name__}.")
-    write_lines(document_lines(to_document(G, annotate, pos)), path)
+    check_flag("readable", readable)
+    write_lines(document_lines(to_document(G, annotate, pos, readable)), path)
 
 
 @thread_safe
@@ -110,7 +120,7 @@ def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10*
     [0, '0', ('a', 1)]
     """
     check_count("max_bytes", max_bytes)
-    source = Source(path, max_bytes)
+    source = InputFile(path, max_bytes)
     notes: dict[str, None] = {}
     with source.opened():
         G = _read(source, notes.setdefault)
@@ -125,7 +135,7 @@ def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10*
     return G
 
 
-def _read(source: Source, note: Callable[[str], None]) -> nx.Graph | None:
+def _read(source: InputFile, note: Callable[[str], None]) -> nx.Graph | None:
     """The graph, or None if memory runs out: a traceback would hold on to what was read."""
     try:
         source.check_size()

@@ -10,11 +10,11 @@ import numpy as np
 from scipy import sparse
 
 from .._graphs.annotations import Annotation
+from .arrays import SharedReader
 from .columns import OWN, flatten, is_name, restore
 from .document import Document, Record, keep
-from .positions import view_columns
-from .shared import SharedReader
 from .values import DataRow, Decoder, Encoder, python_scalar, to_json
+from .view import readable_columns, view_columns
 
 VERSION = 1
 
@@ -42,15 +42,16 @@ _CLASSES = {
 }
 
 
-def to_document(G: nx.Graph, annotate: bool, pos: Any) -> Document:
+def to_document(G: nx.Graph, annotate: bool, pos: Any, readable: bool) -> Document:
     """The document that stands for G. It shares nothing with G."""
     encoder = Encoder()
     kept = _with_data_rows if annotate else _without_bulk
     ids, records = _ids(G), [kept(G.nodes[node]) for node in G]
     view = {} if pos is None else view_columns(G, pos)
+    view |= readable_columns(G, ids) if readable else {}
     rows = flatten(records, (*_RESERVED_IN_NODES, *view), encoder, G)
     for position, (node, row) in enumerate(zip(G, rows, strict=True)):
-        row.update({name: values[position] for name, values in view.items()})
+        row.update({name: v[position] for name, v in view.items() if v[position] is not None})
         if not is_name(python_scalar(node)):
             row[_ID_KEY] = _dump_name("node", node, encoder)
     nodes = list(zip(ids.values(), rows, strict=True))

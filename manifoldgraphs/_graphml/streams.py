@@ -16,7 +16,7 @@ _COMPRESSION: dict[str, Any] = {".gz": gzip, ".gzip": gzip, ".graphmlz": gzip, "
 _LINES_PER_WRITE = 1000
 
 
-class Source:
+class InputFile:
     """A file to read, which refuses to give more than `max_bytes`."""
 
     def __init__(self, path: Any, max_bytes: int) -> None:

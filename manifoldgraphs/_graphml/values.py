@@ -18,8 +18,7 @@ from scipy import sparse
 
 from .._graphs.annotations import Directions, SparseRow
 from .._graphs.covariance import Covariance
-from .arrays import pack_array, pack_sparse, unpack_array, unpack_sparse
-from .shared import SharedReader, SharedWriter
+from .arrays import SharedReader, SharedWriter, pack_array, pack_sparse, unpack_array, unpack_sparse
 
 MAX_DEPTH = 32
 

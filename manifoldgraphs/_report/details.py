@@ -17,7 +17,7 @@ _DIGITS = 6  # Significant digits of a fraction that are worth reading.
 
 
 @dataclass(frozen=True)
-class Cells:
+class NodeValues:
     """One value a node. They stay in the user's container until some are asked for."""
 
     values: Any
@@ -39,8 +39,8 @@ class Cells:
 class Details:
     """The rows' text, if there is one, and their other columns."""
 
-    text: Cells | None
-    columns: dict[str, Cells]
+    text: NodeValues | None
+    columns: dict[str, NodeValues]
 
 
 def read_details(source: Source, text: Any, data: Any) -> Details:
@@ -59,7 +59,7 @@ def read_details(source: Source, text: Any, data: Any) -> Details:
     return Details(None if text is None else read_column(text, nodes, "text"), columns)
 
 
-def read_columns(data: Any, nodes: Nodes) -> dict[str, Cells]:
+def read_columns(data: Any, nodes: Nodes) -> dict[str, NodeValues]:
     """The columns of a table or a 2-D array. Anything else is one column."""
     columns: Any
     if is_frame(data):
@@ -71,14 +71,14 @@ def read_columns(data: Any, nodes: Nodes) -> dict[str, Cells]:
         columns = enumerate(data.T)
     else:
         return {str(getattr(data, "name", None) or "text"): read_column(data, nodes, "data")}
-    found: dict[str, Cells] = {}
+    found: dict[str, NodeValues] = {}
     order = row_order(data, nodes, "data")
     for name, values in columns:
-        found[unused_name(str(name), found)] = Cells(values, order)
+        found[unused_name(str(name), found)] = NodeValues(values, order)
     return found
 
 
-def read_column(values: Any, nodes: Nodes, name: str) -> Cells:
+def read_column(values: Any, nodes: Nodes, name: str) -> NodeValues:
     """One value a node, from a mapping, a Series or a sequence."""
     if isinstance(values, Mapping):
         if not any(node in values for node in nodes):
@@ -90,7 +90,7 @@ def read_column(values: Any, nodes: Nodes, name: str) -> Cells:
     if not hasattr(values, "iloc"):
         values = nw.from_native(values, allow_series=True, pass_through=True)
         values = values if isinstance(values, nw.Series | np.ndarray) else list(values)
-    return Cells(values, order)
+    return NodeValues(values, order)
 
 
 def row_order(values: Any, nodes: Nodes, name: str) -> np.ndarray:

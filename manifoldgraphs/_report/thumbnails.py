@@ -12,7 +12,7 @@ import numpy as np
 
 from .._inputs.features import Nodes, is_frame
 from .._inputs.table import is_table
-from .details import Cells, read_column, row_order
+from .details import NodeValues, read_column, row_order
 
 _LOSSLESS_SIDE = 32  # Up to here every pixel shows, and PNG is small.
 _CHANNELS = 1, 3, 4
@@ -22,7 +22,7 @@ _CHANNELS = 1, 3, 4
 class Thumbnails:
     """One image a node. If they came as one array, all share its `limits` of black and white."""
 
-    cells: Cells
+    cells: NodeValues
     nodes: Nodes
     limits: tuple[float, float] | None
 
@@ -36,7 +36,7 @@ class Thumbnails:
             stack = images.to_numpy() if is_frame(images) or is_table(images) else images
             stack = np.asarray(stack)
             _check_pixels(stack[0])
-            found = cls(Cells(stack, order), nodes, _limits(stack))
+            found = cls(NodeValues(stack, order), nodes, _limits(stack))
         found.uri(0, 1)  # A wrong kind of image is refused at once.
         return found
 

@@ -10,8 +10,7 @@ from matplotlib.colors import to_hex, to_rgb
 from scipy.spatial.distance import pdist
 
 import manifoldgraphs as mg
-from manifoldgraphs._drawing.class_names import class_anchors
-from manifoldgraphs._drawing.palette import class_styles
+from manifoldgraphs._drawing.palette import class_anchors, class_styles
 from manifoldgraphs._inputs.labels import Labels
 
 
@@ -291,6 +290,21 @@ def test_directions_show_the_candidates_and_the_choice():
         assert everything == set(map(tuple, X[fit.candidates]))
     with pytest.raises(ValueError, match="has no directions"):
         mg.draw_directions(mg.knn_graph(X), 0)
+
+
+@pytest.mark.parametrize("dim", [2, 3])
+def test_coefficients_cover_neither_each_other_nor_their_rows(dim):
+    X = np.random.default_rng(0).normal(size=(60, 20))
+    G = mg.manifold_fitted_graph(X, 30, 14)
+    for node in range(3):
+        ax = mg.draw_directions(G, node, dim=dim)
+        ax.figure.canvas.draw()
+        boxes = [text.get_window_extent() for text in ax.texts if text.get_visible()]
+        assert len(boxes) == 14
+        assert all(box.count_overlaps(boxes) == 1 for box in boxes)
+        if dim == 2:
+            marks = ax.transData.transform(list(spots(ax, "chosen") | spots(ax, "node")))
+            assert not any(box.count_contains(marks) for box in boxes)
 
 
 @pytest.mark.parametrize("as_array", [False, True])

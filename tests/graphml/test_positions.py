@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
-
-from manifoldgraphs._graphml.positions import read_positions
+from manifoldgraphs._graphml.view import read_positions
 
 COLUMNS = {"x": [0, 1, 2], "y": [5.0, 6.0, 7.0]}
 POINTS = np.column_stack(list(COLUMNS.values()))

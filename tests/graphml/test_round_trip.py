@@ -3,6 +3,7 @@ import copy
 import datetime
 import gzip
 import io
+import json
 import os
 import re
 import sys
@@ -245,6 +246,38 @@ def test_networkx_and_igraph_see_plain_typed_keys(path):
     assert np.ptp(other.vs["y"]) / np.ptp(other.vs["x"]) == pytest.approx(3 / 5, abs=1e-4)
     nx.write_graphml(plain, path)
     assert content(mg.read_graphml(path)) == content(G)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_networkx_and_igraph_read_the_annotations_as_numbers(path, metric):
+    igraph = pytest.importorskip("igraph")
+    X = np.random.default_rng(0).random((40, 3))
+    fitted = nx.relabel_nodes(mg.manifold_fitted_graph(X, 6, 3, metric=metric), '<é "{}">'.format)
+    G = nx.union(fitted.subgraph(list(fitted)[:30]), mg.hellinger_graph(X, metric=metric))
+    G.nodes[0]["directions_to"] = "the user's own"
+    mg.write_graphml(G, path, readable=True, pos=mg.layout(G))
+    assert content(mg.read_graphml(path)) == content(G)
+
+    other = igraph.Graph.Read_GraphML(str(path))
+    for nodes in nx.read_graphml(path).nodes, {v["id"]: v.attributes() for v in other.vs}:
+        for node, record in G.nodes.items():
+            name = "directions" if node in fitted else "covariance"
+            assert json.loads(nodes[str(node)][name]) == np.asarray(record[name]).tolist()
+            if node in fitted:
+                fit, seen = record[name], nodes[node]
+                ends = [f'<é "{row}">' if row < 30 else None for row in fit.rows]
+                assert json.loads(seen["directions_to"]) == ends
+                assert json.loads(seen["directions_coefficients"]) == fit.coefficients.tolist()
+                assert not seen.get("covariance")
+
+
+@pytest.mark.parametrize(("shape", "size"), [((200, 256), "288 MB"), ((12, 700), "10.78 MB")])
+def test_huge_readable_annotations_are_refused_with_their_size(tmp_path, shape, size):
+    G, X = nx.empty_graph(shape[0]), np.zeros(shape)
+    nx.set_node_attributes(G, Covariance(X, np.arange(3), 1.0, False), "covariance")
+    with pytest.raises(ValueError, match=size):
+        mg.write_graphml(G, tmp_path / "huge.graphml", readable=True)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_edit_made_in_another_program_wins(path):
