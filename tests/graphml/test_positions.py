@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from manifoldgraphs._graphml.view import read_positions
 
 COLUMNS = {"x": [0, 1, 2], "y": [5.0, 6.0, 7.0]}
