@@ -58,7 +58,7 @@ def read_coloring(source: Source, labels: Any, color: str, unlabeled: Any) -> Co
         raise ValueError(f"Cannot colour by {color!r}: no node has that attribute.{hint}")
     if not all(isinstance(value, Hashable) for value in shown):
         raise ValueError(f"Cannot colour by {color!r}: it must be one number or name a node.")
-    if color in MEASURES:
+    if color in MEASURES and all(isinstance(value, Real | None) for value in shown):
         return Coloring(color, classes, np.array(shown, dtype=np.float64), labeled, unreached)
     groups, values = _classes_or_values(shown, counts=color != "decision_set")
     return Coloring(color, classes if groups is None else groups, values, labeled, unreached)

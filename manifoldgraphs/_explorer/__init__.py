@@ -1,1 +1,1 @@
-"""The interactive page. Bokeh is needed on first use."""
+"""The interactive page."""

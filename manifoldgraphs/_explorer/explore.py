@@ -8,9 +8,11 @@ from .._drawing.overview import place
 from .._graphs.source import read_source
 from .._report.details import read_details
 from .._report.thumbnails import Thumbnails
-from .answers import read_answers
-from .contents import choose_rows, map_contents, reasons, row_contents
-from .page import Explorer, bokeh_scripts, render
+from .checks import label_checks, novel_groups, reasons
+from .contents import choose_rows, map_contents, on_grid, row_contents
+from .page import Explorer, render
+from .shown import read_shown
+from .structure import annotation_contents, edge_contents
 
 _MOST_ROWS = 100_000  # A page of this size still answers at once.
 _MOST_IMAGES = 20_000  # Each takes up to 3 kB.
@@ -33,8 +35,8 @@ def explore(
 ) -> Explorer:
     """Make a map of the rows to search, hover and click, for a notebook or as one HTML file.
 
-    It needs the extra ``explore``. The page holds the data that it shows, so share it only with
-    those who may see that data.
+    The page holds the data that it shows, a Graph's attributes too, so share it only with those who
+    may see that data.
 
     Parameters
     ----------
@@ -78,7 +80,8 @@ def explore(
     if max_rows is None:
         max_rows = _MOST_ROWS if images is None else _MOST_IMAGES
     check_count("max_rows", max_rows)
-    libraries, source = bokeh_scripts(), read_source(source, direction, weight).named_by(labels)
+    guarantee = str(source.guarantee()) if hasattr(source, "guarantee") else None
+    source = read_source(source, direction, weight).named_by(labels)
     nodes = source.graph.nodes
     if not len(nodes):
         raise ValueError("The graph has no node, so there is nothing to explore.")
@@ -89,9 +92,19 @@ def explore(
             "Pass fewer columns, or lower max_rows."
         )
     thumbnails = None if images is None else Thumbnails.read(images, nodes)
-    answers = read_answers(source, labels)
-    rows = choose_rows(answers, max_rows)
-    contents = row_contents(nodes, details, rows)
-    contents["images"] = thumbnails and [thumbnails.uri(row, _THUMBNAIL_SIDE) for row in rows]
-    contents |= map_contents(answers, place(source, pos, None, 2), rows)
-    return render(contents | reasons(answers, source.graph.adjacency, rows), libraries)
+    shown = read_shown(source, labels)
+    rows = choose_rows(shown, max_rows)
+    points = on_grid(place(source, pos, None, 2), rows)
+    return render(
+        {
+            **row_contents(source, shown, details, rows),
+            "images": thumbnails and [thumbnails.uri(row, _THUMBNAIL_SIDE) for row in rows],
+            **map_contents(shown, points, rows),
+            **edge_contents(source, rows),
+            **annotation_contents(source, points, rows),
+            **reasons(shown, rows),
+            **label_checks(shown.prediction, rows),
+            "groups": novel_groups(shown, source.graph.adjacency, rows),
+            "guarantee": guarantee,
+        }
+    )

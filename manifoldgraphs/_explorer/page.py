@@ -8,11 +8,9 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from .._base.extras import import_extra
 from .._base.stored import Stored
 
-_BOKEH_BUNDLES = "bokeh", "bokeh-gl", "bokeh-api"
-_SCRIPTS = "rows", "csv", "map", "panel", "main"
+_SCRIPTS = "rows", "panel", "view", "map", "main"
 _NOTEBOOK_HEIGHT = 680  # Pixels.
 
 
@@ -47,13 +45,7 @@ class Explorer(Stored):
         )
 
 
-def bokeh_scripts() -> list[str]:
-    """The parts of BokehJS that the page needs, from the installed Bokeh."""
-    folder = files(import_extra("bokeh", "explore")) / "server/static/js"
-    return [(folder / f"{name}.min.js").read_text(encoding="utf-8") for name in _BOKEH_BUNDLES]
-
-
-def render(contents: dict[str, Any], libraries: list[str]) -> Explorer:
+def render(contents: dict[str, Any]) -> Explorer:
     """The page for some contents."""
 
     def read(name: str) -> str:
@@ -61,7 +53,6 @@ def render(contents: dict[str, Any], libraries: list[str]) -> Explorer:
 
     # With no "<" in it, no text can end the element that holds it.
     data = json.dumps(contents, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    scripts = [*libraries, *(read(f"{name}.js") for name in _SCRIPTS)]
-    code = "\n".join(f"<script>\n{script}</script>" for script in scripts)
+    code = "\n".join(f"<script>\n{read(f'{name}.js')}</script>" for name in _SCRIPTS)
     page = Template(read("page.html"))
     return Explorer(page.substitute(style=read("page.css"), data=data, scripts=code))

@@ -307,6 +307,12 @@ def test_coefficients_cover_neither_each_other_nor_their_rows(dim):
             assert not any(box.count_contains(marks) for box in boxes)
 
 
+def test_a_confidence_in_words_is_drawn_as_any_other_attribute():
+    G = nx.path_graph(2)
+    nx.set_node_attributes(G, {0: "high", 1: "low"}, "confidence")
+    assert {"high", "low"} <= set(legend(mg.draw(G, color="confidence")))
+
+
 @pytest.mark.parametrize("as_array", [False, True])
 def test_an_ellipse_lies_at_the_stated_mahalanobis_distance(as_array):
     X = np.random.default_rng(0).random((80, 2)) * [5, 1]

@@ -3,7 +3,6 @@ import io
 import json
 import pickle
 import re
-import sys
 from pathlib import Path
 
 import networkx as nx
@@ -55,7 +54,43 @@ def test_unreached_nodes_have_no_class_and_sources_follow_the_arrows():
 def test_a_suspect_label_comes_with_the_class_that_it_looks_like(classes):
     labels = dict(enumerate(classes[code] for code in [0, 1, 0, 0, 0, 1, 1, 1, 1, 1]))
     found = contents(nx.barbell_graph(5, 0), labels)
-    assert found["suspects"] == [[1, found["classes"].index(str(classes[0]))]]
+    row, given, others, _ = found["checks"][0]
+    assert (found["suspects"], row, len(found["checks"])) == (1, 1, 10)
+    assert [found["classes"][others], found["classes"][given]] == list(map(str, classes))
+
+
+def test_directions_and_covariances_belong_to_their_rows_in_a_part_of_a_graph():
+    X = np.random.default_rng(0).random((60, 2))
+    G = mg.manifold_fitted_graph(X, 8, 3).subgraph(range(10, 60))
+    found = contents(G, max_rows=40)
+    rows = list(map(int, found["names"]))
+    for row, ends, hundredths in zip(rows, found["directions"], found["hundredths"], strict=True):
+        fit = G.nodes[row]["directions"]
+        assert ends == [rows.index(end) if end in rows else None for end in fit.rows]
+        np.testing.assert_allclose(hundredths, 100 * fit.coefficients, atol=0.5)
+    G = mg.hellinger_graph(X)
+    found, scale = contents(G), 1e5 / np.ptp(X, axis=0).max()
+    for row, covariance in G.nodes(data="covariance"):
+        deviations, drawn, entries = found["covariances"][found["covarianceOf"][row]]
+        np.testing.assert_allclose(entries, covariance, rtol=0.01)
+        np.testing.assert_allclose(deviations, np.linalg.eigvalsh(covariance)[::-1] ** 0.5, 0.01)
+        plain = np.cov(X[covariance.rows].T)[[0, 0, 1], [0, 1, 1]]
+        np.testing.assert_allclose(drawn, scale**2 * plain, atol=1)
+
+
+@pytest.mark.parametrize("name", ["confidence", "novelty", "labeled", "prediction", "row", "x"])
+@pytest.mark.parametrize("value", ["high", 85, [1, 2], {"a": None}])
+def test_an_attribute_may_have_a_name_that_the_page_uses(name, value):
+    G = nx.path_graph(3)
+    G.nodes[1][name] = value
+    found = contents(G)
+    assert ["", str(value), ""] in [cells for _, cells in found["columns"]]
+    assert found["labeled"] == []
+
+
+def test_edges_keep_their_arrows_and_attributes():
+    G = nx.MultiDiGraph([(0, 1, {"kind": "cites"}), (1, 0, {"weight": 2}), (0, 1, {"year": 2020})])
+    assert contents(G, direction="both")["edges"][0] == ["→ kind cites; → year 2020; ← weight 2"]
 
 
 def test_text_may_be_named_and_tables_may_be_of_any_library(fitted):
@@ -101,12 +136,6 @@ def test_the_page_is_repeatable_and_small_in_print(fitted):
 def test_bad_input_is_refused(fitted, options, words):
     with pytest.raises(ValueError, match=words):
         mg.explore(fitted[0], **options)
-
-
-def test_a_missing_library_names_the_extra(fitted, monkeypatch):
-    monkeypatch.setitem(sys.modules, "bokeh", None)
-    with pytest.raises(ImportError, match=r"\[explore\]"):
-        mg.explore(fitted[0])
 
 
 def test_every_kind_of_image_gives_the_same_thumbnail(tmp_path):

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from contextlib import contextmanager
 
 import networkx as nx
@@ -10,7 +11,7 @@ import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
-from sklearn.datasets import make_blobs
+from sklearn.datasets import load_diabetes, make_blobs
 
 import manifoldgraphs as mg
 
@@ -21,20 +22,17 @@ ODD = [
     "=SUM(A1:A9)",
     'a "quoted", line\nand 猫 🐈',
 ]
-GRAPHICS_CARD = """
-    const real = WebGLRenderingContext.prototype.getParameter;
-    WebGLRenderingContext.prototype.getParameter = function (name) {
-        return name === 0x9246 ? "A card" : real.call(this, name);  // UNMASKED_RENDERER_WEBGL
-    };
-"""
+PHONE = {"viewport": {"width": 390, "height": 740}, "has_touch": True, "is_mobile": True}
+PAINTED = "async () => { for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame) }"
+
+pytestmark = pytest.mark.slow
 
 
 @contextmanager
-def opened(browser, explorer, folder, script=""):
+def opened(browser, explorer, folder, **device):
     explorer.save(folder / "map.html")
-    page, faults = browser.new_page(offline=True, reduced_motion="reduce"), []
-    page.set_default_timeout(60_000)
-    page.add_init_script(script)
+    page, faults = browser.new_page(offline=True, reduced_motion="reduce", **device), []
+    page.set_default_timeout(20_000)
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
     page.on("request", lambda r: r.url.startswith(("file:", "data:", "blob:")) or faults.append(r))
@@ -54,7 +52,9 @@ def case():
     model = mg.GraphClassifier().fit(pd.DataFrame(X, names), labels)
     text = pd.Series([f"{'Even' if row % 2 == 0 else 'odd'} text" for row in range(300)], names)
     text.iloc[100:104] = ODD
+    text.iloc[105], text.iloc[107] = "İİİ İzmir kebab", "word " * 4000 + "needle"
     data = pd.DataFrame({"amount": -np.arange(300) / 7, "row": "@home"}, names)
+    data = data.assign(**{f"c{column}": "-" for column in range(30)})
     images = np.random.default_rng(0).random((300, 6, 6))
     return model, text, mg.explore(model, text=text[::-1], data=data, images=images)
 
@@ -90,9 +90,7 @@ def downloaded(page):
 
 
 def has_color(page, rgb):
-    page.evaluate(
-        "async () => { for (let i = 0; i < 3; i++) await new Promise(requestAnimationFrame) }"
-    )
+    page.evaluate(PAINTED)
     pixels = np.asarray(Image.open(io.BytesIO(page.locator("#plot").screenshot())).convert("RGB"))
     return (np.abs(pixels[60:-60].astype(int) - rgb).max(axis=2) < 30).sum() > 200
 
@@ -110,7 +108,7 @@ def test_a_click_lists_and_marks_the_neighbours_and_the_labels_behind_a_row(page
     expect(page.locator("#detail .large")).to_contain_text("r200")
     weights = case[0].affinity_.adjacency_[[200]].toarray()[0]
     neighbors = [int(name[1:]) for name in listed(page, "#neighbors")]
-    assert weights[neighbors].tolist() == sorted(weights, reverse=True)[:8]
+    assert weights[neighbors].tolist() == sorted(weights[weights > 0], reverse=True)
     sources = listed(page, "#sources")
     assert sources[0] == mg.explain(case[0], "r200")._main_sources()[0]
     assert set(page.evaluate("map.marked")) == {200, *neighbors, *(int(s[1:]) for s in sources)}
@@ -136,7 +134,7 @@ def test_text_stays_text_on_the_page_and_in_the_file(page):
     for row, text in enumerate(ODD, 100):
         page.fill("#search", f"r{row}")
         expect(page.locator("#list .text")).to_have_text([text])
-    assert page.locator("#classes .cut").all_inner_texts() == sorted(CLASSES)
+    assert page.locator("#classes .answer").all_inner_texts() == sorted(CLASSES)
     assert page.evaluate("window.ran") is None
     page.click("#clear")
     rows = downloaded(page)
@@ -155,7 +153,7 @@ def test_the_least_sure_rows_and_the_suspect_labels_are_listed(page, case):
     assert worst["given"] == worst["prediction"] != worst["proposed"] != ""
 
 
-def test_the_map_pans_zooms_and_selects(page):
+def test_the_map_pans_and_zooms(page):
     (x, y), far = spot(page, 200), np.array(spot(page, 201))
     page.mouse.move(x, y)
     page.mouse.down()
@@ -165,9 +163,18 @@ def test_the_map_pans_zooms_and_selects(page):
     unit = page.evaluate("map.unit")
     page.mouse.wheel(0, -120)
     page.wait_for_function(f"map.unit < {0.9 * unit}")
-    page.click("#fit")
+
+
+def test_each_lasso_selects_its_own_rows(page):
     page.click("#lasso")
-    x, y = spot(page, 200)
+    across = page.evaluate("DATA.x")
+    for row in np.argmin(across), np.argmax(across):
+        lasso(page, row)
+    page.click("#pan")
+
+
+def lasso(page, row):
+    x, y = spot(page, row)
     page.mouse.move(x - 25, y - 25)
     page.mouse.down()
     for dx, dy in (25, -25), (25, 25), (-25, 25), (-25, -25):
@@ -175,7 +182,7 @@ def test_the_map_pans_zooms_and_selects(page):
     page.mouse.up()
     expect(page.locator("#clear")).to_be_visible()
     names = [row["row"] for row in downloaded(page)]
-    assert "r200" in names
+    assert f"r{row}" in names
     assert np.abs([np.subtract(spot(page, name[1:]), (x, y)) for name in names]).max() < 28
 
 
@@ -188,14 +195,166 @@ def test_the_map_is_coloured_by_class_and_by_confidence(page):
     page.click("#colorings >> text=Class")
 
 
-def test_a_sample_says_so_and_draws_with_webgl(browser, case, tmp_path):
-    with opened(browser, mg.explore(case[0], max_rows=200), tmp_path, GRAPHICS_CARD) as page:
+def test_a_sample_says_so(browser, case, tmp_path):
+    with opened(browser, mg.explore(case[0], max_rows=200), tmp_path) as page:
         expect(page.locator("#sample")).to_contain_text("a sample of 200 rows")
         expect(page.locator("#summary")).to_have_text("300 rows · 3 classes · 45 labels")
-        assert page.evaluate("map.plot.output_backend") == "webgl"
-        assert has_color(page, (0, 114, 178))
-        page.locator("#list .row").nth(50).click()
-        assert has_color(page, (166, 205, 228))  # The same blue, behind the veil.
+
+
+@pytest.mark.parametrize(
+    ("query", "match", "first"),
+    [
+        ("-0.71429", "-0.71429", "r5"),  # As it is shown.
+        ("0.7142857", "0.7142857", "r5"),  # As it is stored.
+        ("KEBAB", "kebab", "r105"),
+        ("izmir", "İzmir", "r105"),
+        ("needle", "needle", "r107"),
+    ],
+)
+def test_a_search_marks_its_match(page, query, match, first):
+    page.fill("#search", query)
+    expect(page.locator("#list mark").first).to_have_text(match)
+    assert listed(page)[0] == first
+    page.locator("#list .row").first.click()
+    expect(page.locator("#detail mark").first).to_be_in_viewport()
+
+
+def test_a_search_finds_a_class_by_its_name(page, case):
+    page.fill("#search", "BIRD")
+    expect(page.locator("#count")).to_have_text(f"{(case[0].transduction_ == 'bird').sum()} rows")
+    expect(page.locator("#list .answer mark").first).to_have_text("bird")
+
+
+def test_every_label_is_listed_with_the_most_doubtful_first(page, case):
+    page.click("#tabs >> text='Labels'")
+    names, suspects = listed(page), mg.suspect_labels(case[0])
+    assert names[: len(suspects)] == suspects
+    assert sorted(names) == sorted(f"r{row}" for row in range(45))
+    agreed = re.findall(r"agree \((\d+)%", page.inner_text("#list"))
+    assert len(agreed) > 30
+    assert agreed == sorted(agreed, key=int)
+
+
+@pytest.mark.parametrize("title", ["Least sure", "Most novel"])
+def test_the_lists_run_on(page, title):
+    page.click(f"text={title}")
+    page.click("#list > .link")
+    assert len(listed(page, "#list > .row")) == len(downloaded(page)) == 255
+
+
+def test_a_rows_columns_and_reasons_stay_in_view_beside_a_long_text(page):
+    page.evaluate("update({ focus: 107 })")
+    for part in "#detail .large .text", "#columns dt", "#sources .row":
+        expect(page.locator(part).first).to_be_in_viewport(ratio=1)
+
+
+def test_the_keyboard_follows_a_row_in_and_out(page):
+    card = page.locator("#list .row").nth(50)
+    card.press("Enter")
+    expect(page.locator("#back")).to_be_focused()
+    page.locator("#neighbors .row").first.press("Enter")
+    expect(page.locator("#back")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(card).to_be_focused()
+
+
+def test_a_dark_theme_darkens_the_page_and_the_map(page):
+    page.emulate_media(color_scheme="dark")
+    page.evaluate(PAINTED)
+    assert np.median(Image.open(io.BytesIO(page.screenshot())).convert("L")) < 40
+    assert has_color(page, (230, 159, 0))
+    page.emulate_media(color_scheme="light")
+
+
+def test_each_class_without_a_label_is_a_group_and_lone_labels_go_unchecked(browser, tmp_path):
+    X, y = make_blobs([200, 200, 200, 60, 60], 8, random_state=0)
+    with pytest.warns(UserWarning, match="unreached"):
+        model = mg.GraphClassifier().fit(X, {int(np.argmax(y == c)): c for c in range(3)})
+    with opened(browser, mg.explore(model), tmp_path) as page:
+        page.click("text=Most novel")
+        typical = list(map(int, listed(page, "#groups")))[:2]
+        assert set(y[typical]) == {3, 4}
+        page.locator("#groups .row").first.click()
+        rows = [int(row["row"]) for row in downloaded(page)]
+        assert sorted(rows) == np.flatnonzero(y == y[typical[0]]).tolist()
+        page.click("#clear")
+        page.click("text=Suspect labels")
+        expect(page.locator("#list")).to_contain_text("No label could be checked")
+        expect(page.locator("#list")).not_to_contain_text("looks wrong")
+
+
+def test_77_long_classes_on_a_phone(browser, tmp_path):
+    G = nx.relabel_nodes(nx.ring_of_cliques(77, 3), "customer-2024-{:05}-of-the-north".format)
+    labels = {node: f"{'a_long_class_name_' * 4}{at}" for at, node in enumerate(list(G)[::3])}
+    with opened(browser, mg.explore(G, labels), tmp_path, **PHONE) as page:
+        controls = page.locator("button:visible, select:visible, input:visible")
+        boxes = controls.evaluate_all("(all) => all.map((one) => one.getBoundingClientRect())")
+        assert min(box["height"] for box in boxes) >= 40
+        assert max(box["right"] for box in boxes) <= 390
+        page.select_option("#class", label=f"{'a_long_class_name_' * 4}76 (3)")
+        expect(page.locator("#count")).to_have_text("3 rows")
+        for words in page.locator("#list .name, #list .answer").all():
+            box = words.bounding_box()
+            assert box["x"] + box["width"] <= 390
+            assert words.evaluate("(one) => one.scrollWidth <= one.clientWidth")
+
+        touch, (x, y), unit = page.context.new_cdp_session(page), spot(page, 228), "map.unit"
+        before = page.evaluate(unit)
+        for kind, gap in ("Start", 15), *(("Move", gap) for gap in (20, 25, 30)), ("End", 0):
+            points = [{"x": x + side * gap, "y": y, "id": side + 1} for side in (-1, 1) if gap]
+            touch.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+        assert before / page.evaluate(unit) == pytest.approx(2, rel=0.02)
+        np.testing.assert_allclose(spot(page, 228), (x, y), atol=2)
+
+
+def test_a_small_graph_shows_its_edges_names_and_attributes(browser, tmp_path):
+    G = nx.karate_club_graph()
+    nx.set_node_attributes(G, "high", "confidence")
+    result = mg.propagate(G, {0: "a", 33: "b"})
+    with opened(browser, mg.explore(G, result), tmp_path) as page:
+        expect(page.locator("#key")).to_contain_text("78 edges in view")
+        assert set(page.evaluate("map.written.map((box) => box.text)")) == set(map(str, G))
+        page.select_option("#edges", "across")
+        across = sum(result.labels[u] != result.labels[v] for u, v in G.edges)
+        expect(page.locator("#key")).to_contain_text(f"{across} edges in view")
+        assert has_color(page, (205, 115, 110))
+        page.select_option("#edges", "none")
+        assert not has_color(page, (205, 115, 110))
+        page.click("#colorings >> text=Club")
+        expect(page.locator("#key")).to_contain_text("Officer")
+        page.mouse.click(*spot(page, 0))
+        assert page.locator("#columns dd").all_inner_texts() == ["Mr. Hi", "high"]
+        weights = [f"weight {G[0][int(end)]['weight']}" for end in listed(page, "#neighbors")]
+        assert page.locator("#neighbors .note").all_inner_texts() == weights
+        assert len(weights) == G.degree[0]
+
+
+def test_a_row_shows_its_directions_or_its_covariance_and_decision_set(browser, tmp_path):
+    X, y = mg.datasets.make_dollar_sign(150, random_state=0)
+    G = mg.manifold_fitted_graph(X, 8, 3)
+    with opened(browser, mg.explore(G), tmp_path) as page:
+        page.locator("#list .row").nth(7).click()
+        fit = G.nodes[7]["directions"]
+        assert listed(page, "#directions") == list(map(str, fit.rows))
+        shown = re.findall(r"Coefficient (-?[\d.]+)", page.inner_text("#directions"))
+        np.testing.assert_allclose(np.array(shown, float), fit.coefficients, atol=0.005)
+    G = mg.MultiManifoldRegressor().fit(X, dict(enumerate(y[:20]))).to_graph()
+    with opened(browser, mg.explore(G), tmp_path) as page:
+        page.locator("#list .row").nth(37).click()
+        entries = np.array(page.locator("#covariance td").all_inner_texts(), float)
+        np.testing.assert_allclose(entries, np.ravel(G.nodes[37]["covariance"]), 0.01)
+        expect(page.locator("#columns")).to_have_text(f"decision_set{G.nodes[37]['decision_set']}")
+
+
+def test_a_regression_has_suspects_and_the_sources_that_explain_names(browser, tmp_path):
+    X, y = load_diabetes(return_X_y=True)
+    model = mg.GraphRegressor().fit(X, dict(enumerate(y[:80])) | {5: 900.0})
+    with opened(browser, mg.explore(model), tmp_path) as page:
+        page.click("text=Suspect labels")
+        rows = downloaded(page)
+        assert [int(row["row"]) for row in rows] == mg.suspect_labels(model)
+        assert (rows[0]["row"], rows[0]["given"]) == ("5", "900")
+        assert float(rows[0]["proposed"]) < 300
 
 
 @pytest.mark.parametrize("kind", ["one node", "regressor"])

@@ -1,0 +1,78 @@
+"""What helps a person to check: each row's reasons, each label's standing, and novel groups."""
+
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from scipy import sparse
+
+from .._explain.walks import main_sources
+from .._inputs.labels import UNLABELED, Labels
+from .._model.prediction import Prediction
+from .._model.walk import transitions
+from .._selection.suspect import find_suspects
+from .contents import with_gaps
+from .shown import Shown
+
+_GROUPED_SHARE, _MOST_GROUPED = 0.25, 2000  # Of the rows, the most novel that are put in groups.
+_RESOLUTION = 3  # In terms of the whole graph. At 1, unknown classes that are alike share a group.
+_SMALLEST_GROUP = 3
+
+
+def reasons(shown: Shown, rows: np.ndarray) -> dict[str, Any]:
+    """The labels behind some rows, and their runners-up. The rows include every labelled one."""
+    prediction = shown.prediction
+    if prediction is None:
+        return {}
+    sources = main_sources(prediction, shown.classes.codes, 3)[rows]
+    found = {"sources": [np.searchsorted(rows, some[some >= 0]).tolist() for some in sources]}
+    if isinstance(prediction.labels, Labels) and shown.is_own:
+        rivals, codes = prediction.values_at(rows), shown.classes.codes[rows]
+        rivals[np.arange(len(rows)), codes] = 0
+        chances = rivals.max(axis=1).round(2)
+        is_named = (chances > 0) & (codes != UNLABELED)
+        found["runnersUp"] = np.where(is_named, rivals.argmax(axis=1), UNLABELED).tolist()
+        found["runnerUpChances"] = chances.tolist()
+    return found
+
+
+def label_checks(prediction: Prediction | None, rows: np.ndarray) -> dict[str, Any]:
+    """Every label, the most doubtful first, with what the other labels say of its row.
+
+    An entry has the row, its label, the others' answer, and their probability for its class.
+    """
+    if prediction is None or not prediction.labels.labeled.any():
+        return {"checks": [], "suspects": 0}
+    known, held_out = prediction.labels, prediction.held_out
+    labeled, suspects = np.flatnonzero(known.labeled), find_suspects(prediction).positions
+    if isinstance(known, Labels):
+        given = known.codes[labeled]
+        support = trust = held_out[np.arange(len(labeled)), given]
+        others = [None if np.isnan(own[0]) else int(own.argmax()) for own in held_out]
+    else:
+        given, support = known.values[labeled, 0], np.full(len(labeled), np.nan)
+        others, trust = with_gaps(held_out[:, 0]), -np.abs(given - held_out[:, 0])
+    places = np.searchsorted(rows, labeled).tolist()
+    checks = list(zip(places, given.tolist(), others, with_gaps(support.round(2)), strict=True))
+    order = [*np.searchsorted(labeled, suspects), *np.argsort(trust, kind="stable")]
+    return {"checks": [checks[at] for at in dict.fromkeys(order)], "suspects": len(suspects)}
+
+
+def novel_groups(shown: Shown, weights: sparse.csr_array, rows: np.ndarray) -> list[list[int]]:
+    """The communities among the most novel rows, each from its most typical row to its least."""
+    novelty = np.nan_to_num(shown.numbers.get("novelty", 0) * ~shown.labeled)
+    count = min(int(_GROUPED_SHARE * len(novelty)), _MOST_GROUPED, np.count_nonzero(novelty))
+    novel = np.argsort(-novelty, kind="stable")[:count]
+    steps = transitions(weights[novel])[:, novel]
+    if not steps.nnz:
+        return []
+    G, resolution = nx.from_scipy_sparse_array(steps + steps.T), _RESOLUTION * count / len(novelty)
+    groups = []
+    for members in map(sorted, nx.community.louvain_communities(G, resolution=resolution, seed=0)):
+        within = steps[members][:, members]
+        # A typical row is one at which short walks within the group often end.
+        visits = novelty[novel[members]] @ within @ within @ within
+        group = novel[members][np.argsort(-visits, kind="stable")]
+        groups.append(group[np.isin(group, rows)])
+    groups.sort(key=lambda group: -np.square(novelty[group]).sum())
+    return [np.searchsorted(rows, g).tolist() for g in groups if len(g) >= _SMALLEST_GROUP]
