@@ -30,10 +30,10 @@ LAYERS = [
     "_summary",
     "_explain",
     "_selection",
+    "_screen",
     "_campaign",
     "_drawing",
     "_explorer",
-    "_screen",
     "_cli",
     "_legacy",
 ]

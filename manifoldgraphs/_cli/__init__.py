@@ -1,0 +1,1 @@
+"""The command `manifoldgraphs`, and the files that it reads and writes."""

@@ -1,0 +1,1 @@
+"""The labelling screen: one session and one script, under a notebook or a server."""
