@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._base.process import thread_safe
+from .._graphs.propagate import PropagationResult
 from .._graphs.source import Source, positions_of, read_source
 from .._inputs.features import Rows
 from .._inputs.labels import Labels
@@ -46,10 +47,10 @@ def explain(
 
     Parameters
     ----------
-    G : networkx.Graph, sparse matrix, fitted affinity or fitted model
-        A model brings its own labels and settings: call ``explain(model, row)``.
-    labels : mapping, Series, array or str
-        The labels, as for `propagate`.
+    G : networkx.Graph, sparse matrix, fitted affinity, fitted model or PropagationResult
+        A model or a result brings its own labels and settings: call ``explain(model, row)``.
+    labels : PropagationResult, mapping, Series, array or str
+        The result of `propagate` on this graph, or the labels, as for it.
     node : hashable
         The node. For a model, a fitted row's position, or its index in a DataFrame.
     method, features, class_prior, alpha, unlabeled
@@ -91,6 +92,13 @@ def explain(
       4    dog    25%    barks
     """
     source = read_source(G, direction, weight).named_by(labels)
+    if isinstance(labels, PropagationResult):
+        source, labels = replace(source, prediction=labels._prediction_on(source)), None
+        if source.prediction is None:
+            raise ValueError(
+                "This result cannot be made again from the graph and its labels alone. Pass the "
+                "labels instead, with the method and the options that made it."
+            )
     if node is None and new is None and source.prediction is not None:
         labels, node = None, labels
     if (node is None) == (new is None) or (labels is None and source.prediction is None):

@@ -36,7 +36,7 @@ def read_shown(source: Source, labels: Any) -> Shown:
         columns = {
             name: np.fromiter(v, object) for name, v in result_columns(labels, nodes).items()
         }
-        source, prediction = replace(source, G=None, columns=columns), None
+        source, prediction = replace(source, G=None, columns=columns), labels._prediction_on(source)
     elif labels is not None:
         prediction = source.predict(labels)
         source = replace(source, G=None, columns=prediction.columns())

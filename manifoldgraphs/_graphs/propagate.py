@@ -1,7 +1,8 @@
 """Spread labels over any graph."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import networkx as nx
@@ -12,9 +13,11 @@ from .._base.extras import import_extra
 from .._base.options import warn
 from .._base.process import thread_safe
 from .._base.stored import Stored
+from .._ensemble.methods import METHODS
 from .._inputs.labels import Labels, warn_if_one_class
+from .._model.prediction import Prediction
 from .convert import write_columns
-from .source import positions_of, read_source
+from .source import Source, positions_of, read_source
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -64,6 +67,28 @@ class PropagationResult(Stored):
             f"{len(self.classes)} classes, {self.labeled.sum()} labelled, "
             f"{(~self.reached).sum()} unreached>"
         )
+
+    @cached_property
+    def _origin(self) -> Source | None:
+        """What made the result. `propagate` sets it, and a pickle leaves it out with its rows."""
+        return None
+
+    def _as_source(self) -> Source:
+        if self._origin is None:
+            raise ValueError("A copied or stored result lacks its graph: pass G, and then it.")
+        return self._origin
+
+    def _prediction_on(self, source: Source) -> Prediction | None:
+        """The prediction behind the result, if it is kept or can be made again."""
+        if self._origin is not None and self.nodes == list(source.graph.nodes):
+            return self._origin.prediction
+        order = positions_of(source.graph.nodes, self.nodes, "the result")
+        given = {self.nodes[at]: self.labels[at] for at in order if self.labeled[at]}
+        method, alpha = self.choices["method"], self.choices.get("alpha")
+        if len(order) < len(self.nodes) or method not in METHODS:
+            return None
+        found = source.predict(given, None, method, alpha=None if method == "auto" else alpha)
+        return found if np.allclose(found.values, self.probabilities[order], atol=1e-6) else None
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {
@@ -216,11 +241,8 @@ def propagate(
     ['cat', 'cat', 'dog', 'dog']
     """
     runner, options = Runner(n_jobs, progress), {"class_prior": class_prior, "alpha": alpha}
-    found = (
-        read_source(graph, direction, weight)
-        .named_by(labels)
-        .predict(labels, unlabeled, method, runner, features, **options)
-    )
+    source = read_source(graph, direction, weight).named_by(labels)
+    found = source.predict(labels, unlabeled, method, runner, features, **options)
     if not isinstance(found.labels, Labels):
         raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
     warn_if_one_class(found.labels)
@@ -234,7 +256,7 @@ def propagate(
                 else ""
             )
         )
-    return PropagationResult(
+    result = PropagationResult(
         list(found.graph.nodes),
         found.labels.classes.copy(),
         found.answers,
@@ -244,3 +266,5 @@ def propagate(
         found.labels.labeled,
         {"method": type(found.learner).__name__} | found.choices,
     )
+    vars(result)["_origin"] = replace(source, G=None, prediction=found, columns=result._columns())
+    return result

@@ -1,3 +1,5 @@
+import pickle
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -112,6 +114,25 @@ def test_labelled_and_unreached_nodes():
     assert "was given" in str(own)
     assert (lost.label, lost.sources, lost.reached) == (None, {}, False)
     assert "no label reaches" in str(lost)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"method": "lgc", "alpha": 0.5}, {"features": np.eye(14)[:, :5]}]
+)
+def test_a_result_is_explained_with_the_settings_that_made_it(options):
+    G = weighted_graph(4)
+    result, expected = mg.propagate(G, LABELS, **options), mg.explain(G, LABELS, 3, **options)
+    assert mg.explain(G, result, 3) == mg.explain(result, 3) == expected
+    stored = pickle.loads(pickle.dumps(result))
+    with pytest.raises(ValueError, match="lacks its graph"):
+        mg.explain(stored, 3)
+    with pytest.raises(ValueError, match="'z' is not a node of the result"):
+        mg.explain(nx.relabel_nodes(G, {1: "z"}), result, 3)
+    if "features" in options:
+        with pytest.raises(ValueError, match="cannot be made again"):
+            mg.explain(G, stored, 3)
+    else:
+        assert mg.explain(G, stored, 3) == expected
 
 
 def test_a_matrix_is_explained_like_its_graph():
