@@ -6,8 +6,8 @@ import numpy as np
 
 from .._base.stored import Stored
 from .._model.coordinates import View
+from .._propagation.priors import class_offsets
 from .._search.space import squared_norms
-from .graph_member import class_offsets
 
 _SHRINKAGE = 0.3  # Of the covariance, towards a sphere.
 _TRUST = 0.8  # At most, in the class shares.

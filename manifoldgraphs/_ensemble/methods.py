@@ -15,10 +15,10 @@ from .._propagation.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
 from .._propagation.p_laplace import PLaplace
 from .._propagation.poisson import Poisson
 from .._propagation.wnll import WNLL
-from .blend import Blend
+from .classes import ClassEnsemble
 from .multi_output import EachColumn
 from .multilevel import Multilevel
-from .tags import TagBlend
+from .tags import TagEnsemble
 
 METHODS: dict[str, type[Method]] = {
     "auto": Multilevel,
@@ -60,11 +60,12 @@ def for_multi_output(learner: Learner) -> Learner:
             "class_prior gives the shares of classes that exclude each other, and a 2-D y holds "
             "tags. Leave it out, and put your own threshold on each tag's probability."
         )
-    if isinstance(learner, Blend):
-        return TagBlend(runner=learner.runner)
-    if type(learner) is GFHF:
+    if isinstance(learner, ClassEnsemble):
+        learner = TagEnsemble(runner=learner.runner)
+    elif type(learner) is GFHF:
         learner = HarmonicRegression(runner=learner.runner)
-    return EachColumn(learner=learner, runner=learner.runner)
+    together = isinstance(learner, TagEnsemble | HarmonicRegression)
+    return EachColumn(learner=learner, together=together, runner=learner.runner)
 
 
 def usable_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

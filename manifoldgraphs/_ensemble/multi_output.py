@@ -1,6 +1,7 @@
 """Several tags or targets on one graph, each with the answer that it would get alone."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,11 @@ from .._base.options import check_memory
 from .._inputs.features import Rows
 from .._inputs.labels import Targets, encode_labels
 from .._inputs.multi_output import MultiOutput
+from .._model.attached import Attached
 from .._model.learner import Learner
 from .._model.prediction import Prediction
 from .._propagation.gfhf import HarmonicRegression
+from .._propagation.method import Method
 
 _BYTES_PER_VALUE = 100  # A solve holds about ten arrays of values.
 
@@ -39,8 +42,11 @@ def decide(probabilities: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class MultiOutputLearner(Learner):
-    """A learner of `MultiOutput` columns."""
+class EachColumn(Learner):
+    """One `learner` for every column, or `together` for the columns known on the same rows."""
+
+    learner: Learner
+    together: bool = False
 
     def check(self, labels: MultiOutput) -> None:
         check_memory(
@@ -49,52 +55,43 @@ class MultiOutputLearner(Learner):
             "Fit some of them, and refit on the others.",
         )
 
-    def _prediction(
-        self, graph: FittedGraph, labels: MultiOutput, values: np.ndarray, parts: Any, **more: Any
-    ) -> MultiOutputPrediction:
-        """A row counts as reached if it is in all the `parts`."""
-        reached = np.all([part.reached for part in parts], axis=0)
-        return MultiOutputPrediction(
-            graph, labels, self, values, reached, np.ones_like(reached), **more
-        )
-
-
-@dataclass(frozen=True, eq=False, kw_only=True)
-class EachColumn(MultiOutputLearner):
-    """One `learner` for every column. A harmonic one solves for many at once."""
-
-    learner: Learner
-
     def fit(self, graph: FittedGraph, labels: MultiOutput) -> Prediction:
-        parts: list[Any] = [None] * len(labels.names)
-        for columns, targets in labels.groups():
-            for column, part in zip(columns, self._fit_group(graph, targets), strict=True):
-                parts[column] = part.completed()
-        values = np.column_stack([_column(part, part.values) for part in parts])
-        choices = dict(zip(labels.names.tolist(), (part.choices for part in parts), strict=True))
+        parts, each = [], {}
+        for columns, targets in self._groups(labels):
+            if isinstance(self.learner, Method):
+                targets = encode_labels(targets.values[:, 0], range(len(targets.values)))
+            parts.append(self.learner.fit(graph, targets).completed())
+            each |= dict.fromkeys(columns, parts[-1].choices)
+        names = labels.names.tolist()
+        choices: dict[str, Any] = {"each": {name: each[i] for i, name in enumerate(names)}}
+        if labels.are_tags and not isinstance(self.learner, Method | HarmonicRegression):
+            weights = sum((Counter(own["weights"]) for own in each.values()), Counter())
+            shares = {name: weight / weights.total() for name, weight in weights.items()}
+            choices = {"method": "auto", "weights": shares}
+        values = self._joined(labels, parts, [part.values for part in parts])
+        reached = np.all([part.reached for part in parts], axis=0)
         # Where new rows only average their neighbours, one search serves all the columns.
         state = parts if any(part.state is not None for part in parts) else None
-        return self._prediction(
-            graph, labels, values, parts, choices={"each": choices}, state=state
+        return MultiOutputPrediction(
+            graph, labels, self, values, reached, np.ones_like(reached), choices, state=state
         )
-
-    def _fit_group(self, graph: FittedGraph, targets: Targets) -> list[Prediction]:
-        if not isinstance(self.learner, HarmonicRegression):
-            each = (encode_labels(tag, range(len(tag))) for tag in targets.values.T)
-            return [self.learner.fit(graph, labels) for labels in each]
-        whole = HarmonicRegression(runner=self.runner).fit(graph, targets)
-        pairs = zip(targets.values.T[:, :, None], whole.values.T[:, :, None], strict=True)
-        parts = (
-            replace(whole, labels=Targets(y), values=v, learner=self.learner) for y, v in pairs
-        )
-        return [self.learner.refine(part) for part in parts]
 
     def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
         if prediction.state is None:
             return super().predict(prediction, new)
-        return np.column_stack([_column(p, p.learner.predict(p, new)) for p in prediction.state])
+        attached, parts = Attached.of(prediction.graph, new), prediction.state
+        found = [part.learner.predict_attached(part, new, attached) for part in parts]
+        return self._joined(prediction.labels, parts, found)
 
+    def _groups(self, labels: MultiOutput) -> list[tuple[list[int], Any]]:
+        if self.together:
+            return list(labels.groups())
+        return [([i], Targets(column[:, None])) for i, column in enumerate(labels.values.T)]
 
-def _column(part: Prediction, values: np.ndarray) -> np.ndarray:
-    """The target, or the probability of the class 1."""
-    return values[:, 0] if isinstance(part.labels, Targets) else values @ part.labels.classes
+    def _joined(self, labels: MultiOutput, parts: Any, found: list[np.ndarray]) -> np.ndarray:
+        """Each target, or each tag's probability of the class 1."""
+        joined = np.empty((len(found[0]), len(labels.names)))
+        for (columns, _), part, values in zip(self._groups(labels), parts, found, strict=True):
+            is_target = isinstance(part.labels, Targets)
+            joined[:, columns] = values if is_target else (values @ part.labels.classes)[:, None]
+        return joined

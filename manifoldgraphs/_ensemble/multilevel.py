@@ -4,7 +4,6 @@ A row deep within a class takes its group's answer. Any other is answered as a n
 docs/large-data.md gives the reasons.
 """
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -17,10 +16,10 @@ from .._base.blocks import Runner, one_blas_thread, row_blocks
 from .._inputs.features import Rows, is_dask
 from .._inputs.labels import UNLABELED, Labels
 from .._model.attached import Attached, neighbor_gaps
-from .._model.learner import Problem, split_by_class
 from .._model.prediction import Prediction
 from .._search.space import sample_rows
-from .blend import Blend
+from .classes import ClassEnsemble
+from .member import Queries
 from .reduced import Answers, Keep, ReducedPrediction
 
 # Up to both of these, a fit on the whole graph takes seconds.
@@ -36,8 +35,8 @@ _CHANGED = 0.001
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Multilevel(Blend):
-    """A `Blend`, which a small problem gets as it is."""
+class Multilevel(ClassEnsemble):
+    """A `ClassEnsemble`, which a small problem gets as it is."""
 
     def check(self, labels: Labels) -> None:
         # The rest is checked once it is known whether all scores must be held.
@@ -65,27 +64,29 @@ class Multilevel(Blend):
             values[attached.is_copy] = prediction.values_at(attached.nearest[attached.is_copy])
         return values
 
-    def influence(self, prediction: Prediction, node: int) -> np.ndarray:
-        if not isinstance(prediction, CoarsePrediction):
-            return super().influence(prediction, node)
-        labels, rows, small = prediction.labels, np.array([node]), prediction.small
-        group = int(prediction.coarse.groups[node])
-        if prediction.is_inner[node] or not small.reached[group]:
-            parts = super().influence(small, group)
-        else:
-            problem, reached = Problem.of(small.graph, small.labels, self.runner)
-            walked = self.contributions(problem, int(reached[:group].sum()))
-            values, attached = prediction.attach(rows)
-            (parts,) = self.attached_parts(small, values, attached.edges, [walked])
-        return split_by_class(prediction.values_at(rows)[0], labels.codes[labels.labeled], parts)
+    def walked(self, prediction: Prediction, node: int) -> np.ndarray:
+        if isinstance(prediction, CoarsePrediction):
+            prediction, node = prediction.small, int(prediction.coarse.groups[node])
+        return super().walked(prediction, node)
 
-    def new_parts(
-        self, prediction: Prediction, new: Rows, walked: Iterable[np.ndarray]
-    ) -> Iterable[np.ndarray]:
+    def queries(self, prediction: Prediction, nodes: np.ndarray) -> Queries:
         if not isinstance(prediction, CoarsePrediction):
-            return super().new_parts(prediction, new, walked)
-        edges = prediction.to_groups(Attached.of(prediction.graph, new)).edges
-        return self.attached_parts(prediction.small, new, edges, walked)
+            return super().queries(prediction, nodes)
+        return super().new_queries(prediction.small, *prediction.attach(nodes))
+
+    def new_queries(self, prediction: Prediction, new: Rows, attached: Attached) -> Queries:
+        if isinstance(prediction, CoarsePrediction):
+            prediction, attached = prediction.small, prediction.to_groups(attached)
+        return super().new_queries(prediction, new, attached)
+
+    def label_columns(self, prediction: Prediction, nodes: np.ndarray) -> np.ndarray:
+        return super().label_columns(getattr(prediction, "small", prediction), nodes)
+
+    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        columns = super().columns(prediction)
+        if not isinstance(prediction, CoarsePrediction):
+            return columns
+        return {name: column[prediction.coarse.groups] for name, column in columns.items()}
 
 
 def _is_reducible(graph: FittedGraph, labels: Labels) -> bool:
@@ -105,7 +106,12 @@ class CoarsePrediction(ReducedPrediction):
 
     @classmethod
     def of(
-        cls, graph: FittedGraph, labels: Labels, learner: Blend, small: Prediction, coarse: Any
+        cls,
+        graph: FittedGraph,
+        labels: Labels,
+        learner: ClassEnsemble,
+        small: Prediction,
+        coarse: Any,
     ) -> "CoarsePrediction":
         """With the rows that can take their group's answer, as a sample of them shows."""
         known = np.isin(graph.copies, graph.copies[labels.labeled])
@@ -170,8 +176,8 @@ class CoarsePrediction(ReducedPrediction):
 
     def _as_new(self, rows: np.ndarray) -> Answers:
         new, attached = self.attach(rows)
-        blend = replace(self.learner, runner=Runner(1))  # The blocks have the threads already.
-        values = blend.predict_attached(self.small, new, attached)
+        learner = replace(self.learner, runner=Runner(1))  # The blocks have the threads already.
+        values = learner.predict_attached(self.small, new, attached)
         novelty = self.small.novelty_of(attached)
         return Answers(values, novelty, self.reached[rows], self.labels.codes[rows] != UNLABELED)
 

@@ -23,7 +23,7 @@ from .._search.dask_store import DaskStore, check_unchanged, gather, shared, tas
 from .._search.duplicates import fingerprints
 from .._search.space import sample_rows
 from .._search.stores import identity, stack
-from .blend import Blend
+from .classes import ClassEnsemble
 from .reduced import Answers, Keep, ReducedPrediction
 
 # The client and every worker hold the sample, so wide rows make it smaller.
@@ -38,7 +38,7 @@ _BLOCK_CELLS = 2**22
 class Sampled(Learner):
     """Fits `blend` to some rows of a `DeferredGraph`, which stays unbuilt."""
 
-    blend: Blend
+    blend: ClassEnsemble
 
     def fit(self, graph: DeferredGraph, labels: Labels) -> "SampledPrediction":
         positions = _choose_rows(graph, labels)

@@ -4,12 +4,12 @@ from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
 from .._base.options import check_choice
-from .._ensemble.blend_regression import BlendRegression
+from .._ensemble.numbers import NumberEnsemble
 from .._model.learner import Learner
 from .._propagation.gfhf import HarmonicRegression
 from .multi_output import MultiOutputRegressor
 
-_METHODS = {"auto": BlendRegression, "gfhf": HarmonicRegression}
+_METHODS = {"auto": NumberEnsemble, "gfhf": HarmonicRegression}
 
 
 @dataclass(eq=False, repr=False)

@@ -7,7 +7,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._affinities.adaptive import AdaptiveAffinity
 from .._affinities.deferred import DeferredGraph
 from .._base.process import thread_safe
-from .._ensemble.blend import Blend
+from .._ensemble.classes import ClassEnsemble
 from .._ensemble.sampled import Sampled
 from .._inputs.features import Rows, is_dask
 from .._model.learner import Learner
@@ -33,14 +33,14 @@ class ClusterClassifier(Classifier):
 
     def _learn(self, learner: Learner, rows: Rows, labels: Any) -> Prediction:
         large = is_dask(rows.values) and len(rows.nodes) > WHOLE_GRAPH_ROWS
-        if not (large and isinstance(learner, Blend) and _suits_a_sample(self.graph)):
+        if not (large and isinstance(learner, ClassEnsemble) and _suits_a_sample(self.graph)):
             return super()._learn(learner, rows, labels)
         graph = DeferredGraph(self.graph, rows, self._run_options())
         return Sampled(blend=learner, runner=learner.runner).fit(graph, labels)
 
     def _relearn(self, learner: Learner, labels: Any) -> Prediction:
         graph = self._prediction.graph
-        if isinstance(graph, DeferredGraph) and isinstance(learner, Blend):
+        if isinstance(graph, DeferredGraph) and isinstance(learner, ClassEnsemble):
             return Sampled(blend=learner, runner=learner.runner).fit(graph, labels)
         return super()._relearn(learner, labels)
 

@@ -16,7 +16,7 @@ from .._affinities.fitted import FittedGraph
 from .._base.blocks import Runner
 from .._base.extras import import_extra
 from .._base.options import warn
-from .._ensemble.blend import Blend
+from .._ensemble.classes import ClassEnsemble
 from .._ensemble.methods import make_method, usable_options
 from .._inputs.features import Matrix, Nodes, are_named, is_dask, is_frame, node_names, read_rows
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
@@ -185,7 +185,7 @@ class Source:
                 "method and its options apply to classes, not to a regressor's targets."
             )
         learner.check(known)
-        if features is not None and not isinstance(learner, Blend):
+        if features is not None and not isinstance(learner, ClassEnsemble):
             warn("features has no effect: only method='auto' uses it, on edges that go both ways.")
             features = None
         return learner.fit(self.graph if features is None else self.with_features(features), known)

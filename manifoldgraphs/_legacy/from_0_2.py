@@ -1,8 +1,107 @@
-"""From the states of 0.2.0, which have version 1."""
+"""From the states of 0.2.0, which have version 1. Its three blends become one ensemble."""
 
-from .._base.stored import renamed
-from .._ensemble.multi_output import MultiOutputPrediction
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from scipy.special import softmax
+
+from .._base.stored import State, Stored, renamed, upgrades
+from .._ensemble.classes import ClassEnsemble, ClassOutput
+from .._ensemble.ensemble import Ensemble, FittedEnsemble
+from .._ensemble.member import GAIN, Member, Queries
+from .._ensemble.members.forest import Forest, ForestsMember
+from .._ensemble.members.graph import GraphMember, Readings
+from .._ensemble.members.kernel import KernelMember
+from .._ensemble.multi_output import EachColumn, MultiOutputPrediction
+from .._ensemble.numbers import NumberEnsemble, NumberOutput
+from .._ensemble.tags import TagEnsemble, TagOutput
 from .._inputs.multi_output import MultiOutput
+from .._model.prediction import Prediction
 from .._search.inverted_file import InvertedFile
 
+
+class OldFields(Stored):
+    """Holds the fields of a class that is gone, until the step of its owner reads them."""
+
+
+@dataclass(frozen=True, eq=False)
+class OldClassOutput(ClassOutput):
+    """A novel row leaned to the graph member's class."""
+
+    graph: Any = None
+
+    def nearby(self, prediction: Prediction, queries: Queries) -> np.ndarray:
+        return softmax(GAIN * self.graph.scores(queries), axis=1)
+
+
 renamed(1, Several=MultiOutput, SeveralPrediction=MultiOutputPrediction, Cells=InvertedFile)
+renamed(1, Blend=ClassEnsemble, BlendRegression=NumberEnsemble, TagBlend=EachColumn)
+renamed(1, GraphMember=Readings, ForestMember=OldFields, ForestsMember=OldFields, Members=OldFields)
+renamed(1, ClassPool=OldFields, TargetPool=OldFields, TagPool=OldFields, TagGroup=OldFields)
+
+
+@upgrades(1, Ensemble)
+def _no_hints(cls: type, state: State) -> State:
+    return state | {"hints": {}}
+
+
+@upgrades(1, EachColumn)
+def _tags(cls: type, state: State) -> State:
+    return {
+        "learner": TagEnsemble(runner=state["runner"]),
+        "together": "learner" not in state,
+    } | state
+
+
+@upgrades(1, Prediction)
+def _prediction(cls: type, state: State) -> State:
+    old, labels = state.get("state"), state["labels"]
+    if not isinstance(old, OldFields):
+        return state
+    if "small" in state:
+        return state | {"state": state["small"].state}
+    pool: Any = old
+    if hasattr(pool, "groups"):
+        return state | {"state": list(_tag_groups(pool, state))}
+    coordinates, members = _members(pool.members, labels)
+    if hasattr(pool, "span"):
+        members["graph"] = GraphMember((pool.harmonic - pool.centre) / pool.span)
+        factors, low, high = (
+            state["choices"]["weights"],
+            np.nanmin(labels.values),
+            np.nanmax(labels.values),
+        )
+        output: Any = NumberOutput(pool.centre, pool.span, low, high)
+    else:
+        graph = members["graph"] = GraphMember(pool.harmonic, pool.graph_member)
+        factors = pool.weights | {"graph": GAIN * pool.weights["graph"]}
+        share = 0.25 if coordinates and coordinates.basis.is_table else 0.5
+        output = OldClassOutput(pool.discriminant, share, pool.offsets, pool.power, graph)
+    return state | {"state": FittedEnsemble(coordinates, members, factors, output)}
+
+
+def _members(old: Any, labels: Any) -> tuple[Any, dict[str, Member]]:
+    members: dict[str, Member] = {}
+    for name, learner in (old.learners if old else {}).items():
+        if isinstance(learner, KernelMember):
+            members[name] = KernelMember(**vars(learner), nodes=old.trials)
+        else:
+            forests = [Forest(f.rows, f.targets) for f in getattr(learner, "forests", [learner])]
+            nodes = np.flatnonzero(labels.labeled)
+            members[name] = ForestsMember(old.coordinates.basis, forests, nodes)
+    return old and old.coordinates, members
+
+
+def _tag_groups(pool: Any, state: State) -> Any:
+    whole = Prediction(**state)
+    for group, (columns, targets) in zip(pool.groups, whole.labels.groups(), strict=True):
+        coordinates, others = _members(group.members, targets)
+        members = {"graph": GraphMember(group.harmonic), **others}
+        factors = pool.weights[:, None] / group.spreads[:, 0]
+        output = TagOutput(pool.offsets[columns] - (factors * group.centres[:, 0]).sum(axis=0))
+        fitted = FittedEnsemble(
+            coordinates, members, dict(zip(members, factors, strict=True)), output
+        )
+        values, learner = whole.values[:, columns], whole.learner.learner
+        yield replace(whole, labels=targets, learner=learner, values=values, state=fitted)

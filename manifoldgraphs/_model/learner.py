@@ -13,7 +13,7 @@ from .._base.stored import Stored
 from .._inputs.features import Rows
 from .._inputs.labels import Labels
 from .prediction import Prediction
-from .systems import inverse_row, laplacian, reach
+from .systems import components_of, inverse_row, laplacian
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,8 @@ class Problem:
     def of(cls, graph: FittedGraph, labels: Any, runner: Runner) -> tuple["Problem", np.ndarray]:
         """The part of a graph that the labels reach, and the mask of its nodes."""
         weights = graph.adjacency
-        reached, components = reach(weights, labels.labeled)
+        components = graph.derived(components_of)
+        reached = np.isin(components, components[labels.labeled])
         if not reached.all():
             weights, labels = weights[reached][:, reached], labels.subset(reached)
             components = np.unique(components[reached], return_inverse=True)[1]
@@ -41,8 +42,12 @@ class Problem:
 
 def split_by_class(probabilities: Any, codes: np.ndarray, parts: np.ndarray) -> np.ndarray:
     """Divide each class's probability among its labels by their `parts`, or else evenly."""
-    parts = np.where(np.bincount(codes, parts)[codes] > 0, parts, 1)
-    return np.take(probabilities, codes) * parts / np.bincount(codes, parts)[codes]
+    n_classes = np.shape(probabilities)[-1]
+    members = sparse.csr_array(
+        (np.ones(len(codes)), (np.arange(len(codes)), codes)), (len(codes), n_classes)
+    )
+    parts = np.where((parts @ members)[..., codes] > 0, parts, 1.0)
+    return np.take(probabilities, codes, axis=-1) * parts / (parts @ members)[..., codes]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,18 +72,37 @@ class Learner(Stored):
         return prediction.graph.neighbor_means(new, prediction.pooled)
 
     def influence(self, prediction: Prediction, node: int) -> np.ndarray:
-        """Each label's part in the answer at an unlabelled node, up to a common factor.
+        """Each label's part in the answer at an unlabelled node, up to a common factor."""
+        return self.parts(prediction, np.array([node]), self.walked(prediction, node)[None])[0]
 
-        Each class's probability is split among its labels by their `contributions`.
-        """
+    def walked(self, prediction: Prediction, node: int) -> np.ndarray:
+        """The labels' `contributions` at a node, or at the one that it follows."""
+        labeled, node = prediction.labels.labeled, prediction.follows.get(node, node)
+        if labeled[node] or not labeled.any():
+            return 1.0 * (np.flatnonzero(labeled) == node)
+        problem, reached = Problem.of(prediction.graph, prediction.labels, self.runner)
+        if not reached[node]:
+            return np.zeros(labeled.sum())
+        return self.contributions(problem, int(reached[:node].sum()))
+
+    def parts(self, prediction: Prediction, nodes: np.ndarray, walked: np.ndarray) -> np.ndarray:
+        """`influence` at several nodes, given what is `walked` at each: one row a node."""
+        return self.shares(prediction, prediction.values_at(nodes), walked)
+
+    def shares(self, prediction: Prediction, values: np.ndarray, parts: np.ndarray) -> np.ndarray:
+        """Each class's probability in `values`, split among its labels by their `parts`."""
         labels = prediction.labels
-        problem, reached = Problem.of(prediction.graph, labels, self.runner)
-        parts = np.ones(labels.labeled.sum())
-        if reached[node]:
-            parts = self.contributions(problem, int(reached[:node].sum()))
         if not isinstance(labels, Labels):
-            return parts
-        return split_by_class(prediction.values[node], labels.codes[labels.labeled], parts)
+            return np.where(parts.any(axis=1, keepdims=True), parts, 1.0)
+        return split_by_class(values, labels.codes[labels.labeled], parts)
+
+    def evidence(self, prediction: Prediction, nodes: np.ndarray) -> dict[str, Any]:
+        """For what rests on no label, by name: its class scores at the nodes, and its weight."""
+        return {}
+
+    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        """What else is shown of each node."""
+        return {}
 
     def new_parts(
         self, prediction: Prediction, new: Rows, walked: Iterable[np.ndarray]

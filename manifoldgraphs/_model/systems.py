@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from .._affinities.fitted import FittedGraph
 from .._base.blocks import Runner
 from .._solvers.linear import TOLERANCE, Solver
 
@@ -22,6 +23,22 @@ def reach(weights: sparse.csr_array, labeled: np.ndarray) -> tuple[np.ndarray, n
     # On a symmetric matrix, strong components are the components, and need no transpose.
     _, components = connected_components(weights, connection="strong")
     return np.isin(components, components[labeled]), components
+
+
+def reach_of(graph: FittedGraph, labeled: np.ndarray) -> tuple[np.ndarray, dict[int, int]]:
+    """The mask of the reached nodes, and for each other row the nearest of those, if known."""
+    components = graph.derived(components_of)
+    reached = np.isin(components, components[labeled])
+    if graph.index is None or reached.all() or not reached.any():
+        return reached, {}
+    lost, placed = np.flatnonzero(~reached), ~graph.blank[~reached]
+    nearest = graph.nearest(reached)[placed]
+    return reached, dict(zip(lost[placed].tolist(), nearest.tolist(), strict=True))
+
+
+def components_of(graph: FittedGraph) -> np.ndarray:
+    """Each node's component. Call it through ``graph.derived``."""
+    return connected_components(graph.adjacency, connection="strong")[1]
 
 
 def degrees_of(weights: sparse.csr_array) -> np.ndarray:

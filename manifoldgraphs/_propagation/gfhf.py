@@ -35,8 +35,4 @@ class HarmonicRegression(Learner):
         mixes = harmonic(problem.weights, known[reached], mixes, self.runner)
         values[reached] = low + span * (width * mixes[:, :-1]).clip(0, 1)
         values[known] = given
-        return self.refine(Prediction(graph, labels, self, values, reached, reached, {}))
-
-    def refine(self, plain: Prediction) -> Prediction:
-        """What a subclass makes of the harmonic values of one target."""
-        return plain
+        return Prediction(graph, labels, self, values, reached, reached, {})

@@ -13,6 +13,8 @@ _NAMES = ("uniform", "labels", "auto")
 
 # How even the classes may be, as Dirichlet concentrations: from very uneven to equal.
 _CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 64, 256, 1e4])
+_GIVEN_TRUST = 0.95
+_BALANCE_STEPS = 15  # Sinkhorn's iteration is damped by the trust, and settles by then.
 
 
 def check_prior(class_prior: Any) -> None:
@@ -45,8 +47,24 @@ def label_trust(labels: Labels) -> float:
     """How far to believe the class shares that the labels suggest, from 0 to 1."""
     counts = np.bincount(labels.codes[labels.labeled])
     # Equal counts were chosen, not drawn, and say no more than one label a class would.
-    per_class = counts.mean() if np.ptp(counts) else 1
+    per_class = counts.mean() if len(counts) and np.ptp(counts) else 1
     return float(per_class / (per_class + 2))
+
+
+def shares_and_trust(class_prior: Any, labels: Labels) -> tuple[np.ndarray, float]:
+    """The classes' shares, given or estimated, and how far to believe them."""
+    if is_estimated(class_prior):
+        return class_shares("auto", labels), label_trust(labels)
+    return class_shares(class_prior, labels), _GIVEN_TRUST
+
+
+def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
+    """Sinkhorn's terms for the logits, which move the classes as far to `shares` as `trust`."""
+    odds, factors = np.exp(logits - logits.max(axis=1, keepdims=True)), shares
+    for _ in range(_BALANCE_STEPS):
+        mass = (1 / (odds @ factors)) @ odds / len(odds)
+        factors = shares * np.maximum(mass, 1e-3) ** -trust
+    return np.log(factors)
 
 
 def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:
@@ -62,7 +80,7 @@ def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:
 def estimate_shares(counts: np.ndarray) -> np.ndarray:
     """The posterior mean of the class shares: even, unless the counts show otherwise."""
     # Every class has a label by definition, so its first says nothing of its size.
-    draws, a = counts - 1, _CONCENTRATIONS[:, None]
+    draws, a = np.maximum(counts - 1, 0), _CONCENTRATIONS[:, None]
     total = a * len(counts)
     evidence = gammaln(total) - gammaln(total + draws.sum())
     evidence += (gammaln(a + draws) - gammaln(a)).sum(axis=1, keepdims=True)

@@ -1,45 +1,70 @@
-"""The closed forms of the default's members, against refitting without each label."""
+"""The members' contract, and their closed forms against refitting without each label."""
 
 import numpy as np
 import pytest
 
 import manifoldgraphs as mg
+from manifoldgraphs._affinities.fitted import FittedGraph
 from manifoldgraphs._base.blocks import Runner
-from manifoldgraphs._ensemble.forest_member import ForestMember
-from manifoldgraphs._ensemble.kernel_member import KernelMember, RidgeKernel
-from manifoldgraphs._geometry.basis import Basis
-from manifoldgraphs._model.coordinates import View
+from manifoldgraphs._ensemble import member
+from manifoldgraphs._ensemble.member import Training
+from manifoldgraphs._ensemble.members import MEMBERS
+from manifoldgraphs._ensemble.members.kernel import _solve
+from manifoldgraphs._inputs.labels import Labels, Targets
 from manifoldgraphs._model.held_out import conductances
 
-X = np.random.default_rng(0).normal(size=(60, 4))
+RNG = np.random.default_rng(0)
+X = RNG.normal(size=(300, 4))
 CODES = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0)
-VIEW, TARGETS = View(X, X, X), np.eye(3)[CODES]
+TARGETS, GIVEN = np.eye(3)[CODES], np.arange(300) < 90
+NOISE = {
+    "classes": Labels(np.arange(3), np.where(GIVEN, RNG.integers(3, size=300), -1)),
+    "numbers": Targets(np.where(GIVEN[:, None], RNG.normal(size=(300, 1)), np.nan)),
+    "tags": Targets(np.where(GIVEN[:, None], RNG.integers(2, size=(300, 2)), np.nan)),
+}
 
 
-@pytest.mark.parametrize("sharpness", [0.0, 0.5])
-def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row(sharpness):
-    settings = [RidgeKernel(sharpness)], (0.1,)
-    held_out = KernelMember.fit(*settings, VIEW, TARGETS)[1]
-    for row in range(5):
-        rest = np.delete(np.arange(60), row)
-        without = KernelMember.fit(*settings, VIEW[rest], TARGETS[rest])[0]
-        np.testing.assert_allclose(held_out[row], without.scores(VIEW)[row], atol=1e-8)
+def fits(labels):
+    graph = FittedGraph.of(mg.AdaptiveAffinity().fit(X))
+    training = Training(graph, labels, Runner(), getattr(labels, "classes", None))
+    return training, [fit for kind in MEMBERS for fit in kind.fit(training)]
 
 
-def test_a_members_answer_is_the_targets_weighted_by_their_pulls():
-    kernels = [RidgeKernel(0.0), RidgeKernel(0.5)]
-    kernel = KernelMember.fit(kernels, (0.1, 1.0), VIEW[:40], TARGETS[:40])[0]
-    forest = ForestMember.fit(Basis.fit(X), X[:40], TARGETS[:40])[0]
-    for member in kernel, forest:
-        expected = member.pulls(VIEW[40:]) @ TARGETS[:40]
-        np.testing.assert_allclose(member.scores(VIEW[40:]), expected, atol=1e-6)
+@pytest.mark.parametrize("task", NOISE)
+@pytest.mark.parametrize("most_held_out", [60, 90])
+def test_no_member_can_predict_a_held_out_label_that_is_noise(task, most_held_out, monkeypatch):
+    monkeypatch.setattr(member, "_MOST_HELD_OUT", most_held_out)
+    training, found = fits(NOISE[task])
+    truth = training.targets[training.held]
+    assert len(found) >= 4 and len(truth) == most_held_out
+    for fit in found:
+        assert fit.scores.shape == (300, truth.shape[1]) and fit.held_out.shape == truth.shape
+        assert np.corrcoef(fit.held_out.ravel(), truth.ravel())[0, 1] < 0.3, fit.name
+        np.testing.assert_allclose(fit.member.scores(training.queries), fit.scores, atol=1e-4)
+
+
+def test_a_members_answer_is_the_targets_weighted_by_their_influence():
+    training, found = fits(NOISE["numbers"])
+    for fit in found:
+        if influence := fit.member.influence(training.queries):
+            nodes, weights = influence
+            np.testing.assert_allclose(weights @ training.targets[nodes], fit.scores, atol=1e-4)
+
+
+def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row():
+    gram, targets = X[:40] @ X[:40].T, TARGETS[:40]
+    residuals = _solve(gram, 0.1, targets, 5)[1]
+    for row in range(35, 40):
+        rest = np.delete(np.arange(40), row)
+        dual = np.linalg.solve(gram[np.ix_(rest, rest)] + 0.1 * np.eye(39), targets[rest])
+        np.testing.assert_allclose(targets[row] - residuals[row - 35], gram[row, rest] @ dual)
 
 
 def test_conductances_give_the_harmonic_answer_without_each_label():
-    weights, trials = mg.KNNAffinity(8).fit(X).adjacency_, np.arange(15)
-    codes = np.where(np.arange(60) < 15, CODES, -1)
-    found = conductances(weights, np.arange(60), trials, codes, Runner())[0]
+    weights, held = mg.KNNAffinity(8).fit(X).adjacency_, np.arange(15)
+    codes = np.where(np.arange(300) < 15, CODES, -1)
+    found = conductances(weights, np.arange(300), held, codes, Runner())[0]
     votes = found[:, :15] @ TARGETS[:15]
-    for row in trials:
-        without = mg.propagate(weights, np.where(np.arange(60) == row, -1, codes), "gfhf")
+    for row in held:
+        without = mg.propagate(weights, np.where(np.arange(300) == row, -1, codes), "gfhf")
         np.testing.assert_allclose(votes[row] / votes[row].sum(), without.scores[row], atol=1e-6)

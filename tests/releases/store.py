@@ -23,7 +23,9 @@ def data():
     X = (rng.normal(size=(140, 3)) + 2.5 * np.eye(3)[y]).round(3)
     words = np.array([["lost", "card", "my"], ["late", "refund", "my"], ["reset", "code", "my"]])
     notes = [" ".join(rng.choice(words[code], 5)) for code in y]
-    table = pd.DataFrame(X, columns=list("abc")).assign(city=rng.choice(list("pq"), 140), note=notes)
+    table = pd.DataFrame(X, columns=list("abc")).assign(
+        city=rng.choice(list("pq"), 140), note=notes
+    )
     return X, table, y
 
 
@@ -53,10 +55,10 @@ def models(X, table, y):
     yield "one_class", mg.GraphClassifier().fit(X, {0: "only"})
     if mg.__version__ == "0.2.0":  # Its two paths for large data, with their limits lowered.
         import dask.array as da
+        from manifoldgraphs._learning import multilevel, sampled
 
         from manifoldgraphs._affinities import coarse
         from manifoldgraphs._estimators import on_cluster
-        from manifoldgraphs._learning import multilevel, sampled
 
         on_cluster.WHOLE_GRAPH_ROWS = sampled._MOST_ROWS = sampled._LEAST_ROWS = 60
         yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
@@ -74,9 +76,11 @@ def signatures():
     for name, target in found.items():
         every = inspect.signature(target).parameters.values()
         named = [p for p in every if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)]
-        kinds = [p for p in named if p.kind != p.KEYWORD_ONLY], [
-            p for p in named if p.kind == p.KEYWORD_ONLY
-        ], [p for p in named if p.default is p.empty]
+        kinds = (
+            [p for p in named if p.kind != p.KEYWORD_ONLY],
+            [p for p in named if p.kind == p.KEYWORD_ONLY],
+            [p for p in named if p.default is p.empty],
+        )
         yield name, [" ".join(p.name for p in kind) for kind in kinds]
 
 

@@ -3,8 +3,10 @@
 import gzip
 import inspect
 import json
+import lzma
 import pickle
 import pickletools
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +16,26 @@ from numpy.testing import assert_allclose
 
 import manifoldgraphs as mg
 from manifoldgraphs._base import stored
+from tests.releases import store
 
-RELEASES = Path(__file__).parents[2] / "shared" / "releases"
-SIGNATURES = json.loads((Path(__file__).parent / "signatures-0.1.0.json").read_text())
+RELEASES = Path(__file__).parents[3] / "shared" / "releases"
+HERE = Path(__file__).parent
+SIGNATURES = {
+    (path.stem, name): arguments
+    for path in sorted(HERE.glob("signatures-*.json"))
+    for name, arguments in json.loads(path.read_text()).items()
+}
+SAMPLES = {
+    f"{path.stem}-{name}": sample
+    for path in sorted(HERE.glob("models-*.xz"))
+    for name, sample in pickle.loads(lzma.decompress(path.read_bytes())).items()
+}
 
 
-@pytest.mark.parametrize("name", SIGNATURES)
+@pytest.mark.parametrize("name", SIGNATURES, ids="-".join)
 def test_released_arguments_keep_their_names_and_places(name):
     target = mg
-    for part in name.split("."):
+    for part in name[1].split("."):
         target = getattr(target, part)
     signature, (by_position, by_keyword, needed) = inspect.signature(target), SIGNATURES[name]
     bound = signature.bind(*by_position.split(), **{key: key for key in by_keyword.split()})
@@ -80,6 +93,64 @@ def test_stored_graphs_are_whole(release, form):
         assert_allclose([G.nodes[node]["x"] for node in nodes], expected["X"])
     assert_allclose(graphs["manifold_fitted"].nodes["r7"]["directions"], expected["directions"])
     assert_allclose(graphs["hellinger"].nodes["r7"]["covariance"], expected["covariance"])
+
+
+@pytest.mark.parametrize("name", [name for name in SAMPLES if "campaign" not in name])
+def test_a_committed_model_answers_as_it_did(name):
+    (saved, expected), (X, table, _) = SAMPLES[name], store.data()
+    new = (table if name.endswith("table") else X)[110:]
+    for model in (first := pickle.loads(saved)), pickle.loads(pickle.dumps(first)):
+        for found, wanted in zip(store.outputs(model, new), expected, strict=True):
+            assert_allclose(found, wanted, atol=1e-5)
+    if model.transduction_.ndim == 1:
+        assert mg.explain(model, 100).label == model.transduction_[100]
+        assert model.refit(model.transduction_).to_frame()["labeled"].all()
+
+
+@pytest.mark.parametrize("version", ["0.2.0"])
+def test_a_committed_campaign_opens_whole(version, tmp_path):
+    (X, _, y), (saved, accuracy) = store.data(), SAMPLES[f"models-{version}-campaign"]
+    path = shutil.copy(HERE / f"campaign-{version}.db", tmp_path)
+    for campaign in mg.Campaign(X, path=path), pickle.loads(saved):
+        frame = campaign.to_frame()
+        assert frame["labeled"].sum() == 72 and frame["skipped"].sum() <= 1
+        assert (frame["prediction"] == y)[frame["labeled"]].all()
+        assert list(campaign.accuracy()) == pytest.approx(accuracy)
+
+
+def test_the_larger_samples_of_tables_and_tags_predict_as_they_did():
+    if not (folder := RELEASES / "867fcb7").exists():
+        pytest.skip("the samples of earlier releases are not beside this checkout")
+    table = pd.read_csv(folder / "table.csv", index_col="name")[360:]
+    expected = json.loads((folder / "expected.json").read_text())["predictions"]
+    models = pickle.loads(gzip.decompress((folder / "models.pickle.gz").read_bytes()))
+    for name, model in models.items():
+        found = model.predict(table[model.feature_names_in_]).tolist()
+        assert found == (pytest.approx(expected[name]) if "regressor" in name else expected[name])
+
+
+def test_a_stored_class_may_be_renamed_moved_and_given_other_fields(monkeypatch):
+    for table in "CLASSES", "RENAMED", "UPGRADES":
+        monkeypatch.setattr(stored, table, getattr(stored, table).copy())
+
+    def define(name, module):
+        return type(name, (stored.Stored,), {"__module__": f"manifoldgraphs.{module}"})
+
+    saved, version = pickle.dumps(stored.bare(define("Old", "here"), size=2)), stored.STATE_VERSION
+    del stored.CLASSES["Old"]
+    moved = define("Old", "there")
+    assert type(pickle.loads(saved)) is moved
+
+    del stored.CLASSES["Old"]
+    monkeypatch.setattr(stored, "STATE_VERSION", version + 1)
+    with pytest.raises(ValueError, match="no stored class 'Old'"):
+        pickle.loads(saved)
+    new, namesake = define("New", "there"), define("Old", "elsewhere")
+    stored.renamed(version, Old=new)
+    stored.upgrades(version, new)(lambda cls, state: {"area": state["size"] ** 2})
+    for opened in pickle.loads(saved), pickle.loads(pickle.dumps(pickle.loads(saved))):
+        assert type(opened) is new and vars(opened) == {"area": 4}
+    assert type(pickle.loads(pickle.dumps(namesake()))) is namesake
 
 
 def test_new_pickles_name_no_private_module(digits):

@@ -1,0 +1,13 @@
+"""The table of members. Nothing else knows a member's name or type."""
+
+from ..member import Member
+from .forest import ForestsMember
+from .graph import GraphMember
+from .kernel import KernelMember
+
+# In the order of fitting. A member may look at what those before it found.
+MEMBERS: list[type[Member]] = [
+    KernelMember,
+    ForestsMember,
+    GraphMember,
+]

@@ -1,0 +1,197 @@
+"""Kernel ridge regression on the labelled rows, with the kernels that their evidence favours.
+
+It is the mean of a Gaussian process, whose evidence and held-out answers have closed forms
+(Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, section 5.4).
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+from scipy.special import softmax
+
+from ..._base.stored import Stored
+from ..._model.coordinates import View
+from ..._model.held_out import codes_of
+from ..._search.space import sample_rows, squared_norms
+from ..member import Fit, Member, Queries, Training
+
+# Points have a mean squared length of 1. From linear to local, with their log priors.
+_SHARPNESS = {0.0: 0.0, 0.1: 0.0, 0.5: 0.01, 2.0: -0.01}
+_WHITENED = {0.0: -1.0, 0.1: -1.0, 0.5: -1.0}
+_RIDGES = (0.01, 0.1, 1.0)
+_SMOOTHED_SHARPNESS = 0.5
+_SMOOTHED_RIDGES = (0.1, 1.0)
+
+_MOST_LABELS = 6000  # The solve is cubic in them.
+_INTERCEPT = 0.1  # The prior variance of a constant, beside the kernel's 1.
+_EVIDENCE_LABELS = 400  # Enough to choose by, and quick to decompose.
+_LEAST_WEIGHT = 0.1  # Of the best kernel's. Each that is kept costs a pass over the rows.
+_MOST_KERNELS = 3
+_LARGE_CELLS = 2**14  # Of the labelled points. Past this, single precision saves much time.
+
+# Whitening stops short of the full power of 1/2, and of axes that hardly vary.
+_WHITENING = 0.35
+_VARIANCE_FLOOR = 0.1
+
+
+@dataclass(frozen=True, eq=False)
+class RidgeKernel(Stored):
+    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0, after the `gains`.
+
+    It may see the rows `smoothed` over the graph, and at `unit` length.
+    """
+
+    sharpness: float
+    gains: np.ndarray | float = 1.0
+    smoothed: bool = False
+    unit: bool = False
+    log_prior: float = 0.0
+
+    def points(self, view: View, dtype: Any = np.float64) -> np.ndarray:
+        """The rows as this kernel sees them."""
+        points = (view.smoothed if self.smoothed else view.points).astype(dtype)
+        points *= self.gains
+        if self.unit:
+            points /= np.sqrt(squared_norms(points) + 1e-12)[:, None]
+        return points
+
+    def __call__(self, points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+        values = points @ anchors.T
+        if self.sharpness:
+            values -= squared_norms(points)[:, None] / 2
+            values -= squared_norms(anchors) / 2
+            values *= 2 * self.sharpness
+            np.exp(values, out=values)
+        values += _INTERCEPT
+        return values
+
+
+def whitening(variances: np.ndarray) -> np.ndarray:
+    """Gains under which the narrow axes are heard, and the mean squared length stays 1."""
+    gains = (variances / (variances.mean() or 1) + _VARIANCE_FLOOR) ** -_WHITENING
+    return gains / (np.sqrt(variances @ gains**2) or 1)
+
+
+@dataclass(frozen=True, eq=False)
+class KernelMember(Member):
+    """Kernel machines on the labelled `nodes`, with a weight for each kernel and ridge."""
+
+    kernels: list[RidgeKernel]
+    ridges: tuple[float, ...]
+    weights: np.ndarray
+    anchors: list[np.ndarray]
+    coefficients: list[np.ndarray]
+    nodes: np.ndarray
+
+    @classmethod
+    def fit(cls, training: Training) -> Iterator[Fit]:
+        if (coordinates := training.coordinates) is None:
+            return
+        is_table = coordinates.basis.is_table
+        # Averaging shortens an embedding, whose direction is what counts.
+        smoothed = [RidgeKernel(_SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table)]
+        plain = [RidgeKernel(sharpness, log_prior=p) for sharpness, p in _SHARPNESS.items()]
+        if is_table:
+            gains = whitening(coordinates.fitted.points.var(axis=0, dtype=np.float64))
+            plain += [RidgeKernel(s, gains, log_prior=p) for s, p in _WHITENED.items()]
+        yield cls._fit(training, "neighborhood", 0.3, smoothed, _SMOOTHED_RIDGES)
+        yield cls._fit(training, "kernel", 0.4, plain, _RIDGES)
+
+    @classmethod
+    def _fit(
+        cls,
+        training: Training,
+        name: str,
+        weight: float,
+        kernels: list[RidgeKernel],
+        ridges: tuple[float, ...],
+    ) -> Fit:
+        assert training.coordinates is not None
+        held, others = training.held, np.setdiff1d(training.labeled, training.held)
+        nodes = np.concatenate(
+            [others[sample_rows(len(others), max(_MOST_LABELS - len(held), 0))], held]
+        )
+        view = training.coordinates.fitted[nodes]
+        targets = training.targets[np.searchsorted(training.labeled, nodes)]
+        # A class's first label fits any kernel, so only the others are evidence.
+        trust = 1 - (codes_of(training.labels).max() + 1) / len(nodes)
+        weights = _posterior(kernels, ridges, view, targets, trust)
+        order = np.argsort(-weights.sum(axis=1), kind="stable")[:_MOST_KERNELS]
+        weights = weights[order] * (weights[order] >= _LEAST_WEIGHT * weights[order].max())
+        kept = [kernels[number] for number in order[weights.any(axis=1)]]
+        weights = weights[weights.any(axis=1)] / weights.sum()
+
+        anchors, coefficients = [kernel.points(view) for kernel in kept], []
+        held_out = targets[-len(held) :].copy()
+        for kernel, points, shares in zip(kept, anchors, weights, strict=True):
+            gram, total = kernel(points, points), np.zeros(targets.shape)
+            for share, ridge in zip(shares[shares > 0], np.array(ridges)[shares > 0], strict=True):
+                solution, residuals = _solve(gram, ridge, targets, len(held))
+                total += share * solution
+                held_out -= share * residuals
+            coefficients.append(total)
+        member = cls(kept, ridges, weights, anchors, coefficients, nodes)
+        return Fit(name, member, member.scores(training.queries), held_out, weight)
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        return self._times(queries, self.coefficients)
+
+    def influence(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        return self.nodes, self._times(queries, self._inverses)
+
+    @cached_property
+    def _inverses(self) -> list[np.ndarray]:
+        inverses = []
+        for kernel, points, shares in zip(self.kernels, self.anchors, self.weights, strict=True):
+            gram, eye = kernel(points, points), np.eye(len(points))
+            pairs = zip(shares, self.ridges, strict=True)
+            inverses.append(sum(s * np.linalg.inv(gram + r * eye) for s, r in pairs if s))
+        return inverses
+
+    def _times(self, queries: Queries, duals: list[np.ndarray]) -> np.ndarray:
+        dtype = np.float32 if self.anchors[0].size > _LARGE_CELLS else np.float64
+        terms = [
+            (kernel, points.astype(dtype), dual.astype(dtype))
+            for kernel, points, dual in zip(self.kernels, self.anchors, duals, strict=True)
+        ]
+        return queries.in_blocks(
+            lambda view: sum(k(k.points(view, dtype), points) @ dual for k, points, dual in terms),
+            len(self.nodes),
+        )
+
+
+def _solve(
+    gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The coefficients, and the error at each of the last `n_held` rows if it is held out."""
+    matrix = gram.copy()
+    matrix[np.diag_indices_from(matrix)] += ridge
+    factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    solution = linalg.cho_solve((factor, True), targets, check_finite=False)
+    # The last rows' part of the inverse needs only the last corner of the factor.
+    corner = linalg.lapack.dtrtri(factor[-n_held:, -n_held:], lower=True)[0]
+    return solution, solution[-n_held:] / squared_norms(corner.T)[:, None]
+
+
+def _posterior(
+    kernels: list[RidgeKernel],
+    ridges: tuple[float, ...],
+    view: View,
+    targets: np.ndarray,
+    trust: float,
+) -> np.ndarray:
+    """The probability of each kernel with each ridge, at the targets' likeliest scale."""
+    logs = np.tile([[kernel.log_prior] for kernel in kernels], len(ridges))
+    sample = sample_rows(len(targets), _EVIDENCE_LABELS)
+    if logs.size > 1 and targets[sample].any():
+        for kernel, row in zip(kernels, logs, strict=True):
+            points = kernel.points(view[sample])
+            spectrum, vectors = linalg.eigh(kernel(points, points), driver="evd")
+            variances = np.maximum(spectrum, 0)[:, None] + ridges
+            misfits = squared_norms(vectors.T @ targets[sample]) @ (1 / variances)
+            row -= trust * (len(sample) * np.log(misfits) + np.log(variances).sum(axis=0)) / 2
+    return softmax(logs)
