@@ -39,7 +39,9 @@ def expected_accuracy(
     """
     means = np.array([top_probabilities(logits, power).mean() for power in _POWERS])
     odds = logit(np.clip(means, 1e-3, 1 - 1e-3))
-    logs = -(((odds - logit(min(guess, 1 - 1e-3))) / _DOUBT) ** 2) / 2 + np.log(np.abs(np.gradient(odds)) + 1e-9)
+    logs = -(((odds - logit(min(guess, 1 - 1e-3))) / _DOUBT) ** 2) / 2 + np.log(
+        np.abs(np.gradient(odds)) + 1e-9
+    )
     hits = held_out.argmax(axis=1) == codes
     for number, power in enumerate(_POWERS):
         tops = (1 - _WRONG_LABELS) * top_probabilities(held_out, power)

@@ -136,7 +136,7 @@ class Ensemble(Learner):
         walked, n_labels = iter(walked), int(prediction.labels.labeled.sum())
         values = self.predict(prediction, new)
         for block in row_blocks(len(values), n_labels):
-            rows = Rows(new.values[block], take_rows(new.table, block))
+            rows = Rows(new.values[block], take_rows(new.table, np.r_[block]))
             queries = self.new_queries(prediction, rows, Attached.of(prediction.graph, rows))
             chances = np.array([next(walked) for _ in values[block]])
             yield from self.shares(

@@ -76,7 +76,8 @@ class Training:
     @property
     def queries(self) -> Queries:
         """All the nodes."""
-        return Queries(self.coordinates and self.coordinates.fitted, self.runner, slice(None))
+        view = self.coordinates.fitted if self.coordinates else None
+        return Queries(view, self.runner, slice(None))
 
     @cached_property
     def labeled(self) -> np.ndarray:

@@ -56,7 +56,8 @@ class EachColumn(Learner):
         )
 
     def fit(self, graph: FittedGraph, labels: MultiOutput) -> Prediction:
-        parts, each = [], {}
+        parts: list[Prediction] = []
+        each: dict[int, Any] = {}
         for columns, targets in self._groups(labels):
             if isinstance(self.learner, Method):
                 targets = encode_labels(targets.values[:, 0], range(len(targets.values)))

@@ -43,7 +43,7 @@ class Multilevel(ClassEnsemble):
         super().check(labels.subset(labels.labeled))
 
     def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
-        if not _is_reducible(graph, labels):
+        if self.hints or not _is_reducible(graph, labels):  # Hints are for rows, not groups.
             super().check(labels)
             return super().fit(graph, labels)
         n_classes, labeled = len(labels.classes), np.flatnonzero(labels.labeled)
@@ -66,7 +66,7 @@ class Multilevel(ClassEnsemble):
 
     def walked(self, prediction: Prediction, node: int) -> np.ndarray:
         if isinstance(prediction, CoarsePrediction):
-            prediction, node = prediction.small, int(prediction.coarse.groups[node])
+            return super().walked(prediction.small, int(prediction.coarse.groups[node]))
         return super().walked(prediction, node)
 
     def queries(self, prediction: Prediction, nodes: np.ndarray) -> Queries:
@@ -76,7 +76,7 @@ class Multilevel(ClassEnsemble):
 
     def new_queries(self, prediction: Prediction, new: Rows, attached: Attached) -> Queries:
         if isinstance(prediction, CoarsePrediction):
-            prediction, attached = prediction.small, prediction.to_groups(attached)
+            return super().new_queries(prediction.small, new, prediction.to_groups(attached))
         return super().new_queries(prediction, new, attached)
 
     def label_columns(self, prediction: Prediction, nodes: np.ndarray) -> np.ndarray:

@@ -145,7 +145,7 @@ class KernelMember(Member):
 
     @cached_property
     def _inverses(self) -> list[np.ndarray]:
-        inverses = []
+        inverses: list[Any] = []
         for kernel, points, shares in zip(self.kernels, self.anchors, self.weights, strict=True):
             gram, eye = kernel(points, points), np.eye(len(points))
             pairs = zip(shares, self.ridges, strict=True)
@@ -158,10 +158,11 @@ class KernelMember(Member):
             (kernel, points.astype(dtype), dual.astype(dtype))
             for kernel, points, dual in zip(self.kernels, self.anchors, duals, strict=True)
         ]
-        return queries.in_blocks(
-            lambda view: sum(k(k.points(view, dtype), points) @ dual for k, points, dual in terms),
-            len(self.nodes),
-        )
+
+        def answer(view: View) -> Any:
+            return sum(k(k.points(view, dtype), points) @ dual for k, points, dual in terms)
+
+        return queries.in_blocks(answer, len(self.nodes))
 
 
 def _solve(
