@@ -76,8 +76,8 @@ class BaseAffinity(Stored, BaseEstimator):
     _uses_distances = True
     _needs_coordinates = True
     _encoder = None
-    _tabular = None  # As `Rows.tabular` and `Rows.empty`, of the fitted rows.
-    _empty = None
+    # What `Rows` knows of the fitted rows, under the same names.
+    _tabular = _empty = _texts = _images = None
 
     symmetrize: str = "mean"
     metric: Any = "euclidean"
@@ -115,6 +115,7 @@ class BaseAffinity(Stored, BaseEstimator):
         read = self._read(X, True)
         self._data = read.values.copy()
         self._tabular, self._empty = read.tabular, read.empty
+        self._texts, self._images = read.texts, read.images
         if self.metric in METRICS:
             self._index = self._index_in_space(read, runner, seed)
         else:
@@ -129,7 +130,7 @@ class BaseAffinity(Stored, BaseEstimator):
             symmetrized(directed, self.symmetrize), self._index.first, self._index.inverse
         )
         # Encoded values depend on the other rows, so a campaign cannot know a row by them.
-        self._fingerprints = fingerprints(read.table) if read.encoded else None
+        self._fingerprints = fingerprints(read.contents) if read.encoded else None
         self.nodes_ = read.nodes
         self.search_ = dict(self._index.report)
         if read.encoder:

@@ -19,11 +19,13 @@ from .._graphs.annotate import to_graph
 from .._graphs.convert import read_weights, write_columns
 from .._graphs.source import Source
 from .._inputs.distances import read_distances
+from .._inputs.embedding import Encoding
 from .._inputs.features import (
     Nodes,
     Rows,
     are_named,
     check_features,
+    encode_rows,
     in_memory,
     is_dask,
     is_frame,
@@ -69,10 +71,15 @@ class GraphEstimator(Stored, BaseEstimator):
 
     def _read(self, X: Any, precomputed: bool) -> Rows:
         """The rows to fit. If X is weights, they serve as rows, under their nodes' names."""
+        option = getattr(self, "encoder", None)
+        if option is not None and (precomputed or self._takes_distances):
+            raise ValueError("encoder needs rows, so nothing can be 'precomputed' beside it.")
         if precomputed:
             nodes, weights = read_weights(X if isinstance(X, nx.Graph) else check_features(X))
             return Rows(weights, weights, node_names(X, len(nodes)) if is_frame(X) else nodes)
-        return read_distances(X) if self._takes_distances else read_rows(X, dask=self._takes_dask)
+        if self._takes_distances:
+            return read_distances(X)
+        return encode_rows(X, option, self._takes_dask, Encoding(self.progress))
 
     def _read_new(self, X: Any) -> Rows:
         check_is_fitted(self)
@@ -140,7 +147,8 @@ class SemiSupervised(GraphEstimator):
         Parameters
         ----------
         X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            All rows, labelled or not. `GraphClassifier` takes a Dask array too. With
+            All rows, labelled or not. A list or Series of texts will do, or of pictures if there
+            is an `encoder`. `GraphClassifier` takes a Dask array too. With
             ``graph="precomputed"``, a Graph or a symmetric matrix of weights.
         y : array, Series or mapping
             Labels or targets, with None or NaN at unlabelled rows; for classes, -1 too. A mapping
@@ -367,7 +375,7 @@ class Regressor(RegressorMixin, SemiSupervised):
 
 def names_for_scoring(X: Any, y: Any, n_rows: int) -> Nodes:
     """The names of the test rows, which may repeat if y has the same index."""
-    same_index = is_frame(X) and hasattr(y, "iloc") and X.index.equals(y.index)
+    same_index = hasattr(X, "iloc") and hasattr(y, "iloc") and X.index.equals(y.index)
     return X.index.tolist() if same_index else node_names(X, n_rows)
 
 

@@ -36,6 +36,12 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         The classes' shares. By default "auto" and "mbo" estimate them, and the rest apply none.
     alpha : float, optional
         For "lgc" and "lnp", how far labels spread, between 0 and 1; by default 0.99.
+    encoder : str, transformer, callable or mapping, optional
+        What turns texts or pictures into vectors: a pretrained model's name, such as
+        "all-MiniLM-L6-v2", which needs the ``encode`` extra; a scikit-learn transformer; an object
+        with ``encode``; or a function from a list to an array. A mapping gives each column its
+        own, or a way to read it: "number", "date", "duration", "category", "text", "drop",
+        "decimal point", "decimal comma", "day first", "month first" or "year first".
     unlabeled : object, default="auto"
         The value that marks an unlabelled row, besides None, NaN and "". With "auto" it is -1,
         unless a label is missing or the labels are exactly -1 and 1.
@@ -91,6 +97,7 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
     method: str = "auto"
     class_prior: Any = None
     alpha: float | None = None
+    encoder: Any = None
 
     def _learner(self) -> Learner:
         return make_method(self.method, self._runner(), **self._options("class_prior", "alpha"))

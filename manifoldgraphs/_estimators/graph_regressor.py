@@ -29,6 +29,8 @@ class GraphRegressor(MultiOutputRegressor):
         a ``FrozenEstimator``. With "precomputed", X is the weights.
     method : {"auto", "gfhf"}, default="auto"
         "gfhf" uses the graph alone: each unlabelled row gets the weighted mean of its neighbours.
+    encoder : str, transformer, callable or mapping, optional
+        What turns texts or pictures into vectors, or how to read columns; see `GraphClassifier`.
     n_jobs : int, optional
         Threads. None uses as many as BLAS does, which is normally all cores.
     random_state : int or RandomState, optional
@@ -68,6 +70,7 @@ class GraphRegressor(MultiOutputRegressor):
     graph: Any = None
     _: KW_ONLY
     method: str = "auto"
+    encoder: Any = None
 
     def _learner(self) -> Learner:
         check_choice("method", self.method, _METHODS)

@@ -49,6 +49,16 @@ class Source:
         """What is said of the graph as a whole, such as its ``builder`` and ``metric``."""
         return graph_attributes(self.graph.affinity) if self.G is None else self.G.graph
 
+    @property
+    def texts(self) -> np.ndarray | None:
+        """The raw text of each fitted row, if the rows had any."""
+        return getattr(self.graph.affinity, "_texts", None)
+
+    @property
+    def images(self) -> np.ndarray | None:
+        """Each fitted row's picture as it was given, if the rows had any."""
+        return getattr(self.graph.affinity, "_images", None)
+
     @cached_property
     def _annotations(self) -> dict[str, list[Any]]:
         return node_attributes(self.graph, True)

@@ -1,8 +1,12 @@
-"""One column of a table: what kind it is, and its values as numbers."""
+"""One column of a table: what kind it is, and its values as numbers.
+
+An encoder's `read` gives a column's checked cells, and `encode` turns those into a matrix. It is
+`tabular` if each column of that matrix means something alone.
+"""
 
 import re
-from contextlib import suppress
-from datetime import UTC, date, datetime, time, timedelta
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,89 +16,103 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, OneHotEncoder
 
+from .._base.options import warn
 from .._base.process import one_blas_thread
 from .._base.stored import Stored
 from .fills import usual_values
+from .parsing import SPELLINGS, ParsedCells, parse_cell
 
-_GAPS = {"", "?", "-", "na", "n/a", "nan", "null", "none"}  # As files spell them among numbers.
+KINDS = ("number", "date", "duration", "category", "text", *SPELLINGS["number"], *SPELLINGS["date"])
+"""The ways of reading that a user can ask for."""
+
+TEXT_VARIANCE = 8  # A text says more than one number does, but must not drown a table.
+
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row|no|number|unnamed))\b|[a-z]I[dD]$")
 # Two words, or a run of a script that needs no spaces. "Order 5521" has one word.
-_PROSE = re.compile(r"[^\W\d_].*\s[^\W\d_]|[^\x00-\u024f]{4}")
+_PROSE = re.compile(r"[^\W\d_].*\s[^\W\d_]|[^\x00-\u024f]{4}", re.DOTALL)
+_CONTAINERS = list, tuple, dict, set, np.ndarray
 
 _FEWEST_ROWS = 20  # Fewer values may all differ by chance.
 _EXPECTED_TIES = 10  # Whole numbers that chance would tie this often, yet never do, were dealt out.
+_STRAY_SHARE = 0.05  # More cells that are no numbers, among few that differ, are categories.
+_PROBED_CELLS = 200  # Enough to see that a column holds no numbers, or holds prose.
 _MOST_CATEGORIES = 100  # Each is a dense column. The rarest share one.
 _TEXT_AXES = 64  # As many as the default graph keeps.
-_TEXT_VARIANCE = 8  # A text says more than one number does, but must not drown a table.
 _TEXT_SAMPLE = 10_000  # Enough texts to find those axes.
+_TEXT_LENGTH = 20_000  # Listing a text's runs of characters takes 100 times its size.
 
 
-def read_column(series: Any, name: Any, parse: bool = False) -> tuple[str, np.ndarray]:
-    """The column's kind, and its values: floats with NaN at gaps, or else text with "" there.
+@dataclass
+class Column:
+    """A column of a narwhals `frame` under its `key`, or else `given` as a sequence of objects."""
 
-    A column that is declared categorical stays so, unless asked to `parse`.
-    """
-    dtype = series.dtype
-    if dtype.is_numeric() or dtype == nw.Boolean:
-        return "number" if dtype.is_numeric() else "boolean", _floats(series)
-    if dtype == nw.Datetime:
-        return "date", _floats(series.dt.timestamp("us")) / 1e6
-    values: Any = [
-        None if gap else v for v, gap in zip(series.to_list(), series.is_null(), strict=True)
-    ]
-    if any(np.ndim(value) or isinstance(value, dict | set) for value in values[:_FEWEST_ROWS]):
-        raise ValueError(f"Column {name!r} holds lists or records. Give each part a column.")
-    if parse or dtype not in (nw.Categorical, nw.Enum):
-        with suppress(TypeError, ValueError):
-            parsed = {value: _parse(value) for value in set(values)}
-            kinds = {kind for kind, number in parsed.values() if number == number}
-            if len(kinds) <= 1:
-                numbers = np.array([parsed[value][1] for value in values], np.float64)
-                return kinds.pop() if kinds else "number", numbers
-    return "category", as_text(series)
+    name: Any
+    dtype: Any = nw.Object
+    frame: Any = None
+    key: str = ""
+    given: Any = None
+    block: Any = None  # Its numbers, if they were taken together with other columns'.
+
+    @cached_property
+    def cells(self) -> np.ndarray:
+        """Python objects, with None at gaps."""
+        values = self.given if self.frame is None else self.frame[self.key].to_list()
+        return np.fromiter((None if is_missing(v) else v for v in values), object, len(values))
+
+    @cached_property
+    def texts(self) -> np.ndarray:
+        """With "" at gaps. 1, 1.0 and "1 " are one text, since a gap changes a column's type."""
+        texts = ("" if cell is None else str(cell).strip() for cell in self.cells)
+        return np.fromiter((re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in texts), object)
+
+    @cached_property
+    def kind(self) -> str | None:
+        """What its type says, if that is "number", "boolean" or "date"."""
+        if self.dtype.is_numeric():
+            return "number"
+        return (
+            "boolean" if self.dtype == nw.Boolean else "date" if self.dtype == nw.Datetime else None
+        )
+
+    @cached_property
+    def numbers(self) -> np.ndarray:
+        """For a column that has a `kind`: floats, with NaN at gaps."""
+        if self.block is not None:
+            return self.block.astype(np.float64)
+        series = self.frame[self.key]
+        series = series.dt.timestamp("us") if self.kind == "date" else series
+        present, values = series.drop_nulls(), np.full(len(series), np.nan)
+        if present.dtype not in (nw.Int64, nw.UInt64):  # Arrow refuses to round those.
+            present = present.cast(nw.Float64)
+        values[~series.is_null().to_numpy().astype(bool)] = present.to_numpy()
+        return values / 1e6 if self.kind == "date" else values
+
+    @cached_property
+    def parsed(self) -> ParsedCells:
+        """Its cells, as the numbers or dates that they might be."""
+        self.check_scalars()
+        return ParsedCells(self.name, self.cells)
+
+    @cached_property
+    def probe(self) -> list[Any]:
+        """Some cells from all over the column, none of them a gap."""
+        known = [c for c in self.cells if c is not None and not (isinstance(c, str) and c == "")]
+        return known[:: len(known) // _PROBED_CELLS + 1]
+
+    def check_scalars(self) -> None:
+        """Refuse cells that hold several values."""
+        if any(issubclass(kind, _CONTAINERS) for kind in set(map(type, self.cells))):
+            raise ValueError(
+                f"Column {self.name!r} holds lists or records. Give each part a column, or pass "
+                f"encoder={{{self.name!r}: function}}, from a list of its cells to their vectors."
+            )
 
 
-def read_numbers(series: Any, name: Any, expected: str = "number") -> np.ndarray:
-    """A column that must be of the `expected` kind, as floats with NaN at gaps."""
-    kind, values = read_column(series, name, parse=True)
-    times = {kind, expected} & {"date", "duration"}
-    if kind == "category" or (times and kind != expected and not np.isnan(values).all()):
-        raise ValueError(f"Column {name!r} must hold a {expected} in each row, as it did in fit.")
-    if np.isinf(values).any():
-        raise ValueError(f"Column {name!r} contains infinity. Use NaN for a missing value.")
-    return values
-
-
-def as_text(series: Any) -> np.ndarray:
-    """The values as text. 1, 1.0 and "1 " are one category, since a gap changes a column's type."""
-    values = zip(series.to_list(), series.is_null(), strict=True)
-    texts = (
-        "" if gap or v != v else re.sub(r"^(-?\d+)\.0$", r"\1", str(v).strip()) for v, gap in values
-    )
-    return np.fromiter(texts, object, len(series))
-
-
-def _floats(series: Any) -> np.ndarray:
-    return np.array(series.cast(nw.Float64).to_numpy(), np.float64)
-
-
-def _parse(value: Any) -> tuple[str, float]:
-    """A value's kind and number, also from the text that a CSV file has for it."""
-    if value is None or (isinstance(value, str) and value.strip().lower() in _GAPS):
-        return "number", np.nan
-    if isinstance(value, str):
-        if re.match(r"\s*\d{4}-\d\d-", value):
-            value = datetime.fromisoformat(value.strip())
-        elif re.match(r"\s*0\d|.*_", value):
-            raise ValueError("A code, such as a postal one.")
-    if isinstance(value, date):
-        moment = value if isinstance(value, datetime) else datetime.combine(value, time())
-        return "date", moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    if isinstance(value, time):
-        value = datetime.combine(date.min, value.replace(tzinfo=None)) - datetime.min
-    if isinstance(value, timedelta):
-        return "duration", value.total_seconds()
-    return "boolean" if isinstance(value, bool | np.bool_) else "number", float(value)
+def is_missing(value: Any) -> bool:
+    """Whether a value is None, or any library's NaN."""
+    if isinstance(value, float | np.floating | np.datetime64):
+        return bool(value != value)
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
 
 
 def is_identifier(name: Any, values: np.ndarray, is_integer: bool) -> bool:
@@ -102,27 +120,71 @@ def is_identifier(name: Any, values: np.ndarray, is_integer: bool) -> bool:
     n_rows, named = len(values), bool(_ID_NAME.search(str(name)))
     if n_rows < _FEWEST_ROWS or not (named or is_integer):
         return False
+    if named and values.min() > 2**53:  # Floats cannot tell those apart.
+        return True
     if any((part % 1).any() or len(np.unique(part)) < len(part) for part in (values[:999], values)):
         return False
     return named or n_rows**2 / 2 > _EXPECTED_TIES * (float(values.max()) - float(values.min()))
 
 
 class NumberEncoder(Stored):
-    """Fills gaps with the median, and gives z-scores. Booleans stay 0 and 1."""
+    """Fills gaps with the median, and gives z-scores. Booleans stay 0 and 1.
+
+    Text is read in the `spelling` and `unit` of the fit, whose `strays` count as gaps.
+    """
 
     width, tabular = 1, True
+    spelling: str | None = None
+    unit = ""
+    strays: frozenset[Any] = frozenset()
 
-    def __init__(self, kind: str, values: np.ndarray) -> None:
-        known = values[~np.isnan(values)]
-        self.kind, self.median, self.centre, self.scale = kind, np.median(known), 0.0, 1.0
-        if kind != "boolean":
+    def __init__(self, kind: str) -> None:
+        self.kind, self.median, self.centre, self.scale = kind, np.nan, 0.0, 1.0
+
+    def fit(self, known: np.ndarray) -> None:
+        known = np.sort(known)
+        self.median = known[(len(known) - 1) // 2] / 2 + known[len(known) // 2] / 2
+        if self.kind != "boolean":
             middle, spread = usual_values(known)
             usual = known[abs(known - middle) <= 1e6 * spread] if spread else known
-            size = abs(usual).max() or 1.0
+            size = max(-usual[0], usual[-1]) or 1.0
             self.centre, self.scale = (usual / size).mean() * size, (usual / size).std() * size or 1
 
-    def transform(self, series: Any, name: Any) -> np.ndarray:
-        values = read_numbers(series, name, self.kind)
+    def read(self, column: Column, fitting: bool = False) -> np.ndarray:
+        typed = column.kind == self.kind or {column.kind, self.kind} == {"number", "boolean"}
+        values = column.numbers if typed else self._parse(column, fitting)
+        if np.isinf(values).any():
+            raise ValueError(f"Column {column.name!r} contains infinity. Use NaN for a gap.")
+        return values
+
+    def _parse(self, column: Column, fitting: bool) -> np.ndarray:
+        parsed = column.parsed
+        unit = self.unit or parsed.unit()
+        spelling = self.spelling or parsed.spelling(self.kind, unit)
+        options = parsed.options(self.kind, unit)
+        values = options[:, SPELLINGS[self.kind].index(spelling) if spelling else 0]
+        seen = np.array([cell in self.strays for cell in parsed.cells], bool)
+        strays = np.isnan(values) & (parsed.kinds != "gap") & ~seen
+        n_strays, examples = parsed.counts[strays].sum(), parsed.cells[strays][:3].tolist()
+        what = self.kind + f" in {unit}" * bool(unit) + f" written {spelling!r}" * bool(spelling)
+        # One new cell in another spelling means that its neighbours may be misread.
+        respelled = not fitting and not np.isnan(options[strays]).all()
+        if respelled or (n_strays and np.isnan(values).all()):
+            raise ValueError(
+                f"Column {column.name!r} must hold a {what} in each row"
+                f"{'' if fitting else ', as it did in fit'}; got {str(examples[0])[:80]!r}."
+            )
+        if n_strays:
+            warn(
+                f"Column {column.name!r} is read as a {what}, so {n_strays:,} other cells, "
+                f"such as {[str(cell)[:80] for cell in examples]}, count as gaps. Correct them, or "
+                f"pass encoder={{{column.name!r}: 'category'}}."
+            )
+        if fitting:
+            self.unit, self.spelling, self.strays = unit, spelling, frozenset(parsed.cells[strays])
+        return values[parsed.inverse]
+
+    def encode(self, values: np.ndarray) -> np.ndarray:
         return (np.where(np.isnan(values), self.median, values)[:, None] - self.centre) / self.scale
 
 
@@ -141,44 +203,103 @@ class CategoryEncoder(Stored):
         )
         self.width = len(self.encoder.get_feature_names_out())
 
-    def transform(self, series: Any, name: Any) -> np.ndarray:
-        return self.encoder.transform(as_text(series)[:, None])
+    def read(self, column: Column) -> np.ndarray:
+        return column.texts
+
+    def encode(self, texts: np.ndarray) -> np.ndarray:
+        return self.encoder.transform(texts[:, None])
 
 
 class TextEncoder(Stored):
     """Latent semantic analysis of the TF-IDF of a text's runs of characters, in any language."""
 
     kind, tabular = "text", False
+    length: int | None = None
 
     def __init__(self, distinct: np.ndarray) -> None:
+        self.length = _TEXT_LENGTH
         sample = distinct[:: len(distinct) // _TEXT_SAMPLE + 1]
         self.counter = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
-        counts = self.counter.fit_transform(sample)
-        self.width = max(min(_TEXT_AXES, min(counts.shape) // 2), 1)
+        counts = self.counter.fit_transform(text[: self.length] for text in sample)
+        # A handful of texts need all their axes to stay apart.
+        n_axes = min(counts.shape) // (1 if len(sample) < _FEWEST_ROWS // 2 else 2)
+        self.width = max(min(_TEXT_AXES, n_axes), 1)
         self.reducer = make_pipeline(TruncatedSVD(self.width, random_state=0), Normalizer())
-        with one_blas_thread():
+        with one_blas_thread(), np.errstate(all="ignore"):
             points = self.reducer.set_output(transform="default").fit_transform(counts)
-        self.scale = np.sqrt(points.var(axis=0).sum() / _TEXT_VARIANCE) or 1.0
+        self.scale = np.sqrt(points.var(axis=0).sum() / TEXT_VARIANCE) or 1.0
 
-    def transform(self, series: Any, name: Any) -> np.ndarray:
-        distinct, inverse = np.unique(as_text(series), return_inverse=True)
-        return self.reducer.transform(self.counter.transform(distinct))[inverse] / self.scale
+    def read(self, column: Column) -> np.ndarray:
+        return column.texts
+
+    def encode(self, texts: np.ndarray) -> np.ndarray:
+        distinct, inverse = np.unique(texts, return_inverse=True)
+        counts = self.counter.transform(text[: self.length] for text in distinct)
+        return self.reducer.transform(counts)[inverse] / self.scale
 
 
-def fit_column(series: Any, name: Any) -> Any:
-    """The column's encoder, or else why it is left out: "identifier" or "empty"."""
-    kind, values = read_column(series, name)
-    if kind != "category":
-        values = read_numbers(series, name, kind)
-        if np.isnan(values).all():
-            return "empty"
-        if kind == "number" and is_identifier(name, values, not series.dtype.is_float()):
+def find_kind(column: Column) -> str:
+    """How a column should be read, unless the user says: a kind, or why it is left out."""
+    if re.fullmatch(r"__index_level_\d+__", str(column.name)):  # Arrow's copy of a pandas index.
+        return "index"
+    if column.kind:
+        return column.kind
+    column.check_scalars()
+    if column.dtype not in (nw.Categorical, nw.Enum) and (kind := _numeric_kind(column)):
+        return kind
+    known = column.texts[column.texts != ""]
+    n_distinct = len(set(known))
+    if len(known) >= _FEWEST_ROWS and n_distinct > min(len(known) / 2, _MOST_CATEGORIES):
+        distinct = list(dict.fromkeys(known))[:: n_distinct // _PROBED_CELLS + 1]
+        if np.mean([bool(_PROSE.search(text[:1000])) for text in distinct]) > 0.5:
+            return "text"
+        if n_distinct > 0.9 * len(known):
             return "identifier"
-        return NumberEncoder(kind, values)
-    n_known, distinct = int((values != "").sum()), np.unique(values[values != ""])
-    if n_known >= _FEWEST_ROWS and len(distinct) > min(n_known / 2, _MOST_CATEGORIES):
-        if np.mean([bool(_PROSE.search(text)) for text in distinct]) > 0.5:
-            return TextEncoder(distinct)
-        if len(distinct) > 0.9 * n_known:
-            return "identifier"
-    return CategoryEncoder(values) if n_known else "empty"
+    return "category"
+
+
+def _numeric_kind(column: Column) -> str | None:
+    """The kind of number that the cells spell, if they do, but for a few strays."""
+    if column.probe and all(parse_cell(cell)[0] == "other" for cell in column.probe):
+        return None
+    parsed = column.parsed
+    if (parsed.kinds == "code").any():  # Such as postal ones.
+        return None
+    kind = parsed.commonest(parsed.kinds, ~np.isin(parsed.kinds, ["gap", "other"])) or "number"
+    read = ~np.isnan(parsed.options(kind, parsed.unit())).all(axis=1)
+    strays = ~read & (parsed.kinds != "gap")
+    n_read, n_strays = parsed.counts[read].sum(), parsed.counts[strays].sum()
+    few = n_strays <= max(_STRAY_SHARE * n_read, min(2, n_read / 4))
+    return kind if few or read.sum() > max(strays.sum(), _FEWEST_ROWS) else None
+
+
+def fit_column(column: Column, kind: str, asked: bool) -> tuple[Any, Any]:
+    """The column's encoder and cells, or else why it is left out, such as "empty", and None."""
+    if kind in ("index", "identifier", "drop"):
+        return kind, None
+    if kind in ("category", "text"):
+        texts, name = column.texts, column.name
+        distinct, counts = np.unique(texts[texts != ""], return_counts=True)
+        if not len(distinct):
+            return "empty", None
+        if kind == "text":
+            return TextEncoder(distinct), texts
+        if not asked and np.sort(counts)[: 1 - _MOST_CATEGORIES].sum() > counts.sum() / 2:
+            warn(
+                f"Column {name!r} is read as a category, but most of its rows are outside its "
+                f"{_MOST_CATEGORIES - 1} commonest values, and those rows all look alike. To "
+                f"compare their spellings, pass encoder={{{name!r}: 'text'}}; or else 'number', "
+                "'date' or 'drop'."
+            )
+        return CategoryEncoder(texts), texts
+    spelled = [name for name, spellings in SPELLINGS.items() if kind in spellings]
+    encoder = NumberEncoder(spelled[0] if spelled else kind)
+    encoder.spelling = kind if spelled else None
+    values = encoder.read(column, fitting=True)
+    if not len(known := values[~np.isnan(values)]):
+        return "empty", None
+    is_integer = not (column.dtype.is_float() or encoder.unit or encoder.spelling)
+    if kind == "number" and not asked and is_identifier(column.name, known, is_integer):
+        return "identifier", None
+    encoder.fit(known)
+    return encoder, values

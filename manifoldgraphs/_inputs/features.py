@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any, TypeAlias
 
 import narwhals.stable.v2 as nw
@@ -11,7 +12,9 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .._base.stored import Stored
-from .table import TableEncoder, as_numbers, is_table
+from .columns import Column
+from .embedding import Encoding, digest
+from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
 
 Matrix: TypeAlias = Any
 """A 2-D NumPy array or a ``csr_array``."""
@@ -31,7 +34,9 @@ class NotAnArrayError(TypeError, ValueError):
 class Rows(Stored):
     """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name.
 
-    `empty` is a mask of a table's rows that have no content, or None if there are none.
+    `empty` is a mask of the rows that have no content, `texts` and `images` are the raw cells to
+    show a person, and each is None if there are none. Where a user's encoder made the `values`, or
+    there was no table, they serve as the `table`, and what was read is `given`.
     """
 
     values: Matrix
@@ -39,6 +44,9 @@ class Rows(Stored):
     nodes: Nodes = ()
     encoder: TableEncoder | None = None
     empty: np.ndarray | None = None
+    texts: np.ndarray | None = None
+    images: np.ndarray | None = None
+    given: Any = None
 
     @property
     def tabular(self) -> np.ndarray | None:
@@ -50,37 +58,89 @@ class Rows(Stored):
         """Whether the values differ from the table's own."""
         return self.encoder is not None and not self.encoder.plain
 
+    @property
+    def contents(self) -> Any:
+        """What to take fingerprints of: a table or matrix that depends on no encoder."""
+        if self.given is None:
+            return self.table
+        if not isinstance(self.given, Column) and (
+            self.images is None or all(isinstance(c, str | PathLike | None) for c in self.images)
+        ):
+            return self.given
+        # A picture in memory has no text that would last, so its pixels stand for the row.
+        cells = self.given.cells if self.images is None else self.images
+        return np.frombuffer(b"".join(map(digest, cells)), "<u2").reshape(len(cells), -1)
 
-def read_rows(X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False) -> Rows:
+
+def read_rows(
+    X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False, cache: Any = None
+) -> Rows:
     """X in all its forms, with a table's columns encoded; see `check_features`.
 
-    New rows, with ``reset=False``, are encoded as the estimator's own were, and need no names.
+    The estimator's ``encoder=`` is used, with a `cache` as in `Encoding`. New rows, with
+    ``reset=False``, are encoded as the estimator's own were, and need no names.
     """
-    rows = X
-    if not isinstance(X, Rows):
-        encoder = None if reset else getattr(estimator, "_encoder", None)
-        if reset and is_table(X):
-            encoder = TableEncoder(X)
-        elif encoder is not None:
-            if is_table(X) and not hasattr(estimator, "feature_names_in_"):
-                encoder.check_names(X)
-            record_columns(
-                estimator, X, X if is_table(X) else check_features(X, dask=dask), reset=False
-            )
-        values = check_features(encoder.transform(X) if encoder else X, dask=dask)
-        nodes = node_names(X, values.shape[0]) if reset else ()
-        table = X if is_table(X) or is_frame(X) else values
-        rows = Rows(values, table, nodes, encoder, encoder.empty(X) if encoder else None)
-    if estimator is not None and reset:
+    encoding = Encoding(getattr(estimator, "progress", False), {} if cache is None else cache)
+    if not reset:
+        return _read_new(X, estimator, dask, encoding)
+    option = getattr(estimator, "encoder", None)
+    rows = X if isinstance(X, Rows) else encode_rows(X, option, dask, encoding)
+    if estimator is not None:
         record_rows(estimator, rows)
-    elif estimator is not None and rows.encoder is None:
-        record_columns(estimator, X, rows.values, reset=False)
     return rows
+
+
+def encode_rows(X: Any, option: Any, dask: bool, encoding: Encoding) -> Rows:
+    """The rows to fit, as an ``encoder=`` option asks."""
+    given = X if (items := as_items(X, option is not None)) is None else items
+    if is_table(given) or isinstance(given, Column):
+        # Repeated names are refused before a model spends minutes.
+        nodes = node_names(X, len(given.cells) if isinstance(given, Column) else X.shape[0])
+        encoder = TableEncoder()
+        return _checked_rows(encoder.fit(given, option, encoding), given, nodes, encoder, dask)
+    if option is not None:
+        raise TypeError(
+            f"With an encoder, X must be a table, or a list or Series of texts or pictures; got "
+            f"{type(X).__name__}."
+        )
+    values = check_features(X, dask=dask)
+    return Rows(values, X if is_frame(X) else values, node_names(X, values.shape[0]))
+
+
+def _read_new(X: Any, estimator: Any, dask: bool, encoding: Encoding) -> Rows:
+    encoder = getattr(estimator, "_encoder", None)
+    if isinstance(X, Rows):
+        if estimator is not None and X.encoder is None:
+            record_columns(estimator, X.table, X.values, reset=False)
+        return X
+    if encoder is None:
+        values = check_features(X, estimator, reset=False, dask=dask)
+        return Rows(values, X if is_table(X) or is_frame(X) else values)
+    given = None
+    if is_table(X):
+        given = encoder.select(X)
+    elif encoder.mixed and len(encoder.encoders) == 1:
+        given = as_items(X, encoder.embeds)
+    if given is None:
+        given, checked = X, X if is_table(X) else check_features(X, dask=dask)
+        if not (is_table(X) and X.shape[1] == len(encoder.names) == 1 and encoder.mixed):
+            record_columns(estimator, X, checked, reset=False)
+    return _checked_rows(encoder.transform(given, encoding), given, (), encoder, dask)
+
+
+def _checked_rows(found: Encoded, X: Any, nodes: Nodes, encoder: TableEncoder, dask: bool) -> Rows:
+    values = check_features(found.values, dask=dask)
+    given = X if encoder.embeds or isinstance(X, Column) else None
+    table = X if is_table(X) and given is None else values
+    return Rows(values, table, nodes, encoder, *found[1:], given)
 
 
 def record_rows(estimator: Any, rows: Rows) -> None:
     """Have the estimator remember the columns of its rows, and how they were read."""
-    record_columns(estimator, rows.table, rows.values)
+    if isinstance(rows.given, Column):
+        record_columns(estimator, None, np.empty((0, 1)))
+    else:
+        record_columns(estimator, rows.table if rows.given is None else rows.given, rows.values)
     estimator._encoder = rows.encoder
 
 
@@ -100,8 +160,8 @@ def is_dask(X: Any) -> bool:
 
 
 def node_names(X: Any, n_rows: int) -> Nodes:
-    """The graph's nodes: a DataFrame's index, or else ``range(n_rows)``."""
-    if not is_frame(X):
+    """The graph's nodes: a pandas index, or else ``range(n_rows)``."""
+    if not hasattr(X, "iloc") or is_dask(X):
         return range(n_rows)
     if X.index.has_duplicates:
         repeated = X.index[X.index.duplicated()].tolist()[0]
@@ -131,6 +191,8 @@ def check_features(
             record_columns(estimator, X, X, reset=reset)
         return X
     table = as_numbers(X) if is_table(X) else X
+    if isinstance(table, str):
+        raise NotAnArrayError("X is one string. Pass a list of texts or paths, or a table.")
     check_array_like(table, "X")
     if np.ma.is_masked(table):
         raise ValueError("X has masked values, which count as NaN. Fill them or drop their rows.")

@@ -1,20 +1,57 @@
-"""A pandas, Polars or Arrow table as rows of numbers."""
+"""A pandas, Polars or Arrow table, or one column of texts or pictures, as rows of numbers."""
 
-from typing import Any
+import os
+from collections.abc import Mapping, Sequence
+from copy import copy
+from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from scipy import sparse
 
 from .._base.options import check_memory, warn
 from .._base.stored import Stored
-from .columns import NumberEncoder, as_text, fit_column, is_identifier, read_numbers
+from .columns import KINDS, Column, NumberEncoder, find_kind, fit_column, is_identifier, is_missing
+from .embedding import EmbeddingEncoder, Encoding, Pixels, holds_pictures
 
 _MEDIAN_ROWS = 4096  # Enough for the value that fills a gap.
+
+
+class Encoded(NamedTuple):
+    """Rows as numbers, and what `Rows` keeps beside them."""
+
+    values: Any
+    empty: np.ndarray | None = None
+    texts: np.ndarray | None = None
+    images: np.ndarray | None = None
 
 
 def is_table(X: Any) -> bool:
     """Whether X is a data frame in memory, of any library. A sparse one counts as a matrix."""
     return nw.dependencies.is_into_dataframe(X) and not (hasattr(X, "sparse") and X.shape[1])
+
+
+def as_items(X: Any, encoded: bool) -> Column | None:
+    """X as one column, if it is a sequence of texts, or of anything if it is to be `encoded`."""
+    if is_table(X):
+        return None
+    series = nw.from_native(X, series_only=True, pass_through=True)
+    if isinstance(series, nw.Series):
+        name, X = getattr(X, "name", None), series.to_list()
+    elif isinstance(X, Sequence | np.ndarray) and not isinstance(X, str | bytes):
+        name = None
+    elif hasattr(X, "tolist") and getattr(X, "ndim", 0) == 1 and X.dtype.kind in "OU":
+        name, X = None, X.tolist()  # A pandas Index, or the array within a Series.
+    else:
+        return None
+    first = next((cell for cell in X if not is_missing(cell)), None) if np.iterable(X) else None
+    if not (encoded or isinstance(first, str | os.PathLike) or hasattr(first, "getpixel")):
+        return None
+    column = Column(
+        name, given=X.tolist() if isinstance(first, np.str_) and hasattr(X, "tolist") else X
+    )
+    column.name = name or ("image" if holds_pictures(column) else "text")
+    return column
 
 
 def open_table(X: Any) -> tuple[list[Any], Any]:
@@ -26,12 +63,25 @@ def open_table(X: Any) -> tuple[list[Any], Any]:
     return frame.columns, frame.rename(dict(zip(frame.columns, numbers, strict=True)))
 
 
-def _plain_numbers(frame: Any) -> np.ndarray | None:
-    """The table as an array of its own type, if it is finite numbers throughout."""
-    if not all(dtype.is_numeric() for dtype in frame.schema.dtypes()):
-        return None
-    values = frame.to_numpy()
-    return values if values.dtype.kind in "iuf" and np.isfinite(values).all() else None
+def _open_columns(X: Any) -> tuple[list[Column], np.ndarray | None]:
+    """The columns; and the table as an array of its own type, if it is finite numbers alone."""
+    if isinstance(X, Column):
+        return [X], None
+    names, frame = open_table(X)
+    dtypes = frame.schema.dtypes()
+    columns = [Column(name, dtypes[j], frame, str(j)) for j, name in enumerate(names)]
+    # Wide tables are common, and taking their columns one by one is slow.
+    numeric = [column for column in columns if column.dtype.is_float() or column.dtype.is_integer()]
+    whole = len(numeric) == len(columns)
+    block = frame if whole else frame[:, [int(column.key) for column in numeric]]
+    native = block.to_native()
+    if hasattr(native, "iloc") and any(hasattr(dtype, "na_value") for dtype in set(native.dtypes)):
+        values = native.to_numpy(np.float64, na_value=np.nan)  # pandas' own types give objects.
+    elif not numeric or (values := block.to_numpy()).dtype.kind not in "iuf":
+        return columns, None
+    for column, numbers in zip(numeric, values.T, strict=True):
+        column.block = numbers
+    return columns, values if whole and np.isfinite(values).all() else None
 
 
 class TableEncoder(Stored):
@@ -41,93 +91,229 @@ class TableEncoder(Stored):
     compared, so numbers become z-scores.
     """
 
-    def __init__(self, X: Any) -> None:
-        self.names, frame = open_table(X)
-        if 0 in frame.shape:
-            raise ValueError(f"X is an empty table, of shape {frame.shape}.")
-        values = _plain_numbers(frame)
-        # Wide tables of plain numbers are common, and need no look at each column.
-        self.plain = values is not None and not any(
-            is_identifier(name, column, dtype.is_integer())
-            for name, column, dtype in zip(self.names, values.T, frame.schema.dtypes(), strict=True)
-        )
-        if values is not None and (self.plain or len(self.names) == 1):
-            self.plain, self.mixed, self.encoders = True, False, {}
-            self.medians = np.median(values[:: len(values) // _MEDIAN_ROWS + 1], axis=0)
-            self.kinds, self.output_names = dict.fromkeys(self.names, "number"), self.names
-            return
+    names: list[Any]
+    plain: bool
+    encoders: dict[int, Any]
 
-        found = [fit_column(frame[str(j)], name) for j, name in enumerate(self.names)]
-        self.kinds = {n: getattr(e, "kind", e) for n, e in zip(self.names, found, strict=True)}
-        self.encoders = {j: e for j, e in enumerate(found) if not isinstance(e, str)}
+    def fit(self, X: Any, option: Any, encoding: Encoding) -> Encoded:
+        """Choose for each column of a table or `Column`, where ``encoder=`` leaves the choice."""
+        columns, values = _open_columns(X)
+        self.names = [column.name for column in columns]
+        if not len(X.cells) if isinstance(X, Column) else 0 in X.shape:
+            raise ValueError("X is an empty table: it needs rows and columns.")
+        if values is None or option is not None or not _are_measurements(columns):
+            return self._fit_columns(columns, option, encoding, isinstance(X, Column))
+        self.plain, self.mixed, self.encoders = True, False, {}
+        self.medians = np.median(values[:: len(values) // _MEDIAN_ROWS + 1], axis=0)
+        self.kinds, self.output_names = dict.fromkeys(self.names, "number"), self.names
+        return Encoded(values)
+
+    def _fit_columns(
+        self, columns: list[Column], option: Any, encoding: Encoding, bare: bool
+    ) -> Encoded:
+        self.plain, self.encoders, self.kinds, cells = False, {}, {}, {}
+        plans = _plan(columns, option, bare)
+        # Whatever can be refused is, before a model spends minutes.
+        for j in sorted(range(len(columns)), key=lambda j: not isinstance(plans[j], tuple)):
+            if isinstance(encoder := plans[j], tuple):
+                encoder, cells[j] = fit_column(columns[j], *encoder)
+            else:
+                cells[j] = encoder.read(columns[j], encoding)
+                encoder = encoder if encoder.width else "empty"
+            plans[j] = encoder
+        self.kinds = {n: getattr(e, "kind", e) for n, e in zip(self.names, plans, strict=True)}
+        self.encoders = {j: e for j, e in enumerate(plans) if not isinstance(e, str)}
+        self.mixed = any(encoder.kind != "number" for encoder in self.encoders.values())
+        for j, encoder in self.encoders.items():
+            if not self.mixed:
+                encoder.centre, encoder.scale = 0.0, 1.0
+            elif isinstance(encoder, EmbeddingEncoder) and len(self.encoders) > 1:
+                encoder.fit_beside_others(cells[j])
         self.output_names = [
             self.names[j] for j, e in self.encoders.items() for _ in range(e.width)
         ]
-        self.mixed = any(encoder.kind != "number" for encoder in self.encoders.values())
-        for encoder in () if self.mixed else self.encoders.values():
-            encoder.centre, encoder.scale = 0.0, 1.0
         if not self.encoders:
             raise ValueError(f"X has no usable column; they were read as {self.kinds}.")
         if identifiers := [name for name, kind in self.kinds.items() if kind == "identifier"]:
             warn(
                 f"These columns of X are left out, as identifiers that differ in every row: "
-                f"{identifiers}. Drop them before the fit, or make one the index. Give a "
-                "measurement as floats, under a name that is no identifier's."
+                f"{identifiers}. Drop them before the fit, or make one the index. To use one, pass "
+                f"encoder={{{identifiers[0]!r}: 'number'}}, or 'text', or a model's name."
             )
+        return self._joined(dict(enumerate(columns)), cells)
 
     @property
     def tabular(self) -> np.ndarray | None:
         """Which encoded columns mean something alone. Of numbers alone, nobody knows."""
-        encoders = self.encoders.values()
-        masks = [np.full(encoder.width, encoder.tabular) for encoder in encoders]
+        masks = [np.full(encoder.width, encoder.tabular) for encoder in self.encoders.values()]
         return np.concatenate(masks) if self.mixed else None
 
-    def empty(self, X: Any) -> np.ndarray | None:
-        """A mask of the rows that have a gap in every column that is used, or None if none has."""
-        if self.plain or not is_table(X):
-            return None
-        names, frame = open_table(X)
-        empty = np.ones(len(frame), bool)
-        for j, encoder in self.encoders.items():
-            if isinstance(encoder, NumberEncoder):
-                empty &= np.isnan(read_numbers(frame[str(j)], names[j], encoder.kind))
-            else:
-                empty &= as_text(frame[str(j)]) == ""
-            if not empty.any():
-                return None
-        return empty
+    @property
+    def embeds(self) -> bool:
+        """Whether a column has an encoder of the user's."""
+        return any(isinstance(encoder, EmbeddingEncoder) for encoder in self.encoders.values())
 
-    def check_names(self, X: Any) -> None:
-        """Require the fitted columns. Names that are all new are matched by position."""
+    def select(self, X: Any) -> Any:
+        """The fitted columns of a table, in their order; or None if it shares no name with them."""
         names = open_table(X)[0]
-        if names != self.names and set(names) & set(self.names):
-            missing = [name for name in self.names if name not in names]
-            lacks = f" It lacks {missing}." if missing else ""
-            raise ValueError(f"X must have the columns of the fit, in the same order.{lacks}")
+        if names == self.names:
+            return X
+        numbered = names == list(range(len(names))) and self.names == list(range(len(self.names)))
+        if numbered or not (given := set(names)) & set(self.names):
+            return None
+        used = self.names if self.plain else [self.names[j] for j in self.encoders]
+        if missing := [name for name in used if name not in given]:
+            raise ValueError(f"X must have the columns of the fit. It lacks {missing}.")
+        kept = [name for name in self.names if name in given]
+        X = X[kept] if hasattr(X, "iloc") else nw.from_native(X).select(kept).to_native()
+        if X.shape[1] > len(set(kept)):
+            raise ValueError("Columns' names repeat, so X must have those of the fit, in order.")
+        return X
 
-    def transform(self, X: Any) -> Any:
-        """The rows of a table with the same columns. Rows for plain numbers may be an array."""
-        if not is_table(X):
-            if self.plain:
-                return X
+    def transform(self, X: Any, encoding: Encoding) -> Encoded:
+        """New rows: what `select` gives, a table or an array of the fitted width, or a `Column`."""
+        if not (is_table(X) or isinstance(X, Column)):
             if self.mixed:
                 raise TypeError(f"X must be a table with the columns {self.names}, as in fit.")
-            return np.asarray(X)[:, list(self.encoders)]
-        names, frame = open_table(X)
+            return Encoded(X if self.plain else np.asarray(X)[:, list(self.encoders)])
         if self.plain:
-            return as_numbers(X, self.medians)
+            return Encoded(as_numbers(X, self.medians))
+        given = _open_columns(X)[0]
+        columns = dict(enumerate(given))
+        if isinstance(X, Column):
+            columns = dict.fromkeys(self.encoders, X)
+        elif len(given) < len(self.names):  # It lacks some that were left out.
+            by_name = {column.name: column for column in given}
+            columns = {j: by_name[self.names[j]] for j in self.encoders}
+        cells = {
+            j: e.read(columns[j], encoding)
+            if isinstance(e, EmbeddingEncoder)
+            else e.read(columns[j])
+            for j, e in self.encoders.items()
+        }
+        return self._joined(columns, cells)
+
+    def encode_texts(self, texts: Sequence[str]) -> tuple[Any, np.ndarray]:
+        """Rows that hold a text in each column of texts or pictures, and a mask of those columns.
+
+        The rest is zeros. A model of pictures must be one that takes texts too.
+        """
+        parts, column = [], Column("classes", given=list(texts))
+        raw = [e.kind in ("text", "image") for e in self.encoders.values()]
+        if not any(raw):
+            raise ValueError(f"No column of X is text; they were read as {self.kinds}.")
+        for encoder, is_raw in zip(self.encoders.values(), raw, strict=True):
+            if not is_raw:
+                parts.append(np.zeros((len(texts), encoder.width)))
+            elif isinstance(encoder, EmbeddingEncoder):
+                (encoder := copy(encoder)).kind = "text"
+                parts.append(encoder.encode(encoder.read(column, Encoding())))
+            else:
+                parts.append(encoder.encode(column.texts))
+        return _side_by_side(parts), np.repeat(raw, [e.width for e in self.encoders.values()])
+
+    def _joined(self, columns: dict[int, Column], cells: dict[int, Any]) -> Encoded:
+        n_rows, width = cells[next(iter(self.encoders))].shape[0], len(self.output_names)
         check_memory(
-            16 * len(frame) * len(self.output_names),
-            f"{len(frame):,} rows of {len(self.output_names):,} encoded columns",
+            16 * n_rows * width * (len(self.encoders) > 1),
+            f"{n_rows:,} rows of {width:,} encoded columns",
             "Drop some columns of text or of many categories.",
         )
-        return np.hstack([e.transform(frame[str(j)], names[j]) for j, e in self.encoders.items()])
+        values = _side_by_side([e.encode(cells[j]) for j, e in self.encoders.items()])
+        empty = np.ones(n_rows, bool)
+        for j in self.encoders:
+            empty &= _gaps(cells[j]) if empty.any() else False
+        texts = [columns[j].texts for j, e in self.encoders.items() if e.kind == "text"]
+        images = [columns[j].cells for j, e in self.encoders.items() if e.kind == "image"]
+        lines = ("\n".join(filter(None, parts)) for parts in zip(*texts, strict=True))
+        return Encoded(
+            values,
+            empty if empty.any() else None,
+            np.fromiter(lines, object) if texts else None,
+            images[0] if images else None,
+        )
+
+
+def _are_measurements(columns: list[Column]) -> bool:
+    return len(columns) == 1 or not any(
+        find_kind(column) == "index"
+        or is_identifier(column.name, column.block, column.dtype.is_integer())
+        for column in columns
+    )
+
+
+def _plan(columns: list[Column], option: Any, bare: bool) -> list[Any]:
+    """For each column, the user's encoder, or else its kind and whether the user asked for that."""
+    names = [column.name for column in columns]
+    if isinstance(option, Mapping):
+        if unknown := [name for name in option if name not in names]:
+            raise ValueError(f"encoder names {unknown}, but the columns of X are {names[:50]}.")
+        asked, option = [option.get(name) for name in names], None
+    else:
+        asked = [option if bare else None] * len(columns)
+    kinds = [
+        (None if choice is not None else "image" if holds_pictures(c) else find_kind(c))
+        for c, choice in zip(columns, asked, strict=True)
+    ]
+    if option is not None and not bare:
+        chosen = [j for j, kind in enumerate(kinds) if kind in ("text", "image")]
+        # Too few rows, or too many repeats, hide a text: it is then the column of longest values.
+        words = [j for j, kind in enumerate(kinds) if kind in ("category", "identifier")]
+        if not (chosen or words):
+            raise ValueError(
+                "encoder is for texts and pictures, and no column of X holds any. To encode "
+                "another column, name it: encoder={column: encoder}."
+            )
+        for j in chosen or [max(words, key=lambda j: sum(map(len, columns[j].texts)))]:
+            asked[j] = option
+    plans: list[Any] = []
+    for column, choice, kind in zip(columns, asked, kinds, strict=True):
+        if isinstance(choice, str) and choice in (*KINDS, "drop"):
+            plans.append((choice, True))
+        elif choice is not None:
+            plans.append(EmbeddingEncoder(choice, _kind_of_items(column, choice)))
+        elif kind == "image" and (bare or not isinstance(column.probe[0], str | os.PathLike)):
+            warn(
+                "Pictures are compared by their pixels, which suits only small, aligned ones. For "
+                "photographs, name a model, such as encoder='facebook/dinov2-small'."
+            )
+            plans.append(EmbeddingEncoder(Pixels(), kind))
+        else:
+            kind = find_kind(column) if kind == "image" else kind
+            plans.append(("text" if bare and kind in ("category", "identifier") else kind, False))
+    return plans
+
+
+def _kind_of_items(column: Column, model: Any) -> str:
+    if holds_pictures(column):
+        return "image"
+    if not column.probe or any(isinstance(cell, str) for cell in column.probe):
+        return "text"
+    if isinstance(model, str):
+        raise ValueError(
+            f"encoder={model!r} needs texts or pictures, but {column.name!r} holds "
+            f"{str(column.probe[0])[:80]}. Give pictures a height and a width. The ways of reading "
+            f"a column are {[*KINDS, 'drop']}."
+        )
+    return "encoded"
+
+
+def _gaps(cells: Any) -> np.ndarray:
+    if cells.ndim == 2:
+        return abs(cells).sum(axis=1) == 0
+    return cells == "" if cells.dtype == object else np.isnan(cells)
+
+
+def _side_by_side(parts: list[Any]) -> Any:
+    if len(parts) == 1:
+        return parts[0]
+    return np.hstack([part.toarray() if sparse.issparse(part) else part for part in parts])
 
 
 def as_numbers(X: Any, fills: Any = np.nan) -> np.ndarray:
     """A table that must be all numbers, with `fills` in its columns' gaps."""
-    names, frame = open_table(X)
-    if (values := _plain_numbers(frame)) is not None:
+    columns, values = _open_columns(X)
+    if values is not None:
         return values
-    values = np.column_stack([read_numbers(frame[str(j)], name) for j, name in enumerate(names)])
+    values = np.column_stack([NumberEncoder("number").read(column) for column in columns])
     return np.where(np.isnan(values), fills, values)

@@ -75,21 +75,32 @@ def test_every_estimator_takes_a_table_with_new_categories_and_gaps(model, form)
         model.predict(form(TABLE.assign(amount="much")))
 
 
-@pytest.mark.parametrize("form", [pd.DataFrame, pl.DataFrame, pa.table])
-def test_columns_in_another_order_are_refused(form):
-    columns = {"a": RNG.random(30), "b": RNG.random(30)}
-    model = mg.GraphClassifier().fit(form(columns), Y)
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(form(dict(reversed(columns.items()))))
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+@pytest.mark.parametrize("names", [["count", "when", "note"], ["count", "noise"]])
+def test_predict_finds_columns_by_name_and_ignores_others(form, names):
+    table = TABLE.assign(noise=np.linspace(0, 1, N))
+    model = mg.GraphClassifier().fit(form(table[names]), Y)
+    expected = model.predict_proba(form(table[names]))
+    assert_allclose(model.predict_proba(form(table[table.columns[::-1]])), expected)
+    with pytest.raises(ValueError, match=r"lacks \['count'\]"):
+        model.predict(form(table.drop(columns="count")))
 
 
-def test_numbered_columns_in_another_order_are_refused():
+def test_predict_needs_no_column_that_was_left_out():
+    with pytest.warns(UserWarning, match="identifiers"):
+        model = mg.GraphClassifier().fit(TABLE.assign(id=range(N))[["id", *TABLE]], Y)
+    assert (model.predict(TABLE) == model.transduction_).all()
+
+
+def test_numbered_columns_are_names_unless_they_are_mere_positions():
     table = pd.DataFrame(RNG.random((30, 2))).assign(kind="a")
     model = mg.GraphClassifier().fit(table, Y)
-    with pytest.raises(ValueError, match="same order"):
-        model.predict(table[[1, 0, "kind"]])
+    assert_allclose(model.predict_proba(table[[1, 0, "kind"]]), model.predict_proba(table))
     with pytest.raises(ValueError, match=r"lacks \[1\]"):
         model.predict(table[[0, "kind"]])
+    with pytest.raises(ValueError, match="3 features"):
+        model.fit(table[[0, 1]], Y).predict(pd.DataFrame(np.ones((2, 3))))
 
 
 @pytest.mark.parametrize(
