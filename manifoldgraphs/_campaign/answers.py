@@ -1,40 +1,69 @@
-"""Check the labels that a user hands to a campaign."""
+"""Check the labels and classes that a user hands to a campaign."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from typing import Any
 
 from .._base.options import warn
 from .._inputs.labels import Labels
 from .._report.tables import counted, some
+from .pool import Pool
 from .record import Record, encode_answers
+from .store import from_sql, portable, row_from_sql
 
 
-def read_answers(record: Record, labels: Any) -> dict[int, Any]:
+def read_classes(pool: Pool, names: Iterable[Any]) -> list[Any]:
+    """Classes as plain values, with None for a gap."""
+    names = list(names)
+    is_auto = isinstance(pool.unlabeled, str) and pool.unlabeled == "auto"
+    found = encode_answers(names, None if is_auto else pool.unlabeled)
+    return [None] * len(names) if found is None else found.decode(found.codes).tolist()
+
+
+def read_answers(record: Record, labels: Any, by: str | None) -> dict[int, Any]:
     """The class, or None, at each position that a mapping or Series names."""
-    if not (isinstance(labels, Mapping) or (hasattr(labels, "iloc") and labels.ndim == 1)):
+    is_mapping = isinstance(labels, Mapping)
+    if not (is_mapping or (hasattr(labels, "iloc") and labels.ndim == 1)):
         raise TypeError(
             "labels must be a mapping or Series from row to class, such as "
             f"dict(zip(rows, classes)); got {type(labels).__name__}."
         )
     pairs, pool = list(labels.items()), record.pool
-    positions = pool.positions(row for row, _ in pairs)
-    is_auto = isinstance(pool.unlabeled, str) and pool.unlabeled == "auto"
-    found = encode_answers((label for _, label in pairs), None if is_auto else pool.unlabeled)
-    classes = [None] * len(pairs) if found is None else found.decode(found.codes).tolist()
-    answers: dict[int, Any] = {}
-    for position, label in zip(positions, classes, strict=True):
+    positions, cells = pool.positions(row for row, _ in pairs), [cell for _, cell in pairs]
+    answers, erased = dict[int, Any](), []
+    for position, cell, label in zip(positions, cells, read_classes(pool, cells), strict=True):
         if answers.setdefault(position, label) != label:
-            raise ValueError(f"The labels give {pool.graph.nodes[position]!r} two classes.")
+            raise ValueError(f"The labels give {pool.nodes[position]!r} two classes.")
+        is_blank = label is None and not (is_mapping and cell is None)
+        if is_blank and by in record.answers_at(position):
+            erased.append(pool.nodes[position])
+    if erased:
+        warn(
+            f"Blank cells withdraw the answers of {counted(len(erased), 'row')}: {some(erased)}. "
+            "To keep answers, drop the blank cells first, as with dropna()."
+        )
     return answers
+
+
+def unpack(pool: Pool, labels: Any) -> Any:
+    """Labels that were selected from a campaign's file, with the names that they had before."""
+    pairs = list(labels.items()) if hasattr(labels, "items") else []
+    if not any(isinstance(value, bytes) for pair in pairs for value in pair):
+        return labels
+    name_of = {portable(name): name for name in pool.nodes}
+    try:
+        return {name_of.get(row_from_sql(row), row): from_sql(label) for row, label in pairs}
+    except ValueError:  # Bytes that are no JSON are the user's own names.
+        return labels
 
 
 def first_answers(record: Record, labels: Labels) -> dict[int, Any]:
     """Those of a campaign's first labels that are news, so that resuming undoes no correction."""
     earlier = defaultdict(set)
-    for step in record.of_kind("label"):
+    for step in (step for step in record.steps if step.action == "label"):
         for position, label in zip(record.pool.find(step.rows).tolist(), step.labels, strict=True):
-            earlier[position].add(label)
+            earlier[position] |= {label, record.renamed.get(label, label)}
     positions = labels.labeled.nonzero()[0]
     given = dict(
         zip(positions.tolist(), labels.decode(labels.codes[positions]).tolist(), strict=True)
@@ -43,24 +72,32 @@ def first_answers(record: Record, labels: Labels) -> dict[int, Any]:
     if clashes:
         warn(
             f"The file has other labels for {counted(len(clashes), 'row')}, and they are kept: "
-            f"{some([record.pool.graph.nodes[at] for at in clashes])}. Correct them with label()."
+            f"{some([record.pool.nodes[at] for at in clashes])}. Correct them with label()."
         )
-    return {position: label for position, label in given.items() if position not in earlier}
+    return {at: record.current(label) for at, label in given.items() if at not in earlier}
 
 
-def warn_of_misspellings(known: Iterable[Any], given: Iterable[Any]) -> None:
-    """Warn of a new class that differs from another only by case or spaces, or as 1 from "1"."""
-    classes = dict.fromkeys(known)
-    spellings = {_spelling(name): name for name in classes}
-    for name in dict.fromkeys(given):
-        if name is not None and name not in classes:
-            other = spellings.setdefault(_spelling(name), name)
-            if other != name:
-                warn(
-                    f"The new class {name!r} differs from {other!r} only by case, spaces or type. "
-                    "If they are one class, label those rows again."
-                )
+def warn_of_new_classes(record: Record, answers: Mapping[int, Any]) -> None:
+    """Warn of a new class that may be a slip, or that may split an audited one."""
+    classes, declared = set(record.classes), record.settings["classes"]
+    new = {name: at for at, name in answers.items() if name is not None and name not in classes}
+    spellings = {_spelling(name): name for name in record.classes} if new else {}
+    for name, position in new.items():
+        if (other := spellings.setdefault(_spelling(name), name)) != name:
+            warn(
+                f"The new class {name!r} differs from {other!r} only by case, spaces or type. "
+                f"If they are one class, call rename({{{name!r}: {other!r}}})."
+            )
+        elif declared:
+            [nearest] = get_close_matches(str(name), list(map(str, declared)), 1, 0)
+            warn(f"{name!r} is not among the classes, so it is added. Did you mean {nearest!r}?")
+        if record.audits and (old := record.given.get(position)) is not None:
+            warn(
+                f"A row moves from {old!r} to the new class {name!r} after an audit. The guarantee "
+                f"takes every other answer of {old!r} to be right still, so check those. To give "
+                "a whole class a new name, use rename()."
+            )
 
 
 def _spelling(name: Any) -> str:
-    return "".join(str(name).casefold().split())
+    return "".join(str(name).casefold().replace("_", " ").split())

@@ -5,8 +5,8 @@ bounds come from that alone, so they hold for any data and any learner.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +28,8 @@ class Accuracy(NamedTuple):
     high: float
 
 
-@dataclass(frozen=True, eq=False)
 class Audit:
-    """The rows that had no label when the audit was drawn, in arrays that put the surest first.
+    """Predictions that were frozen, the surest first, and a uniform sample of them.
 
     Attributes
     ----------
@@ -38,29 +37,77 @@ class Audit:
         1 for a campaign's first audit.
     positions, predictions, confidences
         Where each row now stands in the data, or -1, and what was predicted for it then.
-    drawn : ndarray of bool
-        Whether the row is in the sample.
-    right, wrong : ndarray of bool
-        Whether a label has since confirmed or refuted the prediction.
+    sample, drawn
+        The places of the rows that were drawn, in the order of the draw, and their mask.
+    answers, right, wrong
+        Each row's label now, and whether that confirms or refutes the prediction.
+    merged : ndarray of bool
+        Whether a row is right only because classes were merged after it was answered.
+    allowed, find
+        How many errors the target let the sample have, and the class that it was to find. Both
+        were fixed before any answer was read.
     """
 
-    number: int
-    positions: np.ndarray
-    predictions: Sequence[Any]
-    confidences: np.ndarray
-    drawn: np.ndarray
-    right: np.ndarray
-    wrong: np.ndarray
+    def __init__(
+        self,
+        number: int,
+        rows: Sequence[Hashable],
+        positions: np.ndarray,
+        predictions: Sequence[Any],
+        confidences: np.ndarray,
+    ) -> None:
+        self.number, self.positions, self.confidences = number, positions, confidences
+        self.predictions, self.is_begun = np.fromiter(predictions, object), False
+        self.answers = np.full(len(rows), None)
+        self.right, self.wrong, self.merged = np.zeros((3, len(rows)), bool)
+        self._place_of = dict(zip(rows, range(len(rows)), strict=True))
+        self.draw(())
+
+    def draw(self, rows: Sequence[Hashable], allowed: int | None = None, find: Any = None) -> None:
+        """Set the sample."""
+        self.sample = np.array([self._place_of[row] for row in rows], np.intp)
+        self.drawn = np.zeros(len(self.positions), bool)
+        self.drawn[self.sample] = True
+        self.allowed, self.find = allowed, find
+
+    def begin(self, row: Hashable) -> None:
+        """Note that a row was answered or skipped."""
+        self.is_begun |= row in self._place_of and bool(self.drawn[self._place_of[row]])
+
+    def judge(self, row: Hashable, label: Any) -> None:
+        """Note a row's new label, or None."""
+        if (place := self._place_of.get(row)) is not None:
+            is_right = label == self.predictions[place]
+            self.merged[place] &= is_right
+            self.answers[place], self.right[place] = label, is_right
+            self.wrong[place] = label is not None and not is_right
+
+    def rename(self, names: Mapping[Any, Any]) -> None:
+        """Give the predictions and the answers their classes' new names."""
+        self.find = names.get(self.find, self.find)
+        self.predictions, self.answers = (
+            np.fromiter((names.get(name, name) for name in old), object)
+            for old in (self.predictions, self.answers)
+        )
+        now_right = self.wrong & (self.predictions == self.answers)
+        self.merged |= now_right
+        self.right |= now_right
+        self.wrong &= ~now_right
+
+    def stands(self, classes: Iterable[Any]) -> np.ndarray:
+        """A mask of the rows that are still there, and whose predicted class is too."""
+        known = set(classes)
+        return (self.positions >= 0) & np.fromiter(map(known.__contains__, self.predictions), bool)
 
     @property
     def n_unknown(self) -> int:
         """The drawn rows without a label. Hard rows get skipped, so they may all be wrong."""
         return int((self.drawn & ~self.right & ~self.wrong).sum())
 
-    def accept(self, precision: float, confidence: float) -> np.ndarray:
+    def accept(self, precision: float, confidence: float, stands: np.ndarray) -> np.ndarray:
         """As `accepted`, but say why if the audit is too small, or shows too little."""
         n, n_rows, risk = int(self.drawn.sum()), len(self.drawn), 1 - confidence
-        places = self.accepted(precision, confidence)
+        places = self.accepted(precision, confidence, stands)
         if len(places) or n == n_rows:
             return places
         needed = rows_needed(precision, risk, self.number + 1)
@@ -87,8 +134,8 @@ class Audit:
         low, high = float(1 - most_wrong / n_rows), float(most_right / n_rows)
         return Accuracy(estimate, min(low, estimate), max(high, estimate))
 
-    def accepted(self, precision: float, confidence: float) -> np.ndarray:
-        """The places of the rows to accept, which may be none.
+    def accepted(self, precision: float, confidence: float, stands: np.ndarray) -> np.ndarray:
+        """The places of the rows to accept, among those whose prediction `stands`.
 
         Ever longer lists of the surest rows are tested, in an order fixed before any answer is
         read, until one fails. That needs no correction for the number of tests (Angelopoulos et
@@ -108,7 +155,7 @@ class Audit:
 
         passed = np.logical_and.accumulate(count(self.drawn & ~self.right) <= limits)
         # The promise is for the rows that are handed over, not for the whole list.
-        offered = ~self.drawn & ~self.wrong & (self.positions >= 0)
+        offered = ~self.drawn & ~self.wrong & stands
         passed &= bounds - count(self.wrong) <= (1 - precision) * count(offered) + 1e-9
         return np.flatnonzero(offered[: lengths[passed].max(initial=0)])
 
@@ -126,6 +173,19 @@ def most_in_all(found: np.ndarray, n: int, n_rows: int, risk: float) -> np.ndarr
         possible = hypergeom.cdf(found, n_rows, middle, n) > risk
         low, high = np.where(possible, middle, low), np.where(possible, high, middle - 1)
     return low
+
+
+@lru_cache(256)
+def most_errors(found: int, n: int, n_rows: int, risk: float) -> int:
+    """`most_in_all` for one count, which a campaign needs again after every answer."""
+    return int(most_in_all(np.array([found]), n, n_rows, risk)[0])
+
+
+def allowance(n: int, n_rows: int, budget: int, risk: float) -> int:
+    """The most errors that n drawn rows may hold, if at most `budget` are to be left elsewhere."""
+    found = np.arange(min(n, int(2 * n * budget / max(n_rows - n, 1))) + 1)
+    passes = hypergeom.cdf(found, n_rows, np.minimum(budget + found + 1, n_rows), n) <= risk
+    return int(found[passes].max(initial=0))
 
 
 def plan(

@@ -1,15 +1,15 @@
-"""The campaign: ask what to label, tell it the answers, and stop when the rest can be trusted."""
+"""The campaign: it asks, people answer, and it ends when the whole result is shown to be good."""
 
-import threading
-from collections.abc import Callable, Hashable
-from functools import cached_property, wraps
-from typing import Any, TypeVar
+from collections.abc import Hashable, Iterable, Mapping
+from numbers import Real
+from typing import Any
 
 import numpy as np
 
 from .._base.extras import import_extra
 from .._base.options import check_between, check_count, draw_seed, warn
 from .._base.process import thread_safe
+from .._base.stored import bare
 from .._graphs.source import Source
 from .._inputs.features import are_named
 from .._inputs.labels import NoLabelError, encode_labels
@@ -17,36 +17,25 @@ from .._model.prediction import Prediction
 from .._report.tables import Report, Table, counted, some
 from .._selection.suggest import choose_rows
 from .._selection.suspect import find_suspects
-from .answers import first_answers, read_answers, warn_of_misspellings
+from . import people, results
+from .answers import first_answers, read_answers, read_classes, unpack
 from .audit import Accuracy, Audit, rows_needed
+from .desk import Desk
 from .interview import Interview
 from .pool import Pool
-from .progress import COLUMNS, Progress
+from .progress import COLUMNS
 from .record import Record
-from .status import plot_history, status
-from .store import FileStore, MemoryStore, Steps
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-
-def _up_to_date(method: Function) -> Function:
-    """Let one thread in at a time, and first read what other processes have written."""
-
-    @thread_safe
-    @wraps(method)
-    def locked(self: "Campaign", *args: Any, **options: Any) -> Any:
-        with self._lock:
-            self._record = self._with(self._store.read(self._record.steps))
-            return method(self, *args, **options)
-
-    return locked  # type: ignore[return-value]
+from .status import guarantee, plot_history, status
+from .store import FileStore, MemoryStore, Step
+from .targets import Guarantee
 
 
 class Campaign(Report):
-    """A labelling job, from no labels to a labelled data set with a known error rate.
+    """A labelling job, from no labels to a whole data set that is shown to be good enough.
 
-    It builds one graph. Label what it suggests until the predictions settle, label a random
-    audit, and accept the predictions that the audit vouches for. Print it to see where it stands.
+    Answer the rows that `ask` gives until it gives none. It first learns, then audits a random
+    sample, and then has you review the rows that the audit cannot vouch for. Print a campaign to
+    see where it stands.
 
     Parameters
     ----------
@@ -56,13 +45,24 @@ class Campaign(Report):
     labels : mapping, Series, array or str, optional
         Labels to start from, as for `GraphClassifier.fit`, or the name of a Graph's attribute.
         Where the file knows a row already, the file wins.
+    target : float, default=0.95
+        The share of all rows that must be right. With `find`, that class's recall.
+    confidence : float, default=0.9
+        The chance that the `guarantee` holds.
+    find : class, optional
+        A rare class to find. The likeliest rows are then asked first.
+    classes : iterable, optional
+        The classes' names. A label outside them is taken, with a warning.
+    overlap : float, default=0.1
+        The share of a named person's rows that a second named person is asked too.
     model : GraphClassifier or LaplacianRLSClassifier, optional
         The settings of the graph and the learner. It is cloned.
     path : str or Path, optional
-        An SQLite file, to which each label, skip and audit is committed before the call returns.
-        If it exists, the campaign resumes. Several processes may share it.
+        An SQLite file, to which each answer and audit is committed before the call returns.
+        If it exists, the campaign resumes. Several processes may share it. It remembers
+        `target` with `find`, `confidence`, `classes` and `overlap`, for when they are left out.
     random_state : int or RandomState, optional
-        Seeds the suggestions and the audits. None is a fixed seed.
+        Seeds the choice of rows and the audits. None is a fixed seed.
 
     See Also
     --------
@@ -70,6 +70,8 @@ class Campaign(Report):
 
     References
     ----------
+    Candès, Ilyas and Zrnic, "Probably Approximately Correct Labels", 2025.
+
     Angelopoulos, Bates, Candès, Jordan and Lei, "Learn then Test: Calibrating Predictive
     Algorithms to Achieve Risk Control", 2021.
 
@@ -78,13 +80,13 @@ class Campaign(Report):
     >>> import manifoldgraphs as mg
     >>> from sklearn.datasets import load_digits
     >>> X, y = load_digits(return_X_y=True)  # y stands in for the person who labels.
-    >>> campaign = mg.Campaign(X)
-    >>> for _ in range(3):
-    ...     campaign.label({row: y[row] for row in campaign.suggest(20)})
-    >>> campaign.label({row: y[row] for row in campaign.audit(200)})
-    >>> campaign.accuracy().low > 0.85
+    >>> campaign = mg.Campaign(X, target=0.95)
+    >>> while rows := campaign.ask(20):
+    ...     campaign.label({row: y[row] for row in rows})
+    >>> campaign.guarantee().low >= 0.95
     True
-    >>> len(campaign.accept(0.95)) > 1000
+    >>> result = campaign.result()
+    >>> bool((result["source"] == "given").sum() < 400)
     True
     """
 
@@ -94,18 +96,25 @@ class Campaign(Report):
         data: Any,
         labels: Any = None,
         *,
+        target: float | None = None,
+        confidence: float | None = None,
+        find: Any = None,
+        classes: Any = None,
+        overlap: float | None = None,
         model: Any = None,
         path: Any = None,
         random_state: Any = None,
     ) -> None:
-        self._seed = draw_seed(random_state)
-        # The file comes first, so that a wrong one is refused before a graph is built.
-        self._store = MemoryStore() if path is None else FileStore.open(path)
-        steps = self._store.read(())
+        settings = _check_settings(target, confidence, overlap, classes)
+        seed = draw_seed(random_state)
+        # The file comes first, so that a wrong one is refused before the rows are read.
+        store = MemoryStore() if path is None else FileStore.open(path)
+        with store.begin(()) as transaction:
+            steps = transaction.news
         pool, given = Pool.of(data, model, filed=path is not None)
-        self._record = Record(pool, steps).check()
-        self._batch: tuple[set[int], int] = set(), 0
-        if absent := self._record.absent:
+        record = Record(pool, steps).check()
+        self._desk = desk = Desk(store, record, seed)
+        if absent := record.absent:
             warn(
                 f"The data lacks {counted(len(absent), 'labelled row')}: {some(absent)}. The file "
                 "keeps their labels, which count again when the rows are back."
@@ -113,17 +122,238 @@ class Campaign(Report):
         if isinstance(labels, str):
             given = Source(pool.graph, data if hasattr(data, "nodes") else None).labels(labels)
         elif labels is not None:
-            nodes = pool.graph.nodes
+            options = {"unlabeled": pool.unlabeled, "by_key": are_named(pool.nodes)}
             try:
-                given = encode_labels(
-                    labels, nodes, unlabeled=pool.unlabeled, by_key=are_named(nodes)
-                )
+                given = encode_labels(unpack(pool, labels), pool.nodes, **options)
             except NoLabelError:
                 given = None
+        if classes is not None:
+            names = map(record.current, _named(pool, classes, "classes"))
+            settings["classes"] = tuple(dict.fromkeys(names))
+        if find is not None or target is not None:
+            settings["find"] = (
+                None if find is None else record.current(*_named(pool, [find], "find"))
+            )
+        declared = settings.get("classes", record.settings["classes"])
+        if find is not None and declared and settings["find"] not in (*declared, *record.counts):
+            raise ValueError(f"find={find!r} is not among the classes: {some(declared, 10)}.")
+        _ = pool.graph
+        if any(record.settings[name] != value for name, value in settings.items()):
+            desk.commit(lambda record: [record.step("settings", details=settings)])
         if given is not None:
-            self._label(first_answers(self._record, given))
+            desk.label(first_answers(record, given))
 
-    @_up_to_date
+    @thread_safe
+    def ask(self, n: int, *, by: str | None = None) -> list[Hashable]:
+        """Get the rows to answer next. Answer each with `label`, or `skip` it.
+
+        Parameters
+        ----------
+        n : int
+            How many at most.
+        by : str, optional
+            Who will answer. The rows are then held for that person for a quarter of an hour, and
+            nobody else is asked for them.
+
+        Returns
+        -------
+        list
+            Rows' names. It is empty only if the job is `done`, or if all that is left is skipped
+            or with other people.
+        """
+        check_count("n", n)
+        return self._desk.ask(int(n), people.check_person(by))
+
+    @thread_safe
+    def label(self, mapping: Any, *, by: str | None = None) -> None:
+        """Give, correct or withdraw answers. If any is refused, none is taken.
+
+        Parameters
+        ----------
+        mapping : mapping or Series
+            From row to class. A class may be new. None, NaN or "" withdraws your answer or skip.
+        by : str, optional
+            Who answers. Each person's answer is kept, and the majority decides. An answer without
+            a name settles a row, whatever others say.
+        """
+        by = people.check_person(by)
+        with self._desk.reading() as record:
+            self._desk.label(read_answers(record, mapping, by), by)
+
+    @thread_safe
+    def skip(self, rows: Any, *, by: str | None = None) -> None:
+        """Set rows aside that cannot be answered. The guarantee counts them as errors.
+
+        Parameters
+        ----------
+        rows : row or iterable of rows
+            Rows' names. They are not asked for again, but get predictions and may be labelled.
+        by : str, optional
+            Who skips them.
+        """
+        by = people.check_person(by)
+
+        def steps(record: Record) -> list[Step]:
+            new = [at for at in positions if by not in record.skippers.get(at, ())]
+            return [record.step("skip", new, author=by)] if new else []
+
+        with self._desk.reading() as record:
+            pool = record.pool
+            is_one = pool.has(rows) or isinstance(rows, str) or not hasattr(rows, "__iter__")
+            if positions := dict.fromkeys(pool.positions([rows] if is_one else rows)):
+                self._desk.commit(steps)
+
+    @property
+    def done(self) -> bool:
+        """Whether the target is shown, and no audit is waiting for answers."""
+        with self._desk.reading() as record:
+            return self._desk.stage(record) == "done"
+
+    @thread_safe
+    def remaining(self) -> int:
+        """Estimate the answers that are still needed. It is rough at first, and 0 when `done`.
+
+        Returns
+        -------
+        int
+        """
+        self._desk.refresh()
+        with self._desk.reading() as record:
+            return self._desk.remaining(record)
+
+    @thread_safe
+    def result(self) -> Any:
+        """Make a table of every row's label. The `guarantee` speaks of it. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the rows' names, in the data's order: the ``label``, its ``source``, which
+            is "given" or "predicted", and the ``confidence`` of a prediction.
+        """
+        pd = import_extra("pandas", "pandas")
+        with self._desk.reading() as record:
+            must_fit = results.needs_prediction(record)
+        prediction = self._desk.predict() if must_fit else None
+        with self._desk.reading() as record:
+            labels, confidences = results.final_labels(record, prediction)
+            sources = np.where(record.labeled, "given", "predicted")
+            columns = {"label": labels, "source": sources, "confidence": confidences}
+            return pd.DataFrame(columns, pd.Index(record.pool.nodes)).infer_objects()
+
+    @thread_safe
+    def guarantee(self) -> Guarantee:
+        """Tell what is shown of the `result` as it stands.
+
+        It assumes nothing about the data or the learner, and takes the answers to be right. Until
+        an audit vouches for a prediction, that counts as wrong.
+
+        Returns
+        -------
+        named tuple of (low, confidence)
+            At least the share `low` of all labels is right; with ``find``, at least that share of
+            the class has been found. It prints as a sentence.
+        """
+        with self._desk.reading() as record:
+            return guarantee(record)
+
+    @thread_safe
+    def shares(self) -> Any:
+        """Estimate each class's share of all rows, from the answers and the audit. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by class: the ``estimate``, and the ``low`` and ``high`` ends of an interval.
+            Each interval holds with the campaign's confidence.
+        """
+        with self._desk.reading() as record:
+            if not (record.audit and record.audit.is_begun) and self._desk.stage(record) != "done":
+                raise ValueError(
+                    "There is no audit yet, and counting predictions would mislead. Go on with "
+                    "ask(), or label the rows that audit(n) gives."
+                )
+            return results.shares(record)
+
+    @thread_safe
+    def rename(self, mapping: Mapping[Any, Any]) -> None:
+        """Rename classes, and merge those that get one name. Audits stay in force.
+
+        Parameters
+        ----------
+        mapping : mapping
+            From a class to its new name.
+        """
+        if not hasattr(mapping, "items"):
+            raise TypeError(f"mapping must lead from old names to new ones; got {mapping!r}.")
+
+        def steps(record: Record) -> list[Step]:
+            pairs = list(mapping.items())
+            old, new = (_named(record.pool, [p[i] for p in pairs], "mapping") for i in (0, 1))
+            known = {name for answers in record.answers.values() for name in answers.values()}
+            known |= {*record.classes, record.settings["find"]}
+            for name, to in zip(old, new, strict=True):
+                if name not in known and record.renamed.get(name) != to:
+                    raise ValueError(f"{name!r} is no class. They are {some(record.classes, 10)}.")
+            names = tuple((a, b) for a, b in zip(old, new, strict=True) if a != b and a in known)
+            return [record.step("rename", details={"classes": names})] if names else []
+
+        self._desk.commit(steps)
+
+    @property
+    @thread_safe
+    def model(self) -> Any:
+        """An estimator that is fitted to all the labels so far, for new rows."""
+        prediction = self._predicted("A model learns from labels")
+        with self._desk.reading() as record:
+            return record.pool.model(prediction)
+
+    @thread_safe
+    def disagreements(self) -> Any:
+        """Make a table of the rows whose answers differ, with the ties first. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by row: the ``label`` that stands, which is None in a tie, and the ``answers``
+            as a dict by person. To settle a row, `label` it without a name.
+        """
+        with self._desk.reading() as record:
+            return people.disagreements(record)
+
+    @thread_safe
+    def annotators(self) -> Any:
+        """Make a table of the named people, and how well they agree with others. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by person: their ``answers``, how often one was ``compared`` with another
+            person's answer to the same row, and the share of those in ``agreement``.
+        """
+        with self._desk.reading() as record:
+            return people.annotators(record)
+
+    @thread_safe
+    def add_rows(self, X: Any) -> list[Hashable]:
+        """Join more rows to the graph, without a new search of the old ones.
+
+        Parameters
+        ----------
+        X : array, table or sparse matrix
+            Rows with the columns of the first. A pandas frame needs an index of new names.
+
+        Returns
+        -------
+        list
+            The new rows' names. Rows without names are numbered on from the last.
+        """
+        with self._desk.reading() as record:
+            pool = record.pool.with_rows(X)
+            self._desk.replay(pool, record.steps)
+            return list(pool.nodes[len(record.labeled) :])
+
+    @thread_safe
     def suggest(self, n: int) -> list[Hashable]:
         """Choose the rows that are most worth labelling now.
 
@@ -139,56 +369,13 @@ class Campaign(Report):
             another in the list.
         """
         check_count("n", n, 0)
-        record = self._record
-        graph, excluded = record.pool.graph, record.skipped | record.audited
-        prediction = self._progress.prediction(record)
-        return self._ask(choose_rows(graph, graph.copies, prediction, int(n), excluded, self._seed))
+        prediction = self._desk.predict()
+        with self._desk.reading() as record:
+            graph, excluded = record.pool.graph, ~record.free | record.audited
+        rows = choose_rows(graph, graph.copies, prediction, int(n), excluded, self._desk.seed)
+        return self._desk.hand_out(rows)
 
-    @_up_to_date
-    def label(self, mapping: Any) -> None:
-        """Give, correct or withdraw labels. If any is refused, none is taken.
-
-        Parameters
-        ----------
-        mapping : mapping or Series
-            From row to class. A class may be new. None, NaN or "" withdraws a label.
-        """
-        self._label(read_answers(self._record, mapping))
-
-    @_up_to_date
-    def skip(self, rows: Any) -> None:
-        """Set rows aside that cannot be labelled. They are not asked for again.
-
-        Parameters
-        ----------
-        rows : row or iterable of rows
-            Rows' names. They still get predictions, and may still be labelled.
-        """
-        pool = self._record.pool
-        is_one = pool.has(rows) or isinstance(rows, str) or not hasattr(rows, "__iter__")
-        positions = list(dict.fromkeys(pool.positions([rows] if is_one else rows)))
-        if positions:
-            self._commit(lambda record: (record.step("skip", positions, round=record.n_rounds),))
-
-    @_up_to_date
-    def add_rows(self, X: Any) -> list[Hashable]:
-        """Join more rows to the graph, without a new search of the old ones.
-
-        Parameters
-        ----------
-        X : array, table or sparse matrix
-            Rows with the columns of the first. A pandas frame needs an index of new names.
-
-        Returns
-        -------
-        list
-            The new rows' names. Rows without names are numbered on from the last.
-        """
-        old = self._record
-        self._record = Record(old.pool.with_rows(X), old.steps).check()
-        return list(self._record.pool.graph.nodes[len(old.pool.graph.nodes) :])
-
-    @_up_to_date
+    @thread_safe
     def audit(self, n: int) -> list[Hashable]:
         """Put the predictions on record, and draw rows at random whose labels will judge them.
 
@@ -203,36 +390,36 @@ class Campaign(Report):
         Returns
         -------
         list
-            Rows' names, to label or skip. While an audit is half done, those that it still needs.
+            Rows' names, to label or skip. While an audit is open, those that it still needs.
         """
         check_count("n", n)
-        record = self._record
-        if record.audit_is_begun and len(record.pending):
-            warn(
-                f"The last audit still needs {counted(len(record.pending), 'row')}, so those are "
-                "returned. Label or skip them before you draw another."
-            )
-            return self._ask(record.pending)
-        confidences = (prediction := self._predicted("An audit judges predictions")).confidence
-        ranked = np.argsort(-confidences, kind="stable")
+        desk = self._desk
 
-        def draw(record: Record) -> Steps:
-            free = ranked[~(record.labeled | record.skipped)[ranked]]
-            if n > len(free):
-                warn(f"n={n}, but only {counted(len(free), 'row')} can be audited.")
-            rng = np.random.default_rng([self._seed, record.n_audits + 1])
-            drawn, number = rng.permutation(np.sort(free))[:n], record.n_rounds
-            classes = prediction.labels.classes[prediction.codes[free]].tolist()
-            steps = (
-                record.step("predict", free, classes, confidences[free].tolist(), round=number),
-                record.step("audit", drawn, round=number),
-            )
-            return steps if len(free) else ()
+        def steps(record: Record) -> Iterable[Step]:
+            if not len(pending := record.pending):
+                if n > (n_free := int(record.free.sum())):
+                    warn(f"n={n}, but only {counted(n_free, 'row')} can be audited.")
+                return desk.audit_steps(record, prediction, n) if prediction else ()
+            last = record.audits[-1]
+            if last.is_begun or (last.positions < 0).any():
+                warn(
+                    f"The last audit still needs {counted(len(pending), 'row')}, so those are "
+                    "returned. Label or skip them before you draw another."
+                )
+            elif len(last.sample) != min(n, len(last.drawn)):
+                warn(f"An audit of {len(last.sample):,} rows was handed out. It now has {n:,}.")
+                kept = last.positions[last.sample]
+                return [desk.sample_step(record, last.number, last.positions, n, kept)]
+            return ()
 
-        self._commit(draw)
-        return self._ask(self._record.pending)
+        with desk.reading() as record:
+            is_open = len(record.pending)
+        prediction = None if is_open else self._predicted("An audit judges predictions")
+        desk.commit(steps)
+        with desk.reading() as record:
+            return desk.hand_out(record.pending)
 
-    @_up_to_date
+    @thread_safe
     def accuracy(self) -> Accuracy:
         """Estimate the share of predictions that were right when the last audit was drawn.
 
@@ -243,9 +430,10 @@ class Campaign(Report):
             for `low`, and as right for `high`.
         """
         needed = "An audit of 70 rows gives the accuracy within 10 points, and 270 within 5."
-        return self._answered_audit(needed).accuracy()
+        with self._desk.reading() as record:
+            return _answered_audit(record, needed).accuracy()
 
-    @_up_to_date
+    @thread_safe
     def accept(self, precision: float, *, confidence: float = 0.9) -> dict[Hashable, Any]:
         """Take as many predictions as the last audit can vouch for.
 
@@ -261,16 +449,18 @@ class Campaign(Report):
         dict
             From row to class, surest first, as predicted when the audit was drawn. It leaves out
             the audited rows, those labelled or skipped before, and any that a label has since
-            refuted. It is empty, with a warning, if the audit shows too little.
+            refuted or whose class is gone. It is empty, with a warning, if the audit shows too
+            little.
         """
         check_between("precision", precision, 0, 1)
         check_between("confidence", confidence, 0, 1)
-        number = max(self._record.n_audits, 1)
-        audit = self._answered_audit(rows_needed(precision, 1 - confidence, number))
-        places, nodes = audit.accept(precision, confidence), self._record.pool.graph.nodes
-        return {nodes[audit.positions[place]]: audit.predictions[place] for place in places}
+        with self._desk.reading() as record:
+            number = record.audit.number if record.audit else 1
+            audit = _answered_audit(record, rows_needed(precision, 1 - confidence, number))
+            places = audit.accept(precision, confidence, audit.stands(record.classes))
+            return {record.pool.nodes[audit.positions[at]]: audit.predictions[at] for at in places}
 
-    @_up_to_date
+    @thread_safe
     def to_frame(self) -> Any:
         """Make a table of every row's prediction from all the labels so far. It needs pandas.
 
@@ -280,9 +470,9 @@ class Campaign(Report):
             Indexed by the rows' names: ``prediction``, which is the label where there is one,
             ``confidence``, ``novelty``, ``reached``, ``labeled``, ``skipped`` and ``audited``.
         """
-        return self._as_source().to_frame()
+        return self._as_source(final=False).to_frame()
 
-    @_up_to_date
+    @thread_safe
     def suspects(self) -> Any:
         """Find the labels that are probably wrong. It needs pandas.
 
@@ -293,20 +483,19 @@ class Campaign(Report):
             ``score`` the chance that the label is wrong. It ends where that falls to 15%.
         """
         pd = import_extra("pandas", "pandas")
-        prediction = self._progress.prediction(self._record)
-        if prediction is None:
+        if (prediction := self._desk.predict()) is None:
             return pd.DataFrame(columns=["given", "proposed", "score"])
         (positions, proposed, scores), labels = find_suspects(prediction), prediction.labels
         given = labels.classes[labels.codes[positions]]
         columns = {"given": given, "proposed": proposed, "score": scores}
-        return pd.DataFrame(columns, pd.Index(self._names(positions)))
+        return pd.DataFrame(columns, pd.Index([prediction.graph.nodes[at] for at in positions]))
 
-    @_up_to_date
+    @thread_safe
     def history(self) -> Any:
         """Make a table of the figures after each round. It needs pandas.
 
-        A round is one call of `label`, or all the calls that answer one batch. A round whose
-        predictions were never asked for costs a fit now, so at most 100 rounds are shown.
+        A round is one call of `label`, or all the calls that answer one batch. If more than a
+        few rounds were never fitted, those have only their time and counts.
 
         Returns
         -------
@@ -316,10 +505,10 @@ class Campaign(Report):
             line above, and the share that is ``novel``, or like no known class.
         """
         pd = import_extra("pandas", "pandas")
-        frame = pd.DataFrame(self._progress.history(self._record), columns=COLUMNS)
+        frame = pd.DataFrame(self._history(), columns=COLUMNS)
         return frame.assign(time=pd.to_datetime(frame["time"], utc=True)).set_index("round")
 
-    @_up_to_date
+    @thread_safe
     def plot(self, *, ax: Any = None) -> Any:
         """Draw the `history` against the number of labels.
 
@@ -332,9 +521,9 @@ class Campaign(Report):
         -------
         matplotlib.axes.Axes
         """
-        return plot_history(self._progress.history(self._record), len(self._record.labeled), ax)
+        return plot_history(self._history(), len(self._desk.source.graph.nodes), ax)
 
-    @_up_to_date
+    @thread_safe
     def widget(
         self,
         *,
@@ -367,75 +556,83 @@ class Campaign(Report):
 
         return LabelWidget(Interview(self, text, images, data, classes, batch_size))
 
-    @_up_to_date
+    @property
+    def _record(self) -> Record:
+        with self._desk.reading() as record:
+            return record
+
+    def __copy__(self) -> "Campaign":
+        with self._desk.reading() as record:
+            desk = Desk(self._desk.store, Record(record.pool, record.steps), self._desk.seed)
+        desk.progress.last = self._desk.progress.last
+        return bare(type(self), _desk=desk)
+
+    @thread_safe
     def _table(self) -> Table:
-        return status(self._record, self._progress)
+        self._desk.refresh()
+        with self._desk.reading() as record:
+            return status(record, self._desk.progress.last, self._desk.standing())
 
-    @_up_to_date
-    def _as_source(self) -> Source:
-        record, prediction = self._record, self._progress.prediction(self._record)
-        nothing = np.zeros(len(record.labeled))
-        columns = {
-            "prediction": np.full(len(nothing), None),
-            "confidence": nothing + np.nan,
-            "novelty": nothing + 1,
-            "reached": nothing > 0,
-            "labeled": nothing > 0,
-        }
-        columns = columns if prediction is None else prediction.columns()
-        flags = {"skipped": record.skipped, "audited": record.audited}
-        return Source(record.pool.graph, None, prediction, columns | flags, record.pool.unlabeled)
+    @thread_safe
+    def _as_source(self, final: bool = True) -> Source:
+        """If `final`, the columns hold the labels of `result`, and else the latest predictions."""
+        prediction = self._desk.predict()
+        with self._desk.reading() as record:
+            nothing = np.zeros(len(record.labeled))
+            columns = {
+                "prediction": np.full(len(nothing), None),
+                "confidence": nothing + np.nan,
+                "novelty": nothing + 1,
+                "reached": nothing > 0,
+                "labeled": nothing > 0,
+            }
+            columns = columns if prediction is None else prediction.columns()
+            if final and record.audits:
+                labels, confidences = results.final_labels(record, prediction)
+                columns |= {"prediction": labels, "confidence": confidences}
+            columns |= {"skipped": record.skipped, "audited": record.audited}
+            return Source(record.pool.graph, None, prediction, columns, record.pool.unlabeled)
 
-    @cached_property
-    def _lock(self) -> Any:
-        return threading.RLock()
-
-    @cached_property
-    def _progress(self) -> Progress:
-        return Progress()
-
-    def _with(self, steps: Steps) -> Record:
-        record = self._record
-        return record if len(steps) == len(record.steps) else Record(record.pool, steps).check()
-
-    def _commit(self, make: Callable[[Record], Steps]) -> None:
-        """Store the steps that `make` gives for the latest record. No other process can cut in."""
-        steps = self._store.append(self._record.steps, lambda steps: make(self._with(steps)))
-        self._record = Record(self._record.pool, steps)
-
-    def _label(self, answers: dict[int, Any]) -> None:
-        def label(record: Record) -> Steps:
-            news = {at: label for at, label in answers.items() if record.given.get(at) != label}
-            warn_of_misspellings(record.given.values(), news.values())
-            batch, number = self._batch
-            if not batch.issuperset(news) or number < record.n_rounds:
-                number = record.n_rounds + 1
-            return (record.step("label", list(news), news.values(), round=number),) if news else ()
-
-        if answers:
-            self._commit(label)
-
-    def _ask(self, positions: np.ndarray) -> list[Hashable]:
-        self._batch = set(positions.tolist()), self._record.n_rounds + 1
-        return self._names(positions)
-
-    def _names(self, positions: np.ndarray) -> list[Hashable]:
-        return [self._record.pool.graph.nodes[position] for position in positions.tolist()]
+    def _history(self) -> list[dict[str, Any]]:
+        self._desk.predict()
+        with self._desk.reading() as record:
+            pool, steps = record.pool, list(record.steps)
+        return self._desk.progress.history(Record(pool, steps))
 
     def _predicted(self, purpose: str) -> Prediction:
-        if (prediction := self._progress.prediction(self._record)) is None:
-            raise NoLabelError(f"{purpose}, and there is no label yet. Begin with suggest().")
+        if (prediction := self._desk.predict()) is None:
+            raise NoLabelError(f"{purpose}, and there is no label yet. Begin with ask().")
         return prediction
 
-    def _answered_audit(self, needed: str) -> Audit:
-        audit = self._record.audit
-        if audit is None:
-            raise ValueError(f"There is no audit yet: label the rows that audit(n) gives. {needed}")
-        if audit.n_unknown == audit.drawn.sum():
-            raise ValueError(f"None of the audit's {audit.n_unknown:,} rows has a label. {needed}")
-        if n_pending := len(self._record.pending):
-            warn(
-                f"The audit still needs {counted(n_pending, 'row')}. Until then they count as "
-                "wrong in accept() and in the low end of accuracy()."
-            )
-        return audit
+
+def _check_settings(target: Any, confidence: Any, overlap: Any, classes: Any) -> dict[str, Any]:
+    """Those numbers that were given."""
+    if isinstance(classes, str) or not isinstance(classes, Iterable | None):
+        raise TypeError(f"classes must be a list of names; got {classes!r}.")
+    if target is not None and target != 1:
+        check_between("target", target, 0, 1)
+    if confidence is not None:
+        check_between("confidence", confidence, 0, 1)
+    if overlap is not None and not (isinstance(overlap, Real) and 0 <= float(overlap) <= 1):
+        raise ValueError(f"overlap must be a share from 0 to 1; got {overlap!r}.")
+    given = {"target": target, "confidence": confidence, "overlap": overlap}
+    return {name: float(value) for name, value in given.items() if value is not None}
+
+
+def _named(pool: Pool, names: Iterable[Any], option: str) -> list[Any]:
+    if None in (classes := read_classes(pool, names)):
+        raise ValueError(f"{option} holds a blank, and each class needs a name.")
+    return classes
+
+
+def _answered_audit(record: Record, needed: str) -> Audit:
+    if (audit := record.audit) is None:
+        raise ValueError(f"There is no audit yet: label the rows that audit(n) gives. {needed}")
+    if audit.n_unknown == len(audit.sample):
+        raise ValueError(f"None of the audit's {audit.n_unknown:,} rows has a label. {needed}")
+    if n_pending := np.isin(record.pending, audit.positions[audit.sample]).sum():
+        warn(
+            f"The audit still needs {counted(n_pending, 'row')}. Until then they count as "
+            "wrong in accept() and in the low end of accuracy()."
+        )
+    return audit

@@ -1,10 +1,13 @@
 """A campaign's rows: their graph, their names and their fingerprints."""
 
+import threading
 from collections.abc import Hashable, Iterable
+from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+import narwhals.stable.v2 as nw
 import networkx as nx
 import numpy as np
 from sklearn.base import clone
@@ -15,13 +18,18 @@ from .._estimators.base import Classifier
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.multi_manifold import MultiManifoldClassifier
 from .._graphs.source import Source, read_source
-from .._inputs.features import are_named, is_dask, is_frame, node_names, read_rows
+from .._inputs.features import Nodes, Rows, are_named, is_dask, is_frame, node_names, read_rows
 from .._inputs.fingerprints import fingerprints
 from .._inputs.labels import Labels
+from .._inputs.table import is_table
 from .._model.learner import Learner
+from .._model.prediction import Prediction
 from .._summary.measures import copy_groups
 from .growth import grow
 from .store import portable
+
+_BUILDING = threading.Lock()
+_READING = {"_encoder", "n_features_in_", "feature_names_in_"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,26 +43,32 @@ class GraphWithCopies(FittedGraph):
         return self.groups
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Pool(Stored):
-    """The `graph`, its `learner`, and the estimator or affinity that is the `reader` of new rows.
+    """The rows' `nodes`, their `learner`, and the estimator or affinity that reads new rows.
 
     A pool that is `filed` knows its rows by names that a file can hold, and by their
-    `fingerprints` if they have contents.
+    `fingerprints` if they have contents. The graph is `built` from the `rows` on first use, so a
+    resumed campaign can ask before it has one. `data` is the table that the user gave, and
+    `estimator` the model whose settings the learner has.
     """
 
-    graph: FittedGraph
+    nodes: Nodes
     learner: Learner
     reader: Any
     unlabeled: Any
     filed: bool
     fingerprints: np.ndarray | None
+    built: FittedGraph | None = None
+    rows: Rows | None = None
+    data: Any = None
+    estimator: Any = None
 
     @classmethod
     def of(cls, data: Any, model: Any, filed: bool) -> tuple["Pool", Labels | None]:
         """The pool, and the labels of `data` if it is a fitted model."""
-        if isinstance(data, nx.Graph) or hasattr(data, "fit") or hasattr(data, "_as_source"):
-            return cls._of_source(read_source(data), model, filed)
+        if isinstance(data, nx.Graph) or any(hasattr(type(data), a) for a in ("fit", "_as_source")):
+            return cls._of_source(data, model, filed)
         model = _checked(model)
         learner, precomputed = model._learner(), is_precomputed(model.graph)
         rows = (
@@ -63,28 +77,57 @@ class Pool(Stored):
             else read_rows(data, model, dask=model._takes_dask)
         )
         prints = fingerprints(rows.table) if filed else None
-        return cls(model._build(rows), learner, model, model.unlabeled, filed, prints), None
+        table = rows.table if is_table(rows.table) else None
+        settings = learner, model, model.unlabeled, filed
+        return cls(rows.nodes, *settings, prints, rows=rows, data=table, estimator=model), None
 
     @classmethod
-    def _of_source(cls, source: Source, model: Any, filed: bool) -> tuple["Pool", Labels | None]:
-        graph, lent, checked = source.graph, source.prediction, _checked(model)
-        learner, unlabeled, labels = checked._learner(), checked.unlabeled, None
+    def _of_source(cls, data: Any, model: Any, filed: bool) -> tuple["Pool", Labels | None]:
+        source, estimator = read_source(data), _checked(model)
+        graph, lent = source.graph, source.prediction
+        learner, unlabeled, labels = estimator._learner(), estimator.unlabeled, None
         if lent is not None and isinstance(lent.labels, Labels):
             labels = lent.labels
             if model is None and type(lent.learner) is not type(
                 MultiManifoldClassifier()._learner()
             ):
                 learner, unlabeled = lent.learner, source.unlabeled
+                estimator = copy(data) if isinstance(data, Classifier) else estimator
         if source.G is not None:
             kept = {each.name: getattr(graph, each.name) for each in fields(FittedGraph)}
             graph = GraphWithCopies(**kept, groups=copy_groups(source))
         prints = _fingerprints_of(source) if filed else None
-        return cls(graph, learner, graph.affinity, unlabeled, filed, prints), labels
+        settings = learner, graph.affinity, unlabeled, filed
+        return cls(graph.nodes, *settings, prints, graph, estimator=estimator), labels
+
+    @property
+    def graph(self) -> FittedGraph:
+        """The graph of the rows."""
+        if self.built is None:
+            with _BUILDING:
+                if self.built is None:
+                    self.built, self.rows = self.reader._build(self.rows), None
+        return self.built
+
+    def model(self, prediction: Prediction) -> Any:
+        """An estimator that is fitted to the rows, and reads new ones as these were read."""
+        model = copy(self.estimator)
+        if self.reader is None:
+            model.graph, model.n_features_in_ = "precomputed", len(self.nodes)
+        read = vars(self.reader or model).keys() & _READING
+        vars(model).update({name: getattr(self.reader or model, name) for name in read})
+        vars(model).update(model._attributes(prediction))
+        return model
 
     @cached_property
     def keys(self) -> list[Hashable]:
         """The rows' names as steps hold them."""
-        return list(map(portable, self.graph.nodes) if self.filed else self.graph.nodes)
+        return list(map(self._key, self.nodes) if are_named(self.nodes) else self.nodes)
+
+    def _key(self, row: Any) -> Hashable:
+        # A gap in a name does not equal itself.
+        has_gap = isinstance(row, tuple) and any(p != p for p in row if isinstance(p, float))
+        return portable(row) if self.filed or has_gap else row
 
     @cached_property
     def _position_of_key(self) -> dict[Hashable, int]:
@@ -103,15 +146,17 @@ class Pool(Stored):
                 shown = row.item() if isinstance(row, np.generic) else row
                 raise ValueError(
                     f"{shown!r} is not a row of this campaign. Its rows have names such as "
-                    f"{self.graph.nodes[0]!r}."
+                    f"{self.nodes[0]!r}."
                 )
-            found.append(self._position_of_key[portable(row) if self.filed else row])
+            found.append(self._position_of_key[self._key(row)])
+            if isinstance(row, bool | np.bool_) and not isinstance(self.nodes[found[-1]], bool):
+                raise TypeError("Name the rows, and give no mask: True and False are no names.")
         return found
 
     def has(self, row: Any) -> bool:
         """Whether a row has this name."""
         try:
-            return (portable(row) if self.filed else row) in self._position_of_key
+            return self._key(row) in self._position_of_key
         except TypeError:
             return False
 
@@ -124,7 +169,7 @@ class Pool(Stored):
         """Some rows' fingerprints, or None for each."""
         if self.fingerprints is None:
             return (None,) * len(positions)
-        return tuple(self.fingerprints[positions].tolist())
+        return tuple(self.fingerprints[np.asarray(positions, np.intp)].tolist())
 
     def differ(self, positions: np.ndarray, prints: Iterable[int | None]) -> np.ndarray:
         """A mask of the rows that are here, with other contents than they had."""
@@ -154,7 +199,19 @@ class Pool(Stored):
         if prints is not None:
             columns = getattr(self.reader, "feature_names_in_", None)
             prints = np.append(prints, fingerprints(new.table, columns))
-        return replace(self, graph=grow(graph, new, nodes), fingerprints=prints)
+        data = None
+        if self.data is not None and is_table(X):
+            data = _joined(self.data, X)
+        grown = grow(graph, new, nodes)
+        return replace(self, nodes=nodes, built=grown, fingerprints=prints, data=data)
+
+
+def _joined(table: Any, more: Any) -> Any:
+    """Two tables as one, or None if their library cannot join them. It is only for show."""
+    try:
+        return nw.concat([nw.from_native(t) for t in (table, more)], how="diagonal").to_native()
+    except Exception:  # Each library has errors of its own for columns of two types.
+        return None
 
 
 def _fingerprints_of(source: Source) -> np.ndarray | None:

@@ -1,5 +1,6 @@
 """The predictions of each round, which are made only when they are asked for."""
 
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,19 +8,20 @@ import numpy as np
 
 from .._inputs.labels import Labels
 from .._model.prediction import Prediction
+from .pool import Pool
 from .record import Record
 
 COLUMNS = ("round", "time", "labels", "classes", "expected_accuracy", "changed", "novel")
-_MOST_ROUNDS = 100  # Each may cost a fit, and rows that are labelled one by one make thousands.
+_MOST_FITS = 4  # For one history. Rows that are labelled one by one make thousands of rounds.
 _NOVEL = 0.5  # The novelty from which a row looks like no known class.
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """What is kept of a round: the labels' number, each row's predicted class, and two figures."""
+    """What is kept of a round: each row's predicted class, which rows are free, and two figures."""
 
-    n_labels: int
     predicted: Labels
+    free: np.ndarray
     expected_accuracy: float
     novel: float
 
@@ -31,81 +33,62 @@ class Outcome:
         expected = novel = np.nan
         if free.any():
             novel = np.mean(prediction.novelty[free] > _NOVEL)
-            expected = expected_accuracy(prediction)
-        return cls(int((~free).sum()), Labels(labels.classes, codes), expected, float(novel))
+            if len(labels.classes) > 1:
+                expected = prediction.choices.get("expected_accuracy", np.nan)
+        return cls(Labels(labels.classes, codes), free, float(expected), float(novel))
 
-    def changes_since(self, earlier: "Outcome", free: np.ndarray) -> float:
-        """How many of the `free` rows have another prediction now. Added rows do not count."""
+    def changes_since(self, earlier: "Outcome") -> float:
+        """How many unlabelled rows have another prediction now. Added rows do not count."""
         code_of = {name: code for code, name in enumerate(self.predicted.classes.tolist())}
         recoded = np.array([code_of.get(name, -1) for name in earlier.predicted.classes.tolist()])
         n = min(len(earlier.predicted.codes), len(self.predicted.codes))
         changed = recoded[earlier.predicted.codes[:n]] != self.predicted.codes[:n]
-        return float(changed[free[:n]].sum())
-
-
-def expected_accuracy(prediction: Prediction) -> float:
-    """The learner's own figure, if it has one."""
-    found = prediction.choices.get("expected_accuracy")
-    return np.nan if found is None or len(prediction.labels.classes) < 2 else float(found)
+        return float(changed[self.free[:n]].sum())
 
 
 class Progress:
-    """A cache: the last prediction, from which the next one starts, and each round's outcome."""
+    """A cache: the `last` prediction, from which the next one starts, and each round's outcome."""
 
     def __init__(self) -> None:
-        self._last: Prediction | None = None
-        self._outcomes: dict[int, tuple[int, Outcome | None]] = {}
+        self.last: Prediction | None = None
+        self._outcomes: dict[int, Outcome] = {}  # By the record's count of changes.
+        self._fitting = threading.Lock()
 
-    def prediction(self, record: Record) -> Prediction | None:
-        """The prediction from a record's labels, or None if it has none."""
-        self._last = self._fit(record)
-        if self._last is not None and not self._is_known(record):
-            self._keep(record, self._last)
-        return self._last
+    def prediction(self, pool: Pool, labels: Labels | None, n_changes: int) -> Prediction | None:
+        """The prediction from the latest labels, or None if there are none."""
+        with self._fitting:
+            self.last = self._fit(pool, labels, n_changes)
+            return self.last
 
-    def outcome(self, record: Record) -> Outcome | None:
-        """The outcome of a record's last round."""
-        if not self._is_known(record):
-            self._keep(record, self._fit(record))
-        return self._outcomes[record.n_rounds][1]
-
-    def history(self, record: Record, last: int = _MOST_ROUNDS) -> list[dict[str, Any]]:
-        """The figures of the `last` rounds, among rounds that are evenly spaced if many."""
-        self.prediction(record)
-        count = min(record.n_rounds, _MOST_ROUNDS)
-        numbers = np.linspace(record.n_rounds, 1, count).round().astype(int)[: last + 1][::-1]
+    def history(self, record: Record) -> list[dict[str, Any]]:
+        """The figures of each round. If many rounds were never fitted, those have none."""
+        unknown = [r for r in record.rounds.values() if r.n_changes not in self._outcomes]
+        for each in unknown if len(unknown) <= _MOST_FITS else ():
+            then = Record(record.pool, record.steps[: each.n_steps])
+            self._fit(record.pool, then.labels, each.n_changes)
         rows, earlier = [], None
-        for number in numbers.tolist():
-            then = record.after_round(number)
-            now = self.outcome(then)
-            figures: tuple[float, ...] = 0, 0, np.nan, np.nan, np.nan
-            if now is not None:
-                changed = np.nan if earlier is None else now.changes_since(earlier, ~then.labeled)
-                n_classes = len(now.predicted.classes)
-                figures = now.n_labels, n_classes, now.expected_accuracy, changed, now.novel
-            time = then.of_kind("label")[-1].time
-            rows.append(dict(zip(COLUMNS, (number, time, *figures), strict=True)))
-            earlier = now
-        return rows[-last:]
+        for number, each in record.rounds.items():
+            figures = np.nan, np.nan, np.nan
+            if (now := self._outcomes.get(each.n_changes)) is not None:
+                changed = np.nan if earlier is None else now.changes_since(earlier)
+                figures, earlier = (now.expected_accuracy, changed, now.novel), now
+            counts = number, each.time, each.n_labels, each.n_classes
+            rows.append(dict(zip(COLUMNS, counts + figures, strict=True)))
+        return rows
 
-    def _fit(self, record: Record) -> Prediction | None:
-        labels, pool, last = record.labels, record.pool, self._last
+    def _fit(self, pool: Pool, labels: Labels | None, n_changes: int) -> Prediction | None:
         if labels is None:
             return None
-        if last is None or last.graph is not pool.graph:
-            last = None
-        elif _same(last.labels, labels):
-            return last
-        pool.learner.check(labels)
-        found = pool.learner.refit(last, labels) if last else pool.learner.fit(pool.graph, labels)
-        return found.filled()
-
-    def _is_known(self, record: Record) -> bool:
-        return self._outcomes.get(record.n_rounds, (-1,))[0] == len(record.of_kind("label"))
-
-    def _keep(self, record: Record, prediction: Prediction | None) -> None:
-        outcome = None if prediction is None else Outcome.of(prediction)
-        self._outcomes[record.n_rounds] = len(record.of_kind("label")), outcome
+        found = last = self.last if self.last and self.last.graph is pool.graph else None
+        if found is None or not _same(found.labels, labels):
+            learner = pool.learner
+            learner.check(labels)
+            found = (
+                learner.refit(last, labels) if last else learner.fit(pool.graph, labels)
+            ).filled()
+        if found is not last or n_changes not in self._outcomes:
+            self._outcomes[n_changes] = Outcome.of(found)
+        return found
 
 
 def _same(left: Labels, right: Labels) -> bool:

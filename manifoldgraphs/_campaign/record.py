@@ -1,80 +1,111 @@
 """What a campaign's steps add up to, for the rows of its pool."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import repeat
-from typing import Any
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._base.stored import Stored
 from .._inputs.labels import UNLABELED, Labels, NoLabelError, encode_labels
 from .._report.tables import counted, some
 from .audit import Audit
 from .pool import Pool
-from .store import Step, Steps
+from .store import Step
+
+Answers = dict[str | None, Any]
+"""One row's classes, by who gave them."""
+
+SETTINGS = {"target": 0.95, "confidence": 0.9, "find": None, "overlap": 0.1, "classes": ()}
+HOLD = timedelta(minutes=15)
 
 
-@dataclass(frozen=True, eq=False)
-class Record(Stored):
-    """Nothing changes a record: each call makes the next one, or fails and leaves this one."""
+class Round(NamedTuple):
+    """How the record stood at the end of a round of labels."""
 
-    pool: Pool
-    steps: Steps = ()
+    time: str
+    n_steps: int
+    n_changes: int
+    n_labels: int
+    n_classes: int
+
+
+def decide(answers: Answers) -> Any:
+    """An answer without a name settles a row, and otherwise the majority does. A tie is None."""
+    if None in answers or not answers:
+        return answers.get(None)
+    (first, votes), *rest = Counter(answers.values()).most_common(2)
+    return None if rest and rest[0][1] == votes else first
+
+
+class Record:
+    """Takes one step at a time, at a cost that does not grow with the steps before it.
+
+    Steps name rows by their keys, and some of those rows may be absent from the pool.
+
+    Attributes
+    ----------
+    answers, decided : dict
+        By key, each row's answers, and the label that they come to.
+    given, tied, labeled
+        By position, the labels, the rows whose answers are tied, and a mask of those with a label.
+    counts : Counter
+        The labels of each class, in the order of first use.
+    renamed : dict
+        Today's name of each class that had another.
+    n_changes : int
+        How often a row's label has changed, which tells when a fit is out of date.
+    """
+
+    def __init__(self, pool: Pool, steps: Iterable[Step] = ()) -> None:
+        self.pool, self.settings, self.n_changes = pool, dict[str, Any](SETTINGS), 0
+        self.steps: list[Step] = []
+        self.answers: dict[Hashable, Answers] = {}
+        self.decided: dict[Hashable, Any] = {}
+        self.given: dict[int, Any] = {}
+        self.tied: set[int] = set()
+        self.labeled = np.zeros(len(pool.nodes), bool)
+        self.counts: Counter[Any] = Counter()
+        self.skippers: dict[int, set[str | None]] = {}
+        self.audits: list[Audit] = []
+        self.renamed: dict[Any, Any] = {}
+        self.rounds: dict[int, Round] = {}
+        self._holds: dict[str | None, Step] = {}
+        self._changed: set[int] = set()
+        for step in steps:
+            self.apply(step)
 
     def step(
         self,
         action: str,
-        positions: Any,
+        positions: Any = (),
         labels: Any = None,
         confidences: Any = None,
-        *,
-        round: int,
+        **fields: Any,
     ) -> Step:
         """A step on some rows of the pool."""
         keys, blank = self.pool.keys, (None,) * len(positions)
         rows = tuple(keys[position] for position in positions)
         labels, confidences = (blank if x is None else tuple(x) for x in (labels, confidences))
-        return Step(action, round, rows, labels, confidences, self.pool.prints_at(positions))
+        fields = {"round": self.n_rounds, "fingerprints": self.pool.prints_at(positions)} | fields
+        return Step(action, rows=rows, labels=labels, confidences=confidences, **fields)
 
-    def of_kind(self, *actions: str) -> list[Step]:
-        """The steps of some actions, in order."""
-        return [step for step in self.steps if step.action in actions]
-
-    @property
-    def n_rounds(self) -> int:
-        """The number of the last round of labels."""
-        return self.steps[-1].round if self.steps else 0
-
-    def after_round(self, number: int) -> "Record":
-        """The record as it stood then."""
-        if number == self.n_rounds:
-            return self
-        return Record(self.pool, tuple(step for step in self.steps if step.round <= number))
-
-    @cached_property
-    def _latest(self) -> dict[Hashable, tuple[Any, int | None]]:
-        """Each labelled row's label and fingerprint, whether or not the row is in the pool."""
-        latest: dict[Hashable, tuple[Any, int | None]] = {}
-        for step in self.of_kind("label"):
-            pairs = zip(step.labels, step.fingerprints, strict=True)
-            latest.update(zip(step.rows, pairs, strict=True))
-        return {row: pair for row, pair in latest.items() if pair[0] is not None}
-
-    @cached_property
-    def _places(self) -> tuple[np.ndarray, np.ndarray]:
-        """Where the labelled rows stand, and a mask of those that have changed."""
-        positions = self.pool.find(self._latest)
-        return positions, self.pool.differ(positions, (p for _, p in self._latest.values()))
+    def apply(self, step: Step) -> dict[Hashable, Any]:
+        """Take a step, and return the labels that it changed."""
+        self.steps.append(step)
+        changes = getattr(self, f"_{step.action}")(step) or {}
+        if step.action in ("label", "rename") and step.round:
+            counts = len(self.steps), self.n_changes, len(self.given), len(self.counts)
+            self.rounds[step.round] = Round(step.time, *counts)
+        return changes
 
     def check(self) -> "Record":
         """Refuse labels whose rows have changed."""
-        positions, changed = self._places
-        if changed.any():
-            names = [self.pool.graph.nodes[position] for position in positions[changed][:4]]
+        if self._changed:
+            names = [self.pool.nodes[position] for position in sorted(self._changed)[:4]]
             raise ValueError(
-                f"The contents of {changed.sum():,} of the {counted(len(changed), 'labelled row')} "
+                f"The contents of {len(self._changed):,} of the "
+                f"{counted(len(self.answers), 'labelled row')} "
                 f"have changed since they were labelled: {some(names)}. Rows are matched by name, "
                 "and an array's by position, so this happens if it was shuffled, or if a column "
                 "was added or edited. Pass the data as it was. If the labels do still fit, read "
@@ -83,112 +114,177 @@ class Record(Stored):
         return self
 
     @property
+    def n_rounds(self) -> int:
+        """The number of the last round of labels."""
+        return self.steps[-1].round if self.steps else 0
+
+    @property
     def absent(self) -> list[Hashable]:
-        """The labelled rows that are not in the pool."""
-        return [row for row, at in zip(self._latest, self._places[0], strict=True) if at < 0]
+        """The answered rows that are not in the pool."""
+        found = zip(self.answers, self.pool.find(self.answers), strict=True)
+        return [row for row, position in found if position < 0]
 
-    @cached_property
-    def given(self) -> dict[int, Any]:
-        """The label at each labelled position."""
-        positions, changed = self._places
-        found = zip(np.where(changed, -1, positions).tolist(), self._latest.values(), strict=True)
-        return {position: label for position, (label, _) in found if position >= 0}
+    @property
+    def classes(self) -> list[Any]:
+        """The classes that were declared, and then the others that some row has."""
+        return list(dict.fromkeys([*self.settings["classes"], *self.counts]))
 
-    @cached_property
+    @property
     def labels(self) -> Labels | None:
         """The labels as a learner takes them, or None if there is none."""
         if (found := encode_answers(self.given.values())) is None:
             return None
-        codes = np.full(len(self.pool.keys), UNLABELED)
+        codes = np.full(len(self.labeled), UNLABELED)
         codes[list(self.given)] = found.codes
         return Labels(found.classes, codes)
 
-    @cached_property
-    def labeled(self) -> np.ndarray:
-        """A mask of the rows that have a label."""
-        return self._mask([np.fromiter(self.given, np.intp)])
-
-    @cached_property
+    @property
     def skipped(self) -> np.ndarray:
         """A mask of the rows that were skipped, and have no label."""
-        return self._mask(map(self._positions, self.of_kind("skip"))) & ~self.labeled
-
-    @cached_property
-    def audited(self) -> np.ndarray:
-        """A mask of the rows that any audit drew."""
-        return self._mask(map(self._positions, self.of_kind("audit")))
-
-    @cached_property
-    def _audits(self) -> list[tuple[int, set[Hashable]]]:
-        """For each audit, where its step stands, and those of its rows that were dealt with."""
-        found: list[tuple[int, set[Hashable]]] = []
-        drawn: set[Hashable] = set()
-        for place, step in enumerate(self.steps):
-            if step.action == "audit":
-                found.append((place, set()))
-                drawn = set(step.rows)
-            elif found and step.action != "predict":
-                found[-1][1].update(drawn.intersection(step.rows))
-        return found
+        return self.mask(self.skippers) & ~self.labeled
 
     @property
-    def n_audits(self) -> int:
-        """The audits that were begun. One that got no answer has told nothing, and is free."""
-        return sum(bool(done) for _, done in self._audits)
+    def free(self) -> np.ndarray:
+        """A mask of the rows that nobody has answered or skipped."""
+        return ~self.labeled & ~self.mask([*self.skippers, *self.tied])
+
+    @property
+    def audited(self) -> np.ndarray:
+        """A mask of the rows that any audit drew."""
+        return self.mask(self._drawn())
 
     @property
     def pending(self) -> np.ndarray:
-        """Where the last audit's rows stand that were never labelled or skipped."""
-        if not self._audits:
-            return np.empty(0, np.intp)
-        place, done = self._audits[-1]
-        positions = self._positions(self.steps[place])
-        return positions[(positions >= 0) & [row not in done for row in self.steps[place].rows]]
+        """Where the audited rows stand that still need an answer, in the order of their draw."""
+        drawn = np.array(list(dict.fromkeys(self._drawn())), np.intp)
+        return drawn[self.free[drawn]]
 
     @property
-    def audit_is_begun(self) -> bool:
-        """Whether a row of the last audit was labelled or skipped."""
-        return bool(self._audits and self._audits[-1][1])
-
-    @cached_property
     def audit(self) -> Audit | None:
-        """The last audit, with the labels of today."""
-        if not self._audits:
-            return None
-        place = self._audits[-1][0]
-        predicted, drawn = self.steps[place - 1], set(self.steps[place].rows)
-        positions = self.pool.find(predicted.rows)
-        changed = self.pool.differ(positions, predicted.fingerprints)
-        answers = [label for label, _ in map(self._latest.get, predicted.rows, repeat((None, 0)))]
-        known = np.array([answer is not None for answer in answers]) & ~changed
-        equal = np.array([a == b for a, b in zip(answers, predicted.labels, strict=True)])
-        return Audit(
-            number=self.n_audits + (not self.audit_is_begun),
-            positions=np.where(changed, -1, positions),
-            predictions=predicted.labels,
-            confidences=np.array(predicted.confidences),
-            drawn=np.array([row in drawn for row in predicted.rows]),
-            right=known & equal,
-            wrong=known & ~equal,
+        """The last audit that got an answer, or else the only one."""
+        return next((a for a in self.audits[::-1] if a.is_begun), next(iter(self.audits), None))
+
+    def holds(self) -> dict[str | None, list[int]]:
+        """The rows that each person was handed lately, and has not dealt with."""
+        found = {}
+        for person, step in self._holds.items():
+            if datetime.now(UTC) - datetime.fromisoformat(step.time) < HOLD:
+                rows = zip(step.rows, self._positions(step).tolist(), strict=True)
+                found[person] = [
+                    position
+                    for row, position in rows
+                    if position >= 0
+                    and position not in self.skippers
+                    and person not in self.answers.get(row, ())
+                ]
+        return found
+
+    def current(self, name: Any) -> Any:
+        """Today's name of a class that a program still calls as it did when it began."""
+        return name if name in self.classes else self.renamed.get(name, name)
+
+    def answers_at(self, position: int) -> Answers:
+        """A row's classes, by who gave them."""
+        return self.answers.get(self.pool.keys[position], {})
+
+    def mask(self, positions: Iterable[int]) -> np.ndarray:
+        """A mask of some rows."""
+        mask = np.zeros(len(self.labeled), bool)
+        mask[np.fromiter(positions, np.intp)] = True
+        return mask
+
+    def _label(self, step: Step) -> dict[Hashable, Any]:
+        positions = self.pool.find(step.rows)
+        differs = self.pool.differ(positions, step.fingerprints)
+        for row, label, at, differ in zip(step.rows, step.labels, positions, differs, strict=True):
+            answers = self.answers.setdefault(row, {})
+            answers[step.author] = label
+            if label is None:
+                del answers[step.author]
+            if not answers:
+                del self.answers[row]
+            (self._changed.add if differ and answers else self._changed.discard)(int(at))
+            self._begin(row)
+        return self._decide(step.rows)
+
+    def _skip(self, step: Step) -> None:
+        for row, position in zip(step.rows, self._positions(step).tolist(), strict=True):
+            self._begin(row)
+            if position >= 0:
+                self.skippers.setdefault(position, set()).add(step.author)
+
+    def _unskip(self, step: Step) -> None:
+        for position in self.skippers.keys() & self._positions(step).tolist():
+            self.skippers[position].discard(step.author)
+            if not self.skippers[position]:
+                del self.skippers[position]
+
+    def _hold(self, step: Step) -> None:
+        self._holds[step.author] = step
+
+    def _settings(self, step: Step) -> None:
+        self.settings |= step.details
+
+    def _rename(self, step: Step) -> dict[Hashable, Any]:
+        names = dict(step.details["classes"])
+        for answers in self.answers.values():
+            answers.update({person: names.get(old, old) for person, old in answers.items()})
+        self.renamed = names | {old: names.get(now, now) for old, now in self.renamed.items()}
+        find, classes = self.settings["find"], self.settings["classes"]
+        self.settings["find"] = names.get(find, find)
+        self.settings["classes"] = tuple(dict.fromkeys(names.get(old, old) for old in classes))
+        for audit in self.audits:
+            audit.rename(names)
+        return self._decide(self.answers)
+
+    def _predict(self, step: Step) -> None:
+        # Version 1 replaced an audit that had got no answer. That one told nothing, and is free.
+        self.audits = [audit for audit in self.audits if audit.is_begun]
+        number, confidences = len(self.audits) + 1, np.array(step.confidences)
+        self.audits.append(
+            Audit(number, step.rows, self._positions(step), step.labels, confidences)
         )
 
-    @property
-    def n_labels_since_audit(self) -> int:
-        """How many rows outside the last audit were labelled after it was drawn."""
-        place = self._audits[-1][0]
-        later = {row for s in self.steps[place:] if s.action == "label" for row in s.rows}
-        return len(later.difference(self.steps[place].rows))
+    def _audit(self, step: Step) -> None:
+        self.audits[-1].draw(step.rows, **step.details or {})
+
+    def _begin(self, row: Hashable) -> None:
+        for audit in self.audits:
+            audit.begin(row)
+
+    def _decide(self, rows: Iterable[Hashable]) -> dict[Hashable, Any]:
+        """Bring the labels of some rows up to date with their answers."""
+        changes = {}
+        for row, position in zip(rows, self.pool.find(rows).tolist(), strict=True):
+            label, old = decide(self.answers.get(row, {})), self.decided.get(row)
+            if label != old:
+                changes[row] = self.decided[row] = label
+                self.n_changes += 1
+                for audit in self.audits:
+                    audit.judge(row, label)
+            if position >= 0:
+                is_tied = label is None and row in self.answers
+                (self.tied.add if is_tied else self.tied.discard)(position)
+                self._give(position, label)
+        return changes
+
+    def _give(self, position: int, label: Any) -> None:
+        old, self.labeled[position] = self.given.pop(position, None), label is not None
+        if label is not None:
+            self.given[position] = label
+            self.counts[label] += 1
+        if old is not None:
+            self.counts[old] -= 1
+            if not self.counts[old]:
+                del self.counts[old]
+
+    def _drawn(self) -> list[int]:
+        return [at for a in self.audits for at in a.positions[a.sample].tolist() if at >= 0]
 
     def _positions(self, step: Step) -> np.ndarray:
         """Where a step's rows stand. One that has changed counts as absent."""
         positions = self.pool.find(step.rows)
         return np.where(self.pool.differ(positions, step.fingerprints), -1, positions)
-
-    def _mask(self, groups: Iterable[np.ndarray]) -> np.ndarray:
-        mask = np.zeros(len(self.pool.keys), bool)
-        for positions in groups:
-            mask[positions[positions >= 0]] = True
-        return mask
 
 
 def encode_answers(answers: Iterable[Any], unlabeled: Any = None) -> Labels | None:

@@ -1,73 +1,110 @@
-"""Where a campaign's steps are kept: in memory, or in SQLite. See docs/campaign-file.md."""
+"""Where a campaign's steps are kept: in memory, or in SQLite. docs/campaign.md gives the format."""
 
 import json
+import os
 import sqlite3
-from collections.abc import Callable, Hashable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import repeat
-from pathlib import Path
-from typing import Any, TypeAlias
+from pathlib import Path, PurePath
+from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 
 from .._base.stored import Stored
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"mgcp")
 _PATIENCE = 60  # Seconds to wait for another process, which may be writing a large audit.
 
-# `row` and `label` have no type, so that SQLite keeps 7 and "7" apart.
-_SCHEMA = (
-    f"PRAGMA application_id = {_APPLICATION_ID}",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-    "CREATE TABLE steps (id INTEGER PRIMARY KEY, time TEXT NOT NULL, action TEXT NOT NULL, "
-    "round INTEGER NOT NULL)",
-    "CREATE TABLE entries (step INTEGER NOT NULL REFERENCES steps, place INTEGER NOT NULL, "
-    "row NOT NULL, label, confidence REAL, fingerprint INTEGER, PRIMARY KEY (step, place)) "
-    "WITHOUT ROWID",
-    "CREATE VIEW labels AS SELECT row, label, time FROM (SELECT row, label, time, "
-    "row_number() OVER (PARTITION BY row ORDER BY step DESC) AS age "
-    "FROM entries JOIN steps ON step = id WHERE action = 'label') "
-    "WHERE age = 1 AND label IS NOT NULL",
+# The statements that lead from each version to the next. `row` and `label` have no type, so that
+# SQLite keeps 7 and "7" apart.
+_MIGRATIONS = (
+    (
+        f"PRAGMA application_id = {_APPLICATION_ID}",
+        "CREATE TABLE steps (id INTEGER PRIMARY KEY, time TEXT NOT NULL, action TEXT NOT NULL, "
+        "round INTEGER NOT NULL)",
+        "CREATE TABLE entries (step INTEGER NOT NULL REFERENCES steps, place INTEGER NOT NULL, "
+        "row NOT NULL, label, confidence REAL, fingerprint INTEGER, PRIMARY KEY (step, place)) "
+        "WITHOUT ROWID",
+        "CREATE VIEW labels AS SELECT NULL AS row, NULL AS label, NULL AS time WHERE 0",
+    ),
+    (
+        "ALTER TABLE steps ADD COLUMN author TEXT",
+        "ALTER TABLE steps ADD COLUMN details TEXT",
+        "CREATE TABLE decided (row PRIMARY KEY NOT NULL, label NOT NULL, time TEXT NOT NULL)",
+        "INSERT INTO decided SELECT row, label, time FROM labels",
+        "DROP VIEW labels",
+        "CREATE VIEW labels AS SELECT row, label, time FROM decided",
+        "CREATE TABLE cache (name TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (name, key))",
+    ),
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Step(Stored):
-    """One thing that was done to some rows: "label", "skip", "predict" or "audit".
-
-    An audit is two steps: the predictions, surest first, and then the rows that were drawn.
-    """
+    """One thing that was done, mostly to some rows. `Record` has a method for each action."""
 
     action: str
     round: int
-    rows: tuple[Hashable, ...]
-    labels: tuple[Any, ...]
-    confidences: tuple[float | None, ...]
-    fingerprints: tuple[int | None, ...]
+    rows: tuple[Hashable, ...] = ()
+    labels: tuple[Any, ...] = ()
+    confidences: tuple[float | None, ...] = ()
+    fingerprints: tuple[int | None, ...] = ()
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
+    author: str | None = None
+    details: Any = None
 
 
-Steps: TypeAlias = tuple[Step, ...]
+class Transaction:
+    """The steps that others have added, and a way to add more. Without a file it does nothing."""
+
+    def __init__(self, news: Sequence[Step] = (), db: sqlite3.Connection | None = None) -> None:
+        self.news, self._db = news, db
+
+    def write(self, number: int, step: Step, decided: Mapping[Hashable, Any]) -> None:
+        """Add a step, and the labels that rows have because of it."""
+        if (db := self._db) is None:
+            return
+        _migrate(db)
+        details = None if step.details is None else json.dumps(step.details, default=_plain)
+        head = number, step.time, step.action, step.round, step.author, details
+        db.execute("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", head)
+        names = map(_to_sql, step.rows), map(_to_sql, step.labels)
+        places = repeat(number), range(len(step.rows))
+        entries = zip(*places, *names, step.confidences, step.fingerprints, strict=False)
+        db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", entries)
+        rows = [(_to_sql(row), _to_sql(label), step.time) for row, label in decided.items()]
+        db.executemany("DELETE FROM decided WHERE row = ?", (row[:1] for row in rows))
+        labeled = (row for row in rows if row[1] is not None)
+        db.executemany("INSERT INTO decided VALUES (?, ?, ?)", labeled)
 
 
 class MemoryStore(Stored):
     """The steps that the campaign already knows are all there are."""
 
-    def read(self, known: Steps) -> Steps:
-        """The known steps, and those that others have added."""
-        return known
+    @contextmanager
+    def begin(self, known: Sequence[Step], writes: bool = False) -> Iterator[Transaction]:
+        """All or nothing. If it `writes`, no other process can cut in."""
+        yield Transaction()
 
-    def append(self, known: Steps, make: Callable[[Steps], Steps]) -> Steps:
-        """Add, all or nothing, the steps that `make` gives for those so far; return them all."""
-        return known + make(known)
+    def recall(self, name: str) -> dict[bytes, bytes]:
+        """Work that was kept so that it need not be done again."""
+        return {}
+
+    def keep(self, name: str, values: Mapping[bytes, bytes]) -> None:
+        """Keep such work, unless the file is read-only."""
 
 
 @dataclass(frozen=True)
 class FileStore(MemoryStore):
-    """Each call is one transaction on a connection of its own, so nothing is ever left open."""
+    """Each call is one transaction on a connection of its own, so nothing is ever left open.
+
+    An older file is brought up to date by the first write, so reading never changes it.
+    """
 
     path: Path
 
@@ -81,32 +118,32 @@ class FileStore(MemoryStore):
             is_new = store._is_empty(db)
         if is_new:
             with store._transaction("IMMEDIATE") as db:
-                for statement in _SCHEMA if store._is_empty(db) else ():
-                    db.execute(statement)
+                if store._is_empty(db):
+                    _migrate(db)
         return store
 
-    def read(self, known: Steps) -> Steps:
-        with self._transaction("DEFERRED") as db:
-            return self._read(db, known)
+    @contextmanager
+    def begin(self, known: Sequence[Step], writes: bool = False) -> Iterator[Transaction]:
+        with self._transaction("IMMEDIATE" if writes else "DEFERRED") as db:
+            yield Transaction(self._read(db, known), db)
 
-    def append(self, known: Steps, make: Callable[[Steps], Steps]) -> Steps:
-        with self._transaction("IMMEDIATE") as db:
-            known = self._read(db, known)
-            new = make(known)
-            for number, step in enumerate(new, len(known) + 1):
-                head = number, step.time, step.action, step.round
-                db.execute("INSERT INTO steps VALUES (?, ?, ?, ?)", head)
-                names = map(_to_sql, step.rows), map(_to_sql, step.labels)
-                places = repeat(number), range(len(step.rows))
-                entries = zip(*places, *names, step.confidences, step.fingerprints, strict=False)
-                db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", entries)
-        return known + new
+    def recall(self, name: str) -> dict[bytes, bytes]:
+        with self._transaction("DEFERRED") as db:
+            query = "SELECT key, value FROM cache WHERE name = ?"
+            return dict(db.execute(query, (name,))) if self._version(db) > 1 else {}
+
+    def keep(self, name: str, values: Mapping[bytes, bytes]) -> None:
+        with suppress(PermissionError), self._transaction("IMMEDIATE") as db:
+            self._version(db)
+            _migrate(db)
+            rows = ((name, *pair) for pair in values.items())
+            db.executemany("INSERT OR REPLACE INTO cache VALUES (?, ?, ?)", rows)
 
     def _is_empty(self, db: sqlite3.Connection) -> bool:
         db.execute("PRAGMA application_id").fetchone()  # Takes a lock, and undoes a torn write.
         return self.path.stat().st_size == 0
 
-    def _read(self, db: sqlite3.Connection, known: Steps) -> Steps:
+    def _version(self, db: sqlite3.Connection) -> int:
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise self._foreign()
         if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
@@ -114,25 +151,33 @@ class FileStore(MemoryStore):
                 f"{self.path} has format version {version}, and this release reads up to "
                 f"{FORMAT_VERSION}. Upgrade manifoldgraphs to open this newer file."
             )
-        query = "SELECT id, time, action, round FROM steps WHERE id >= ? ORDER BY id"
+        return version
+
+    def _read(self, db: sqlite3.Connection, known: Sequence[Step]) -> list[Step]:
+        added = "author, details" if self._version(db) > 1 else "NULL, NULL"
+        query = f"SELECT id, time, action, round, {added} FROM steps WHERE id >= ? ORDER BY id"
         heads = db.execute(query, (len(known),)).fetchall()
         if known and (not heads or heads.pop(0)[1] != known[-1].time):
             raise ValueError(f"{self.path} was replaced while it was in use. Open it again.")
         query = (
             "SELECT row, label, confidence, fingerprint FROM entries WHERE step = ? ORDER BY place"
         )
-        new = []
-        for number, time, action, in_round in heads:
-            rows, labels, confidences, prints = zip(*db.execute(query, (number,)), strict=True)
-            rows, labels = tuple(map(_from_sql, rows)), tuple(map(_from_sql, labels))
-            new.append(Step(action, in_round, rows, labels, confidences, prints, time))
-        return known + tuple(new)
+        news = []
+        for number, time, action, in_round, author, details in heads:
+            entries = db.execute(query, (number,)).fetchall()
+            rows, labels, confidences, prints = zip(*entries, strict=True) if entries else [()] * 4
+            names = tuple(map(row_from_sql, rows)), tuple(map(from_sql, labels))
+            details = details and {name: _tuples(v) for name, v in json.loads(details).items()}
+            news.append(Step(action, in_round, *names, confidences, prints, time, author, details))
+        return news
 
     @contextmanager
     def _transaction(self, kind: str, mode: str = "rw") -> Iterator[sqlite3.Connection]:
-        address = f"{self.path.as_uri()}?mode={mode}"
+        address = f"{address_of(self.path)}?mode={mode}"
         try:
-            with closing(sqlite3.connect(address, _PATIENCE, isolation_level=None, uri=True)) as db:
+            with closing(
+                sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
+            ) as db:
                 db.execute("PRAGMA synchronous = EXTRA")  # A commit then outlasts a power cut.
                 db.execute(f"BEGIN {kind}")
                 yield db
@@ -151,12 +196,23 @@ class FileStore(MemoryStore):
         return ValueError(f"{self.path} is not a campaign file. It was left as it is.")
 
 
+def _migrate(db: sqlite3.Connection) -> None:
+    for version in range(db.execute("PRAGMA user_version").fetchone()[0], FORMAT_VERSION):
+        for statement in (*_MIGRATIONS[version], f"PRAGMA user_version = {version + 1}"):
+            db.execute(statement)
+
+
+def address_of(path: PurePath) -> str:
+    """SQLite's URI of a file. It takes a Windows server as part of the path, and not as a host."""
+    return "file://" + quote(os.fsencode("/" * path.drive.endswith(":") + path.as_posix()), "/:")
+
+
 def portable(name: Any) -> Hashable:
     """A row's name as the file gives it back. Such a thing as a date is known by its text."""
-    if isinstance(name, str | int | float):
+    if isinstance(name, np.number | np.bool_) and not isinstance(name, np.timedelta64):
+        name = name.item()
+    if isinstance(name, str | int | float) and name == name:
         return name
-    if isinstance(name, np.number | np.bool_):
-        return name.item()
     if isinstance(name, tuple):
         return tuple(map(portable, name))
     if isinstance(name, frozenset):
@@ -184,8 +240,14 @@ def _plain(value: Any) -> Any:
     raise TypeError(f"A file cannot hold the class {value!r}. Use strings or whole numbers.")
 
 
-def _from_sql(value: Any) -> Any:
+def from_sql(value: Any) -> Any:
+    """A class as it was before it was stored."""
     return _tuples(json.loads(value)) if isinstance(value, bytes) else value
+
+
+def row_from_sql(value: Any) -> Hashable:
+    """A row's portable name. Version 1 stored a gap in a name as NaN, which equals nothing."""
+    return portable(from_sql(value)) if isinstance(value, bytes) else value
 
 
 def _tuples(value: Any) -> Any:
