@@ -39,7 +39,7 @@ class Campaign(Report):
 
     Parameters
     ----------
-    data : array, table, sparse matrix, networkx.Graph, fitted affinity or fitted model
+    data : array, table, texts, pictures, networkx.Graph, fitted affinity or fitted model
         The rows, which a pandas frame names by its index and an array by position. A Graph is
         read once. A model lends its graph, its settings and its labels.
     labels : mapping, Series, array or str, optional
@@ -53,6 +53,8 @@ class Campaign(Report):
         A rare class to find. The likeliest rows are then asked first.
     classes : iterable, optional
         The classes' names. A label outside them is taken, with a warning.
+    encoder : optional
+        How to read texts or pictures, as for `GraphClassifier`. The file keeps the vectors.
     overlap : float, default=0.1
         The share of a named person's rows that a second named person is asked too.
     model : GraphClassifier or LaplacianRLSClassifier, optional
@@ -100,6 +102,7 @@ class Campaign(Report):
         confidence: float | None = None,
         find: Any = None,
         classes: Any = None,
+        encoder: Any = None,
         overlap: float | None = None,
         model: Any = None,
         path: Any = None,
@@ -111,7 +114,7 @@ class Campaign(Report):
         store = MemoryStore() if path is None else FileStore.open(path)
         with store.begin(()) as transaction:
             steps = transaction.news
-        pool, given = Pool.of(data, model, filed=path is not None)
+        pool, given = Pool.of(data, model, encoder, store)
         record = Record(pool, steps).check()
         self._desk = desk = Desk(store, record, seed)
         if absent := record.absent:
@@ -349,7 +352,7 @@ class Campaign(Report):
             The new rows' names. Rows without names are numbered on from the last.
         """
         with self._desk.reading() as record:
-            pool = record.pool.with_rows(X)
+            pool = record.pool.with_rows(X, self._desk.store)
             self._desk.replay(pool, record.steps)
             return list(pool.nodes[len(record.labeled) :])
 

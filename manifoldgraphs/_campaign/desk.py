@@ -291,8 +291,12 @@ class Desk(Stored):
 
     @property
     def data(self) -> Any:
-        """The rows as the user gave them, or None if they were bare numbers."""
+        """The table that the user gave, if they gave one."""
         return self._pool.data
+
+    def positions(self, rows: Iterable[Any]) -> list[int]:
+        """Where the rows of some names stand."""
+        return self._pool.positions(rows)
 
     def classes(self) -> list[Any]:
         """The classes that were declared, and then the others that some answer names."""

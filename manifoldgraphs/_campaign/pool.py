@@ -18,7 +18,7 @@ from .._estimators.base import Classifier
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.multi_manifold import MultiManifoldClassifier
 from .._graphs.source import Source, read_source
-from .._inputs.features import Nodes, Rows, are_named, is_dask, is_frame, node_names, read_rows
+from .._inputs.features import Nodes, Rows, are_named, is_dask, node_names, read_rows
 from .._inputs.fingerprints import fingerprints
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
@@ -26,7 +26,7 @@ from .._model.learner import Learner
 from .._model.prediction import Prediction
 from .._summary.measures import copy_groups
 from .growth import grow
-from .store import portable
+from .store import FileStore, MemoryStore, Vectors, portable
 
 _BUILDING = threading.Lock()
 _READING = {"_encoder", "n_features_in_", "feature_names_in_"}
@@ -65,20 +65,27 @@ class Pool(Stored):
     estimator: Any = None
 
     @classmethod
-    def of(cls, data: Any, model: Any, filed: bool) -> tuple["Pool", Labels | None]:
+    def of(
+        cls, data: Any, model: Any, encoder: Any, store: MemoryStore
+    ) -> tuple["Pool", Labels | None]:
         """The pool, and the labels of `data` if it is a fitted model."""
+        filed = isinstance(store, FileStore)
         if isinstance(data, nx.Graph) or any(hasattr(type(data), a) for a in ("fit", "_as_source")):
+            if encoder is not None:
+                raise ValueError("encoder needs raw rows, and not a graph or a fitted model.")
             return cls._of_source(data, model, filed)
         model = _checked(model)
+        if encoder is not None:
+            model.encoder = encoder
         learner, precomputed = model._learner(), is_precomputed(model.graph)
         rows = (
             model._read(data, precomputed)
             if precomputed or model._takes_distances
-            else read_rows(data, model, dask=model._takes_dask)
+            else read_rows(data, model, dask=model._takes_dask, cache=Vectors(store))
         )
-        prints = fingerprints(rows.table) if filed else None
-        table = rows.table if is_table(rows.table) else None
+        prints = fingerprints(rows.contents) if filed else None
         settings = learner, model, model.unlabeled, filed
+        table = data if is_table(data) else None
         return cls(rows.nodes, *settings, prints, rows=rows, data=table, estimator=model), None
 
     @classmethod
@@ -169,15 +176,17 @@ class Pool(Stored):
         """Some rows' fingerprints, or None for each."""
         if self.fingerprints is None:
             return (None,) * len(positions)
-        return tuple(self.fingerprints[np.asarray(positions, np.intp)].tolist())
+        return tuple(self.fingerprints[np.asarray(positions, np.intp), 0].tolist())
 
     def differ(self, positions: np.ndarray, prints: Iterable[int | None]) -> np.ndarray:
         """A mask of the rows that are here, with other contents than they had."""
-        pairs = zip(prints, self.prints_at(positions), strict=True)
-        unequal = [None not in (then, now) and then != now for then, now in pairs]
+        if self.fingerprints is None:
+            return np.zeros(len(positions), bool)
+        pairs = zip(prints, self.fingerprints[positions].tolist(), strict=True)
+        unequal = [then is not None and then not in now for then, now in pairs]
         return np.array(unequal, bool) & (positions >= 0)
 
-    def with_rows(self, X: Any) -> "Pool":
+    def with_rows(self, X: Any, store: MemoryStore) -> "Pool":
         """The pool with more rows at its end."""
         graph = self.graph
         if graph.index is None or graph.rows is None or self.reader is None or is_dask(graph.rows):
@@ -185,9 +194,9 @@ class Pool(Stored):
                 "Rows can be added only to a campaign that began with rows in memory. Start it "
                 "again on all the data; with the same path, it keeps its labels."
             )
-        new = read_rows(X, self.reader, reset=False)
+        new = read_rows(X, self.reader, reset=False, cache=Vectors(store))
         n_old, n_new = len(graph.nodes), new.values.shape[0]
-        if are_named(graph.nodes) and not is_frame(X):
+        if are_named(graph.nodes) and not hasattr(X, "iloc"):
             raise ValueError("The rows have names, so X must be a pandas frame with an index.")
         names = node_names(X, n_new) if are_named(graph.nodes) else range(n_old, n_old + n_new)
         for name in filter(self.has, names):
@@ -198,7 +207,7 @@ class Pool(Stored):
         prints = self.fingerprints
         if prints is not None:
             columns = getattr(self.reader, "feature_names_in_", None)
-            prints = np.append(prints, fingerprints(new.table, columns))
+            prints = np.vstack([prints, fingerprints(new.contents, columns)[:, : prints.shape[1]]])
         data = None
         if self.data is not None and is_table(X):
             data = _joined(self.data, X)
@@ -217,7 +226,7 @@ def _joined(table: Any, more: Any) -> Any:
 def _fingerprints_of(source: Source) -> np.ndarray | None:
     affinity, points = source.graph.affinity, source.graph.rows
     if (of_table := getattr(affinity, "_fingerprints", None)) is not None:
-        return of_table
+        return of_table.reshape(len(of_table), -1)  # A pickle of 0.2.0 has one rule's alone.
     points = points if source.G is None else source.points()
     columns = getattr(affinity, "feature_names_in_", None)
     return None if points is None else fingerprints(points, columns)

@@ -7,6 +7,7 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cached_property
 from itertools import repeat
 from pathlib import Path, PurePath
 from typing import Any
@@ -194,6 +195,27 @@ class FileStore(MemoryStore):
 
     def _foreign(self) -> ValueError:
         return ValueError(f"{self.path} is not a campaign file. It was left as it is.")
+
+
+class Vectors:
+    """What an encoder made of each cell, kept so that resuming encodes nothing twice."""
+
+    def __init__(self, store: MemoryStore) -> None:
+        self._store = store
+
+    @cached_property
+    def _kept(self) -> dict[bytes, bytes]:
+        return self._store.recall("vectors")
+
+    def get(self, key: bytes) -> np.ndarray | None:
+        """The vector of a key that covers both the encoder and the cell."""
+        return np.frombuffer(self._kept[key], "<f4") if key in self._kept else None
+
+    def update(self, vectors: Mapping[bytes, np.ndarray]) -> None:
+        """Commit a batch."""
+        batch = {key: vector.astype("<f4").tobytes() for key, vector in vectors.items()}
+        self._store.keep("vectors", batch)
+        self._kept.update(batch)
 
 
 def _migrate(db: sqlite3.Connection) -> None:

@@ -1,7 +1,8 @@
 """A number for the contents of each row, by which a file knows that a label still fits its row.
 
-Files hold these numbers, so the rule must never change. It reads cells as the user gave them, and
-depends on no other row, nor on the order of named columns, nor on how numbers are stored.
+It reads cells as the user gave them, and depends on no other row, nor on the order of named
+columns, nor on how numbers are stored. Files hold these numbers, so no rule may ever change. There
+are two: the first is written, and the second, which rounds no large number, is in older files.
 """
 
 from collections.abc import Sequence
@@ -17,16 +18,23 @@ from .._base.blocks import row_blocks
 from .features import in_memory
 from .table import is_table, open_table
 
-_EXACT_FROM = 2**24  # Larger numbers are often times or serial numbers, whose last digits matter.
+_ROUNDED_BELOW = 2**24  # Larger whole numbers are often times or serials, whose last digits matter.
+_SERIALS_BELOW = 2**41  # Larger floats are too often whole by chance.
 
 
 def fingerprints(table: Any, columns: Sequence[Any] | None = None) -> np.ndarray:
-    """For each row of a frame or matrix, the sum of its cells' hashes, as int64."""
+    """For each row of a frame or matrix, the sum of its cells' hashes by both rules, as int64."""
     if is_table(table):
         names, frame = open_table(table)
-        total = np.zeros(len(frame), np.uint64)
-        for name, column in zip(names, frame.iter_columns(), strict=True):
-            total += _hashes(_column_bits(column), _text_bits([name]))
+        salts, total = _text_bits(names), np.zeros((len(frame), 2), np.uint64)
+        # One block of plain numbers is much faster to hash than its columns are.
+        plain = [j for j, t in enumerate(frame.schema.dtypes()) if t.is_float() or t.is_integer()]
+        if plain and (block := frame[:, plain].to_numpy()).dtype.kind in "iuf":
+            total += _matrix_sums(block, salts[plain])
+        else:
+            plain = []
+        for j in set(range(len(names))).difference(plain):
+            total += _hashes(_column_bits(frame[str(j)]), salts[j]).T
         return total.view(np.int64)
     if hasattr(table, "sparse"):  # A sparse pandas frame.
         table, columns = table.sparse.to_coo(), table.columns
@@ -35,35 +43,43 @@ def fingerprints(table: Any, columns: Sequence[Any] | None = None) -> np.ndarray
 
 
 def _matrix_sums(matrix: Any, salts: np.ndarray) -> np.ndarray:
+    sums = np.empty((matrix.shape[0], 2), np.uint64)
     if sparse.issparse(matrix):
         matrix = sparse.csr_array(matrix)
-        hashes = _hashes(_number_bits(matrix.data), salts[matrix.indices])
-        return np.diff(np.concatenate([np.zeros(1, np.uint64), hashes.cumsum()])[matrix.indptr])
-    blocks = row_blocks(len(matrix), matrix.shape[1], 2**16)
-    return np.concatenate([_hashes(_number_bits(matrix[rows]), salts).sum(1) for rows in blocks])
+        totals = _hashes(_number_bits(matrix.data), salts[matrix.indices]).cumsum(axis=1)
+        sums[:] = np.diff(np.pad(totals, [(0, 0), (1, 0)])[:, matrix.indptr]).T
+        return sums
+    for rows in row_blocks(*matrix.shape, 2**15):
+        sums[rows] = _hashes(_number_bits(matrix[rows]), salts).sum(axis=2).T
+    return sums
 
 
 def _column_bits(column: nw.Series) -> np.ndarray:
-    missing = column.is_null().to_numpy()
-    present = column.drop_nulls()
-    bits = _number_bits(np.full(len(column), np.nan))
+    missing, present = column.is_null().to_numpy(), column.drop_nulls()
+    bits = np.full((2, len(column)), np.nan).view(np.uint64)
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-        bits[~missing] = _number_bits(present.to_numpy())
+        bits[:, ~missing] = _number_bits(present.to_numpy())
         return bits
     # A gap can turn a column of numbers or booleans into objects.
     cells = present.to_list()
     numbers = _number_bits(np.array([c if isinstance(c, Real) else np.nan for c in cells], float))
-    bits[~missing] = np.where([isinstance(c, Real) for c in cells], numbers, _text_bits(cells))
+    bits[:, ~missing] = np.where([isinstance(c, Real) for c in cells], numbers, _text_bits(cells))
     return bits
 
 
 def _number_bits(values: np.ndarray) -> np.ndarray:
-    """Rounded as by float32, so that a trip through text or through float32 changes nothing."""
-    values = values.astype(np.float64)
-    fractions, exponents = np.frexp(values)
-    rounded = np.ldexp(fractions.astype(np.float32).astype(np.float64), np.minimum(exponents, 64))
-    rounded = np.where(np.abs(values) < _EXACT_FROM, rounded, values) + 0.0  # -0.0 becomes 0.0.
-    return np.where(np.isnan(values), np.nan, rounded).view(np.uint64)
+    """Rounded as by float32, so that a trip through text or through float32 changes nothing.
+
+    A new first axis has the result of each rule, or just one if they agree.
+    """
+    found = exact = values.astype(np.float64)[None]
+    if not np.can_cast(values.dtype, np.float32):
+        fractions, exponents = np.frexp(exact)
+        found = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents.clip(max=1000))
+        if (is_large := np.abs(exact) >= _ROUNDED_BELOW).any():
+            is_serial = is_large & (np.abs(exact) < _SERIALS_BELOW) & (exact == np.floor(exact))
+            found = np.where(np.concatenate([is_serial, is_large]), exact, found)
+    return np.where(np.isnan(found), np.nan, found + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
 
 
 def _text_bits(values: Any) -> np.ndarray:

@@ -16,6 +16,8 @@ class Record(Stored):
 def _pool(_: type, state: State) -> State:
     graph, reader = state.pop("graph"), state["reader"]
     estimator = reader if isinstance(reader, Classifier) else GraphClassifier()
+    if state["fingerprints"] is not None:
+        state["fingerprints"] = state["fingerprints"][:, None]
     return state | {"nodes": graph.nodes, "built": graph, "estimator": estimator}
 
 

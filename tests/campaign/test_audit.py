@@ -11,14 +11,16 @@ from manifoldgraphs._campaign.audit import Audit, most_in_all, risk_of
 
 
 def audit_of(errors, rows, number=1, skipped=False):
-    drawn = np.isin(np.arange(len(errors)), rows)
-    known, everyone = drawn & ~np.bool_(skipped), np.arange(len(errors))
-    confidences = np.linspace(1, 0.88, len(errors))
-    return Audit(number, everyone, everyone, confidences, drawn, known & ~errors, known & errors)
+    everyone, confidences = np.arange(len(errors)), np.linspace(1, 0.88, len(errors))
+    audit = Audit(number, range(len(errors)), everyone, [0] * len(errors), confidences)
+    audit.draw(rows)
+    for row in np.flatnonzero(audit.drawn & ~np.bool_(skipped)):
+        audit.judge(row, int(errors[row]))
+    return audit
 
 
 def breaks_promise(audit, errors, precision, confidence=0.9):
-    accepted = audit.accepted(precision, confidence)
+    accepted = audit.accepted(precision, confidence, True)
     return errors[accepted].sum() > (1 - precision) * len(accepted) + 1e-9
 
 
@@ -134,4 +136,4 @@ def test_it_says_how_many_rows_it_would_take(started):
 
 def test_the_least_audit_that_is_named_does_suffice():
     errors = np.zeros(100_000, bool)
-    assert len(audit_of(errors, np.arange(51) * 1900).accepted(0.95, 0.9)) == 100_000 - 51
+    assert len(audit_of(errors, np.arange(51) * 1900).accepted(0.95, 0.9, True)) == 100_000 - 51

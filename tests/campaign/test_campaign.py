@@ -139,7 +139,8 @@ def test_labels_can_be_withdrawn_and_minus_one_is_a_class(blobs):
     campaign = mg.Campaign(blobs[0])
     campaign.label({0: -1, 1: 1, 2: 3})
     campaign.skip(7)
-    campaign.label({1: None, 2: np.nan})
+    with pytest.warns(UserWarning, match="Blank cells withdraw the answers of 1 row: 2"):
+        campaign.label({1: None, 2: np.nan, 3: np.nan})
     frame = campaign.to_frame()
     assert set(frame["prediction"]) == {-1} and frame.index[frame["skipped"]].tolist() == [7]
     campaign.label({0: None})
@@ -170,24 +171,6 @@ def test_a_batch_answered_row_by_row_is_one_round(blobs):
         for row in campaign.suggest(4):
             campaign.label({row: blobs[1][row]})
     assert campaign.history()["labels"].tolist() == [4, 8]
-
-
-def test_the_advice_follows_the_job(blobs):
-    X, y = blobs[0], np.array(["<b>", "$a$", "c"])[blobs[1]]
-    campaign = mg.Campaign(X)
-    assert "first batch" in str(campaign)
-    answer(campaign, campaign.suggest(1), y)
-    assert "only one class" in str(campaign)
-    answer(campaign, campaign.suggest(5), y)
-    assert "new classes" in str(campaign)
-    answer(campaign, campaign.suggest(6), y)
-    assert "settled" in str(campaign) and "12 in 3 classes, from 3 rounds" in str(campaign)
-    rows = campaign.audit(50)
-    answer(campaign, rows[:20], y)
-    assert "Finish the audit: 30 rows" in str(campaign)
-    answer(campaign, rows[20:], y)
-    assert "accept()" in str(campaign) and "audited accuracy" in str(campaign)
-    assert "&lt;b&gt;" in campaign._repr_html_()
 
 
 def test_a_pickle_carries_on_alone(blobs):

@@ -60,7 +60,7 @@ def test_named_rows_need_new_names_and_a_graph_takes_none(blobs):
     campaign = mg.Campaign(frame[:100], {"r0": "x", "r1": "y"})
     with pytest.raises(ValueError, match="'r99' already"):
         campaign.add_rows(frame[99:])
-    with pytest.raises(ValueError, match="feature names"):
+    with pytest.raises(ValueError, match="lacks"):
         campaign.add_rows(frame[100:].rename(columns={"a": "z"}))
     assert campaign.add_rows(frame[100:]) == frame.index[100:].tolist()
     assert campaign.to_frame().index.equals(frame.index)

@@ -140,7 +140,7 @@ def test_fingerprints_see_the_contents_and_not_the_form():
     for same in X.astype("f4"), sparse.csr_array(X), pd.DataFrame(X), X * (1 + 2e-16):
         assert (fingerprints(same) == fingerprints(X)).all()
     for rows in np.eye(30), 1e9 + np.arange(30)[:, None], 1e-200 * np.arange(30)[:, None]:
-        assert len(set(fingerprints(rows))) == 30
+        assert len(set(fingerprints(rows)[:, 0])) == 30
     day = datetime.datetime(2020, 1, 2)
     cells = {
         "n": [1, 2, None],
@@ -149,7 +149,7 @@ def test_fingerprints_see_the_contents_and_not_the_form():
         "d": [day, day, None],
     }
     table = fingerprints(pd.DataFrame(cells))
-    assert (table == fingerprints(pl.DataFrame(cells))).all() and len(set(table)) == 3
+    assert (table == fingerprints(pl.DataFrame(cells))).all() and len(set(table[:, 0])) == 3
     fewer = pd.DataFrame({name: column[:2] for name, column in cells.items()})
     assert (fingerprints(fewer.astype({"t": "category"})) == table[:2]).all()
 
@@ -171,13 +171,13 @@ def test_a_file_of_version_1_keeps_opening(path):
 def test_another_file_is_refused_and_left_untouched(blobs, path, kind):
     if kind == "newer":
         mg.Campaign(blobs[0], path=path)
-        sql(path, "PRAGMA user_version = 2")
+        sql(path, "PRAGMA user_version = 3")
     elif kind == "database":
         sql(path, "CREATE TABLE steps (id)")
     else:
         path.write_text("row,label\n" * 200 if kind == "text" else "\n")
     before = path.read_bytes()
-    with pytest.raises(ValueError, match="version 2" if kind == "newer" else "not a campaign file"):
+    with pytest.raises(ValueError, match="version 3" if kind == "newer" else "not a campaign file"):
         mg.Campaign(blobs[0], {0: "a"}, path=path)
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
 

@@ -70,7 +70,7 @@ def test_a_label_that_cannot_be_stored_is_reported_and_asked_for_again(campaign,
         raise OSError("The disk is full.")
 
     widget = campaign.widget()
-    monkeypatch.setattr(type(campaign._store), "append", fail)
+    monkeypatch.setattr(type(campaign._desk), "commit", fail)
     row = act(widget, "choose", code=0)
     assert (widget.view["row"], widget.view["error"]) == (str(row), "The disk is full.")
 
