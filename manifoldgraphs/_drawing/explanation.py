@@ -7,13 +7,12 @@ import numpy as np
 from .._base.options import check_count
 from .._base.process import thread_safe
 from .._explain.explanation import Explanation
+from .._explain.shares import SMALL
 from .._graphs.source import positions_of, read_source
 from .canvas import Canvas, shortened
 from .layers import MAX_EDGES, default_size, draw_edges
 from .overview import place
 from .palette import DARK, GREY, MOST_FIXED, class_styles
-
-_LEAST_SHARE = 0.005  # A smaller one would be captioned 0%.
 
 
 @thread_safe
@@ -69,7 +68,11 @@ def draw_explanation(
     drawn, why = read_source(G, direction, weight), explanation
     nodes = drawn.graph.nodes
     shown = list(why.sources)[:n_sources]
-    shown = shown[:1] + [source for source in shown[1:] if why.sources[source] >= _LEAST_SHARE]
+    shown = shown[:1] + [source for source in shown[1:] if why.sources[source] >= SMALL]
+    if why.is_new and not shown:
+        raise ValueError(
+            "No label has a part in this new row's answer, so there is nothing to draw."
+        )
     # A new row has no position, so it is drawn at the neighbour that its main path comes through.
     goal = why.paths[shown[0]][-1] if why.is_new else why.node
     positions_of([goal, *(step for source in shown for step in why.paths[source])], nodes)
@@ -109,6 +112,8 @@ def draw_explanation(
     canvas.entry(
         f"nearest to {subject}" if why.is_new else subject, color=DARK, marker="*", markersize=11
     )
-    answer = f"is {shortened(why.label)}" if why.sources else "has no class: no label reaches it"
-    canvas.title(f"Why {subject} {answer}" if why.sources else f"N{subject[1:]} {answer}")
+    if why.label is None:
+        canvas.title(f"N{subject[1:]} has no class: no label reaches it")
+    else:
+        canvas.title(f"Why {subject} is {shortened(why.label)}")
     return canvas.finish(legend)

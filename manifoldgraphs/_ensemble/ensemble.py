@@ -143,16 +143,16 @@ class Ensemble(Learner):
                 prediction, values[block], self._mixed(prediction, queries, chances)
             )
 
-    def evidence(self, prediction: Prediction, nodes: np.ndarray) -> dict[str, Any]:
+    def evidence(self, prediction: Prediction, rows: np.ndarray | Rows) -> dict[str, Any]:
         members = {} if prediction.state is None else prediction.state.members
-        return {
-            name: (
-                member.scores(self.queries(prediction, nodes)),
-                prediction.choices["weights"][name],
-            )
-            for name, member in members.items()
-            if not member.uses_labels
-        }
+        if not (names := [name for name, member in members.items() if not member.uses_labels]):
+            return {}
+        if isinstance(rows, Rows):
+            queries = self.new_queries(prediction, rows, Attached.of(prediction.graph, rows))
+        else:
+            queries = self.queries(prediction, rows)
+        weights = prediction.choices["weights"]
+        return {name: (members[name].scores(queries), weights[name]) for name in names}
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
         members = {} if prediction.state is None else prediction.state.members

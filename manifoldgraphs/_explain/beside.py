@@ -62,12 +62,16 @@ def _as_number(value: Any) -> float:
 
 @dataclass(frozen=True)
 class Beside(Stored):
-    """The row's `own` values, some sources' `theirs`, and the `gaps` in all but the `texts`."""
+    """The row's `own` values, some sources' `theirs`, and the `gaps` in all but the `texts`.
+
+    If there are `pictures`, the row's comes first.
+    """
 
     own: dict[str, Any]
     theirs: dict[Hashable, dict[str, Any]]
     gaps: dict[Hashable, dict[str, float]]
     texts: list[str]
+    pictures: tuple[str | None, ...] = ()
 
     @classmethod
     def of(
@@ -106,7 +110,9 @@ class Beside(Stored):
                 (*head, *(_cut(row.get(name), _TEXT_WIDTH) for name in self.texts))
                 for head, row in zip(heads, rows, strict=True)
             ]
-            tables.append(Table("", lines, ("row", kind, "share", *self.texts)))
+            tables.append(
+                Table("", lines, ("row", kind, "share", *self.texts), pictures=self.pictures)
+            )
         names = [name for name in rows[-1] if name not in self.texts]
         if names:
             header, *lines = zip(("row", kind, "share"), *heads, strict=True)

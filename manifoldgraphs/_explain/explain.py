@@ -1,7 +1,8 @@
 """Why a node got its label."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -12,12 +13,15 @@ from .._graphs.source import Source, positions_of, read_source
 from .._inputs.features import Rows
 from .._inputs.labels import Labels
 from .._model.prediction import Prediction
-from .._report.details import read_columns
+from .._report.details import NodeValues, column_of, read_columns, unused_name
+from .._report.thumbnails import Thumbnails
 from .beside import Beside, Column
 from .explanation import Explanation, Explanations
 from .new_rows import new_values, read_new
 from .paths import paths_to_new_row, strongest_paths
-from .walks import shares_of_new_rows
+from .shares import favored, shares_at, shares_of_new_rows
+
+_PICTURE_SIDE = 144
 
 
 @thread_safe
@@ -59,7 +63,8 @@ def explain(
         As for `propagate`.
     data : DataFrame, Series, sequence or mapping, optional
         The fitted rows as people know them: a table, or one text a row. The explanation then
-        shows the row beside its main sources. A pandas index is matched to the rows' names.
+        shows the row beside its main sources. A pandas index is matched to the rows' names. The
+        texts or pictures that a model was fitted on are shown without it.
     new : array, DataFrame or sparse matrix, optional
         Instead of `node`: rows that were not fitted, as for the model's ``predict``.
 
@@ -114,41 +119,67 @@ def explain(
     )
     if rows is None:
         own = {name: column.take([row])[0] for name, column in values.items()}
-        return _with_data([_explain_row(prediction, row)], [own], values, source)[0]
-    owns = new_values(new, len(rows.nodes), list(values))
-    return Explanations(_with_data(_explain_new(prediction, rows), owns, values, source))
+        return _with_data([_explain_row(prediction, row)], [own], values, source, source, [row])[0]
+    owns, whys = new_values(new, len(rows.nodes), list(values)), _explain_new(prediction, rows)
+    return Explanations(_with_data(whys, owns, values, source, rows, range(len(whys))))
 
 
 def _with_data(
-    whys: list[Explanation], owns: list[dict[str, Any]], values: dict[str, Any], source: Source
+    whys: list[Explanation],
+    owns: list[dict[str, Any]],
+    values: dict[str, NodeValues],
+    source: Source,
+    asked: Source | Rows,
+    rows: Sequence[int],
 ) -> list[Explanation]:
+    """Show each of the `rows` that were `asked` about beside its sources, if anything is known."""
+    kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
+    uncompared = {str(name) for name, kind in kinds.items() if kind == "identifier"}
+    own_cells = _raw_cells(asked)
+    for kind, cells in _raw_cells(source).items():
+        name = column_of(cells, values) or unused_name(kind, values)
+        values = {name: NodeValues(cells, np.arange(len(cells)))} | values
+        uncompared.add(name)
+        if kind in own_cells:
+            owns = [own | {name: own_cells[kind][row]} for own, row in zip(owns, rows, strict=True)]
     if not values:
         return whys
-    kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
-    identifiers = {str(name) for name, kind in kinds.items() if kind == "identifier"}
     columns = {
-        name: Column(column, len(values) == 1, is_identifier=name in identifiers)
+        name: Column(column, len(values) == 1, is_identifier=name in uncompared)
         for name, column in values.items()
     }
     position_of = {node: position for position, node in enumerate(source.graph.nodes)}
-    shown = [{node: position_of[node] for node in why._main_sources()} for why in whys]
-    return [
-        replace(why, _beside=Beside.of(columns, own, sources))
-        for why, own, sources in zip(whys, owns, shown, strict=True)
-    ]
+    own_pictures, pictures, found = Thumbnails.of(asked), Thumbnails.of(source), []
+    for why, own, row in zip(whys, owns, rows, strict=True):
+        sources = {node: position_of[node] for node in why._main_sources()}
+        beside = Beside.of(columns, own, sources)
+        if pictures and own_pictures:
+            theirs = (pictures.uri(position, _PICTURE_SIDE) for position in sources.values())
+            beside = replace(beside, pictures=(own_pictures.uri(row, _PICTURE_SIDE), *theirs))
+        found.append(replace(why, _beside=beside))
+    return found
+
+
+def _raw_cells(rows: Source | Rows) -> dict[str, np.ndarray]:
+    """The rows' own texts, and the file names of their pictures."""
+    found = {} if rows.texts is None else {"text": rows.texts}
+    if rows.images is not None:
+        names = (str(cell) if isinstance(cell, str | PathLike) else "" for cell in rows.images)
+        found["picture"] = np.fromiter(names, object)
+    return found
 
 
 def _explain_row(prediction: Prediction, row: int) -> Explanation:
     nodes, leader = prediction.graph.nodes, prediction.follows.get(row, row)
-    values, followed = prediction.values_at(np.array([row, leader]))
-    took_answer = np.array_equal(values, followed)
-    shares = _shares(prediction, leader if took_answer else row)
+    values = prediction.values_at(np.array([row]))[0]
+    shares = _spread(prediction, shares_at(prediction, np.array([row]))[0])
     sources, labeled = _largest_first(shares), prediction.labels.labeled
     paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
     return Explanation(
         node=nodes[row],
         reached=bool(prediction.reached[row]),
         follows=None if leader == row else nodes[leader],
+        evidence=_evidence(prediction, prediction.learner.evidence(prediction, np.array([row])), 0),
         **_answer(prediction, values, bool(prediction.answered[row])),
         **_origins(prediction, shares, paths),
     )
@@ -157,11 +188,14 @@ def _explain_row(prediction: Prediction, row: int) -> Explanation:
 def _explain_new(prediction: Prediction, rows: Rows) -> list[Explanation]:
     graph, found = prediction.graph, []
     values, edges = prediction.learner.predict(prediction, rows), graph.extend(rows)
-    for row, shares in enumerate(shares_of_new_rows(prediction, rows, edges, values)):
+    heard = prediction.learner.evidence(prediction, rows)
+    for row, parts in enumerate(shares_of_new_rows(prediction, rows, edges, values)):
+        shares = _spread(prediction, parts)
         sources, own = _largest_first(shares), edges[[row]]
         paths = paths_to_new_row(graph.adjacency, own, sources, prediction.labels.labeled)
         reached = bool(prediction.reached[own.indices].any())
         facts = _answer(prediction, values[row], True) | _origins(prediction, shares, paths)
+        facts["evidence"] = _evidence(prediction, heard, row)
         found.append(
             Explanation(node=rows.nodes[row], reached=reached, follows=None, is_new=True, **facts)
         )
@@ -200,15 +234,20 @@ def _origins(prediction: Prediction, shares: np.ndarray, paths: list[list[int]])
     }
 
 
-def _shares(prediction: Prediction, row: int) -> np.ndarray:
-    """Each node's share in a row's answer. A label explains its own row, and that row's copies."""
-    labeled, copies = prediction.labels.labeled, prediction.graph.copies
-    shares = 1.0 * (
-        np.arange(len(labeled)) == row if labeled[row] else labeled & (copies == copies[row])
-    )
-    if not shares.any() and prediction.answered[row]:
-        shares[labeled] = prediction.learner.influence(prediction, row)
-    return shares / (shares.sum() or 1)
+def _spread(prediction: Prediction, shares: np.ndarray) -> np.ndarray:
+    """The labels' shares, with zeros for all other nodes."""
+    found = np.zeros(len(prediction.labels.labeled))
+    found[prediction.labels.labeled] = shares
+    return found
+
+
+def _evidence(prediction: Prediction, heard: dict[str, Any], row: int) -> dict[str, Any] | None:
+    """For each member that rests on no label, its favoured class at a row, and its weight."""
+    classes = [*prediction.labels.classes.tolist(), None] if heard else []
+    return {
+        name: (classes[favored(scores[[row]])[0]], float(weight))
+        for name, (scores, weight) in heard.items()
+    } or None
 
 
 def _largest_first(shares: np.ndarray) -> list[int]:

@@ -9,12 +9,11 @@ import numpy as np
 from .._report.details import as_text
 from .._report.tables import Report, Table, counted
 from .beside import Beside
+from .shares import SMALL, main_labels
 
 # What fits a screen.
 _SHOWN_SOURCES = 8
 _SHOWN_STEPS = 8
-_SHOWN_BACKERS = 3
-_SMALL = 0.005  # A smaller share would be shown as 0%.
 
 
 @dataclass(frozen=True, repr=False)
@@ -33,7 +32,8 @@ class Explanation(Report):
         Whether a path joins the node to a label.
     sources : dict
         Each labelled node that has a part in the prediction, with its share, largest first. The
-        shares sum to 1. It is empty if the node got no class.
+        shares sum to 1, less the probability of any class that has no label. It is empty if the
+        node got no class.
     source_labels : dict
         The class of each source.
     classes : list
@@ -54,6 +54,9 @@ class Explanation(Report):
         Its probability, or NaN.
     is_new : bool
         Whether the row was given as ``new``, and so is no node of the graph.
+    evidence : dict or None
+        For the class names and for each source of guesses, the class that it favours here, or None,
+        and its weight in the ensemble. It is None if the model has neither.
     agrees, differs : dict
         With ``data``, for each source that is shown, the columns in which it is equal or close to
         the row, and those in which it is not.
@@ -82,6 +85,7 @@ class Explanation(Report):
     runner_up_confidence: float = np.nan
     is_new: bool = False
     _beside: Beside | None = None
+    evidence: dict[str, tuple[Any, float]] | None = None
 
     @property
     def agrees(self) -> dict[Hashable, list[str]]:
@@ -110,16 +114,17 @@ class Explanation(Report):
         return not self.classes or self.source_labels[source] == self.label
 
     def _main_sources(self) -> list[Hashable]:
-        """The largest sources of the row's class, and the largest of the runner-up."""
+        """The few sources that are shown beside the row, as they are in the explorer."""
         others = [source for source in self.sources if self.is_new or source != self.node]
-        rivals = [source for source in others if self.source_labels[source] == self.runner_up]
-        backers = list(filter(self._backs, others))[:_SHOWN_BACKERS]
-        return backers[:1] + [s for s in backers[1:] if self.sources[s] >= _SMALL] + rivals[:1]
+        shares = np.array([[self.sources[source] for source in others]])
+        is_own = np.array([self._backs(source) for source in others])
+        is_rival = np.array([self.source_labels[source] == self.runner_up for source in others])
+        return [others[at] for at in next(main_labels(shares, is_own, is_rival))]
 
     def _graph_table(self) -> Table:
         subject = "New row" if self.is_new else "Row" if self._beside else "Node"
         subject += f" {self.node!r}"
-        if not self.sources:
+        if self.label is None:
             advice = "Label a node in its component, or add an edge to one that has a label."
             return Table(f"{subject} has no class: no label reaches it", [], (), [advice])
         if self.node in self.sources and not self.is_new:
@@ -145,11 +150,16 @@ class Explanation(Report):
             notes.append(
                 f"No label reaches it, so the graph follows the nearest row, {self.follows!r}."
             )
-        elif not self.reached:
+        elif not self.reached and self.sources:
             notes.append("No path joins it to a label, so no share comes from the edges.")
+        if self.classes and self.label not in self.class_shares:
+            notes.append(f"No label of {self.label!r} has a part in it.")
+        for name, (favored, weight) in (self.evidence or {}).items():
+            says = "no class" if favored is None else repr(favored)
+            notes.append(f"Evidence from {name}, with a weight of {weight:.0%}: {says}.")
         title = f"{subject} is {repr(self.label) if self.classes else as_text(self.label)}"
-        title += f" (confidence {self.confidence:.2f}, {self.method})" if classes else ""
-        header = "source", "class" if classes else "target", "share", "strongest path"
+        title += f" (confidence {self.confidence:.2f}, {self.method})" if self.classes else ""
+        header = "source", "class" if self.classes else "target", "share", "strongest path"
         return Table(title, rows, header, notes)
 
     def _route(self, source: Hashable) -> str:
@@ -172,4 +182,4 @@ class Explanations(list[Explanation]):
 
 
 def _percent(share: float) -> str:
-    return f"{share:.0%}" if share >= _SMALL else "<1%"
+    return f"{share:.0%}" if share >= SMALL else "<1%"

@@ -1,5 +1,6 @@
 """Rows that were not fitted, as a model or the Pipeline around it reads them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -29,7 +30,7 @@ def read_new(given: Any, source: Source, new: Any) -> Rows:
     reader = given if hasattr(given, "n_features_in_") else source.graph.affinity
     takes_distances = is_precomputed(getattr(source.graph.affinity, "metric", None))
     rows = (read_distances if takes_distances else read_rows)(new, reader, reset=False)
-    return Rows(rows.values, rows.table, names or range(rows.values.shape[0]), rows.encoder)
+    return replace(rows, nodes=names or range(rows.values.shape[0]))
 
 
 def new_values(new: Any, n_rows: int, names: list[str]) -> list[dict[str, Any]]:

@@ -6,8 +6,10 @@ import networkx as nx
 import numpy as np
 from scipy import sparse
 
-from .._explain.walks import main_sources
+from .._base.blocks import row_blocks
+from .._explain.shares import favored, main_labels, parts_of_all, shares_at
 from .._inputs.labels import UNLABELED, Labels
+from .._model.held_out import codes_of
 from .._model.prediction import Prediction
 from .._model.walk import transitions
 from .._selection.suspect import find_suspects
@@ -20,20 +22,42 @@ _SMALLEST_GROUP = 3
 
 
 def reasons(shown: Shown, rows: np.ndarray) -> dict[str, Any]:
-    """The labels behind some rows, and their runners-up. The rows include every labelled one."""
+    """What `explain` says of some rows, which include every labelled one, in percent."""
     prediction = shown.prediction
     if prediction is None:
         return {}
-    sources = main_sources(prediction, shown.classes.codes, 3)[rows]
-    found = {"sources": [np.searchsorted(rows, some[some >= 0]).tolist() for some in sources]}
-    if isinstance(prediction.labels, Labels) and shown.is_own:
-        rivals, codes = prediction.values_at(rows), shown.classes.codes[rows]
-        rivals[np.arange(len(rows)), codes] = 0
-        chances = rivals.max(axis=1).round(2)
-        is_named = (chances > 0) & (codes != UNLABELED)
-        found["runnersUp"] = np.where(is_named, rivals.argmax(axis=1), UNLABELED).tolist()
-        found["runnerUpChances"] = chances.tolist()
-    return found
+    own = shown.classes.codes[rows] if len(shown.classes.classes) else np.zeros(len(rows), int)
+    rivals, chances = np.full(len(rows), UNLABELED), np.zeros(len(rows))
+    labeled = np.flatnonzero(prediction.labels.labeled)
+    codes, places = codes_of(prediction.labels)[labeled], np.searchsorted(rows, labeled)
+    free = np.flatnonzero(~shown.labeled[rows] & (own != UNLABELED))
+    parts = parts_of_all(prediction) if len(labeled) and len(free) else None
+    sources, percents = [[]] * len(rows), [[]] * len(rows)  # type: ignore[var-annotated]
+    for block in row_blocks(len(free), len(labeled) + len(shown.classes.classes)):
+        some = free[block]
+        if isinstance(prediction.labels, Labels) and shown.is_own:
+            others = prediction.values_at(rows[some])
+            others[np.arange(len(some)), own[some]] = 0
+            rivals[some], chances[some] = favored(others), others.max(axis=1)
+        shares = shares_at(prediction, rows[some], parts)
+        found = main_labels(shares, codes == own[some, None], codes == rivals[some, None])
+        for at, weights, main in zip(some, shares, found, strict=True):
+            sources[at], percents[at] = places[main].tolist(), _percents(weights[main])
+    heard = prediction.learner.evidence(prediction, rows)
+    return {
+        "sources": sources,
+        "shares": percents,
+        "runnersUp": rivals.tolist(),
+        "runnerUpChances": _percents(chances),
+        "evidence": [
+            (name, float(weight), favored(scores).tolist())
+            for name, (scores, weight) in heard.items()
+        ],
+    }
+
+
+def _percents(shares: np.ndarray) -> list[int]:
+    return [round(100 * share) for share in shares.tolist()]
 
 
 def label_checks(prediction: Prediction | None, rows: np.ndarray) -> dict[str, Any]:

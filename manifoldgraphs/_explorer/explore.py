@@ -40,16 +40,18 @@ def explore(
 
     Parameters
     ----------
-    source : fitted model, Campaign, networkx.Graph, sparse matrix or fitted affinity
+    source : fitted model, Campaign, networkx.Graph, PropagationResult, matrix or fitted affinity
         The graph, with its predictions if it has any. It is not changed.
     labels : PropagationResult, mapping, Series, array or str, optional
         The result of `propagate`, or labels as for it, which are then spread.
     data : DataFrame, optional
         Columns to show, search and download. A pandas index is matched to the rows' names.
     text : Series, sequence, mapping or str, optional
-        One text a row, or the name of a column of `data` or of a node attribute.
+        One text a row, or the name of a column of `data` or of a node attribute. By default, the
+        texts that a model was fitted on.
     images : array, Series, sequence or mapping, optional
-        One image a row: pixels, a Pillow image, a file's path or its bytes.
+        One image a row: pixels, a Pillow image, a file's path or its bytes. By default, the
+        pictures that a model was fitted on.
     pos : mapping or array, optional
         Each row's two coordinates; by default those of `layout`.
     max_rows : int, optional
@@ -77,11 +79,11 @@ def explore(
     >>> page = mg.explore(model, images=X[:300].reshape(-1, 8, 8))
     >>> page.save("map.html")  # doctest: +SKIP
     """
-    if max_rows is None:
-        max_rows = _MOST_ROWS if images is None else _MOST_IMAGES
-    check_count("max_rows", max_rows)
     guarantee = str(source.guarantee()) if hasattr(source, "guarantee") else None
     source = read_source(source, direction, weight).named_by(labels)
+    if max_rows is None:
+        max_rows = _MOST_ROWS if images is None and source.images is None else _MOST_IMAGES
+    check_count("max_rows", max_rows)
     nodes = source.graph.nodes
     if not len(nodes):
         raise ValueError("The graph has no node, so there is nothing to explore.")
@@ -91,7 +93,7 @@ def explore(
             f"data has {len(details.columns):,} columns, and a page holds {_MOST_CELLS:,} cells. "
             "Pass fewer columns, or lower max_rows."
         )
-    thumbnails = None if images is None else Thumbnails.read(images, nodes)
+    thumbnails = Thumbnails.of(source, images)
     shown = read_shown(source, labels)
     rows = choose_rows(shown, max_rows)
     points = on_grid(place(source, pos, None, 2), rows)

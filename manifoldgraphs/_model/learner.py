@@ -96,8 +96,8 @@ class Learner(Stored):
             return np.where(parts.any(axis=1, keepdims=True), parts, 1.0)
         return split_by_class(values, labels.codes[labels.labeled], parts)
 
-    def evidence(self, prediction: Prediction, nodes: np.ndarray) -> dict[str, Any]:
-        """For what rests on no label, by name: its class scores at the nodes, and its weight."""
+    def evidence(self, prediction: Prediction, rows: np.ndarray | Rows) -> dict[str, Any]:
+        """For what rests on no label, by name: its scores at nodes or new rows, and its weight."""
         return {}
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:

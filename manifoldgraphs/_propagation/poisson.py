@@ -37,14 +37,13 @@ class Poisson(Method):
         # A component with one class has no source at all, and simply takes that class.
         return Solution(np.where(balance == 1, 1, scores), softmax(logits, axis=1))
 
-    def influence(self, prediction: Prediction, node: int) -> np.ndarray:
+    def parts(self, prediction: Prediction, nodes: np.ndarray, walked: np.ndarray) -> np.ndarray:
         """The labels' own terms, since the probabilities are no sum of them."""
-        problem, reached = Problem.of(prediction.graph, prediction.labels, self.runner)
-        parts = self.contributions(problem, int(reached[:node].sum()))
         if self.class_prior is None:
-            return parts
+            return walked
+        problem = Problem.of(prediction.graph, prediction.labels, self.runner)[0]
         codes = problem.labels.codes[problem.labels.labeled]
-        return parts * self.class_weights(problem, self.solve(problem))[codes]
+        return walked * self.class_weights(problem, self.solve(problem))[codes]
 
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
         labeled = problem.labels.labeled

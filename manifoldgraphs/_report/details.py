@@ -12,8 +12,10 @@ from .._base.options import warn
 from .._graphs.source import Source
 from .._inputs.features import Nodes, are_named, is_frame
 from .._inputs.table import is_table
+from .._search.space import sample_rows
 
 _DIGITS = 6  # Significant digits of a fraction that are worth reading.
+_COMPARED = 100  # Rows that tell one column from another.
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,11 @@ class Details:
 
 
 def read_details(source: Source, text: Any, data: Any) -> Details:
-    """`text` may name a column of `data` or a node attribute."""
+    """`text` may name a column of `data` or a node attribute. By default it is the model's own."""
     nodes = source.graph.nodes
     columns = {} if data is None else read_columns(data, nodes)
+    if text is None and source.texts is not None:
+        text = column_of(source.texts, columns) or source.texts
     if isinstance(text, str):
         if text in columns:
             return Details(columns.pop(text), columns)
@@ -57,6 +61,15 @@ def read_details(source: Source, text: Any, data: Any) -> Details:
                 "or one text a row."
             )
     return Details(None if text is None else read_column(text, nodes, "text"), columns)
+
+
+def column_of(texts: np.ndarray, columns: dict[str, NodeValues]) -> str | None:
+    """The name of the column that holds a model's own texts, so that they are not shown twice."""
+    rows = sample_rows(len(texts), _COMPARED)
+    for name, column in columns.items():
+        if [as_text(value).strip() for value in column.take(rows)] == texts[rows].tolist():
+            return name
+    return None
 
 
 def read_columns(data: Any, nodes: Nodes) -> dict[str, NodeValues]:

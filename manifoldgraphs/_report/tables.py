@@ -13,13 +13,17 @@ _WIDTH = 88  # Fits a notebook's cell and most terminals.
 
 @dataclass(frozen=True)
 class Table:
-    """A title, rows of text, notes below them, and `more` tables below those."""
+    """A title, rows of text, notes below them, and `more` tables below those.
+
+    In HTML, each row may start with one of the `pictures`, which are data URIs.
+    """
 
     title: str
     rows: Sequence[Sequence[str]]
     header: Sequence[str] = ()
     notes: Sequence[str] = ()
     more: Sequence["Table"] = ()
+    pictures: Sequence[str | None] = ()
 
     def text(self) -> str:
         rows = [self.header, *self.rows] if self.header and self.rows else self.rows
@@ -32,6 +36,10 @@ class Table:
     def html(self) -> str:
         rows = [_cells("th", self.header)] if self.header and self.rows else []
         rows += [_cells("td", row) for row in self.rows]
+        if any(self.pictures):
+            firsts = [""] * (len(rows) - len(self.rows)) + list(map(_image, self.pictures))
+            rows = [f"<td>{first}</td>{row}" for first, row in zip(firsts, rows, strict=True)]
+        rows = [f"<tr>{row}</tr>" for row in rows]
         notes = "".join(f"<li>{_text(note)}</li>" for note in self.notes)
         parts = (
             f"<p><b>{_text(self.title)}</b></p>" if self.title else "",
@@ -66,8 +74,11 @@ def some(items: Sequence[Any], most: int = 3) -> str:
 
 
 def _cells(tag: str, row: Sequence[str]) -> str:
-    cells = (f'<{tag} style="text-align:left">{_text(cell)}</{tag}>' for cell in row)
-    return f"<tr>{''.join(cells)}</tr>"
+    return "".join(f'<{tag} style="text-align:left">{_text(cell)}</{tag}>' for cell in row)
+
+
+def _image(uri: str | None) -> str:
+    return f'<img src="{escape(uri)}" alt="" style="width:72px;max-width:none">' if uri else ""
 
 
 def _text(text: str) -> str:

@@ -10,7 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from .._inputs.features import Nodes, is_frame
+from .._base.options import warn
+from .._graphs.source import Source
+from .._inputs.features import Nodes, Rows, is_frame
 from .._inputs.table import is_table
 from .details import NodeValues, read_column, row_order
 
@@ -25,6 +27,17 @@ class Thumbnails:
     cells: NodeValues
     nodes: Nodes
     limits: tuple[float, float] | None
+    is_required: bool = True
+
+    @classmethod
+    def of(cls, source: Source | Rows, images: Any = None) -> "Thumbnails | None":
+        """Those that are given, or else the source's own, whose files may have moved since."""
+        nodes = source.nodes if isinstance(source, Rows) else source.graph.nodes
+        if images is not None:
+            return cls.read(images, nodes)
+        if source.images is None:
+            return None
+        return cls(NodeValues(source.images, np.arange(len(nodes))), nodes, None, False)
 
     @classmethod
     def read(cls, images: Any, nodes: Nodes) -> "Thumbnails":
@@ -45,7 +58,13 @@ class Thumbnails:
         (value,), file = self.cells.take([position]), io.BytesIO()
         if value is None:
             return None
-        image = self._open(value, self.nodes[position], side)
+        try:
+            image = self._open(value, self.nodes[position], side)
+        except ValueError:
+            if self.is_required:
+                raise
+            warn("Some pictures can no longer be read from their files, and are not shown.")
+            return None
         kind = "png" if max(image.size) <= _LOSSLESS_SIDE else "webp"
         image.save(file, kind)
         return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"

@@ -13,8 +13,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 
 import manifoldgraphs as mg
-from manifoldgraphs._explain import walks
-from manifoldgraphs._graphs.source import read_source
 
 NAMES = list("abcde")
 COLUMNS = {
@@ -151,18 +149,6 @@ def test_new_needs_a_model_and_no_node(blobs):
         mg.explain(mg.knn_graph(X), labels, new=new)
     with pytest.raises(TypeError, match="Call explain"):
         mg.explain(mg.GraphClassifier().fit(X, labels), node=3, new=new)
-
-
-@pytest.mark.parametrize("work", [1e9, 0])
-def test_every_nodes_main_source_is_that_of_explain(work, monkeypatch):
-    monkeypatch.setattr(walks, "_WORK", work)
-    X, y = make_blobs(300, 3, centers=4, cluster_std=2.5, random_state=0)
-    model = mg.GraphClassifier(method="gfhf").fit(X, dict(enumerate(y[:80])))
-    found = walks.main_sources(read_source(model).prediction, model.transduction_, 3)
-    assert (found[:80] == -1).all()
-    assert ((y[found] == model.transduction_[:, None]) | (found < 0)).all()
-    hits = [mg.explain(model, row)._main_sources()[0] == found[row, 0] for row in range(80, 140)]
-    assert np.mean(hits) >= (1 if work else 0.9)
 
 
 def test_the_manuals_examples_run():

@@ -36,11 +36,96 @@ def test_every_kind_of_source_shows_its_predictions(fitted):
     assert expected["labeled"] == list(labels)
     for given in [model.to_graph()], [G, mg.propagate(G, labels, "gfhf")], [mg.Campaign(model)]:
         found = contents(*given)
-        for name in "classes", "codes", "labeled", "x", "sources", "neighbors":
+        for name in "classes", "codes", "labeled", "x", "neighbors":
             assert found[name] == expected[name]
+        if len(given) == 2 or not isinstance(given[0], nx.Graph):
+            assert found["sources"] == expected["sources"]
+        else:  # A Graph does not say which method made its predictions, so the default explains.
+            assert found["sources"][1][0] == next(iter(mg.explain(G, labels, 1).sources))
     found = contents(G, labels)
     assert [found["classes"][c] for c in found["codes"]] == mg.propagate(G, labels).labels.tolist()
     assert contents(mg.Campaign(X))["classes"] == contents(G)["classes"] == []
+
+
+def assert_named_as_by_explain(found, explain):
+    for row in set(range(len(found["names"]))) - set(found["labeled"]):
+        why = explain(row)
+        assert found["sources"][row] == why._main_sources()
+        assert next(iter(why.sources)) in found["sources"][row]
+        shares = [100 * why.sources[source] for source in found["sources"][row]]
+        np.testing.assert_allclose(found["shares"][row], shares, atol=0.7)
+
+
+@pytest.mark.parametrize(
+    ("method", "direction"),
+    [
+        *((name, "both") for name in ["auto", "gfhf", "lgc", "lnp", "poisson", "wnll", "mbo"]),
+        *((name, "forward") for name in ["auto", "lnp"]),
+    ],
+)
+def test_the_page_names_the_labels_that_explain_names(method, direction):
+    G, rng = (
+        nx.DiGraph(nx.connected_watts_strogatz_graph(24, 4, 0.3, seed=0)),
+        np.random.default_rng(0),
+    )
+    nx.set_edge_attributes(G, {edge: rng.lognormal() for edge in G.edges}, "weight")
+    labels = {row: "abc"[row % 3] for row in range(0, 24, 2)}
+    result = mg.propagate(G, labels, method, direction=direction)
+    found = contents(G, result, direction=direction)
+    assert_named_as_by_explain(found, lambda row: mg.explain(result, row))
+
+
+@pytest.mark.filterwarnings("ignore:.*unreached")
+@pytest.mark.parametrize("kind", [mg.GraphClassifier, mg.GraphRegressor])
+def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
+    X = np.random.default_rng(0).normal(size=(50, 3)) + 50 * (np.arange(50) >= 40)[:, None]
+    X[30] = X[3]
+    table = pd.DataFrame(X).assign(sign=np.where(X[:, 0] > 0, "plus", "minus"))
+    model = kind(mg.KNNAffinity(5)).fit(table, {row: int(X[row, 1] > 0) for row in range(16)})
+    assert not model.reached_.all()
+    assert_named_as_by_explain(contents(model), lambda row: mg.explain(model, row))
+
+
+@pytest.mark.parametrize(
+    "limit", ["_explain.shares._EXACT_WORK", "_ensemble.multilevel.WHOLE_ROWS"]
+)
+def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limit):
+    monkeypatch.setattr(f"manifoldgraphs.{limit}", 0)
+    monkeypatch.setattr("manifoldgraphs._explain.shares._SHARED_WORK", 0)
+    model = mg.GraphClassifier().fit(digits[0][:600], dict(enumerate(digits[1][:100])))
+    sources, rows = contents(model)["sources"], range(100, 600, 25)
+    assert sum(sources[row][0] == mg.explain(model, row)._main_sources()[0] for row in rows) >= 19
+
+
+def test_a_models_own_texts_and_pictures_are_shown_without_being_told(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 255, (30, 8, 8), np.uint8)
+    paths = [tmp_path / f"{row}.png" for row in range(30)]
+    for image, path in zip(pixels, paths, strict=True):
+        Image.fromarray(image).save(path)
+    table = pd.DataFrame({"note": [f"note <{row}> of a kind" for row in range(30)], "file": paths})
+    encoder = {
+        "note": lambda texts: [[len(text), text.count("1")] for text in texts],
+        "file": lambda files: [np.ravel(Image.open(file))[:5] / 255 for file in files],
+    }
+    model = mg.GraphClassifier(encoder=encoder).fit(table, {0: "a", 11: "b"})
+    found = contents(model)
+    assert (found["text"], found["images"]) == (
+        list(table.note),
+        contents(model, images=paths)["images"],
+    )
+    assert [name for name, _ in contents(model, data=table)["columns"]] == ["file"]
+    for why in (
+        mg.explain(model, 5),
+        mg.explain(model, 5, data=table),
+        *mg.explain(model, new=table[5:6]),
+    ):
+        assert str(why).count("note <5> of a kind") == 1
+        assert f"note <{next(iter(why.sources))}>" in str(why)
+        assert why._repr_html_().count("<img") == 3
+        assert found["images"][5] in pickle.loads(pickle.dumps(why))._repr_html_()
+    paths[5].unlink()
+    with pytest.warns(UserWarning, match="no longer be read"):
+        assert contents(model)["images"][4:6] == [found["images"][4], None]
 
 
 def test_unreached_nodes_have_no_class_and_sources_follow_the_arrows():

@@ -110,7 +110,7 @@ def test_a_click_lists_and_marks_the_neighbours_and_the_labels_behind_a_row(page
     neighbors = [int(name[1:]) for name in listed(page, "#neighbors")]
     assert weights[neighbors].tolist() == sorted(weights[weights > 0], reverse=True)
     sources = listed(page, "#sources")
-    assert sources[0] == mg.explain(case[0], "r200")._main_sources()[0]
+    assert sources == mg.explain(case[0], "r200")._main_sources()
     assert set(page.evaluate("map.marked")) == {200, *neighbors, *(int(s[1:]) for s in sources)}
     page.locator("#sources .row").first.click()
     assert listed(page, "#detail .large") == sources[:1]
@@ -355,6 +355,11 @@ def test_a_regression_has_suspects_and_the_sources_that_explain_names(browser, t
         assert [int(row["row"]) for row in rows] == mg.suspect_labels(model)
         assert (rows[0]["row"], rows[0]["given"]) == ("5", "900")
         assert float(rows[0]["proposed"]) < 300
+        page.click("#clear")
+        page.fill("#search", "200")
+        expect(page.locator("#list .name").first).to_have_text("row 200")
+        page.locator("#list .row").first.click()
+        assert listed(page, "#sources") == list(map(str, mg.explain(model, 200).sources))[:3]
 
 
 @pytest.mark.parametrize("kind", ["one node", "regressor"])

@@ -115,8 +115,9 @@ function rowDetail(row, listed, query) {
   const novelty = DATA.numbers.novelty?.[row];
   const rival = DATA.classes[DATA.runnersUp?.[row]];
   const figures = [
-    ["Runner-up", rival && `${rival} (${percent(DATA.runnerUpChances[row])})`],
+    ["Runner-up", rival && `${rival} (${DATA.runnerUpChances[row] || "under 1"}%)`],
     ["Novelty", novelty == null ? null : percent(novelty)],
+    ...(DATA.evidence ?? []).map(([name, weight, codes]) => [`From ${name}`, `${DATA.classes[codes[row]] ?? "no class"} (weight ${percent(weight)})`]),
   ];
   const columns = DATA.columns.map(([name, cells]) => [name, cellFor(cells[row], query)]);
   const parts = [
@@ -125,7 +126,7 @@ function rowDetail(row, listed, query) {
     columns.length && tag("section", { id: "columns", tabIndex: 0, ariaLabel: "Columns" }, definitions(columns, query)),
   ];
   if (DATA.sources && isFree) {
-    const share = (at) => DATA.shares && `Share: ${DATA.shares[row][at] || "under 1"}%`;
+    const share = (at) => `Share: ${DATA.shares[row][at] || "under 1"}%`;
     const cards = DATA.sources[row].map((source, at) => listed(source, share(at)));
     const title = `Labelled rows behind its ${DATA.classes.length ? "class" : "value"}`;
     parts.push(section("sources", title, ...cards, !cards.length && remark("No label has a part in it.")));
