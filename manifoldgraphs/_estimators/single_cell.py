@@ -13,6 +13,8 @@ from .._inputs.labels import encode_labels, warn_if_one_class
 from .._search.metrics import MEASURED
 from .._search.space import METRICS
 
+_SCANPY_PCS = 50  # With no more variables than this, scanpy takes X, and not its principal axes.
+
 
 @thread_safe
 def label_anndata(
@@ -55,7 +57,7 @@ def label_anndata(
     key_added : str, optional
         What the new columns' names start with, in place of `key`.
     copy : bool, default=False
-        Return a labelled copy, and leave `adata` as it is.
+        Return a labelled copy in memory, and leave `adata` as it is.
 
     Returns
     -------
@@ -82,11 +84,11 @@ def label_anndata(
     check_choice("key", key, adata.obs.columns)
     check_flag("copy", copy)
     given = adata.obs[key].to_numpy(object)  # By position, as cells' names may repeat.
-    _check_labels(given, key, unlabeled)
+    given = _checked_labels(given, key, unlabeled)
 
     graph, features, params = _read_cells(adata, use_rep, neighbors_key, n_jobs)
     found = read_source(graph, "both").predict(
-        given, unlabeled, method, Runner(n_jobs), features=features, class_prior=class_prior
+        given, None, method, Runner(n_jobs), features=features, class_prior=class_prior
     )
     if not found.answered.all():
         warn(
@@ -97,13 +99,13 @@ def label_anndata(
     if "expected_accuracy" in found.choices:
         record["expected_accuracy"] = found.choices["expected_accuracy"]
     columns = found.columns()
-    adata = adata.copy() if copy else adata
+    adata = (adata.to_memory(copy=True) if adata.isbacked else adata.copy()) if copy else adata
     _write(adata, key, key_added or key, columns, record)
     return adata if copy else None
 
 
-def _check_labels(given: np.ndarray, key: str, unlabeled: Any) -> None:
-    """Refuse bad labels before a graph is built, and notice a marker that is missed."""
+def _checked_labels(given: np.ndarray, key: str, unlabeled: Any) -> np.ndarray:
+    """The labels, with None where there is none. Bad ones are refused before a graph is built."""
     cells = range(len(given))
     labels = encode_labels(given, cells, unlabeled=unlabeled)
     warn_if_one_class(labels)
@@ -113,9 +115,10 @@ def _check_labels(given: np.ndarray, key: str, unlabeled: Any) -> None:
             "such as 'Unknown' marks the unlabelled cells, pass it as unlabeled."
         )
     elif unlabeled not in ("auto", None):
-        unmarked = encode_labels(given, cells, unlabeled=None)
+        unmarked = encode_labels(given, cells, unlabeled=np.nan)
         if len(unmarked.classes) == len(labels.classes):
             warn(f"unlabeled={unlabeled!r} marks no cell of obs[{key!r}]. Check its spelling.")
+    return np.where(labels.labeled, given, None)
 
 
 def _read_cells(
@@ -126,6 +129,9 @@ def _read_cells(
     if use_rep is None and neighbors_key is None:
         left = adata.uns.get("neighbors", {}).get("params", {})
         use_rep, n_pcs = left.get("use_rep"), left.get("n_pcs")
+        # The rule of scanpy's _choose_representation.
+        if use_rep is None and left and (n_pcs == 0 or 0 < adata.n_vars <= _SCANPY_PCS):
+            use_rep = "X"
         if use_rep is None and "X_pca" in adata.obsm:
             use_rep = "X_pca"
         metric = left.get("metric", metric)
@@ -140,8 +146,10 @@ def _read_cells(
     if use_rep is not None:
         check_choice("use_rep", use_rep, ["X", *adata.obsm])
         rows, params = adata.X if use_rep == "X" else adata.obsm[use_rep], {"use_rep": use_rep}
-        if rows is None or (use_rep == "X" and adata.isbacked):
-            raise ValueError("adata.X is not in memory. Pass use_rep, or adata.to_memory().")
+        if rows is None:
+            raise ValueError("adata has no X. Pass use_rep.")
+        if use_rep == "X" and adata.isbacked:
+            rows = rows.to_memory() if hasattr(rows, "to_memory") else rows[:]
         rows = rows.to_numpy() if hasattr(rows, "iloc") else rows
         rows = rows[:, : int(n_pcs)] if n_pcs and use_rep != "X" else rows
     if neighbors_key is None:

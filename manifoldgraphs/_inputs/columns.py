@@ -188,6 +188,17 @@ class NumberEncoder(Stored):
         return (np.where(np.isnan(values), self.median, values)[:, None] - self.centre) / self.scale
 
 
+def read_strictly(column: Column, what: str) -> np.ndarray:
+    """A column's numbers, with NaN at gaps. Any other cell is an error."""
+    parsed = column.parsed
+    options = parsed.options("number", parsed.unit())
+    spelling = parsed.spelling("number", parsed.unit())
+    values = options[:, SPELLINGS["number"].index(spelling) if spelling else 0]
+    if len(strays := parsed.cells[np.isnan(values) & (parsed.kinds != "gap")]):
+        raise ValueError(f"{what} must be numbers; got {str(strays[0])[:80]!r}.")
+    return values[parsed.inverse]
+
+
 class CategoryEncoder(Stored):
     """One column of 0 and 1 a category. A gap is a category, and a new one is all zeros."""
 

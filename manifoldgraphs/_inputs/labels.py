@@ -11,11 +11,16 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from .._base.options import warn
+from .._base.options import check_memory, warn
 from .._base.stored import Stored
+from .class_names import is_gap_text, warn_of_markers, warn_of_spellings
+from .columns import Column, read_strictly
 from .features import Nodes, are_named, check_array_like, is_dask, is_frame
 
 UNLABELED = -1
+
+_FEW_CLASSES = 20  # So few may each have one row, in a small example.
+_BYTES_A_SCORE = 64  # A fit holds several matrices with a float for each row and class.
 
 
 class NoLabelError(ValueError):
@@ -116,7 +121,15 @@ def _warn_of_shuffle(y: Any, by_key: bool) -> None:
 
 
 def warn_if_one_class(labels: Labels) -> None:
-    """Warn if there are rows to label, and only one answer."""
+    """Warn of a single class, of a class for every row, and of classes that may be one."""
+    n_classes, n_rows = len(labels.classes), len(labels.codes)
+    if n_classes > max(n_rows / 2, _FEW_CLASSES):
+        what = f"{n_classes:,} classes for {n_rows:,} rows"
+        remedy = "Is y a column of identifiers? For numbers, use a regressor."
+        check_memory(_BYTES_A_SCORE * n_classes * n_rows, what, remedy)
+        warn(f"There are {what}, so most rows are a class of their own. {remedy}")
+    else:
+        warn_of_spellings(labels.classes.tolist())
     if len(labels.classes) == 1 and not labels.labeled.all():
         warn(
             f"Every label is {labels.classes.tolist()[0]!r}, so every row will be. Label another "
@@ -129,6 +142,8 @@ def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool
     values = align(y, nodes, by_key=by_key)
     distinct, inverse = _factorize(values)
     is_class = ~_missing(distinct, values.dtype)
+    if unlabeled is not None:
+        is_class &= ~np.array(list(map(is_gap_text, distinct)), bool)
     if not _is_auto(unlabeled):
         is_class &= ~_equal(distinct, unlabeled)
     elif is_class.all():
@@ -156,6 +171,9 @@ def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool
                 f"Unknown label type: continuous. {value!r} is not a class; "
                 "use a regressor for real-valued targets."
             )
+    if isinstance(unlabeled, str) and values.dtype.kind in "OU":
+        counts = np.bincount(inverse).tolist()
+        warn_of_markers({distinct[position]: counts[position] for position in kept})
     kept.sort(key=lambda position: _sort_key(distinct[position]))
     code_of = np.full(len(distinct), UNLABELED)
     code_of[kept] = np.arange(len(kept))
@@ -176,12 +194,10 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True, are_tags: bool 
     values = align(y, nodes, by_key=by_key)
     if values.dtype.kind == "c":
         raise ValueError("Complex data not supported in y.")
-    if values.dtype.kind not in "biuf":
-        values = np.where(_missing(values.tolist(), values.dtype), np.nan, values.astype(object))
-    try:
+    if values.dtype.kind in "biuf":
         targets = values.astype(np.float64)
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Regression targets must be numbers: {error}.") from error
+    else:
+        targets = read_strictly(Column("y", given=values.tolist()), "Regression targets")
     if np.isinf(targets).any():
         raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
     if np.isnan(targets).all():
@@ -249,7 +265,11 @@ def _factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
             [position_of.setdefault(_plain(value), len(position_of)) for value in values], dtype=int
         )
     except TypeError as error:
-        raise ValueError(f"A label must be a single value, such as a name: {error}.") from error
+        raise ValueError(
+            f"A label must be a single value, such as a name: {error}. For several tags a row, "
+            "give y a column of 0 and 1 for each, with NaN in rows that have no label. "
+            "sklearn.preprocessing.MultiLabelBinarizer makes such columns from lists."
+        ) from error
     return list(position_of), inverse
 
 
@@ -273,10 +293,13 @@ def _is_auto(unlabeled: Any) -> bool:
 
 
 def _equal(values: list[Any], marker: Any) -> np.ndarray:
-    """Where values are the marker, or the marker after conversion to text."""
+    """Where values are the marker, or its text: a file may have -1 as "-1.0"."""
     marker = _plain(marker)
-    spellings = {marker} if marker is None else {marker, str(marker)}
-    return np.array([value in spellings for value in values], bool)
+    texts = set() if marker is None else {str(marker).strip()}
+    if isinstance(marker, int | float) and not isinstance(marker, bool) and marker % 1 == 0:
+        texts |= {f"{marker:.0f}{zeros}" for zeros in ("", ".0", ".00", ",0", ",00")}
+    same = (v.strip() in texts if isinstance(v, str) else v in {marker} for v in values)
+    return np.fromiter(same, bool)
 
 
 def _sort_key(value: Any) -> tuple[str, Any]:

@@ -59,7 +59,7 @@ _MONTHS = (  # In English, German, French, Spanish, Italian, Portuguese and Dutc
     "december dezember décembre diciembre dicembre dezembro",
 )
 _IN_ENGLISH = {"de": "", "er": ""} | {
-    name[:length]: names[:3]
+    name[:length]: f" {names[:3]} "
     for names in _MONTHS
     for name in names.split()
     for length in (3, 4, None)
@@ -205,8 +205,8 @@ def _read_day(text: str) -> Readings:
     text = re.sub(r"[^\W\d_]+", lambda word: _IN_ENGLISH.get(word[0].lower(), word[0]), text)
     if not re.search(r"\b(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\b", text):
         raise ValueError
-    text = re.sub(r"^(?=[a-z]+\.?-\d\d$)", "1-", text)  # A spreadsheet's Mar-20 is a month.
-    moment = parser.parse(text.replace(".", " "), default=datetime(4, 1, 1), ignoretz=True)
+    text = re.sub(r"^ (\w+) \.?-(\d\d)$", r"1 \1 \2", text)  # A spreadsheet's Mar-20 is a month.
+    moment = parser.parse(re.sub("[-./]", " ", text), default=datetime(4, 1, 1), ignoretz=True)
     if moment.year < 1000:  # It names no year.
         raise ValueError
     return (_seconds(moment),) * 3

@@ -71,7 +71,7 @@ def _open_columns(X: Any) -> tuple[list[Column], np.ndarray | None]:
     dtypes = frame.schema.dtypes()
     columns = [Column(name, dtypes[j], frame, str(j)) for j, name in enumerate(names)]
     # Wide tables are common, and taking their columns one by one is slow.
-    numeric = [column for column in columns if column.dtype.is_float() or column.dtype.is_integer()]
+    numeric = [c for c in columns if c.kind == "number" and c.dtype not in (nw.Decimal, nw.Int128)]
     whole = len(numeric) == len(columns)
     block = frame if whole else frame[:, [int(column.key) for column in numeric]]
     native = block.to_native()
@@ -163,7 +163,7 @@ class TableEncoder(Stored):
             return None
         used = self.names if self.plain else [self.names[j] for j in self.encoders]
         if missing := [name for name in used if name not in given]:
-            raise ValueError(f"X must have the columns of the fit. It lacks {missing}.")
+            raise ValueError(f"X lacks {missing}, of the feature names that the fit used.")
         kept = [name for name in self.names if name in given]
         X = X[kept] if hasattr(X, "iloc") else nw.from_native(X).select(kept).to_native()
         if X.shape[1] > len(set(kept)):

@@ -113,3 +113,28 @@ def test_an_error_changes_nothing(adata, options, message):
 def test_an_estimator_points_here(adata):
     with pytest.raises(TypeError, match="label_anndata"):
         mg.GraphClassifier().fit(adata, GIVEN)
+
+
+@pytest.mark.parametrize(
+    ("n_genes", "params", "used"),
+    [(50, {}, "X"), (51, {}, "X_pca"), (51, {"n_pcs": 0}, "X"), (8, {"use_rep": "X_pca"}, "X_pca")],
+)
+@pytest.mark.parametrize("backed", [False, True])
+def test_it_takes_the_representation_that_scanpy_took(n_genes, params, used, backed, tmp_path):
+    genes = sparse.csr_matrix(np.tile(NOISE, 7)[:, :n_genes])
+    record = {"neighbors": {"params": {"n_neighbors": 15} | params}}
+    with pd.option_context("future.infer_string", False):  # Or anndata 0.12.6 cannot write.
+        cells = anndata.AnnData(genes, obsm={"X_pca": X}, uns=record)
+        cells.obs["type"] = pd.Categorical(GIVEN)
+        cells.write_h5ad(tmp_path / "cells.h5ad")
+    cells = anndata.read_h5ad(tmp_path / "cells.h5ad", "r" if backed else None)
+    rows = genes if used == "X" else X
+    assert_allclose(confidence(cells), expected(rows)["confidence"])
+    assert list(cells.obs) == ["type"]
+
+
+def test_gaps_as_text_are_unlabelled_and_a_word_for_them_is_named_once(adata):
+    adata.obs["type"] = np.where(np.arange(150) < 100, GIVEN, "nan")
+    with pytest.warns(UserWarning, match="unlabeled='Unknown'") as caught:
+        mg.label_anndata(adata, "type")
+    assert len(caught) == 1 and "nan" not in set(adata.obs["type_prediction"])

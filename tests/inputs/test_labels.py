@@ -177,3 +177,76 @@ def test_a_shuffled_series_keeps_each_rule_and_is_flagged():
 def test_every_librarys_gaps_are_unlabelled(y):
     labels = encode_labels(y, range(4))
     assert labels.codes.tolist() == [0, -1, -1, 1] and labels.classes.dtype.kind == "i"
+
+
+def fit(y, **options):
+    return mg.GraphClassifier(**options).fit(np.arange(len(y))[:, None], y).classes_.tolist()
+
+
+def spread(y, **options):
+    return mg.propagate(nx.path_graph(len(y)), y, **options).classes.tolist()
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("call", [fit, spread])
+@pytest.mark.parametrize("gap", ["nan", "NaN ", "<NA>", "#N/A", "-1.0", " -1", "-1,00"])
+def test_a_gap_that_became_text_is_no_class(call, gap):
+    assert call(["a", gap, gap, "b"]) == ["a", "b"]
+    assert gap in call(["a", gap, gap, "b"], unlabeled=None)
+
+
+@pytest.mark.parametrize("call", [fit, spread])
+@pytest.mark.parametrize("word", ["Unknown", "N/A", "?", "unlabelled", "None", "NA"])
+def test_a_word_for_no_label_is_noticed(call, word):
+    y = ["a", word, word, word, None, "b"]
+    with pytest.warns(UserWarning, match="which 3 rows have, is read as a class"):
+        assert word in call(y)
+    with warnings.catch_warnings(action="error"):
+        assert call(y, unlabeled=word) == ["a", "b"]
+
+
+@pytest.mark.parametrize("call", [fit, spread])
+@pytest.mark.parametrize(
+    ("names", "message"),
+    [
+        *(
+            (pair, "differ only by")
+            for pair in [
+                ["a", "a "],
+                ["card_arrival", "Card arrival"],
+                [1, "1.0"],
+                [True, "TRUE"],
+                ["caf\xe9", "cafe\u0301"],
+            ]
+        ),
+        (["red", "big", "red; big"], "several tags"),
+        (["red#big", "big#red"], "several tags"),
+        (list(range(30)), "30 classes for 31 rows"),
+    ],
+)
+def test_classes_that_were_not_meant_are_noticed(call, names, message):
+    with pytest.warns(UserWarning, match=message):
+        assert len(call([*names, None])) == len(names)
+
+
+@pytest.mark.filterwarnings("error")
+def test_classes_that_only_look_alike_pass():
+    names = ["none", "A", "A-", "A+", "C", "C#", "C++", "1-2", "12", "-12", "sci/tech", "+", "-"]
+    assert len(spread([*names, None])) == len(names)
+
+
+def test_an_identifier_as_y_is_refused_at_once_where_it_cannot_fit():
+    with pytest.raises(MemoryError, match="identifiers"):
+        fit(np.arange(500_000))
+
+
+def test_lists_as_labels_get_the_way_to_tags():
+    with pytest.raises(ValueError, match="MultiLabelBinarizer"):
+        fit(pd.Series([["a"], ["a", "b"], None]))
+
+
+def test_targets_may_be_spelled_as_columns_are():
+    found = mg.GraphRegressor().fit(X, ["$1,200.50", "n/a", "", "($30)"]).transduction_
+    assert found[[0, 3]].tolist() == [1200.5, -30]
+    with pytest.raises(ValueError, match="must be numbers; got 'much'"):
+        mg.GraphRegressor().fit(X, ["1", "2", "3", "much"])

@@ -1,0 +1,66 @@
+"""Classes that are likely not what their author meant: no label at all, or another class."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from .._base.options import warn
+
+_GAP_TEXTS = {"nan", "NaN", "NAN", "<NA>", "NaT", "#N/A"}  # Programs write these, not people.
+_MARKER = re.compile(
+    r"\W*(n/a|n\.a|null|nil|missing|tbd|todo|unknown|un(label+ed|assigned|annotated)|no.?label)\W*"
+    r"|\?+|[-.\u2013\u2014]"
+)
+_JOINS = r"\s*[#|;,+&/]\s*"
+
+
+def is_gap_text(value: Any) -> bool:
+    """Whether a label is what a missing value becomes when a program turns it into text."""
+    return isinstance(value, str) and value.strip() in _GAP_TEXTS
+
+
+def warn_of_markers(counts: Mapping[Any, int]) -> None:
+    """Warn of classes, given with their counts of rows, that read like "no label"."""
+    names = [name for name in counts if isinstance(name, str)]
+    for name in names:
+        text = name.strip().lower()
+        # These two are real classes too often to doubt, unless most labels are that.
+        if text in ("none", "na") and counts[name] > sum(counts.values()) / 2:
+            text = "null"
+        if _MARKER.fullmatch(text) and not (text == "-" and "+" in names):
+            warn(
+                f"The label {name!r}, which {counts[name]:,} rows have, is read as a class. Pass "
+                f"unlabeled={name!r} if it marks unlabelled rows, or unlabeled=None to confirm."
+            )
+
+
+def warn_of_spellings(given: Iterable[Any], known: Iterable[Any] = ()) -> None:
+    """Warn once if new classes spell another class anew, and once if they join several."""
+    classes = dict.fromkeys(known)
+    new = [name for name in dict.fromkeys(given) if name is not None and name not in classes]
+    first = {spelling(name): name for name in classes}
+    twins = [(name, first.setdefault(spelling(name), name)) for name in new]
+    if twins := [f"{name!r} and {other!r}" for name, other in twins if other is not name]:
+        warn(
+            f"These classes differ only by case, spaces or type: {'; '.join(twins[:5])}"
+            f"{'; ...' * (len(twins) > 5)}. If they are one class, give them one name."
+        )
+    orders: dict[frozenset[str], str] = {}
+    for name in new:
+        tags = frozenset(map(spelling, re.split(_JOINS, name) if isinstance(name, str) else ()))
+        if len(tags) > 1 and "" not in tags:
+            reordered = spelling(orders.setdefault(tags, name)) != spelling(name)
+            if reordered or tags <= first.keys():
+                warn(
+                    f"The label {name!r} looks like several tags, but is read as one class. For "
+                    "tags, give y a column of 0 and 1 for each, as pandas' str.get_dummies does."
+                )
+                return
+
+
+def spelling(name: Any) -> str:
+    """The same text for names that differ by case, spaces, dashes or type, as 1.0 and "1" do."""
+    text = unicodedata.normalize("NFKC", str(name)).casefold().strip(" \t\r\n\ufeff\u200b")
+    text = re.sub(r"^(-?\d+)[.,]0*$", r"\1", text)
+    return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])|\s", "", text)
