@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from .._base.options import warn
@@ -35,23 +35,26 @@ def warn_of_markers(counts: Mapping[Any, int]) -> None:
             )
 
 
-def warn_of_spellings(given: Iterable[Any], known: Iterable[Any] = ()) -> None:
-    """Warn once if new classes spell another class anew, and once if they join several."""
-    classes = dict.fromkeys(known)
-    new = [name for name in dict.fromkeys(given) if name is not None and name not in classes]
-    first = {spelling(name): name for name in classes}
-    twins = [(name, first.setdefault(spelling(name), name)) for name in new]
-    if twins := [f"{name!r} and {other!r}" for name, other in twins if other is not name]:
+def warn_of_spellings(classes: Iterable[Any]) -> None:
+    """Warn of classes that are spelled nearly alike."""
+    first: dict[str, Any] = {}
+    pairs = [(name, first.setdefault(spelling(name), name)) for name in classes]
+    if twins := [f"{name!r} and {other!r}" for name, other in pairs if other is not name]:
         warn(
             f"These classes differ only by case, spaces or type: {'; '.join(twins[:5])}"
             f"{'; ...' * (len(twins) > 5)}. If they are one class, give them one name."
         )
+
+
+def warn_of_joined(new: Collection[Any], known: Iterable[Any] = ()) -> None:
+    """Warn of a new class that lists other classes, or another's parts in a new order."""
+    classes = set(map(spelling, [*known, *new]))
     orders: dict[frozenset[str], str] = {}
     for name in new:
         tags = frozenset(map(spelling, re.split(_JOINS, name) if isinstance(name, str) else ()))
         if len(tags) > 1 and "" not in tags:
             reordered = spelling(orders.setdefault(tags, name)) != spelling(name)
-            if reordered or tags <= first.keys():
+            if reordered or tags <= classes:
                 warn(
                     f"The label {name!r} looks like several tags, but is read as one class. For "
                     "tags, give y a column of 0 and 1 for each, as pandas' str.get_dummies does."

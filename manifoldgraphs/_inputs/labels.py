@@ -13,7 +13,7 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._base.options import check_memory, warn
 from .._base.stored import Stored
-from .class_names import is_gap_text, warn_of_markers, warn_of_spellings
+from .class_names import is_gap_text, warn_of_joined, warn_of_markers, warn_of_spellings
 from .columns import Column, read_strictly
 from .features import Nodes, are_named, check_array_like, is_dask, is_frame
 
@@ -120,8 +120,8 @@ def _warn_of_shuffle(y: Any, by_key: bool) -> None:
         )
 
 
-def warn_if_one_class(labels: Labels) -> None:
-    """Warn of a single class, of a class for every row, and of classes that may be one."""
+def warn_of_classes(labels: Labels) -> None:
+    """Warn of a class for every row, and of classes that may be one class or several."""
     n_classes, n_rows = len(labels.classes), len(labels.codes)
     if n_classes > max(n_rows / 2, _FEW_CLASSES):
         what = f"{n_classes:,} classes for {n_rows:,} rows"
@@ -130,6 +130,12 @@ def warn_if_one_class(labels: Labels) -> None:
         warn(f"There are {what}, so most rows are a class of their own. {remedy}")
     else:
         warn_of_spellings(labels.classes.tolist())
+        warn_of_joined(labels.classes.tolist())
+
+
+def warn_if_one_class(labels: Labels) -> None:
+    """As `warn_of_classes`; and warn if there are rows to label, and only one answer."""
+    warn_of_classes(labels)
     if len(labels.classes) == 1 and not labels.labeled.all():
         warn(
             f"Every label is {labels.classes.tolist()[0]!r}, so every row will be. Label another "
