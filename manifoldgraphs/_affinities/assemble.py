@@ -36,20 +36,21 @@ def symmetrized(directed: sparse.csr_array, how: str) -> sparse.csr_array:
 
 
 def with_duplicates(
-    weights: sparse.csr_array, first: np.ndarray, inverse: np.ndarray
+    weights: sparse.csr_array, first: np.ndarray, inverse: np.ndarray, blank: int = -1
 ) -> sparse.csr_array:
     """Spread a graph of distinct points over all rows.
 
     The first of equal rows keeps the point's edges. Each copy is tied to the first few of its
     group: one alone would, if labelled, overrule the others' labels, and all would be quadratic.
-    The ties between any two copies are together as strong as the point's edges.
+    The ties between any two copies are together as strong as the point's edges. The rows of the
+    `blank` point share only a lack of content, and get none.
     """
     n_rows = len(inverse)
     if len(first) == n_rows:
         return compact(weights)
     sizes, by_group = np.bincount(inverse), np.argsort(inverse, kind="stable")
     starts = (np.cumsum(sizes) - sizes)[inverse[by_group]]
-    places = np.arange(n_rows) - starts
+    places = (np.arange(n_rows) - starts) * (inverse[by_group] != blank)
     strengths = np.maximum(weights.sum(axis=1), weights.data.max(initial=0) or 1)
     strengths *= 2 / np.minimum(sizes, _ANCHORS)
 

@@ -74,7 +74,7 @@ class FittedGraph(Stored):
 
     @property
     def blank(self) -> np.ndarray:
-        """A mask of the rows that are near no other: rows of zeros, under the cosine metric."""
+        """A mask of the rows that are near no other: empty ones, and zeros under the cosine."""
         return self.copies == (self.index.blank if self.index else -1)
 
     @property
@@ -93,6 +93,11 @@ class FittedGraph(Stored):
         return self.copies
 
     @cached_property
+    def _sharing(self) -> np.ndarray:
+        """As `copies`, but blank rows have nothing in common, so they share no label."""
+        return np.where(self.blank, -1 - np.arange(len(self.nodes)), self.copies)
+
+    @cached_property
     def _derived(self) -> dict[Any, Any]:
         return {}
 
@@ -105,21 +110,22 @@ class FittedGraph(Stored):
     def given(self, labels: Any) -> tuple[np.ndarray, np.ndarray]:
         """The mask of the rows that have a label or equal one that has, and those rows' values."""
         labeled = labels.labeled
-        known = np.isin(self.copies, self.copies[labeled])
+        known = np.isin(self._sharing, self._sharing[labeled])
         own = labels.subset(known).as_matrix()
-        means = _group_means(own, self.copies[known], labeled[known])
+        means = _group_means(own, self._sharing[known], labeled[known])
         return known, np.where(labeled[known, None], own, means)
 
     def copy_means(self, values: np.ndarray) -> np.ndarray:
         """For each row, the mean of `values` over the rows that equal it."""
         if self.copies.max() == len(values) - 1:
             return values
-        return _group_means(values, self.copies, np.ones(len(values)))
+        return _group_means(values, self._sharing, np.ones(len(values)))
 
     def extend(self, new: Rows) -> sparse.csr_array:
         """The weights from new rows to the nodes. Without an affinity, the rows are those."""
         if isinstance(self.affinity, BaseAffinity):
-            return self.affinity._extend(new.values)
+            edges = self.affinity._extend(new.values)
+            return edges if new.empty is None else sparse.diags_array(1.0 - new.empty) @ edges
         edges = new.values if self.affinity is None else self.affinity.extend(new.table)
         return check_new_edges(edges, (new.values.shape[0], len(self.nodes)))
 

@@ -38,5 +38,15 @@ def group_duplicates(
     starts[close + 1] = False
     leaders = np.empty_like(order)
     leaders[order] = np.minimum.reduceat(order, np.flatnonzero(starts))[np.cumsum(starts) - 1]
-    is_first = leaders == np.arange(len(order))
+    return _numbered(leaders)
+
+
+def regrouped(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first row with each key, and each row's group, numbered in the order of those."""
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    return _numbered(first[inverse])
+
+
+def _numbered(leaders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    is_first = leaders == np.arange(len(leaders))
     return np.flatnonzero(is_first), (np.cumsum(is_first) - 1)[leaders]

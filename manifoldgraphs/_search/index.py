@@ -11,7 +11,7 @@ from .._base.options import check_memory, warn
 from .._base.stored import Stored
 from .._inputs.features import Matrix
 from .dask_store import DaskStore
-from .duplicates import SAME, fingerprints, group_duplicates
+from .duplicates import SAME, fingerprints, group_duplicates, regrouped
 from .exact import ROUGH, Neighbors, drop_self
 from .exhaustive import ExhaustiveSearch
 from .inverted_file import InvertedFile
@@ -40,7 +40,8 @@ class Index(Stored):
     report : dict
         How `neighbors` searched, and its recall on a sample.
     blank : int
-        The point of the rows that `Space.is_blank`, or -1. It is no other point's neighbour.
+        The point of the rows that are `empty` or `Space.is_blank`, or -1. It is no other point's
+        neighbour.
     """
 
     blank = -1
@@ -58,6 +59,7 @@ class Index(Stored):
         neighbors: Any = "auto",
         runner: Runner | None = None,
         seed: int = 0,
+        empty: np.ndarray | None = None,
     ) -> None:
         n_rows = X.shape[0]
         check_neighbors(neighbors, X)
@@ -72,9 +74,11 @@ class Index(Stored):
         self.first, self.inverse = group_duplicates(
             prints, self._slack, partial(pair_distances, store)
         )
+        blank = np.asarray(self.space.is_blank(X)) | (False if empty is None else empty)
+        if blank.any():  # A row of filled gaps may equal one that has those values.
+            self.first, self.inverse = regrouped(np.where(blank, -1, self.inverse))
+            self.blank = int(self.inverse[blank.argmax()])
         self.store = store if len(self.first) == n_rows else store.subset(self.first)
-        if len(blank := np.flatnonzero(np.asarray(self.space.is_blank(X)))):
-            self.blank = int(self.inverse[blank[0]])
         self._option = neighbors if isinstance(neighbors, str) else None
         self._supplied = None if self._option else SuppliedSearch(neighbors, X, self.first)
         self.cells: InvertedFile | Postings | None = None
