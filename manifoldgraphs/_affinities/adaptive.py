@@ -1,5 +1,6 @@
 """The default graph."""
 
+from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
@@ -9,9 +10,11 @@ from scipy import sparse
 from .._base.blocks import one_blas_thread, row_blocks
 from .._base.options import check_count, check_flag
 from .._geometry.reshape import column_scales, denoising_basis
-from .._inputs.features import Matrix
+from .._inputs.features import Matrix, Rows, is_dask
+from .._search.duplicates import copy_radius, group_near_copies, regrouped
 from .._search.exact import Neighbors
-from .._search.space import Space, without_outliers
+from .._search.space import Space, sample_rows, without_outliers
+from .assemble import choices_matrix, with_duplicates
 from .base import BaseAffinity, documented
 
 _NEIGHBORS = 20  # Enough to keep a cloud connected; along a curve the weights drop the surplus.
@@ -30,6 +33,10 @@ _LONGEST_TAIL = 1e15  # Keeps the lightest edge within the range that the solver
 
 # Distances within this share of each other count as partly tied in a rank.
 _RANK_SOFTNESS = 0.02
+
+_PROBES = 100  # The rows at which near-copies are looked for.
+_MOST_COPIES = 200
+_LEAST_GROUPS = 40  # A tight group that holds more of the rows than one in this many is a cluster.
 
 
 @documented
@@ -53,6 +60,9 @@ class AdaptiveAffinity(BaseAffinity):
         In more than 8 dimensions, measure along at most 64 principal axes, weighted by how far
         they stand above the noise. Neither step applies to wide sparse X, under 50 rows, or to a
         metric other than "euclidean" and "cosine".
+    group_copies : bool, default=True
+        If many rows have near-copies, such as the frames of a video, tie each group together and
+        let its first row choose among the other groups. It needs the rows in memory.
     {options}
 
     Attributes
@@ -60,7 +70,8 @@ class AdaptiveAffinity(BaseAffinity):
     {attributes}
     choices_ : dict
         ``rescaled``, whether the columns were evened out; ``dimensions``, how many were found to
-        carry signal; and ``n_neighbors``.
+        carry signal; ``n_neighbors``; and, if near-copies were found, the number of
+        ``distinct_rows``.
 
     See Also
     --------
@@ -76,11 +87,13 @@ class AdaptiveAffinity(BaseAffinity):
 
     _takes_dask = True
     _needs_coordinates = False
+    _groups = None  # If there are near-copies: each group's first row, and each row's group.
 
     n_neighbors: int | None = None
     _: KW_ONLY
     rescale: bool = True
     denoise: bool = True
+    group_copies: bool = True
     symmetrize: str = "max"
 
     def _check_options(self) -> None:
@@ -88,6 +101,47 @@ class AdaptiveAffinity(BaseAffinity):
             check_count("n_neighbors", self.n_neighbors)
         check_flag("rescale", self.rescale)
         check_flag("denoise", self.denoise)
+        check_flag("group_copies", self.group_copies)
+
+    def _fit(self, X: Any) -> None:
+        self._of_groups: Any = None
+        super()._fit(X)
+        if self._groups is None:
+            return
+        # From the start, since copies also hide how few rows there are to tell signal from noise.
+        first, inverse = self._groups
+        rows, empty = self._data[first], None if self._empty is None else self._empty[first]
+        self._of_groups = inner = copy(self)
+        inner.group_copies = False
+        inner._fit(Rows(rows, rows, range(len(first)), self._encoder, empty))
+        blank = inverse[self._index.first[self._index.blank]] if self._index.blank >= 0 else -1
+        self.adjacency_ = with_duplicates(inner.adjacency_, first, inverse, blank)
+        self.choices_ = inner.choices_ | {"distinct_rows": len(first)}
+
+    def _find_groups(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray] | None:
+        index, most = self._index, len(self._index) // _LEAST_GROUPS
+        own_search = isinstance(self.neighbors, str) and self.metric != "precomputed"
+        if not self.group_copies or not own_search or is_dask(self._data) or most < 2:
+            return None
+        probes = index.points[sample_rows(len(index), _PROBES)]
+        radius = copy_radius(index.query(probes, min(most, _MOST_COPIES) + 1).distances[:, 1:])
+        if not radius:
+            return None
+        keys = group_near_copies(found, radius, most)
+        if index.blank >= 0:
+            keys[index.blank] = -1
+        first, inverse = regrouped(keys[index.inverse])
+        return (first, inverse) if len(first) < len(index) else None
+
+    def _extend(self, rows: Matrix) -> sparse.csr_array:
+        if self._groups is None:
+            return super()._extend(rows)
+        index, (first, inverse), queries = self._index, self._groups, self._index.transform(rows)
+        found = index.query(queries, 1)
+        known = 1.0 * index.matches(queries, found)
+        to_rows = choices_matrix(first[:, None], np.ones(len(first)), len(inverse))
+        edges = sparse.diags_array(1 - known) @ self._of_groups._extend(rows) @ to_rows
+        return edges + choices_matrix(index.first[found.indices], known, len(inverse))
 
     def _count(self, available: int) -> int:
         return min(_NEIGHBORS, available) if self.n_neighbors is None else super()._count(available)
@@ -112,6 +166,7 @@ class AdaptiveAffinity(BaseAffinity):
 
     def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
         self.choices_ = getattr(self, "choices_", {}) | {"n_neighbors": found.indices.shape[1]}
+        self._groups = self._find_groups(found)
         self._radii = found.distances.max(axis=1, initial=0)
         # A row near everything, such as an empty document, would be a short cut between classes.
         chosen = np.bincount(found.indices.ravel() + 1, minlength=len(self._radii) + 1)[1:]

@@ -126,9 +126,8 @@ class BaseAffinity(Stored, BaseEstimator):
         if self._index.blank >= 0:
             kept = sparse.diags_array(1.0 * (np.arange(len(self._index)) != self._index.blank))
             directed = sparse.csr_array(kept @ directed @ kept)
-        self.adjacency_ = with_duplicates(
-            symmetrized(directed, self.symmetrize), self._index.first, self._index.inverse
-        )
+        weights, index = symmetrized(directed, self.symmetrize), self._index
+        self.adjacency_ = with_duplicates(weights, index.first, index.inverse, index.blank)
         # Encoded values depend on the other rows, so a campaign cannot know a row by them.
         self._fingerprints = fingerprints(read.contents) if read.encoded else None
         self.nodes_ = read.nodes
@@ -176,7 +175,8 @@ class BaseAffinity(Stored, BaseEstimator):
             bounds = fill_bounds(sample if is_dask(rows) else rows, names)
         self._metric_space = Space.fit(sample, self.metric, len(nodes), bounds)
         space = self._search_space(sample, self._metric_space)
-        return Index(rows, space=space, neighbors=self.neighbors, runner=runner, seed=seed)
+        options = {"neighbors": self.neighbors, "runner": runner, "seed": seed}
+        return Index(rows, space=space, empty=read.empty, **options)
 
     @thread_safe
     def extend(self, X: Any) -> sparse.csr_array:

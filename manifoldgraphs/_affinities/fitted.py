@@ -90,7 +90,25 @@ class FittedGraph(Stored):
     @cached_property
     def near_copies(self) -> np.ndarray:
         """A number for each node, from 0 without gaps, shared by rows that are all but equal."""
-        return self.copies
+        groups = self.affinity._groups if isinstance(self.affinity, AdaptiveAffinity) else None
+        return self.copies if groups is None else groups[1]
+
+    @property
+    def neighborhoods(self) -> sparse.csr_array:
+        """The weights to average over. Near-copies all have their first's edges to other groups."""
+        if self.index is None or self.index.is_legacy:
+            return self.adjacency
+        groups = self.near_copies
+        if groups.max() == len(groups) - 1:
+            return self.adjacency
+        return self.outward(np.unique(groups, return_index=True)[1])[groups]
+
+    def outward(self, nodes: np.ndarray) -> sparse.csr_array:
+        """Some nodes' weights, without those to their own near-copies."""
+        edges, groups = self.weights[nodes].astype(np.float64), self.near_copies
+        edges.data *= groups[edges.indices] != groups[nodes][entry_rows(edges)]
+        edges.eliminate_zeros()
+        return edges
 
     @cached_property
     def _sharing(self) -> np.ndarray:
@@ -134,12 +152,7 @@ class FittedGraph(Stored):
 
         A new row is joined only to the first of equal rows, so pass the `copy_means`.
         """
-        edges = self.extend(new)
-        if edges.nnz:  # Each row on its own scale, or its sums could overflow or vanish.
-            edges.data /= edges.max(axis=1).toarray().ravel()[entry_rows(edges)]
-        totals = edges.sum(axis=1)[:, None]
-        means = (edges @ values) / np.where(totals > 0, totals, 1)
-        return means if totals.all() else np.where(totals > 0, means, values.mean(axis=0))
+        return edge_means(self.extend(new), values)
 
     def index_of(self, positions: np.ndarray) -> Index:
         """A search among some rows, by the graph's own measure of distance."""
@@ -156,6 +169,16 @@ class FittedGraph(Stored):
         index, parts = self.index_of(positions), in_memory(rows[np.flatnonzero(~among)])
         found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
         return positions[index.first[np.concatenate(found)]]
+
+
+def edge_means(edges: sparse.csr_array, values: np.ndarray) -> np.ndarray:
+    """For each row of `edges`, the weighted mean of `values`; with no edge, their plain mean."""
+    if edges.nnz:  # Each row on its own scale, or its sums could overflow or vanish.
+        edges = edges.copy()
+        edges.data /= edges.max(axis=1).toarray().ravel()[entry_rows(edges)]
+    totals = edges.sum(axis=1)[:, None]
+    means = (edges @ values) / np.where(totals > 0, totals, 1)
+    return means if totals.all() else np.where(totals > 0, means, values.mean(axis=0))
 
 
 def is_precomputed(option: Any) -> bool:

@@ -65,7 +65,10 @@ def denoising_basis(sample: np.ndarray) -> tuple[np.ndarray, int] | None:
         return None
     variances, axes = _principal_axes(centred)
     total = np.einsum("ij,ij->", centred, centred) / n_rows
-    n_signal = _spikes(variances, total, n_varying, n_rows)
+    # Repeated rows repeat their noise, which then looks like signal unless they count as fewer.
+    prints = np.einsum("ij,j->i", sample, np.random.default_rng(0).random(n_columns))
+    repeats = np.unique(prints, return_counts=True)[1]
+    n_signal = _spikes(variances, total, n_varying, int(n_rows**2 // (repeats @ repeats)))
     if n_signal:
         # A trace of the noise stays, or the graph would chase detail that is noise as well.
         gains = np.full(min(n_signal + _MIN_NOISE_DIMENSIONS, len(variances)), 0.2)

@@ -21,7 +21,7 @@ def transitions(weights: sparse.csr_array) -> sparse.csr_array:
 
 def walk_of(graph: FittedGraph) -> sparse.csr_array:
     """The `transitions` among the nodes. Call it through ``graph.derived``."""
-    return transitions(graph.adjacency)
+    return transitions(graph.neighborhoods)
 
 
 def step(walk: sparse.csr_array, values: np.ndarray, own: np.ndarray) -> np.ndarray:

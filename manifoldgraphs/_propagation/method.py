@@ -5,14 +5,17 @@ from typing import Any
 
 import numpy as np
 
-from .._affinities.fitted import FittedGraph
+from .._affinities.fitted import FittedGraph, edge_means
 from .._base.options import check_memory
+from .._inputs.features import Rows
 from .._inputs.labels import Labels
+from .._model.attached import Attached
 from .._model.learner import Learner, Problem
 from .._model.prediction import Prediction
 from .priors import check_prior, class_shares, mass_weights
 
 _BYTES_PER_SCORE = 80  # A solve holds about ten arrays of scores.
+_MOST_DOUBT = 0.9999  # Leaves the likeliest class ahead.
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,16 @@ class Method(Learner):
         values /= values.sum(axis=1, keepdims=True)
         choices = {"method": self.name, **solution.choices}
         return Prediction(graph, labels, self, values, reached, reached | known, choices, scores)
+
+    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
+        """The neighbours' mean, moved towards chance where a row is far from all of them."""
+        graph = prediction.graph
+        if graph.index is None or graph.index.is_legacy:
+            return super().predict(prediction, new)
+        attached = Attached.of(graph, new)
+        values = edge_means(attached.edges, prediction.pooled)
+        doubt = np.minimum(attached.isolation**2, _MOST_DOUBT)
+        return values + doubt[:, None] * (1 / values.shape[1] - values)
 
     def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
         """Class mass normalization: the factor that brings each class to its prior."""

@@ -42,9 +42,12 @@ class Index(Stored):
     blank : int
         The point of the rows that are `empty` or `Space.is_blank`, or -1. It is no other point's
         neighbour.
+    is_legacy : bool
+        Whether it was stored by 0.1.0 or 0.2.0, whose models must predict as they did.
     """
 
     blank = -1
+    is_legacy = False
 
     @property
     def has_coordinates(self) -> bool:
