@@ -114,7 +114,7 @@ def _directions(graph: FittedGraph) -> np.ndarray:
 
 
 def _angles(points: np.ndarray, labeled: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, float]:
-    """From each point to the nearest label and class mean; and the most from a label to the next."""
+    """From each point to the nearest label and class mean; and the widest gap among labels."""
     anchors = points[labeled[sample_rows(len(labeled), _MOST_LABELS)]]
     means = np.zeros((codes.max() + 1, points.shape[1]), np.float32)
     np.add.at(means, codes, points[labeled])
