@@ -49,6 +49,10 @@ class AdaptiveAffinity(BaseAffinity):
     k-th neighbour, and ``rank_ij`` is j's place among i's neighbours. The edges of a row that
     more than 3k rows choose are weakened.
 
+    If many rows have near-copies, such as the frames of a video, each group is tied together like
+    equal rows, and its first row chooses among the other groups. That needs the rows in memory,
+    and the package's own search.
+
     Parameters
     ----------
     n_neighbors : int, optional
@@ -60,9 +64,6 @@ class AdaptiveAffinity(BaseAffinity):
         In more than 8 dimensions, measure along at most 64 principal axes, weighted by how far
         they stand above the noise. Neither step applies to wide sparse X, under 50 rows, or to a
         metric other than "euclidean" and "cosine".
-    group_copies : bool, default=True
-        If many rows have near-copies, such as the frames of a video, tie each group together and
-        let its first row choose among the other groups. It needs the rows in memory.
     {options}
 
     Attributes
@@ -88,12 +89,12 @@ class AdaptiveAffinity(BaseAffinity):
     _takes_dask = True
     _needs_coordinates = False
     _groups = None  # If there are near-copies: each group's first row, and each row's group.
+    _seeks_groups = True
 
     n_neighbors: int | None = None
     _: KW_ONLY
     rescale: bool = True
     denoise: bool = True
-    group_copies: bool = True
     symmetrize: str = "max"
 
     def _check_options(self) -> None:
@@ -101,7 +102,6 @@ class AdaptiveAffinity(BaseAffinity):
             check_count("n_neighbors", self.n_neighbors)
         check_flag("rescale", self.rescale)
         check_flag("denoise", self.denoise)
-        check_flag("group_copies", self.group_copies)
 
     def _fit(self, X: Any) -> None:
         self._of_groups: Any = None
@@ -112,7 +112,7 @@ class AdaptiveAffinity(BaseAffinity):
         first, inverse = self._groups
         rows, empty = self._data[first], None if self._empty is None else self._empty[first]
         self._of_groups = inner = copy(self)
-        inner.group_copies = False
+        inner._seeks_groups = False
         inner._fit(Rows(rows, rows, range(len(first)), self._encoder, empty))
         blank = inverse[self._index.first[self._index.blank]] if self._index.blank >= 0 else -1
         self.adjacency_ = with_duplicates(inner.adjacency_, first, inverse, blank)
@@ -121,7 +121,7 @@ class AdaptiveAffinity(BaseAffinity):
     def _find_groups(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray] | None:
         index, most = self._index, len(self._index) // _LEAST_GROUPS
         own_search = isinstance(self.neighbors, str) and self.metric != "precomputed"
-        if not self.group_copies or not own_search or is_dask(self._data) or most < 2:
+        if not self._seeks_groups or not own_search or is_dask(self._data) or most < 2:
             return None
         probes = index.points[sample_rows(len(index), _PROBES)]
         radius = copy_radius(index.query(probes, min(most, _MOST_COPIES) + 1).distances[:, 1:])

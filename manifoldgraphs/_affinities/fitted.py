@@ -72,7 +72,7 @@ class FittedGraph(Stored):
         """At [i, j], the weight with which i takes labels from j. Only a `OneWayGraph`'s differ."""
         return self.adjacency
 
-    @property
+    @cached_property
     def blank(self) -> np.ndarray:
         """A mask of the rows that are near no other: empty ones, and zeros under the cosine."""
         return self.copies == (self.index.blank if self.index else -1)
@@ -160,7 +160,8 @@ class FittedGraph(Stored):
             return Index(self.features[positions])
         if isinstance(self.index, MeasuredIndex):
             return self.index.among(positions)
-        return self.index.of_rows(self.features[positions])
+        rows, empty = self.features[positions], self.blank[positions]
+        return Index(rows, space=self.index.space, runner=self.index.runner, empty=empty)
 
     def nearest(self, among: np.ndarray) -> np.ndarray:
         """For each row outside the mask `among`, the nearest row in it."""

@@ -125,6 +125,7 @@ class Prediction(Stored):
     def columns(self) -> dict[str, np.ndarray]:
         """What is shown of each node, in a frame, on a Graph or in a picture."""
         flags = {"reached": self.reached, "labeled": self.labels.labeled}
+        flags |= self.learner.columns(self)
         if not isinstance(self.labels, Labels):
             return {"prediction": self.answers, **flags}
         trust = {"confidence": self.confidence, "novelty": self.novelty}
@@ -135,8 +136,9 @@ class Prediction(Stored):
         if self.answered.all():
             return self
         values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
-        values[lost] = self.labels.as_matrix()[self.labels.labeled].mean(axis=0)
-        if self.graph.rows is not None or self.graph.index is not None:
+        if (labeled := self.labels.labeled).any():
+            values[lost] = self.labels.subset(labeled).as_matrix().mean(axis=0)
+        if self.answered.any() and (self.graph.rows is not None or self.graph.index is not None):
             placed = ~self.graph.blank[lost]
             nearest = self.graph.nearest(self.answered)[placed]
             values[lost[placed]] = values[nearest]
@@ -146,6 +148,8 @@ class Prediction(Stored):
     def completed(self) -> "Prediction":
         """As `filled`, with one warning if some nodes are unreached."""
         filled, n_lost = self.filled(), (~self.answered).sum()
+        if not self.labels.labeled.any():
+            return filled
         if n_lost:
             warn(
                 f"{n_lost} of {len(self.reached)} rows are unreached: no path joins them to a "
