@@ -228,7 +228,7 @@ def _checked(name: Any, owner: str) -> str:
 
 
 def _verdict(label: Any) -> str:
-    return "skipped" if label is None else f"“{label}”"
+    return "a skip" if label is None else f"“{label}”"
 
 
 def _votes(votes: dict[Any, Any]) -> str:

@@ -87,7 +87,7 @@ export function mount(el, request, { by, isPage, silence }) {
   const skip = () => isReady() && send({ action: "skip", row: view.row.at });
   const undo = () => !isWaiting && view?.last && send({ action: "undo", row: view.last.at }, `Undid ${view.last.verdict} for row ${view.last.name}. Here it is again.`);
   const [undoButton, skipButton] = [button(undo, key("←"), "Undo"), button(skip, "Skip", key("→"))];
-  const desk = part("desk", row, part("controls", box, undoButton, skipButton), fresh, choices, last);
+  const desk = part("desk", row, part("controls", box, undoButton, skipButton), last, fresh, choices);
   const root = part("label", head, progress, notes, alert, desk, panel);
   last.role = "status";
   root.tabIndex = -1;
@@ -163,9 +163,11 @@ export function mount(el, request, { by, isPage, silence }) {
     else fill(row, part("soft", view.busy ? "Choosing the next rows…" : "There is no row for you now: the rest are skipped, or with other people. New ones will show here."));
     skipButton.disabled = !view.row;
     undoButton.disabled = !view.last;
-    last.textContent = said ?? (view.last ? `Saved: ${view.last.verdict} for ${gist(view.last)}` : "");
+    last.textContent = said ?? (view.last ? `Saved ${view.last.verdict} for: ${gist(view.last)}` : "");
     showChoices();
     choices.scrollTop = 0;
+    choices.style.setProperty("--longest", Math.max(0, ...view.classes.map((name) => name.length)));
+    if (isPage && tab === "label" && row.getBoundingClientRect().top < 0) row.scrollIntoView();
   }
 
   function showChoices(place = 0) {

@@ -1,0 +1,160 @@
+import csv
+import io
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import make_blobs
+
+import manifoldgraphs as mg
+
+X, y = make_blobs(300, centers=[[0, 0], [9, 0], [0, 9]], random_state=0)
+NAMES = np.array(["cat", "dog", "sea bird"])[y]
+TEXT = [f"text {row}" for row in range(300)]
+
+
+def given(campaign):
+    return campaign.result().query("source == 'given'").label.to_dict()
+
+
+@pytest.fixture
+def campaign():
+    return mg.Campaign(X, overlap=0)
+
+
+@pytest.fixture
+def ann(campaign, serve, person):
+    return person(serve(campaign, text=TEXT).url, "Ann")
+
+
+def test_it_follows_the_campaign_to_the_outcome_and_a_download(campaign, ann):
+    views = []
+    while (view := ann.look())["stage"] != "done":
+        views.append(view)
+        ann.answer(NAMES)
+    assert campaign.done
+    assert str(campaign.guarantee()) in view["notes"]
+    assert views[0]["remaining"] is None
+    audited = [view for view in views if view["row"]["audit"]]
+    assert audited
+    assert not any(view["row"]["likely"] or "%" in str(view["notes"]) for view in audited)
+    hinted = [view["row"] for view in views if len(view["row"]["likely"]) == 3]
+    assert np.mean([row["likely"][0] == NAMES[row["at"]] for row in hinted]) > 0.7
+    table = pd.read_csv(io.StringIO(ann.send("download")["csv"]))
+    assert table.label.tolist() == campaign.result().label.tolist()
+    assert table.text.tolist() == TEXT
+
+
+def test_two_people_get_different_rows_and_undo_only_their_own(campaign, ann, person):
+    bo = person(ann.url, "Bo")
+    rows = [each.answer(NAMES) for _ in range(6) for each in (ann, bo)]
+    assert len(set(rows)) == 12
+    assert ann.look()["last"]["at"] == rows[-2]
+    bo.send("label", row=rows[0], name=NAMES[rows[0]], new=False)
+    bo.send("undo", row=rows[0])
+    assert given(campaign) == {row: NAMES[row] for row in rows}
+
+
+def test_an_early_answer_is_found_and_corrected_in_one_change(campaign, ann):
+    rows = [ann.answer(NAMES) for _ in range(21)]
+    assert [row["at"] for row in ann.send("answers", query="")["rows"]] == rows[::-1]
+    found = ann.send("answers", query=f"TEXT {rows[0]} {NAMES[rows[0]]}")["rows"]
+    assert found[-1]["at"] == rows[0]
+    assert ann.send("open", row=rows[0])["row"]["verdict"] == f"“{NAMES[rows[0]]}”"
+    ann.send("label", row=rows[0], name="fox", new=True)
+    assert given(campaign) == {row: NAMES[row] for row in rows} | {rows[0]: "fox"}
+
+
+def test_skips_and_typos_are_undone(campaign, ann):
+    rows = []
+    for action in "skip", "skip", "label":
+        rows.append(ann.look()["row"]["at"])
+        view = ann.send(action, row=rows[-1], name="dgo", new=True)
+    assert view["classes"] == ["dgo"]
+    for row in reversed(rows):
+        view = ann.send("undo", row=view["last"]["at"])
+        assert view["row"]["at"] == row
+    assert (view["classes"], view["last"]) == ([], None)
+    assert [ann.answer(NAMES) for _ in rows] == rows
+
+
+def test_classes_are_renamed_and_merged_and_an_old_button_is_refused(campaign, serve, person):
+    campaign.label({0: "cat", 1: "Cats", 2: "dog"})
+    ann = person(serve(campaign, classes=["fox", "Cats"]).url, "Ann")
+    for old, name in ("Cats", "cat"), ("Cats", "cat"), ("fox", "wolf"), ("dog", "hound"):
+        view = ann.send("rename", old=old, name=name)
+    assert view["classes"] == ["wolf", "cat", "hound"]
+    assert "renamed" in ann.send("label", row=5, name="dog", new=False)["error"]
+    assert given(campaign) == {0: "cat", 1: "cat", 2: "hound"}
+
+
+def test_a_tie_is_listed_and_settled(campaign, ann):
+    campaign.label({7: "cat"}, by="Bo")
+    campaign.label({7: "dog"}, by="Cy")
+    assert ann.look()["ties"] == 1
+    assert ann.send("ties", query="")["rows"][0]["verdict"] == "Bo: “cat”, Cy: “dog”"
+    assert ann.send("label", row=7, name="dog", new=False)["ties"] == 0
+    assert given(campaign) == {7: "dog"}
+
+
+def test_typed_numbers_stay_numbers_among_numbers(campaign, serve, person):
+    ann = person(serve(campaign, classes=np.arange(3)).url, "Ann")
+    for row, name in enumerate([" 2 ", "07", "12"]):
+        ann.send("label", row=row, name=name, new=True)
+    assert given(campaign) == {0: 2, 1: 7, 2: 12}
+
+
+def test_answers_do_not_wait_for_a_fit(campaign, ann, monkeypatch):
+    ann.look()
+    release, ask = threading.Event(), mg.Campaign.ask
+    monkeypatch.setattr(mg.Campaign, "ask", lambda *a, **k: release.wait(60) and ask(*a, **k))
+    view = ann.send("next")
+    while view["row"]:
+        row = view["row"]["at"]
+        view = ann.send("label", row=row, name=NAMES[row], new=True)
+    assert view["busy"]
+    assert view["answers"] >= 10
+    release.set()
+    assert ann.look()["row"]
+
+
+def test_an_answer_that_cannot_be_stored_is_reported_and_a_retry_counts_once(
+    serve, person, tmp_path
+):
+    campaign = mg.Campaign(X, path=tmp_path / "a.db")
+    ann = person(serve(campaign).url, "Ann")
+    row = ann.look()["row"]["at"]
+    (tmp_path / "a.db").rename(tmp_path / "away")
+    assert "a.db" in ann.send("label", row=row, name="cat", new=True)["error"]
+    (tmp_path / "away").rename(tmp_path / "a.db")
+    assert ann.look()["row"]["at"] == row
+    views = [ann.send("label", row=row, name="cat", new=True) for _ in range(2)]
+    assert [view["answers"] for view in views] == [1, 1]
+    assert campaign.annotators().answers.to_dict() == {"Ann": 1}
+
+
+def test_a_table_shows_itself_and_its_download_holds_no_formula(serve, person):
+    frame = pd.DataFrame(X, [f"@{row}" for row in range(300)], ["a", "b"]).assign(note="=1+1")
+    ann = person(serve(mg.Campaign(frame, {"@0": "+x", "@1": "-2"})).url, "Ann")
+    assert ["note", "=1+1"] in ann.look()["row"]["columns"]
+    first, second = list(csv.DictReader(io.StringIO(ann.send("download")["csv"])))[:2]
+    assert (first["row"], first["label"], first["note"]) == ("'@0", "'+x", "'=1+1")
+    assert (second["label"], float(second["a"])) == ("-2", X[1, 0])
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"action": "label", "row": -1, "name": "cat", "new": True},
+        {"action": "label", "row": True, "name": "cat", "new": True},
+        {"action": "label", "row": 0, "name": " ", "new": True},
+        {"action": "label", "row": 0, "name": ["cat"], "new": True},
+        {"action": "label", "row": 0, "name": "cat", "new": True, "by": ""},
+        {"action": "undo", "row": 300},
+        {"action": "forget"},
+    ],
+)
+def test_a_bad_message_changes_nothing(ann, message):
+    assert ann.send(**message)["error"]
+    assert ann.send("next")["answers"] == 0
