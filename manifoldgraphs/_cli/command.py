@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import secrets
 import sys
 import warnings
@@ -15,14 +16,11 @@ from .._campaign.campaign import Campaign
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.graph_regressor import GraphRegressor
 from .._report.tables import counted
-from .job import Job, read_classes
+from .job import Job, read_classes, read_encoder
 from .sheet import format_of
 
 # What `label` remembers, so that it resumes, and `export` runs, with the file's name alone.
-_REMEMBERED = (
-    *("label", "columns", "sheet", "encoding", "classes", "encoder", "guesses", "target", "find"),
-    *("port", "secret"),
-)
+_REMEMBERED = "label columns sheet encoding classes encoder guesses port secret"
 _FRACTION = r"-?\d*[.,]\d*[1-9]\d*"
 
 
@@ -34,6 +32,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             if getattr(options, "classes", None):
                 options.classes = read_classes(options.classes)
+            if getattr(options, "encoder", None):
+                options.encoder = read_encoder(options.encoder)
             options.run(options)
         except KeyboardInterrupt:
             return 130
@@ -84,7 +84,7 @@ def _label(options: Namespace) -> None:
         **shown, host=options.host, port=options.port or 0, secret=options.secret, block=False
     )
     options.port = server.port
-    kept = json.dumps({name: getattr(options, name) for name in _REMEMBERED}, indent=1)
+    kept = json.dumps({name: getattr(options, name) for name in _REMEMBERED.split()}, indent=1)
     with open(settings, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(kept)
     _say(f"Answers are saved in {options.campaign}. Press Ctrl+C to stop.")
@@ -115,7 +115,7 @@ def _recall(options: Namespace) -> Path:
     path = options.campaign.with_name(f"{options.campaign.name}.json")
     is_resumed = path.exists() and options.campaign.exists()
     kept = json.loads(path.read_text(encoding="utf-8")) if is_resumed else {}
-    for name in _REMEMBERED:
+    for name in _REMEMBERED.split():
         if getattr(options, name, None) is None:
             setattr(options, name, kept.get(name))
     return path
@@ -124,7 +124,7 @@ def _recall(options: Namespace) -> Path:
 def _open(options: Namespace) -> tuple[Job, Campaign]:
     job = _read(options)
     _say("Building the graph.")
-    given = {name: getattr(options, name) for name in ("classes", "encoder", "target", "find")}
+    given = {name: vars(options).get(name) for name in ("classes", "encoder", "target", "find")}
     return job, Campaign(
         job.features,
         job.labels(),
@@ -157,6 +157,9 @@ def _check_output(options: Namespace, may_overwrite: bool, remedy: str) -> None:
 
 
 def _say(text: str) -> None:
+    # The library's advice is in Python's words.
+    text = re.sub(r"encoder=\{'(.*?)': '(.*?)'\}", r'--encoder "\1=\2"', text)
+    text = re.sub(r"encoder='(.*?)'", r"--encoder \1", text)
     print(" ".join(text.split("\n")), file=sys.stderr, flush=True)
 
 
@@ -216,8 +219,10 @@ def _parser() -> ArgumentParser:
     option(
         learners,
         "--encoder",
-        "a pretrained model that reads texts or pictures, such as all-MiniLM-L6-v2",
+        "a pretrained model that reads texts or pictures, such as all-MiniLM-L6-v2; or, once for "
+        "each column, COLUMN=MODEL or COLUMN=KIND, such as zip=category",
         metavar="MODEL",
+        action="append",
     )
     option(
         learners,

@@ -1,13 +1,17 @@
 """A file and the command's options, as the library's arguments; and its answers as columns."""
 
 import json
+import re
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
 from .._base.extras import import_extra
+from .._base.options import warn
 from .._report.details import unused_name
 from .sheet import is_blank, read_sheet, write_sheet
+
+_TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\W*", re.IGNORECASE)
 
 
 def read_classes(given: str) -> list[str] | dict[str, str]:
@@ -23,6 +27,15 @@ def read_classes(given: str) -> list[str] | dict[str, str]:
     if len(found) < len(lines):
         raise ValueError(f"{path} names a class twice. A line is a name, or name: description.")
     return found if any(words for _, _, words in lines) else list(found)
+
+
+def read_encoder(given: list[str]) -> str | dict[str, str]:
+    """One model's name, or COLUMN=ENCODER for some columns."""
+    if all("=" in each for each in given):
+        return dict(each.rsplit("=", 1) for each in given)
+    if len(given) > 1:
+        raise ValueError("With several --encoder options, write each as COLUMN=MODEL.")
+    return given[0]
 
 
 def as_class(cell: Any) -> str | None:
@@ -50,6 +63,8 @@ class Job:
                 raise ValueError("--columns must leave out the labels and the guesses.")
         cells = zip(*sheet.columns, strict=True)
         self._rows = [row for row, each in enumerate(cells) if not all(map(is_blank, each))]
+        if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
+            warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
         features: dict[str, list[Any]] = {}
         for at in places:
             column = [None if is_blank(cell) else cell for cell in self._column(at)]

@@ -1,6 +1,7 @@
 """A user's file as columns of cells, and back again with some columns filled in."""
 
 import csv
+import io
 import json
 import os
 from contextlib import suppress
@@ -127,9 +128,13 @@ def _read_csv(text: str) -> Sheet:
     # Given rows of unequal length, DuckDB takes each line for one cell, or most for titles.
     is_unsplit = len(rows[0]) == 1 and any(mark in (rows[0][0] or "") for mark in _SEPARATORS)
     if is_unsplit or n_skipped > _MOST_TITLE_ROWS:
+        mark = max(_SEPARATORS, key=text.partition("\n")[0].count)
+        lines = csv.reader(io.StringIO(text, newline=""), delimiter=mark)
+        width = len(next(lines))
+        odd = next((f"line {lines.line_num}" for r in lines if r and len(r) != width), "a line")
         raise ValueError(
-            "its rows differ in their number of cells. Give every row all its separators, and "
-            "put quotes around a cell that holds one."
+            f"{odd} has another number of cells than the first. Give every row all its "
+            "separators, and put quotes around a cell that holds one."
         )
     return _below_titles("csv", rows, separator if len(rows[0]) > 1 else ",", n_skipped)
 

@@ -24,11 +24,14 @@ class Desk(Protocol):
 
     @property
     def campaign(self) -> Any:
-        """For its public `ask`, `label`, `skip`, `rename` and `result`."""
+        """For its public `label`, `skip`, `rename` and `result`."""
 
     @property
     def source(self) -> Source:
         """The rows' names and attributes."""
+
+    def ask(self, n: int, by: str, wait: bool) -> list[Any]:
+        """Rows' names for a person. Unless it may `wait`, it waits only for the very first fit."""
 
     def positions(self, rows: Iterable[Any]) -> list[int]:
         """Where the rows of some names stand."""
@@ -168,7 +171,7 @@ class Session:
     def _fetch(self, by: str, queue: Queue) -> None:
         found, queue.error = [], None
         try:
-            names = self._desk.campaign.ask(self._batch_size, by=by)
+            names = self._desk.ask(self._batch_size, by, wait=False)
             found = self._desk.positions(names)
         except Exception as error:
             queue.error = str(error) or type(error).__name__

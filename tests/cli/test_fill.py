@@ -12,6 +12,7 @@ import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
 from pyarrow import parquet
 
 from manifoldgraphs._cli.command import main
@@ -81,8 +82,8 @@ def test_the_separator_and_the_empty_rows_stay(fill):
         ("", {}, "is empty"),
         (as_csv([HEADER]), {}, "no rows"),
         (as_csv().encode("cp1252"), {}, "--encoding"),
-        (as_csv([HEADER, *ROWS[:9], ROWS[9][:2], *ROWS[10:]]), {}, "number of cells"),
-        (as_csv([HEADER, *ROWS, [*ROWS[9], "more"]]), {}, "number of cells"),
+        (as_csv([HEADER, *ROWS[:9], ROWS[9][:2], *ROWS[10:]]), {}, "line 11 has"),
+        (as_csv([HEADER, *ROWS, [*ROWS[9], "more"]]), {}, "line 26 has"),
         (as_csv([HEADER[:2], *(row[:2] for row in ROWS)]) + '1,"open\r\n2,3\r\n', {}, "quote"),
         (as_csv(), {"label": "type"}, "no column 'type'"),
         (as_csv([["a", "kind", "b", "kind"], *ROWS]), {}, "2 columns are named"),
@@ -104,6 +105,28 @@ def test_a_fault_is_one_line_and_nothing_is_written(
     assert last.startswith("manifoldgraphs: ")
     assert cause in last
     assert len(list(tmp_path.iterdir())) == (content is not None)
+
+
+def test_a_total_is_pointed_out_and_advice_names_the_option(fill, capsys):
+    assert fill(as_csv([HEADER, *ROWS, ["Total", "1227.6", "", ""]])) == 0
+    said = capsys.readouterr().err
+    assert "looks like a total" in said
+    assert '--encoder "code=' in said
+    assert fill(None, "--encoder", "code=drop") == 0
+    assert "identifiers" not in capsys.readouterr().err
+
+
+def test_a_folder_of_pictures_takes_its_labels_from_its_folders(fill, tmp_path):
+    rng = np.random.default_rng(0)
+    names = ["dark/a.png", "light/a.PNG", *(f"{row:02}.png" for row in range(20))]
+    for row, name in enumerate(names):
+        (path := tmp_path / "photos" / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(rng.integers(0, 50, (8, 8), np.uint8) + row % 2 * 200).save(path)
+    for other in "notes.txt", "._00.png":
+        (tmp_path / "photos" / other).write_text("no picture")
+    assert fill(None, name="photos", label="folder") == 0
+    expected = sorted([name, ["dark", "light"][row % 2]] for row, name in enumerate(names))
+    assert read("out.csv") == [["file", "folder"], *expected]
 
 
 def test_the_input_is_overwritten_when_asked(fill):
