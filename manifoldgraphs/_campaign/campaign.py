@@ -15,13 +15,13 @@ from .._inputs.features import are_named
 from .._inputs.labels import NoLabelError, encode_labels
 from .._model.prediction import Prediction
 from .._report.tables import Report, Table, counted, some
+from .._screen.session import Session
 from .._selection.suggest import choose_rows
 from .._selection.suspect import find_suspects
 from . import people, results
 from .answers import first_answers, read_answers, read_classes, unpack
 from .audit import Accuracy, Audit, rows_needed
 from .desk import Desk
-from .interview import Interview
 from .pool import Pool
 from .progress import COLUMNS
 from .record import Record
@@ -535,34 +535,84 @@ class Campaign(Report):
         data: Any = None,
         classes: Any = None,
         batch_size: int = 10,
+        by: str | None = None,
     ) -> Any:
-        """Label in a notebook, one row at a time. It needs the extra ``explore``.
+        """Show the labelling screen in a notebook. It needs the extra ``explore``.
 
-        It asks for an open audit's rows first, and then for suggestions. Every answer goes through
-        `label` or `skip` before the next row shows.
+        It follows `ask` to the end. Each answer is stored before the next row shows.
 
         Parameters
         ----------
         text, images, data : optional
-            What to show of each row, as for `explore`.
+            What to show of each row, as for `explore`. By default, the campaign's own rows.
         classes : iterable, optional
-            Classes to offer before any row has them. Others can be added on the way.
+            More classes to offer before any row has them. Others can be added on the way.
         batch_size : int, default=10
-            How many rows to label before the predictions and the suggestions are renewed.
+            How many rows to hold for a person at a time.
+        by : str, optional
+            Who answers. By default, a name that the browser makes up and remembers.
 
         Returns
         -------
         anywidget.AnyWidget
         """
         import_extra("anywidget", "explore")
-        from .widget import LabelWidget
+        from .._screen.widget import LabelWidget
 
-        return LabelWidget(Interview(self, text, images, data, classes, batch_size))
+        session = Session(self, self._desk, text, images, data, classes, batch_size)
+        return LabelWidget(session, people.check_person(by))
 
-    @property
-    def _record(self) -> Record:
-        with self._desk.reading() as record:
-            return record
+    def serve(
+        self,
+        *,
+        text: Any = None,
+        images: Any = None,
+        data: Any = None,
+        classes: Any = None,
+        batch_size: int = 10,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        secret: str | None = None,
+        block: bool = True,
+    ) -> Any:
+        """Serve the labelling screen to browsers, and print its link. It needs the extra ``serve``.
+
+        Whoever has the link can read the rows and answer. Each person gets different rows.
+
+        Parameters
+        ----------
+        text, images, data, classes, batch_size : optional
+            As for `widget`.
+        host : str, default="127.0.0.1"
+            The address to listen on. "0.0.0.0" lets other machines in.
+        port : int, optional
+            By default, any free one.
+        secret : str, optional
+            The secret in the link, by default a new one. Give it and `port` to keep a link.
+        block : bool, default=True
+            Serve until Ctrl+C, or until the kernel is interrupted. Otherwise return at once.
+
+        Returns
+        -------
+        object or None
+            Unless it blocks, the running server, with its ``url`` and a method ``stop``.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> campaign = mg.Campaign([[0], [1], [2], [10], [11], [12]], classes=["low", "high"])
+        >>> server = campaign.serve(text=list("abcdef"), block=False)  # doctest: +ELLIPSIS
+        Open this link to label: http://127.0.0.1:...
+        >>> server.stop()
+        """
+        for name in "starlette", "uvicorn":
+            import_extra(name, "serve")
+        from .._screen.server import Server
+
+        session = Session(self, self._desk, text, images, data, classes, batch_size)
+        server = Server(session, host, port, secret)
+        print(f"Open this link to label: {server.url}", flush=True)
+        return server.wait() if block else server
 
     def __copy__(self) -> "Campaign":
         with self._desk.reading() as record:

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from .. import __version__
 from .._campaign.campaign import Campaign
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.graph_regressor import GraphRegressor
@@ -77,16 +76,17 @@ def _fill(options: Namespace) -> None:
 
 def _label(options: Namespace) -> None:
     settings = _recall(options)
-    job, campaign = _open(options)
+    _, campaign = _open(options)
     options.secret = options.secret or secrets.token_urlsafe(24)
-    shown = {"images": job.pictures} if job.pictures else {"data": job.features}
     server = campaign.serve(
-        **shown, host=options.host, port=options.port or 0, secret=options.secret, block=False
+        host=options.host, port=options.port or 0, secret=options.secret, block=False
     )
     options.port = server.port
     kept = json.dumps({name: getattr(options, name) for name in _REMEMBERED.split()}, indent=1)
     with open(settings, "w", opener=lambda path, flags: os.open(path, flags, 0o600)) as file:
         file.write(kept)
+    if options.host == "127.0.0.1":
+        _say("The link works on this machine. To let colleagues in, add --host 0.0.0.0.")
     _say(f"Answers are saved in {options.campaign}. Press Ctrl+C to stop.")
     server.wait()
     _say(f'To write the labels: manifoldgraphs export "{options.file}" -o OUT')
@@ -142,8 +142,8 @@ def _read(options: Namespace) -> Job:
     job = Job(options)
     if job.sheet.n_titles:
         _say(f"Passed over {counted(job.sheet.n_titles, 'row')} above the header.")
-    rows, names = counted(len(job.features), "row"), ", ".join(job.features.columns)
-    _say(f"Read {rows}. The columns to learn from: {names}.")
+    names = ", ".join(getattr(job.features, "columns", ["pictures"]))
+    _say(f"Read {counted(len(job.features), 'row')}, to learn from: {names}.")
     return job
 
 
@@ -167,7 +167,6 @@ def _parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="manifoldgraphs", description="Label a whole file from a handful of labels."
     )
-    parser.add_argument("--version", action="version", version=__version__)
     verbs = parser.add_subparsers(required=True, metavar="{fill,label,export}")
 
     def verb(run: Any, purpose: str, example: str) -> ArgumentParser:

@@ -46,7 +46,7 @@ def as_class(cell: Any) -> str | None:
 
 
 class Job:
-    """The file's rows that are not empty, as a frame of `features` or as `pictures`."""
+    """The file's rows that are not empty, as `features`: a frame, or a Series of pictures."""
 
     def __init__(self, options: Namespace) -> None:
         self._pd, self._options = import_extra("pandas", "cli"), options
@@ -72,11 +72,11 @@ class Job:
                 features[unused_name(sheet.names[at].strip() or "unnamed", features)] = column
         if not features:
             raise ValueError(f"{options.file} has no column to learn from, beside the labels.")
-        self.features, self.pictures = self._pd.DataFrame(features), None
+        self.features = self._pd.DataFrame(features)
         if sheet.format == "pictures":  # Named, so that labels stay when pictures are added.
             files = sheet.columns[0]
-            self.pictures = [options.file / name for name in files]
-            self.features = self._pd.DataFrame({"picture": self.pictures}, files)
+            paths = [options.file.resolve() / name for name in files]
+            self.features = self._pd.Series(paths, files, name="picture")
 
     def _column(self, at: int) -> list[Any]:
         return [self.sheet.columns[at][row] for row in self._rows]

@@ -25,7 +25,7 @@ class RowDisplay:
     def __init__(self, source: Source, text: Any, images: Any, data: Any) -> None:
         self._nodes, details = source.graph.nodes, read_details(source, text, data)
         self._text, self._columns = details.text, details.columns
-        self._images = None if images is None else Thumbnails.read(images, self._nodes)
+        self._images = Thumbnails.of(source, images)
 
     def describe(self, position: int, side: int) -> dict[str, Any]:
         """A row as JSON, with its picture at most `side` pixels wide and high, or none for 0."""

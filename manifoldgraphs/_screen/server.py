@@ -48,7 +48,6 @@ class Server:
             raise OSError(f"Cannot listen on {host}, port {port}: {error}") from error
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or replies lag 40 ms.
         address, self.port = listener.getsockname()[:2]
-        self.is_local = ip_address(address).is_loopback
         host = socket.gethostname() if ip_address(address).is_unspecified else host
         self.url = f"http://{f'[{host}]' if ':' in host else host}:{self.port}/{secret}/"
         app = _application(session, secret)

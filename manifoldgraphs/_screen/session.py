@@ -20,11 +20,11 @@ _IDLE = 3.0  # Seconds before a campaign that had no row is asked again.
 
 
 class Desk(Protocol):
-    """A campaign, and what it knows without a fit. Rows are positions here."""
+    """What a campaign knows without a fit. Changes go through the campaign's public methods."""
 
     @property
-    def campaign(self) -> Any:
-        """For its public `label`, `skip`, `rename` and `result`."""
+    def data(self) -> Any:
+        """The table that the campaign was given, or None."""
 
     @property
     def source(self) -> Source:
@@ -52,7 +52,7 @@ class Desk(Protocol):
         """Whether a row that a person was given still needs their answer."""
 
     def standing(self) -> tuple[str, int, int | None, list[str]]:
-        """The stage, the answers so far, those still needed if known, and sentences to show."""
+        """The stage, the answers so far and to come, and sentences. The first names the stage."""
 
 
 @dataclass
@@ -72,12 +72,21 @@ class Session:
     """
 
     def __init__(
-        self, desk: Desk, text: Any, images: Any, data: Any, classes: Any, batch_size: int
+        self,
+        campaign: Any,
+        desk: Desk,
+        text: Any,
+        images: Any,
+        data: Any,
+        classes: Any,
+        batch_size: int,
     ) -> None:
         check_count("batch_size", batch_size)
         if isinstance(classes, str) or not isinstance(classes, Iterable | None):
             raise TypeError(f"classes must be a list of classes; got {classes!r}.")
-        self._desk, self._batch_size = desk, batch_size
+        self._campaign, self._desk, self._batch_size = campaign, desk, batch_size
+        if data is None and (isinstance(text, str) or (text is None and images is None)):
+            data = desk.data
         self._display = RowDisplay(desk.source, text, images, data)
         self._offered = [] if classes is None else list(classes)
         self._queues: defaultdict[str, Queue] = defaultdict(Queue)
@@ -93,7 +102,7 @@ class Session:
     def _reply(self, message: Any) -> dict[str, Any]:
         if not isinstance(message, dict):
             raise TypeError("A message must be a JSON object.")
-        campaign, by = self._desk.campaign, _checked(message.get("by"), "A person")
+        campaign, by = self._campaign, _checked(message.get("by"), "A person")
         match message:
             case {"action": "next"}:
                 pass
@@ -151,7 +160,7 @@ class Session:
             return
         old, new = self._class(old, False), self._class(name, True)
         if old in self._desk.classes():
-            self._desk.campaign.rename({old: new})
+            self._campaign.rename({old: new})
         self._offered = [new if each == old else each for each in self._offered]
 
     def _next(self, by: str) -> int | None:
@@ -189,7 +198,7 @@ class Session:
             "stage": stage,
             "answers": n_answers,
             "remaining": remaining,
-            "notes": [*notes, *filter(None, [queue.error])],
+            "notes": [*notes[1:], *filter(None, [queue.error])],
             "classes": list(self._classes()),
             "ties": len(ties),
             "busy": queue.fetch is not None or bool(queue.rows),

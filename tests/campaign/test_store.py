@@ -230,7 +230,7 @@ def test_a_full_disk_refuses_the_whole_call_and_it_can_be_repeated(blobs, path):
         with pytest.raises(OSError, match="full"):
             campaign.label(many)
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert stored(path) == campaign._record.given == {0: "a"}
+        assert stored(path) == campaign._desk._record.given == {0: "a"}
         campaign.label(many)
 
     assert in_processes(run) == [0]
@@ -269,7 +269,7 @@ def test_two_processes_make_one_file_and_see_each_others_labels(path):
             campaign.label({row: name})
         barrier.wait()
         campaign.skip([])
-        assert len(campaign._record.given) == 60
+        assert len(campaign._desk._record.given) == 60
 
     jobs = lambda: work("a", range(30)), lambda: work("b", range(30, 60))
     assert in_processes(*jobs) == [0, 0]

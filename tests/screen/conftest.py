@@ -1,4 +1,5 @@
 import json
+import threading
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -40,6 +41,20 @@ class Person:
 @pytest.fixture
 def person():
     return Person
+
+
+@pytest.fixture
+def hold_up(monkeypatch):
+    """Make a method as slow as a large fit: it waits until the returned function is called."""
+    event = threading.Event()
+
+    def patch(owner, name):
+        method = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, **k: (event.wait(60), method(*a, **k))[1])
+        return event.set
+
+    yield patch
+    event.set()
 
 
 @pytest.fixture

@@ -1,5 +1,4 @@
 import re
-import threading
 
 import numpy as np
 import pandas as pd
@@ -153,17 +152,16 @@ def test_answers_are_corrected_classes_merged_and_ties_settled(serve, visit):
     assert given(campaign) == {first: "dog", second: "cat"}
 
 
-def test_no_letter_is_lost_between_batches_and_no_answer_with_the_server(serve, visit, monkeypatch):
+def test_no_letter_is_lost_between_batches_and_no_answer_with_the_server(serve, visit, hold_up):
     campaign = mg.Campaign(X)
     options = {"text": TEXT, "classes": ["cat", "dog"], "secret": "s" * 16, "batch_size": 1}
     ann = visit(server := serve(campaign, **options))
-    release, ask = threading.Event(), mg.Campaign.ask
-    monkeypatch.setattr(mg.Campaign, "ask", lambda *a, **k: release.wait(60) and ask(*a, **k))
+    release = hold_up(campaign._desk, "ask")
     first = ann.press("1")
     expect(ann.page.locator(".mg-row")).to_contain_text("Choosing the next rows")
     ann.page.keyboard.type("2do")
     ann.page.keyboard.press("Enter")
-    release.set()
+    release()
     second = ann.row()
     expect(ann.box).to_have_value("do")
 

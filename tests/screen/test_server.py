@@ -10,6 +10,7 @@ import pytest
 from PIL import Image
 
 import manifoldgraphs as mg
+from manifoldgraphs._cli.command import main
 
 X = np.random.default_rng(0).normal(size=(40, 2))
 LABEL = json.dumps({"action": "label", "by": "Ann", "row": 0, "name": "a", "new": True}).encode()
@@ -97,7 +98,6 @@ def test_the_command_resumes_at_the_same_link_after_a_kill_and_exports(person, t
             finally:
                 run.kill()
     assert links[0] == links[1]
-    from manifoldgraphs._cli.command import main
 
     assert main(["export", str(file), "-o", str(file)]) == 1
     assert main(["export", str(file), "-o", str(tmp_path / "b.xlsx")]) == 0

@@ -1,6 +1,5 @@
 import csv
 import io
-import threading
 
 import numpy as np
 import pandas as pd
@@ -28,6 +27,7 @@ def ann(campaign, serve, person):
     return person(serve(campaign, text=TEXT).url, "Ann")
 
 
+@pytest.mark.slow
 def test_it_follows_the_campaign_to_the_outcome_and_a_download(campaign, ann):
     views = []
     while (view := ann.look())["stage"] != "done":
@@ -105,18 +105,12 @@ def test_typed_numbers_stay_numbers_among_numbers(campaign, serve, person):
     assert given(campaign) == {0: 2, 1: 7, 2: 12}
 
 
-def test_answers_do_not_wait_for_a_fit(campaign, ann, monkeypatch):
+def test_answers_do_not_wait_for_a_fit(campaign, ann, hold_up):
     ann.look()
-    release, ask = threading.Event(), mg.Campaign.ask
-    monkeypatch.setattr(mg.Campaign, "ask", lambda *a, **k: release.wait(60) and ask(*a, **k))
-    view = ann.send("next")
-    while view["row"]:
-        row = view["row"]["at"]
-        view = ann.send("label", row=row, name=NAMES[row], new=True)
-    assert view["busy"]
-    assert view["answers"] >= 10
-    release.set()
-    assert ann.look()["row"]
+    release = hold_up(campaign._desk.progress, "prediction")
+    assert len({ann.answer(NAMES) for _ in range(30)}) == 30
+    assert ann.look()["row"]["likely"] == []
+    release()
 
 
 def test_an_answer_that_cannot_be_stored_is_reported_and_a_retry_counts_once(
