@@ -16,12 +16,14 @@ import manifoldgraphs as mg
 from .generated import ten_classes
 from .protocol import draw_labels, print_table
 
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 PAINTED = "async () => { for (let i = 0; i < 2; i++) await new Promise(requestAnimationFrame) }"
 
 
 def visit(page: Any, model: mg.GraphClassifier, **details: Any) -> list[str]:
     """Open a model's page, and click a row that has no label."""
     with TemporaryDirectory() as folder:
+        asked = time.perf_counter()
         mg.explore(model, **details).save(path := Path(folder) / "map.html")
         megabytes, start = path.stat().st_size / 1e6, time.perf_counter()
         page.goto(path.as_uri())
@@ -31,8 +33,9 @@ def visit(page: Any, model: mg.GraphClassifier, **details: Any) -> list[str]:
     box, (x, y) = page.locator("#plot").bounding_box(), page.evaluate("map.toScreen(703)")
     page.mouse.click(box["x"] + x, box["y"] + y)
     page.wait_for_selector("#detail .large")
-    clicked = time.perf_counter()
-    return [f"{megabytes:.1f} MB", f"{opened - start:.1f} s", f"{clicked - opened:.2f} s"]
+    page.evaluate(PAINTED)
+    times = start - asked, opened - start, time.perf_counter() - opened
+    return [f"{megabytes:.1f} MB", *(f"{seconds:.2f} s" for seconds in times)]
 
 
 def main() -> None:
@@ -41,7 +44,7 @@ def main() -> None:
     parser.add_argument("--picture", type=Path, default=Path("docs/images/explorer.png"))
     arguments = parser.parse_args()
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(offline=True, viewport={"width": 1200, "height": 680})
         X, y = load_digits(return_X_y=True)
         model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
@@ -60,7 +63,7 @@ def main() -> None:
         X, y = ten_classes("curved 8-dimensional", 100_000)
         model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
         rows.append(["100,000 rows", *visit(page, model)])
-    print_table(["Page", "File", "To open", "A click"], rows)
+    print_table(["Page", "File", "To make", "To open", "A click"], rows)
 
 
 if __name__ == "__main__":

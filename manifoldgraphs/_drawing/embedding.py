@@ -11,7 +11,6 @@ import numpy as np
 from scipy import fft, sparse
 
 from .._inputs.weights import entry_rows
-from .strongest import strongest_edges
 
 # Steps, and the factor on attraction. Clusters form while it is high, and then unfold.
 _SCHEDULE = ((80, 12.0), (80, 4.0), (160, 1.0))
@@ -37,6 +36,17 @@ def embed(weights: sparse.csr_array, start: np.ndarray) -> np.ndarray:
             velocity *= _LONGEST_STEP / np.maximum(np.linalg.norm(velocity, axis=0), _LONGEST_STEP)
             points += velocity
     return (points.T - points.mean(axis=1)).astype(np.float64)
+
+
+def strongest_edges(weights: sparse.csr_array, most: int) -> sparse.csr_array:
+    """Up to `most` entries of each row, stored in falling order."""
+    rows = entry_rows(weights)
+    # Ties fall at random, or the first nodes would become hubs.
+    order = np.random.default_rng(0).permutation(len(rows))
+    order = order[np.lexsort((-weights.data[order], rows[order]))]
+    kept = order[np.arange(len(rows)) - weights.indptr[rows] < most]
+    starts = np.cumsum([0, *np.minimum(np.diff(weights.indptr), most)])
+    return sparse.csr_array((weights.data[kept], weights.indices[kept], starts), weights.shape)
 
 
 class Attraction:

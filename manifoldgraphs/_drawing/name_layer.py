@@ -91,7 +91,7 @@ def free_spots(
         )
         hits = np.abs(tried[:, None] - spots[:box]) < halves[box] + halves[:box]
         covers = np.abs(tried[:, None] - marks) < halves[box] + line / 3
-        free = tried[~np.hstack([hits, covers]).all(axis=2).any(axis=1)]
+        free = tried[~np.any(np.hstack([hits, covers]).all(axis=2), axis=1)]
         if len(free):
             spots[box] = free[0]
     return spots

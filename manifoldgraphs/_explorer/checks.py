@@ -17,7 +17,7 @@ from .contents import with_gaps
 from .shown import Shown
 
 _GROUPED_SHARE, _MOST_GROUPED = 0.25, 2000  # Of the rows, the most novel that are put in groups.
-_RESOLUTION = 3  # In terms of the whole graph. At 1, unknown classes that are alike share a group.
+_RESOLUTION = 2  # In terms of the whole graph. At 1, unknown classes that are alike share a group.
 _SMALLEST_GROUP = 3
 
 
@@ -32,7 +32,8 @@ def reasons(shown: Shown, rows: np.ndarray) -> dict[str, Any]:
     codes, places = codes_of(prediction.labels)[labeled], np.searchsorted(rows, labeled)
     free = np.flatnonzero(~shown.labeled[rows] & (own != UNLABELED))
     parts = parts_of_all(prediction) if len(labeled) and len(free) else None
-    sources, percents = [[]] * len(rows), [[]] * len(rows)  # type: ignore[var-annotated]
+    sources: list[list[int]] = [[]] * len(rows)
+    percents = sources.copy()
     for block in row_blocks(len(free), len(labeled) + len(shown.classes.classes)):
         some = free[block]
         if isinstance(prediction.labels, Labels) and shown.is_own:
@@ -85,7 +86,7 @@ def label_checks(prediction: Prediction | None, rows: np.ndarray) -> dict[str, A
 def novel_groups(shown: Shown, weights: sparse.csr_array, rows: np.ndarray) -> list[list[int]]:
     """The communities among the most novel rows, each from its most typical row to its least."""
     novelty = np.nan_to_num(shown.numbers.get("novelty", 0) * ~shown.labeled)
-    count = min(int(_GROUPED_SHARE * len(novelty)), _MOST_GROUPED, np.count_nonzero(novelty))
+    count = min(int(_GROUPED_SHARE * len(novelty)), _MOST_GROUPED, int((novelty > 0).sum()))
     novel = np.argsort(-novelty, kind="stable")[:count]
     steps = transitions(weights[novel])[:, novel]
     if not steps.nnz:

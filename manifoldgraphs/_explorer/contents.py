@@ -59,7 +59,8 @@ def row_contents(
     source: Source, shown: Shown, details: Details, rows: np.ndarray
 ) -> dict[str, Any]:
     """Some rows' names, text, columns and marks. No column has a name that the CSV adds."""
-    nodes, columns = source.graph.nodes, {}
+    nodes = source.graph.nodes
+    columns: dict[str, list[str]] = {}
     marks = {name: source.columns[name][rows] for name in _MARKS if name in source.columns}
     taken = [*_CSV_COLUMNS, *shown.numbers, *marks, *(["source"] if marks else [])]
     taken += ["text"] if details.text else []

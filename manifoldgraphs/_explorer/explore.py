@@ -1,16 +1,22 @@
-"""The interactive map of a graph and its predictions."""
+"""The interactive map of a graph and its predictions, as one HTML file."""
 
+import json
+from dataclasses import dataclass
+from html import escape
+from importlib.resources import files
+from pathlib import Path
+from string import Template
 from typing import Any
 
 from .._base.options import check_count
 from .._base.process import thread_safe
+from .._base.stored import Stored
 from .._drawing.overview import place
 from .._graphs.source import read_source
 from .._report.details import read_details
 from .._report.thumbnails import Thumbnails
 from .checks import label_checks, novel_groups, reasons
 from .contents import choose_rows, map_contents, on_grid, row_contents
-from .page import Explorer, render
 from .shown import read_shown
 from .structure import annotation_contents, edge_contents
 
@@ -18,6 +24,39 @@ _MOST_ROWS = 100_000  # A page of this size still answers at once.
 _MOST_IMAGES = 20_000  # Each takes up to 3 kB.
 _MOST_CELLS = 10_000_000  # About 100 MB. A browser may refuse a much larger page.
 _THUMBNAIL_SIDE = 96
+_SCRIPTS = "rows", "panel", "view", "map", "main"
+_NOTEBOOK_HEIGHT = 680  # Pixels.
+
+
+@dataclass(frozen=True, repr=False)
+class Explorer(Stored):
+    """The page that `explore` made. A notebook shows it, and `save` writes it to a file."""
+
+    _html: str
+
+    def save(self, path: Any) -> None:
+        """Write one HTML file, which opens with no Python and no network.
+
+        The file holds the data that it shows.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file. One that exists is replaced.
+        """
+        Path(path).write_text(self._html, encoding="utf-8")
+
+    def __repr__(self) -> str:
+        return f'<Explorer of {len(self._html) / 1e6:.1f} MB: use .save("map.html") or a notebook>'
+
+    def _repr_html_(self) -> str:
+        # The frame keeps the page's scripts and styles apart from the notebook's.
+        source = escape(self._html, quote=False).replace("'", "&#39;")
+        return (
+            '<iframe title="Explorer" sandbox="allow-scripts allow-downloads" style="width:100%;'
+            f'height:{_NOTEBOOK_HEIGHT}px;border:1px solid #d8dce2;box-sizing:border-box" '
+            f"srcdoc='{source}'></iframe>"
+        )
 
 
 @thread_safe
@@ -79,7 +118,8 @@ def explore(
     >>> page = mg.explore(model, images=X[:300].reshape(-1, 8, 8))
     >>> page.save("map.html")  # doctest: +SKIP
     """
-    guarantee = str(source.guarantee()) if hasattr(source, "guarantee") else None
+    is_campaign = labels is None and hasattr(source, "guarantee")
+    guarantee = str(source.guarantee()) if is_campaign else None
     source = read_source(source, direction, weight).named_by(labels)
     if max_rows is None:
         max_rows = _MOST_ROWS if images is None and source.images is None else _MOST_IMAGES
@@ -97,7 +137,7 @@ def explore(
     shown = read_shown(source, labels)
     rows = choose_rows(shown, max_rows)
     points = on_grid(place(source, pos, None, 2), rows)
-    return render(
+    return _render(
         {
             **row_contents(source, shown, details, rows),
             "images": thumbnails and [thumbnails.uri(row, _THUMBNAIL_SIDE) for row in rows],
@@ -110,3 +150,16 @@ def explore(
             "guarantee": guarantee,
         }
     )
+
+
+def _render(contents: dict[str, Any]) -> Explorer:
+    """The page, with its contents, styles and scripts inside."""
+
+    def read(name: str) -> str:
+        return (files(__package__) / "static" / name).read_text(encoding="utf-8")
+
+    # With no "<" in it, no text can end the element that holds it.
+    data = json.dumps(contents, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    code = "\n".join(f"<script>\n{read(f'{name}.js')}</script>" for name in _SCRIPTS)
+    page = Template(read("page.html"))
+    return Explorer(page.substitute(style=read("page.css"), data=data, scripts=code))

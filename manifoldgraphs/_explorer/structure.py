@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._drawing.strongest import strongest_edges
+from .._drawing.embedding import strongest_edges
 from .._graphs.annotate import node_columns
 from .._graphs.annotations import Directions
 from .._graphs.covariance import Covariance
@@ -56,7 +56,7 @@ def annotation_contents(source: Source, points: np.ndarray, rows: np.ndarray) ->
     else:
         columns = {name: source.column(name) for name in ("directions", "covariance")}
         numbered = enumerate(source.column("row"))
-        node_of = {row: node for node, row in numbered if isinstance(row, int | np.integer)}
+        node_of = {int(row): node for node, row in numbered if isinstance(row, int | np.integer)}
     found: dict[str, Any] = {}
     fits = _of_kind(columns.get("directions"), rows, Directions)
     if any(fit is not None for fit in fits):
@@ -91,7 +91,7 @@ def _shape(covariance: Covariance, spots: np.ndarray) -> list[Any]:
     factor = covariance.factor()
     variances = np.linalg.eigvalsh(factor @ factor.T)[::-1][: min(_AXES, factor.shape[1])]
     drawn = np.cov(spots.T)[[0, 0, 1], [0, 1, 1]] if len(spots) > 1 else np.zeros(3)
-    entries = np.asarray(covariance) if factor.shape[1] <= _WHOLE_MATRIX else []
+    entries = np.asarray(covariance) if factor.shape[1] <= _WHOLE_MATRIX else np.empty(0)
     return [
         _brief(np.sqrt(np.maximum(variances, 0) + covariance.ridge)),
         np.rint(drawn).astype(int).tolist(),

@@ -8,8 +8,7 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from benchmarks.drawing import purity
-from manifoldgraphs._drawing.embedding import repulsion
-from manifoldgraphs._drawing.strongest import strongest_edges
+from manifoldgraphs._drawing.embedding import repulsion, strongest_edges
 
 
 def placed(G, **options):

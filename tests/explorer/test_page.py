@@ -362,6 +362,27 @@ def test_a_regression_has_suspects_and_the_sources_that_explain_names(browser, t
         assert listed(page, "#sources") == list(map(str, mg.explain(model, 200).sources))[:3]
 
 
+def test_a_campaigns_page_has_its_result_marks_and_guarantee(browser, tmp_path):
+    X, y = make_blobs(200, 4, centers=3, cluster_std=2.5, random_state=0)
+    campaign = mg.Campaign(X)
+    campaign.label(dict(enumerate(y[:20])))
+    campaign.skip([25])
+    audited = campaign.audit(30)
+    campaign.label({row: y[row] for row in audited})
+    result = campaign.result()
+    with opened(browser, mg.explore(campaign), tmp_path) as page:
+        expect(page.locator("#guarantee")).to_have_text(str(campaign.guarantee()))
+        rows = pd.DataFrame(downloaded(page))
+        assert rows.prediction.tolist() == result.label.astype(str).tolist()
+        assert rows.source.tolist() == result.source.tolist()
+        assert set(np.flatnonzero(rows.audited == "True")) == set(audited)
+        assert np.flatnonzero(rows.skipped == "True").tolist() == [25]
+        page.click("#marks >> text=1 skipped")
+        expect(page.locator("#list .facts")).to_have_text([re.compile("predicted.*skipped")])
+        page.click("#marks >> text=given")
+        expect(page.locator("#count")).to_have_text(f"{(result.source == 'given').sum()} rows")
+
+
 @pytest.mark.parametrize("kind", ["one node", "regressor"])
 def test_pages_without_classes(browser, tmp_path, kind):
     X = np.arange(40.0)[:, None]

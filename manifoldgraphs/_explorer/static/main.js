@@ -75,7 +75,7 @@ function paged(items, count, make, words) {
 function groupCard(group) {
   const rows = DATA.groups[group];
   const novelty = rows.reduce((sum, row) => sum + DATA.numbers.novelty[row], 0) / rows.length;
-  return listed(rows[0], `${counted(rows.length, "row")} like this, ${percent(novelty)} novel`, () => update({ group, lassoed: null }));
+  return listed(rows[0], `${counted(rows.length, "row")} like this, on average ${percent(novelty)} novel`, () => update({ group, lassoed: null }));
 }
 
 // What stands above the rows of a list.

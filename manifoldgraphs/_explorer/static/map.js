@@ -59,7 +59,7 @@ class RowMap extends View {
     if (all.length <= MOST_NAMED) {
       for (const row of focus === null ? rows : this.marked) this.write(DATA.names[row], this.toScreen(row), "12px", usual + 8);
     }
-    pen.globalAlpha = focus !== null || (this.code === null && this.rows.length < ALL.length) ? 0.45 : 1;
+    pen.globalAlpha = focus !== null || (this.code === null && 2 * this.rows.length < ALL.length) ? 0.45 : 1;
     const anchors = DATA.anchors.filter((row) => this.code === null || this.code === DATA.codes[row]);
     for (const row of all.length > MOST_NAMED ? anchors.slice(0, MOST_CLASS_NAMES) : []) {
       this.write(classOf(row), this.toScreen(row), anchors.length <= 12 ? "600 14px" : "11px", 0);
