@@ -27,6 +27,9 @@ _COUNTED_ROWS = 20_000  # A sample of the usual size would miss most terms.
 _TWO_VALUED_COLUMNS = 2  # A stray one may be a corner pixel.
 _LEAST_MINORITY = 0.05
 
+# Pixels and embeddings have hundreds more columns than independent directions. Tables do not.
+_REDUNDANT_COLUMNS = 200
+
 
 @dataclass(frozen=True, eq=False)
 class Basis(Stored):
@@ -43,24 +46,33 @@ class Basis(Stored):
     is_table: bool
 
     @classmethod
-    def fit(cls, rows: Matrix) -> "Basis":
-        """Choose the map from a sample of the rows."""
+    def fit(cls, rows: Matrix, tabular: np.ndarray | None = None) -> "Basis":
+        """Choose the map from a sample. `tabular` marks the columns that each mean something."""
         n_rows, n_columns = rows.shape
         n_axes = int(np.clip(_CELLS // n_rows, *_AXES))
         sample = rows[sample_rows(n_rows, SAMPLE_ROWS)]
         is_empty = (sample != 0).sum() < _MOSTLY_EMPTY * sample.shape[0] * n_columns
         if sparse.issparse(rows) or (n_columns >= _WIDE and is_empty):
             sample = sparse.csr_array(rows[sample_rows(n_rows, _COUNTED_ROWS)], dtype=np.float64)
-            centre, scales, is_table = None, _rarities(sample), False
+            centre, scales, n_two_valued = None, _rarities(sample), 0
         else:
-            centre, scales, n_two_valued = _column_scales(sample.astype(np.float64))
-            has_categories = n_two_valued >= _TWO_VALUED_COLUMNS and n_columns <= _EXACT_COLUMNS
-            is_table = bool(n_columns < _WIDE or has_categories)
+            sample = sample.astype(np.float64)
+            centre, scales, n_two_valued = _column_scales(sample)
         standard = _standardized(sample, centre, scales)
         axes = _principal_axes(standard, n_axes)
         points = standard @ axes
-        length = np.sqrt(points.var(axis=0).sum()) or 1.0
-        return cls(centre, scales, axes / length, points.mean(axis=0) / length, is_table)
+        variances = points.var(axis=0)
+        if centre is None or tabular is not None:
+            is_table = centre is not None and np.any(tabular)
+        else:  # An array does not say what its columns are.
+            total = standard.var(axis=0).sum()
+            redundant = np.count_nonzero(scales) - total**2 / (variances @ variances or 1)
+            is_table = n_columns <= _EXACT_COLUMNS and (
+                n_two_valued >= _TWO_VALUED_COLUMNS
+                or (redundant < _REDUNDANT_COLUMNS and not _have_one_length(sample))
+            )
+        length = np.sqrt(variances.sum()) or 1.0
+        return cls(centre, scales, axes / length, points.mean(axis=0) / length, bool(is_table))
 
     def standardize(self, rows: Matrix) -> Matrix:
         """The columns in deviations, or 0 to 1 if two-valued. Counts become TF-IDF."""
@@ -79,6 +91,13 @@ def _standardized(rows: Matrix, centre: np.ndarray | None, scales: np.ndarray) -
     values = (rows.toarray() if sparse.issparse(rows) else rows) - centre
     values *= scales
     return np.clip(values, -_CLIP, _CLIP, out=values)
+
+
+def _have_one_length(sample: np.ndarray) -> bool:
+    """As most embeddings do."""
+    lengths = np.linalg.norm(sample / (abs(sample).max() or 1), axis=1)
+    low, high = np.quantile(lengths, [_TAIL, 1 - _TAIL])
+    return sample.shape[1] > 3 and bool(high < 1.01 * low)
 
 
 def _rarities(sample: sparse.csr_array) -> np.ndarray:

@@ -79,4 +79,4 @@ def coordinates_of(graph: FittedGraph) -> Coordinates | None:
     if graph.index is not None and not graph.index.has_coordinates:
         return None
     with one_blas_thread():
-        return Coordinates(graph, Basis.fit(graph.rows))
+        return Coordinates(graph, Basis.fit(graph.rows, getattr(graph.affinity, "_tabular", None)))

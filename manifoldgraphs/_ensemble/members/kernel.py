@@ -21,7 +21,6 @@ from ..member import Fit, Member, Queries, Training
 
 # Points have a mean squared length of 1. From linear to local, with their log priors.
 _SHARPNESS = {0.0: 0.0, 0.1: 0.0, 0.5: 0.01, 2.0: -0.01}
-_WHITENED = {0.0: -1.0, 0.1: -1.0, 0.5: -1.0}
 _RIDGES = (0.01, 0.1, 1.0)
 _SMOOTHED_SHARPNESS = 0.5
 _SMOOTHED_RIDGES = (0.1, 1.0)
@@ -33,9 +32,8 @@ _LEAST_WEIGHT = 0.1  # Of the best kernel's. Each that is kept costs a pass over
 _MOST_KERNELS = 3
 _LARGE_CELLS = 2**14  # Of the labelled points. Past this, single precision saves much time.
 
-# Whitening stops short of the full power of 1/2, and of axes that hardly vary.
-_WHITENING = 0.35
-_VARIANCE_FLOOR = 0.1
+_HINGE_CLASSES = 10  # Each class then costs solves of its own.
+_HINGE_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,12 +68,6 @@ class RidgeKernel(Stored):
         return values
 
 
-def whitening(variances: np.ndarray) -> np.ndarray:
-    """Gains under which the narrow axes are heard, and the mean squared length stays 1."""
-    gains = (variances / (variances.mean() or 1) + _VARIANCE_FLOOR) ** -_WHITENING
-    return gains / (np.sqrt(variances @ gains**2) or 1)
-
-
 @dataclass(frozen=True, eq=False)
 class KernelMember(Member):
     """Kernel machines on the labelled `nodes`, with a weight for each kernel and ridge."""
@@ -95,11 +87,10 @@ class KernelMember(Member):
         # Averaging shortens an embedding, whose direction is what counts.
         smoothed = [RidgeKernel(_SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table)]
         plain = [RidgeKernel(sharpness, log_prior=p) for sharpness, p in _SHARPNESS.items()]
-        if is_table:
-            gains = whitening(coordinates.fitted.points.var(axis=0, dtype=np.float64))
-            plain += [RidgeKernel(s, gains, log_prior=p) for s, p in _WHITENED.items()]
-        yield cls._fit(training, "neighborhood", 0.3, smoothed, _SMOOTHED_RIDGES)
-        yield cls._fit(training, "kernel", 0.4, plain, _RIDGES)
+        few_classes = training.classes is not None and len(training.classes) <= _HINGE_CLASSES
+        solve = _solve_hinge if is_table and few_classes else _solve
+        yield cls._fit(training, "neighborhood", 0.3, smoothed, _SMOOTHED_RIDGES, _solve)
+        yield cls._fit(training, "kernel", 0.4, plain, _RIDGES, solve)
 
     @classmethod
     def _fit(
@@ -109,6 +100,7 @@ class KernelMember(Member):
         weight: float,
         kernels: list[RidgeKernel],
         ridges: tuple[float, ...],
+        solve: Any,
     ) -> Fit:
         assert training.coordinates is not None
         held, others = training.held, np.setdiff1d(training.labeled, training.held)
@@ -130,7 +122,7 @@ class KernelMember(Member):
         for kernel, points, shares in zip(kept, anchors, weights, strict=True):
             gram, total = kernel(points, points), np.zeros(targets.shape)
             for share, ridge in zip(shares[shares > 0], np.array(ridges)[shares > 0], strict=True):
-                solution, residuals = _solve(gram, ridge, targets, len(held))
+                solution, residuals = solve(gram, ridge, targets, len(held))
                 total += share * solution
                 held_out -= share * residuals
             coefficients.append(total)
@@ -174,8 +166,35 @@ def _solve(
     factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
     solution = linalg.cho_solve((factor, True), targets, check_finite=False)
     # The last rows' part of the inverse needs only the last corner of the factor.
+    if not n_held:
+        return solution, solution[:0]
     corner = linalg.lapack.dtrtri(factor[-n_held:, -n_held:], lower=True)[0]
     return solution, solution[-n_held:] / squared_norms(corner.T)[:, None]
+
+
+def _solve_hinge(
+    gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """As `_solve`, but a score beyond its target costs nothing: a support vector machine.
+
+    Newton's method for the squared hinge loss (Chapelle, 2007) solves on the support vectors alone.
+    """
+    solution, residuals = _solve(gram, ridge, targets, n_held)
+    is_pair = targets.shape[1] == 2  # The second class mirrors the first.
+    for column in range(1 if is_pair else targets.shape[1]):
+        target, dual, support = targets[:, column], solution[:, column], np.ones(len(gram), bool)
+        for _ in range(_HINGE_STEPS):
+            short = (target - gram @ dual) * target > 0
+            if np.mean(short != support) < 0.01 or not short.any():
+                break
+            support, held = short, short[-n_held:]
+            found = _solve(gram[np.ix_(short, short)], ridge, target[short, None], held.sum())
+            dual[:], dual[short] = 0, found[0][:, 0]
+            residuals[:, column] = target[-n_held:] - gram[-n_held:] @ dual
+            residuals[held, column] = found[1][:, 0]
+    if is_pair:
+        solution[:, 1], residuals[:, 1] = -solution[:, 0], -residuals[:, 0]
+    return solution, residuals
 
 
 def _posterior(
