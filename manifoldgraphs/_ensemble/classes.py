@@ -175,7 +175,7 @@ class ClassEnsemble(Ensemble, Method):
 
 def _free_sample(prediction: Prediction) -> np.ndarray:
     """Some of the rows whose answer is not given."""
-    copies, answered = prediction.graph.copies, prediction.answered
+    copies, answered = prediction.graph.near_copies, prediction.answered
     free = answered & ~np.isin(copies, copies[prediction.labels.labeled])
     rows = np.flatnonzero(free if free.any() else answered | ~answered.any())
     return rows[sample_rows(len(rows), _SAMPLE_ROWS)]

@@ -43,7 +43,7 @@ class Multilevel(ClassEnsemble):
         super().check(labels.subset(labels.labeled))
 
     def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
-        if self.hints or not _is_reducible(graph, labels):  # Hints are for rows, not groups.
+        if self.hints.keys() - {"classes"} or not _is_reducible(graph, labels):
             super().check(labels)
             return super().fit(graph, labels)
         n_classes, labeled = len(labels.classes), np.flatnonzero(labels.labeled)
@@ -95,7 +95,7 @@ def _is_reducible(graph: FittedGraph, labels: Labels) -> bool:
         return False
     n_rows, n_classes = len(labels.codes), len(labels.classes)
     large = n_rows > WHOLE_ROWS or n_rows * n_classes > WHOLE_SCORES
-    return large and n_classes > 1 and 4 * labels.labeled.sum() < n_rows
+    return large and n_classes > 1 and 0 < 4 * labels.labeled.sum() < n_rows
 
 
 class CoarsePrediction(ReducedPrediction):
@@ -114,7 +114,7 @@ class CoarsePrediction(ReducedPrediction):
         coarse: Any,
     ) -> "CoarsePrediction":
         """With the rows that can take their group's answer, as a sample of them shows."""
-        known = np.isin(graph.copies, graph.copies[labels.labeled])
+        known = graph.given(labels)[0]
         reached = small.reached[coarse.groups] | labels.labeled
         lost = np.flatnonzero(~reached & ~graph.blank)
         leaders = np.concatenate([coarse.examples, np.flatnonzero(labels.labeled)])
@@ -188,7 +188,7 @@ class CoarsePrediction(ReducedPrediction):
         nodes = len(self.coarse.examples) + np.arange(len(labeled))
         by_copy = np.full(copies.max() + 1, -1)
         by_copy[copies[labeled]] = nodes
-        return by_copy[copies]
+        return np.where(self.graph.blank & ~self.labels.labeled, -1, by_copy[copies])
 
     def _answers(self, rows: np.ndarray) -> Answers:
         small, given = self.small, self._given[rows]
@@ -196,7 +196,7 @@ class CoarsePrediction(ReducedPrediction):
         nodes, codes = np.where(given < 0, groups, given), self.labels.codes[rows]
         values, novelty, labeled = small.pooled[nodes], small.novelty[nodes], codes != UNLABELED
         values[labeled] = Labels(self.labels.classes, codes[labeled]).as_matrix()
-        if (outer := ~self.is_inner[rows] & (given < 0) & self.answered[rows]).any():
+        if (outer := ~self.is_inner[rows] & (given < 0) & ~self.graph.blank[rows]).any():
             found = self._as_new(rows[outer])
             values[outer], novelty[outer] = found.values, found.novelty
         return Answers(values, novelty, self.reached[rows], labeled)
