@@ -4,10 +4,12 @@ from ..member import Member
 from .forest import ForestsMember
 from .graph import GraphMember
 from .kernel import KernelMember
+from .manifolds import ManifoldMember
 
 # In the order of fitting. A member may look at what those before it found.
 MEMBERS: list[type[Member]] = [
     KernelMember,
     ForestsMember,
     GraphMember,
+    ManifoldMember,
 ]

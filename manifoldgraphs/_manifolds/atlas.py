@@ -1,0 +1,214 @@
+"""Which rows share a manifold, and a Gaussian process that learns along each one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import product
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.cluster.hierarchy import fcluster, linkage
+from scipy.spatial.distance import cdist, squareform
+from scipy.special import softmax
+
+from .._affinities.fitted import FittedGraph
+from .._base.blocks import one_blas_thread, row_blocks
+from .._base.stored import Stored
+from .._geometry.mixture import Mixture, coarsening_mixtures
+from .._geometry.subspace import principal_basis
+from .._inputs.features import Matrix, is_dask
+from .._search.space import sample_rows, without_outliers
+from .detection import manifolds_meet
+
+_FEWEST_POINTS, _MOST_POINTS = 200, 6000  # To fit patches to.
+_MOST_COORDINATES = 8
+_FEWEST_VALUES = 20  # In a column that is a coordinate, and no category or rating.
+_STARTS = 4  # Each errs at other crossings, so that the mean does not.
+_FINER, _COARSER = 5, 2  # The mixtures kept on either side of the likeliest.
+_DIFFUSION = 1e3  # The square of the number of patches over which a likeness fades.
+_ANCHORS = 600  # The rows that are clustered into decision sets.
+_SMALLEST_SET = 0.02
+_APART = 0.7  # One less the mean likeness of two decision sets.
+
+_MOST_LABELS = 400  # Each mixture costs a solve that is cubic in them.
+_GAMMAS = (0, 0.03, 0.3, 3, 30)  # From a constant on each manifold to a local fit.
+_NOISES = (1e-6, 1e-4, 1e-2, 0.3)
+_CLEAR_EVIDENCE = 2  # In log likelihood, before a few labels may choose a more flexible fit.
+_LABELS_WORTH = 3  # In weighing mixtures. Trusting all labels would leave only one.
+
+
+@dataclass(frozen=True, eq=False)
+class Atlas(Stored):
+    """Several tilings of a graph's points by patches, and how alike each one's patches are."""
+
+    graph: FittedGraph
+    basis: np.ndarray
+    mixtures: list[Mixture]
+    likenesses: list[np.ndarray]
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """The graph's rows, in the patches' coordinates."""
+        assert self.graph.index is not None
+        return (self.graph.index.points @ self.basis)[self.graph.copies]
+
+    @cached_property
+    def shares(self) -> list[sparse.csr_array]:
+        """For each mixture, its patches' shares in the graph's rows."""
+        return [mixture.shares(self.points) for mixture in self.mixtures]
+
+    def locate(self, rows: Matrix) -> tuple[np.ndarray, list[sparse.csr_array]]:
+        """The `points` and `shares` of new rows."""
+        assert self.graph.index is not None
+        points = self.graph.index.transform(rows) @ self.basis
+        return points, [mixture.shares(points) for mixture in self.mixtures]
+
+    def towards(self, rows: np.ndarray) -> list[np.ndarray]:
+        """For each mixture, the likeness of each patch to some rows."""
+        return [(s[rows] @ like).T for s, like in zip(self.shares, self.likenesses, strict=True)]
+
+    @cached_property
+    def decision_sets(self) -> np.ndarray:
+        """Each row's set, numbered from the largest. No label has a part in them."""
+        anchors = sample_rows(len(self.points), _ANCHORS)
+        pairs = list(zip(self.shares, self.towards(anchors), strict=True))
+        apart = 1 - sum(shares[anchors] @ towards for shares, towards in pairs) / len(pairs)
+        tree = linkage(np.maximum(squareform(apart, checks=False), 0), "average")
+        found = fcluster(tree, _APART, "distance")
+        sizes = np.bincount(found)
+        kept = np.argsort(-sizes, kind="stable")[: max((sizes > _SMALLEST_SET * len(found)).sum(), 1)]
+        means = (found[:, None] == kept) / sizes[kept]
+        return np.argmax(sum(shares @ (towards @ means) for shares, towards in pairs), axis=1)
+
+
+def find_atlas(graph: FittedGraph) -> Atlas | None:
+    """The atlas of a graph's rows, if they seem to lie on manifolds that meet."""
+    index, rows = graph.index, graph.rows
+    if index is None or rows is None or is_dask(rows) or not index.has_coordinates:
+        return None
+    if len(index) < _FEWEST_POINTS or sparse.issparse(index.points):
+        return None
+    with one_blas_thread():
+        sample = index.points[sample_rows(len(index), _MOST_POINTS)].astype(np.float64)
+        sample = without_outliers(sample)
+        basis = principal_basis(sample[sample_rows(len(sample), _ANCHORS)], _MOST_COORDINATES)
+        basis = np.eye(sample.shape[1]) if basis is None else basis
+        if _mostly_categories(rows) or not manifolds_meet(index.points @ basis):
+            return None
+        basis = basis / np.sqrt((sample @ basis).var(axis=0).sum())
+    starts = index.runner.map(
+        lambda seed: list(coarsening_mixtures(sample @ basis, seed)), range(_STARTS)
+    )
+    best = int(np.mean([[score for _, score in start] for start in starts], axis=0).argmax())
+    levels = slice(max(best - _FINER, 0), best + _COARSER + 1)
+    mixtures = [mixture for start in starts for mixture, _ in start[levels]]
+    return Atlas(graph, basis, mixtures, index.runner.map(_likeness, mixtures))
+
+
+def _mostly_categories(rows: Matrix) -> bool:
+    """Such rows lie on many parallel flats, which no manifold crosses."""
+    few = rows[sample_rows(rows.shape[0], _FEWEST_POINTS)]
+    ordered = np.sort(few.toarray() if sparse.issparse(few) else few, axis=0)
+    steps = (ordered[1:] != ordered[:-1]).sum(axis=0)
+    return bool(np.median(steps[steps > 0]) < _FEWEST_VALUES) if steps.any() else True
+
+
+def _likeness(mixture: Mixture) -> np.ndarray:
+    """The correlations of a function that is smooth on the patches' graph."""
+    weights = mixture.weights()
+    laplacian = np.diag(weights.sum(axis=1)) - weights
+    covariances = np.linalg.inv(np.eye(len(weights)) + _DIFFUSION * laplacian)
+    deviations = np.sqrt(covariances.diagonal())
+    return covariances / deviations / deviations[:, None]
+
+
+def _solve(kernel: np.ndarray, noise: float, targets: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Ordinary kriging: the maps from targets to coefficients and mean, and the log evidence."""
+    factor = linalg.cho_factor(kernel + noise * np.eye(len(kernel)))
+    inverse = linalg.cho_solve(factor, np.eye(len(kernel)))
+    sums = inverse.sum(axis=1)
+    inverse -= np.outer(sums, sums / sums.sum())
+    misfit = max((targets * (inverse @ targets)).sum(), 1e-100)
+    evidence = -(len(kernel) - 1) * np.log(misfit) - np.log(sums.sum())
+    return inverse, sums / sums.sum(), evidence / 2 - np.log(factor[0].diagonal()).sum()
+
+
+@dataclass(frozen=True, eq=False)
+class AtlasProcess(Stored):
+    """The mean of one Gaussian process a mixture, whose kernel is likeness times nearness."""
+
+    atlas: Atlas
+    rows: np.ndarray
+    """The labelled rows that it learns from."""
+    targets: np.ndarray
+    gamma: float
+    noise: float
+
+    @classmethod
+    def fit(cls, atlas: Atlas, rows: np.ndarray, targets: np.ndarray) -> "AtlasProcess":
+        """Choose the kernel's width and the noise by the likelihood of the targets."""
+        kept = sample_rows(len(rows), _MOST_LABELS)
+        plain = cls(atlas, rows[kept], targets[kept], 0, 0)
+        mean = np.mean(plain._kernels(), axis=0)
+
+        def evidence(choice: tuple[float, float]) -> float:
+            gamma, noise = choice
+            kernel = mean * replace(plain, gamma=gamma)._nearness(atlas.points[plain.rows])
+            flexible = (gamma > 0) + (noise > _NOISES[-2])
+            return _solve(kernel, noise, plain.targets)[2] - _CLEAR_EVIDENCE * flexible
+
+        with one_blas_thread():
+            gamma, noise = max(product(_GAMMAS, _NOISES), key=evidence)
+        return replace(plain, gamma=gamma, noise=noise)
+
+    def predict(
+        self, points: np.ndarray, shares: list[sparse.csr_array], targets: np.ndarray | None = None
+    ) -> np.ndarray:
+        """At some located rows. It is linear in the `targets`, which may be replaced."""
+        targets = self.targets if targets is None else targets
+        solutions = self._solutions()
+        trust = self._trust(np.array([evidence for *_, evidence in solutions]))
+        terms = [
+            (share, towards, weight * inverse @ targets, weight * mean @ targets)
+            for share, towards, (inverse, mean, _), weight in zip(
+                shares, self.atlas.towards(self.rows), solutions, trust, strict=True
+            )
+        ]
+
+        def answer(block: slice) -> np.ndarray:
+            near = self._nearness(points[block])
+            return sum((s[block] @ towards * near) @ c + mean for s, towards, c, mean in terms)
+
+        return np.vstack([answer(block) for block in row_blocks(len(points), len(self.rows))])
+
+    def held_out(self, fitted: np.ndarray) -> np.ndarray:
+        """The predictions at the graph's rows, with each label hidden from its own row."""
+        answers, evidences, count = [], [], len(self.rows)
+        if count < 2:
+            return np.full(fitted.shape, 1 / fitted.shape[1])
+        for inverse, _, evidence in self._solutions():
+            coefficients, diagonal = inverse @ self.targets, inverse.diagonal()
+            answers.append(self.targets - coefficients / diagonal[:, None])
+            misfit = max((coefficients * self.targets).sum(), 1e-100)
+            rest = np.maximum(misfit - (coefficients**2).sum(axis=1) / diagonal, 1e-9 * misfit)
+            change = (count - 1) * np.log(misfit) - (count - 2) * np.log(rest) - np.log(diagonal)
+            evidences.append(evidence + change / 2)
+        fitted = fitted.copy()
+        fitted[self.rows] = np.einsum("ml,mlc->lc", self._trust(np.array(evidences)), answers)
+        return fitted
+
+    def _trust(self, evidences: np.ndarray) -> np.ndarray:
+        return softmax(evidences * min(_LABELS_WORTH / len(self.rows), 1), axis=0)
+
+    def _nearness(self, points: np.ndarray) -> np.ndarray:
+        return np.exp(-self.gamma * cdist(points, self.atlas.points[self.rows], "sqeuclidean"))
+
+    def _kernels(self) -> list[np.ndarray]:
+        """A row at a crossing is on one manifold or the other, so it is wholly like itself."""
+        pairs = zip(self.atlas.shares, self.atlas.towards(self.rows), strict=True)
+        eye = np.eye(len(self.rows))
+        return [np.maximum(shares[self.rows] @ towards, eye) for shares, towards in pairs]
+
+    def _solutions(self) -> list[tuple[np.ndarray, ...]]:
+        near = self._nearness(self.atlas.points[self.rows])
+        with one_blas_thread():
+            return [_solve(kernel * near, self.noise, self.targets) for kernel in self._kernels()]
