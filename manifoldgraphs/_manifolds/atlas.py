@@ -6,28 +6,25 @@ from itertools import product
 
 import numpy as np
 from scipy import linalg, sparse
-from scipy.cluster.hierarchy import fcluster, linkage
-from scipy.spatial.distance import cdist, squareform
+from scipy.cluster.hierarchy import fcluster, ward
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
 from .._affinities.fitted import FittedGraph
 from .._base.blocks import one_blas_thread, row_blocks
 from .._base.stored import Stored
+from .._clustering.spectral import unit_embedding
 from .._geometry.mixture import Mixture, coarsening_mixtures
-from .._geometry.subspace import principal_basis
-from .._inputs.features import Matrix, is_dask
+from .._inputs.features import Matrix
 from .._search.space import sample_rows, without_outliers
-from .detection import manifolds_meet
+from .detection import crossing_basis
 
-_FEWEST_POINTS, _MOST_POINTS = 200, 6000  # To fit patches to.
-_MOST_COORDINATES = 8
-_FEWEST_VALUES = 20  # In a column that is a coordinate, and no category or rating.
+_MOST_POINTS = 6000  # To fit patches to.
 _STARTS = 4  # Each errs at other crossings, so that the mean does not.
 _FINER, _COARSER = 5, 2  # The mixtures kept on either side of the likeliest.
 _DIFFUSION = 1e3  # The square of the number of patches over which a likeness fades.
-_ANCHORS = 600  # The rows that are clustered into decision sets.
-_SMALLEST_SET = 0.02
-_APART = 0.7  # One less the mean likeness of two decision sets.
+_ANCHORS = 400  # The rows that are clustered into decision sets.
+_MOST_SETS = 16
 
 _MOST_LABELS = 400  # Each mixture costs a solve that is cubic in them.
 _GAMMAS = (0, 0.03, 0.3, 3, 30)  # From a constant on each manifold to a local fit.
@@ -71,45 +68,33 @@ class Atlas(Stored):
         """Each row's set, numbered from the largest. No label has a part in them."""
         anchors = sample_rows(len(self.points), _ANCHORS)
         pairs = list(zip(self.shares, self.towards(anchors), strict=True))
-        apart = 1 - sum(shares[anchors] @ towards for shares, towards in pairs) / len(pairs)
-        tree = linkage(np.maximum(squareform(apart, checks=False), 0), "average")
-        found = fcluster(tree, _APART, "distance")
+        alike = sum(shares[anchors] @ towards for shares, towards in pairs)
+        scales = alike.sum(axis=1) ** -0.5
+        with one_blas_thread():
+            values, vectors = np.linalg.eigh(scales[:, None] * alike * scales)
+        # Spectral clustering, into as many sets as come before the widest gap in the spectrum.
+        count = 2 + int(np.diff(np.sqrt(abs(values[-_MOST_SETS - 1 : -1])))[::-1].argmax())
+        found = fcluster(ward(unit_embedding(vectors[:, -count:])), count, "maxclust")
         sizes = np.bincount(found)
-        kept = np.argsort(-sizes, kind="stable")[: max((sizes > _SMALLEST_SET * len(found)).sum(), 1)]
-        means = (found[:, None] == kept) / sizes[kept]
+        order = np.argsort(-sizes, kind="stable")[: found.max()]
+        means = (found[:, None] == order) / sizes[order]
         return np.argmax(sum(shares @ (towards @ means) for shares, towards in pairs), axis=1)
 
 
 def find_atlas(graph: FittedGraph) -> Atlas | None:
     """The atlas of a graph's rows, if they seem to lie on manifolds that meet."""
-    index, rows = graph.index, graph.rows
-    if index is None or rows is None or is_dask(rows) or not index.has_coordinates:
+    index, basis = graph.index, crossing_basis(graph)
+    if index is None or basis is None:
         return None
-    if len(index) < _FEWEST_POINTS or sparse.issparse(index.points):
-        return None
-    with one_blas_thread():
-        sample = index.points[sample_rows(len(index), _MOST_POINTS)].astype(np.float64)
-        sample = without_outliers(sample)
-        basis = principal_basis(sample[sample_rows(len(sample), _ANCHORS)], _MOST_COORDINATES)
-        basis = np.eye(sample.shape[1]) if basis is None else basis
-        if _mostly_categories(rows) or not manifolds_meet(index.points @ basis):
-            return None
-        basis = basis / np.sqrt((sample @ basis).var(axis=0).sum())
+    sample = without_outliers(index.points[sample_rows(len(index), _MOST_POINTS)] @ basis)
+    spread = np.sqrt(sample.var(axis=0).sum())
     starts = index.runner.map(
-        lambda seed: list(coarsening_mixtures(sample @ basis, seed)), range(_STARTS)
+        lambda seed: list(coarsening_mixtures(sample / spread, seed)), range(_STARTS)
     )
     best = int(np.mean([[score for _, score in start] for start in starts], axis=0).argmax())
     levels = slice(max(best - _FINER, 0), best + _COARSER + 1)
     mixtures = [mixture for start in starts for mixture, _ in start[levels]]
-    return Atlas(graph, basis, mixtures, index.runner.map(_likeness, mixtures))
-
-
-def _mostly_categories(rows: Matrix) -> bool:
-    """Such rows lie on many parallel flats, which no manifold crosses."""
-    few = rows[sample_rows(rows.shape[0], _FEWEST_POINTS)]
-    ordered = np.sort(few.toarray() if sparse.issparse(few) else few, axis=0)
-    steps = (ordered[1:] != ordered[:-1]).sum(axis=0)
-    return bool(np.median(steps[steps > 0]) < _FEWEST_VALUES) if steps.any() else True
+    return Atlas(graph, basis / spread, mixtures, index.runner.map(_likeness, mixtures))
 
 
 def _likeness(mixture: Mixture) -> np.ndarray:
@@ -159,6 +144,11 @@ class AtlasProcess(Stored):
         with one_blas_thread():
             gamma, noise = max(product(_GAMMAS, _NOISES), key=evidence)
         return replace(plain, gamma=gamma, noise=noise)
+
+    @property
+    def follows_manifolds(self) -> bool:
+        """Whether the labels are best read as constant on each manifold."""
+        return self.gamma == 0 and self.noise < _NOISES[-1]
 
     def predict(
         self, points: np.ndarray, shares: list[sparse.csr_array], targets: np.ndarray | None = None

@@ -8,7 +8,8 @@ import numpy as np
 from ..._manifolds.atlas import AtlasProcess, find_atlas
 from ..member import Fit, Member, Queries, Training
 
-_LEADING = 30
+_WEIGHT = 1.0
+_LEAD = 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,7 +27,8 @@ class ManifoldMember(Member):
         scores = member.scores(training.queries)
         held_out = member.process.held_out(scores)[training.held]
         choices = {"decision_sets": int(atlas.decision_sets.max()) + 1}
-        yield Fit("manifolds", member, scores, held_out, weight=_LEADING, choices=choices)
+        lead = _LEAD if member.process.follows_manifolds else 0.0
+        yield Fit("manifolds", member, scores, held_out, _WEIGHT, choices, lead)
 
     def scores(self, queries: Queries) -> np.ndarray:
         return self._predict(queries, self.process.targets)
