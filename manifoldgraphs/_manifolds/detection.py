@@ -18,7 +18,7 @@ _MOST_COORDINATES = 8
 _LEAST_KEPT = 0.75  # Of the variance, by those coordinates.
 
 _LOCAL = 25  # The rows in a neighbourhood.
-_SAMPLES = (2000, 600, 200, 16_000)  # Sparser ones see past noise, and a denser one sees detail.
+_SAMPLES = (2000, 800, 400, 200, 16_000)  # Sparse ones see past noise, and a dense one sees detail.
 _FEW_PROBES, _PROBES = 64, 1000  # To find flat places, which are many; and crossings, few.
 _FLAT = 0.1  # The most variance across a manifold, as a share of that along it.
 _FLAT_SHARE = 0.2  # The other rows may fill a solid.

@@ -8,8 +8,7 @@ import numpy as np
 from ..._manifolds.atlas import AtlasProcess, find_atlas
 from ..member import Fit, Member, Queries, Training
 
-_WEIGHT = 1.0
-_LEAD = 0.99
+_LEAD = 10  # Times the others' weights together, where the classes follow the manifolds.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +26,9 @@ class ManifoldMember(Member):
         scores = member.scores(training.queries)
         held_out = member.process.held_out(scores)[training.held]
         choices = {"decision_sets": int(atlas.decision_sets.max()) + 1}
-        lead = _LEAD if member.process.follows_manifolds else 0.0
-        yield Fit("manifolds", member, scores, held_out, _WEIGHT, choices, lead)
+        others = sum(fit.weight for fit in training.earlier)
+        weight = _LEAD * others if member.process.follows_manifolds else 1.0
+        yield Fit("manifolds", member, scores, held_out, weight, choices)
 
     def scores(self, queries: Queries) -> np.ndarray:
         return self._predict(queries, self.process.targets)
