@@ -14,7 +14,7 @@ from .._model.walk import crossing, walk_of
 from .._propagation.method import Method
 from .._propagation.priors import class_offsets, class_shares, is_estimated, shares_and_trust
 from .._search.space import sample_rows
-from .confidence import expected_accuracy, guess_accuracy, power_for
+from .confidence import expected_accuracy, guess_accuracy, power_for, top_probabilities
 from .discriminant import Discriminant
 from .ensemble import Ensemble
 from .member import GAIN, Fit, Queries, Training
@@ -109,7 +109,12 @@ class ClassEnsemble(Ensemble, Method):
             h[tried][:, learnt if h.shape[1] == len(learnt) else slice(None)]
             for h in held_out.values()
         ]
-        prior = np.array([fit.weight for fit in fits])
+        prior = np.array([fit.weight for fit in fits], dtype=float)
+        leader = max(fits, key=lambda fit: fit.lead, default=None)
+        lead = leader.lead if leader else 0.0
+        if leader and lead and len(fits) > 1:
+            factor = (1 / lead - 1) * leader.weight / (prior.sum() - leader.weight)
+            prior *= [1 if fit is leader else min(factor, 1) for fit in fits]
         weights = class_weights(prior, GAIN * np.array(among), codes[tried])
         state = replace(
             plain.state,
@@ -121,6 +126,7 @@ class ClassEnsemble(Ensemble, Method):
         output, final = ClassOutput(), pooled
         if fits:
             output = self._self_training(training, plain, pooled)
+            output = replace(output, share=(1 - lead) * output.share)
             final = output.self_trained(pooled, training.queries)
         if not is_estimated(self.class_prior):
             offsets = class_offsets(final[sample], *shares_and_trust(self.class_prior, labels))
@@ -130,6 +136,8 @@ class ClassEnsemble(Ensemble, Method):
         winners = [fit.scores[sample].argmax(axis=1) for fit in fits]
         agreement = float(np.mean(winners[0] == winners[-1])) if len(fits) > 1 else None
         guess = guess_accuracy(crossed, agreement, len(learnt))
+        if leader and lead:
+            guess += lead * (top_probabilities(leader.scores[sample], GAIN / 2).mean() - guess)
         truth = labels.codes[held][tried]
         accuracy = expected_accuracy(pooled[sample], held_logits[tried], truth, guess)
         beta = power_for(pooled[sample], accuracy)

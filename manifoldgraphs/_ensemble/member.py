@@ -134,6 +134,9 @@ class Fit:
         Its weight among classes before any label is held out. The others' sum to about 3.
     choices : dict
         What it adds to ``choices_``.
+    lead : float
+        The least share of the starting vote that it gets among classes, if it knows what the
+        others cannot. Self-training yields as much, and so does the guess of the accuracy.
     """
 
     name: str
@@ -142,6 +145,7 @@ class Fit:
     held_out: np.ndarray
     weight: float
     choices: dict[str, Any] = field(default_factory=dict)
+    lead: float = 0.0
 
 
 class Member(Stored):

@@ -127,6 +127,8 @@ class AtlasProcess(Stored):
     targets: np.ndarray
     gamma: float
     noise: float
+    follows_manifolds: bool = False
+    """Whether the targets are about constant on each manifold, and distance explains them worse."""
 
     @classmethod
     def fit(cls, atlas: Atlas, rows: np.ndarray, targets: np.ndarray) -> "AtlasProcess":
@@ -134,21 +136,23 @@ class AtlasProcess(Stored):
         kept = sample_rows(len(rows), _MOST_LABELS)
         plain = cls(atlas, rows[kept], targets[kept], 0, 0)
         mean = np.mean(plain._kernels(), axis=0)
+        squares = cdist(atlas.points[plain.rows], atlas.points[plain.rows], "sqeuclidean")
 
-        def evidence(choice: tuple[float, float]) -> float:
-            gamma, noise = choice
-            kernel = mean * replace(plain, gamma=gamma)._nearness(atlas.points[plain.rows])
-            flexible = (gamma > 0) + (noise > _NOISES[-2])
-            return _solve(kernel, noise, plain.targets)[2] - _CLEAR_EVIDENCE * flexible
+        def best(alike: np.ndarray | float) -> tuple[float, float, float]:
+            return max(
+                (
+                    _solve(alike * np.exp(-gamma * squares), noise, plain.targets)[2]
+                    - _CLEAR_EVIDENCE * (gamma > 0 and alike is mean),
+                    gamma,
+                    noise,
+                )
+                for gamma, noise in product(_GAMMAS, _NOISES)
+            )
 
         with one_blas_thread():
-            gamma, noise = max(product(_GAMMAS, _NOISES), key=evidence)
-        return replace(plain, gamma=gamma, noise=noise)
-
-    @property
-    def follows_manifolds(self) -> bool:
-        """Whether the labels are best read as constant on each manifold."""
-        return self.gamma == 0 and self.noise < _NOISES[-1]
+            (evidence, gamma, noise), rival = best(mean), best(1.0)[0]
+        follows = bool(evidence > rival and gamma <= _GAMMAS[1])
+        return replace(plain, gamma=gamma, noise=noise, follows_manifolds=follows)
 
     def predict(
         self, points: np.ndarray, shares: list[sparse.csr_array], targets: np.ndarray | None = None

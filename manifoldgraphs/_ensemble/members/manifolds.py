@@ -8,7 +8,7 @@ import numpy as np
 from ..._manifolds.atlas import AtlasProcess, find_atlas
 from ..member import Fit, Member, Queries, Training
 
-_LEAD = 10  # Times the others' weights together, where the classes follow the manifolds.
+_LEAD = 0.98  # A crossing misleads all the other members alike.
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,9 +26,8 @@ class ManifoldMember(Member):
         scores = member.scores(training.queries)
         held_out = member.process.held_out(scores)[training.held]
         choices = {"decision_sets": int(atlas.decision_sets.max()) + 1}
-        others = sum(fit.weight for fit in training.earlier)
-        weight = _LEAD * others if member.process.follows_manifolds else 1.0
-        yield Fit("manifolds", member, scores, held_out, weight, choices)
+        lead = _LEAD if member.process.follows_manifolds else 0.0
+        yield Fit("manifolds", member, scores, held_out, 1.0, choices, lead)
 
     def scores(self, queries: Queries) -> np.ndarray:
         return self._predict(queries, self.process.targets)
