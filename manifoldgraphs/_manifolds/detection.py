@@ -24,7 +24,8 @@ _FLAT = 0.1  # The most variance across a manifold, as a share of that along it.
 _FLAT_SHARE = 0.2  # The other rows may fill a solid.
 _MOST_AXES = 4
 _THICKER = 5  # Times the variance across the flat places. Noise alone gives about 3.
-_BENT = 0.15  # Of the variance along a manifold: what its curvature may add across it.
+_FEWEST_THICK = 3
+_BENT = 0.2  # Of the variance along a manifold: what its curvature may add across it.
 _TWO_LEVELS = 0.81  # The most variance that a step explains is 0.75 if even, and 0.64 if normal.
 
 
@@ -68,12 +69,12 @@ def _thickens(points: np.ndarray, components: np.ndarray) -> bool:
             if flat.mean() >= _FLAT_SHARE:
                 neighbors, probed = _neighborhoods(tree, _PROBES)
                 joined = np.ptp(components[chosen[neighbors]], axis=1) == 0
-                thickest = np.sort(probed[:, axes] * joined)[-3]
                 noise = _THICKER * np.quantile(across[flat], 0.4)
-                bent = _BENT * np.median(along[flat])
-                # Where noise may hide a crossing, a sparser sample may still show it.
-                if thickest > max(noise, bent) or noise < bent:
-                    return bool(thickest > max(noise, bent))
+                thick = probed[:, axes] > np.maximum(noise, _BENT * probed[:, axes - 1])
+                if (thick & joined).sum() >= _FEWEST_THICK:
+                    return True
+                if noise < _FLAT * np.median(along[flat]):  # Too little to hide a crossing.
+                    return False
                 break
     return False
 
