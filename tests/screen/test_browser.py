@@ -118,12 +118,14 @@ def test_typing_searches_and_what_was_typed_is_as_easy_to_choose(serve, visit):
 
 def test_many_classes_are_ranked_by_likelihood_except_in_an_audit(serve, visit):
     names = np.array(["kind z", "kind y", "kind x"])[y]
-    campaign = mg.Campaign(X, dict(enumerate(names[:30])))
+    campaign = mg.Campaign(X, dict(enumerate(names[:9])))
     classes = [f"other {letter}" for letter in "abcdefghij"]
     server = serve(campaign, text=TEXT, classes=classes)
     ann = visit(server)
+    assert ann.page.locator(".mg-choices kbd").all_inner_texts() == ["1", "2", "3"]
     ann.page.keyboard.type("kind")
-    expect(ann.choices.first).to_have_text(campaign.result().label[ann.row()])
+    likeliest = campaign.model.label_distributions_[ann.row()].argsort()[::-1]
+    assert ann.choices.all_inner_texts() == campaign.model.classes_[likeliest].tolist()
     campaign.audit(20)
     bo = visit(server, "Bo")
     expect(bo.page.locator(".mg-choices kbd")).to_have_count(0)

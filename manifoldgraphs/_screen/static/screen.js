@@ -149,7 +149,8 @@ export function mount(el, request, { by, isPage, silence }) {
 
   function show(said) {
     const { stage, answers, remaining } = view;
-    const [title, purpose] = STAGES[view.row?.audit ? "audit" : stage];
+    // While others finish an audit, a person may already be reviewing.
+    const [title, purpose] = STAGES[stage === "audit" && view.row && !view.row.audit ? "review" : stage];
     const isDone = stage === "done";
     const figures = counted(answers, "answer") + (remaining && !isDone ? `, about ${remaining.toLocaleString("en")} to go` : "");
     const bar = (isDone || remaining !== null) && tag("progress", { value: isDone ? 1 : answers / (answers + remaining || 1), ariaLabel: "Progress" });
