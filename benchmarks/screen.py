@@ -60,10 +60,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--seconds", type=float, default=60)
     parser.add_argument("--pace", type=float, default=1, help="a person's seconds for a row")
+    parser.add_argument("--answers", type=int, default=0, help="how many were given before")
     options = parser.parse_args()
     X, y = ten_classes("curved 8-dimensional", options.rows)
     with TemporaryDirectory() as folder, ProcessPoolExecutor(1, get_context("spawn")) as people:
         campaign = mg.Campaign(X, path=Path(folder, "labels.db"), target=0.99)
+        for rows in np.arange(options.answers).reshape(-1, 10):
+            campaign.label({row: y[row] for row in rows}, by=f"person {rows[0] // 10 % N_PEOPLE}")
         texts = [f"Row {row}" for row in range(len(X))]
         server = campaign.serve(text=texts, classes=range(10), block=False)
         waits = people.submit(team, server.url, y, options.seconds, options.pace).result()

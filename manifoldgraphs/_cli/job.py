@@ -8,6 +8,7 @@ from typing import Any
 
 from .._base.extras import import_extra
 from .._base.options import warn
+from .._inputs.class_names import is_gap_text
 from .._report.details import unused_name
 from .sheet import is_blank, read_sheet, write_sheet
 
@@ -40,7 +41,7 @@ def read_encoder(given: list[str]) -> str | dict[str, str]:
 
 def as_class(cell: Any) -> str | None:
     """A cell as a class. 3, 3.0 and " 3" are one, since a gap changes a column's type."""
-    if is_blank(cell):
+    if is_blank(cell) or is_gap_text(cell):
         return None
     return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
 

@@ -59,8 +59,9 @@ def fill(tmp_path, monkeypatch):
         "Stock list,,,\r\n,,,\r\n" + as_csv(),
         "sep=,\r\n" + as_csv() + "\r\n\r\n",
         as_csv(delimiter="\t"),
+        as_csv([HEADER, *([*row[:3], row[3] or "#N/A"] for row in ROWS)]),
     ],
-    ids=["clean", "quoted", "title", "padded title", "sep line", "tabs"],
+    ids=["clean", "quoted", "title", "padded title", "sep line", "tabs", "#N/A"],
 )
 def test_a_file_as_people_save_it_gives_the_clean_result(fill, content):
     assert fill(content, name="in [1].CSV") == 0
