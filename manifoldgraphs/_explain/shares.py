@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from .._base.blocks import row_blocks
+from .._base.blocks import Runner, row_blocks
 from .._inputs.features import Rows
 from .._inputs.labels import UNLABELED, Labels
 from .._model.held_out import codes_of
@@ -31,6 +31,7 @@ _BACKERS = 3
 # In entries of the graph times solves. The first takes a few seconds.
 _EXACT_WORK, _SHARED_WORK = 1.5e8, 3e7
 _FEWEST_SOLVES = 32
+_AT_ONCE = 32  # Solves on one thread. More, or fewer, take longer each.
 _TOLERANCE = 1e-3  # Enough to put labels in order.
 
 Parts = Callable[[np.ndarray], np.ndarray]
@@ -171,16 +172,24 @@ def _contributions(prediction: Prediction, groups: np.ndarray) -> np.ndarray:
         problem, reached = Problem.of(prediction.graph, apart, learner.runner)
         found[reached] = np.maximum(learner.solve(problem).scores, 0)
     else:
-        weights = prediction.graph.adjacency
-        free = reach(weights, labeled)[0] & ~labeled
-        if free.any():
-            solver = Solver(laplacian(weights, kept=free), learner.runner)
-            feeds = weights[free][:, labeled] @ members
-            for some in row_blocks(
-                members.shape[1], 1, _FEWEST_SOLVES
-            ):  # Narrow solves are faster.
-                found[free, some] = solver.solve(feeds[:, some].toarray(), _TOLERANCE).clip(0)
-        found[labeled] = members.toarray()
+        found = _meeting_chances(prediction.graph.adjacency, labeled, members, learner.runner)
+    return found
+
+
+def _meeting_chances(
+    weights: sparse.csr_array, labeled: np.ndarray, members: sparse.csr_array, runner: Runner
+) -> np.ndarray:
+    """For each node, the chance that its walk meets each group of labels first."""
+    found, free = np.zeros((len(labeled), members.shape[1])), reach(weights, labeled)[0] & ~labeled
+    found[labeled] = members.toarray()
+    if free.any():
+        solver = Solver(laplacian(weights, kept=free), Runner(1))
+        feeds = weights[free][:, labeled] @ members
+
+        def solve(some: slice) -> None:
+            found[free, some] = solver.solve(feeds[:, some].toarray(), _TOLERANCE).clip(0)
+
+        runner.map(solve, row_blocks(members.shape[1], 1, _AT_ONCE))
     return found
 
 
