@@ -1,7 +1,66 @@
+from dataclasses import dataclass
+
+import networkx as nx
+import numpy as np
 import pytest
 from sklearn.datasets import make_blobs
+
+import manifoldgraphs as mg
+from manifoldgraphs._campaign import plan
+from manifoldgraphs._model.learner import Learner
+from manifoldgraphs._model.novelty import Novelty
+from manifoldgraphs._model.prediction import Prediction
 
 
 @pytest.fixture
 def blobs():
     return make_blobs(120, n_features=5, centers=3, cluster_std=0.5, random_state=3)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Stubborn(Learner):
+    """Says the same whatever it is told, and is surest of the first rows."""
+
+    says: np.ndarray
+    novelty: Novelty
+
+    def fit(self, graph, labels):
+        n, known = len(graph.nodes), labels.labeled
+        values = 1.0 * (self.says[:n, None] == labels.classes)
+        values *= np.linspace(0.9999, 0.999, n)[:, None]
+        values[known] = labels.as_matrix()[known]
+        everywhere = np.ones(n, bool)
+        return Prediction(
+            graph, labels, self, values, everywhere, everywhere, {}, known_novelty=self.novelty
+        )
+
+
+@pytest.fixture
+def stubborn(monkeypatch):
+    """Makes campaigns whose learner is sure of what it `says`. They are quick to run."""
+    models = {}
+    monkeypatch.setattr(plan, "choose_rows", lambda *_: np.empty(0, int))
+
+    def make(says, labels, **options):
+        if len(says) not in models:
+            model = mg.GraphClassifier("precomputed", method="gfhf")
+            models[len(says)] = model.fit(nx.path_graph(len(says)), {0: 0, 1: 1})
+        model = models[len(says)]
+        campaign = mg.Campaign(model, labels, **options)
+        campaign._desk._pool.learner = Stubborn(says=says, novelty=model._prediction.novelty_model)
+        return campaign
+
+    return make
+
+
+@pytest.fixture
+def finish():
+    def run(campaign, y, n=20):
+        """Answer until nothing is asked, and return the rows in the order of asking."""
+        asked = []
+        while rows := campaign.ask(n):
+            campaign.label({row: y[row] for row in rows})
+            asked += rows
+        return asked
+
+    return run

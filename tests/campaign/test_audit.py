@@ -137,3 +137,33 @@ def test_it_says_how_many_rows_it_would_take(started):
 def test_the_least_audit_that_is_named_does_suffice():
     errors = np.zeros(100_000, bool)
     assert len(audit_of(errors, np.arange(51) * 1900).accepted(0.95, 0.9, True)) == 100_000 - 51
+
+
+def test_an_audit_that_was_handed_out_is_never_replaced_in_silence(blobs, tmp_path):
+    X, y = blobs
+    one = mg.Campaign(X, dict(enumerate(y[:9])), path=tmp_path / "a.db")
+    two = mg.Campaign(X, path=tmp_path / "a.db", random_state=1)
+    rows, size = one.audit(40), (tmp_path / "a.db").stat().st_size
+    assert two.audit(40) == two.ask(40) == rows and (tmp_path / "a.db").stat().st_size == size
+    with pytest.warns(UserWarning, match="40 rows was handed out"):
+        larger = two.audit(50)
+    assert larger[:40] == rows and len(set(larger)) == 50
+    one.label({row: y[row] for row in larger})
+    accepted, shown = one.accept(0.8), one.guarantee()
+    two.audit(20)
+    assert one.accept(0.8) == accepted != {} and one.guarantee() == shown
+
+
+def test_an_audit_that_another_process_begins_during_the_fit_stands(blobs, tmp_path, monkeypatch):
+    X, y = blobs
+    one = mg.Campaign(X, dict(enumerate(y[:9])), path=tmp_path / "a.db")
+    two, predict, rows = mg.Campaign(X, path=tmp_path / "a.db"), one._desk.predict, []
+
+    def meanwhile():
+        rows.extend(two.audit(40))
+        two.label({row: y[row] for row in rows[:39]})
+        return predict()
+
+    monkeypatch.setattr(one._desk, "predict", meanwhile)
+    with pytest.warns(UserWarning, match="still needs 1 row"):
+        assert one.audit(40) == rows[39:]

@@ -189,3 +189,31 @@ def test_threads_lose_no_label(blobs):
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda row: campaign.label({row: blobs[1][row]}), range(100)))
     assert campaign.to_frame()["labeled"].sum() == 100
+
+
+def test_a_mask_names_no_rows(blobs):
+    with pytest.raises(TypeError, match="no mask"):
+        mg.Campaign(blobs[0]).skip(np.arange(120) > 100)
+
+
+def test_a_column_may_be_named_as_a_method_is(blobs):
+    assert len(mg.Campaign(pd.DataFrame(blobs[0][:, :2], columns=["fit", "extend"])).ask(3)) == 3
+
+
+def test_labels_that_mean_none_are_gaps_or_get_a_warning(blobs):
+    campaign = mg.Campaign(blobs[0])
+    campaign.label({0: "a", 1: "nan", 2: "<NA>"})
+    assert campaign._desk.classes() == ["a"]
+    with pytest.warns(UserWarning, match="'N/A'"):
+        campaign.label({3: "N/A"})
+    with pytest.warns(UserWarning, match="differ only by"):
+        mg.Campaign(blobs[0], {0: "card_arrival", 1: "card arrival"})
+
+
+def test_the_history_of_many_single_labels_takes_one_fit(blobs):
+    campaign = mg.Campaign(blobs[0])
+    for row in range(30):
+        campaign.label({row: blobs[1][row]})
+    history = campaign.history()
+    assert history["labels"].tolist() == list(range(1, 31))
+    assert history["novel"].notna().tolist() == [False] * 29 + [True]

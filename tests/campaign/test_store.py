@@ -5,7 +5,8 @@ import signal
 import sqlite3
 from contextlib import closing
 from multiprocessing import get_context
-from pathlib import Path
+from decimal import Decimal
+from pathlib import Path, PureWindowsPath
 
 import networkx as nx
 import numpy as np
@@ -274,3 +275,102 @@ def test_two_processes_make_one_file_and_see_each_others_labels(path):
     jobs = lambda: work("a", range(30)), lambda: work("b", range(30, 60))
     assert in_processes(*jobs) == [0, 0]
     assert stored(path) == {row: "ab"[row // 30] for row in G}
+
+
+def test_a_file_of_version_1_is_migrated_by_its_first_write_and_not_before(path):
+    with closing(sqlite3.connect(path)) as db:
+        db.executescript((Path(__file__).parent / "version-1.sql").read_text(encoding="utf-8"))
+    sizes = [*np.arange(10) / 7, *(9 + np.arange(10) / 7)]
+    table = pd.DataFrame({"size": sizes, "legs": [2] * 10 + [4] * 10}, [f"r{i}" for i in range(20)])
+    before, labels, campaign = path.read_bytes(), stored(path), mg.Campaign(table, path=path)
+    assert 0.5 <= campaign.guarantee().low < 0.95 and len(campaign.result()) == 20
+    assert "answers to go" in str(campaign) and path.read_bytes() == before
+    [row] = campaign.ask(1, by="ann")
+    campaign.label({row: "cow"}, by="ann")
+    assert stored(path) == labels | {row: "cow"} and sql(path, "PRAGMA user_version") == [(2,)]
+    assert mg.Campaign(table, path=path).accuracy() == campaign.accuracy()
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        pd.date_range("2020-01-01", periods=40, tz="UTC"),
+        pd.period_range("2020-01", periods=40, freq="M"),
+        pd.to_timedelta(range(40), "D"),
+        pd.MultiIndex.from_product([range(20), ["a", None]]),
+    ],
+    ids=lambda index: type(index).__name__,
+)
+def test_any_names_resume_and_move_to_changed_data(blobs, path, index):
+    frame = pd.DataFrame(blobs[0][:40], index)
+    mg.Campaign(frame, path=path).label(dict(zip(index[:4], [True, False] * 2, strict=True)))
+    for campaign in mg.Campaign(frame, path=path), mg.Campaign(frame / 2, stored(path)):
+        assert campaign.result().query("source == 'given'")["label"].tolist() == [True, False] * 2
+
+
+def test_large_numbers_survive_a_trip_through_text_and_match_older_files():
+    X = np.random.default_rng(0).normal(size=(200, 3)) * [1e8, 1e15, 1e25]
+    near = fingerprints(np.nextafter(X, np.inf))
+    assert (near[:, 0] == fingerprints(X)[:, 0]).all() and len(set(near[:, 0])) == 200
+    assert fingerprints(np.array([[123456789.25, 1e30]]))[0, 1] == -5470715909064108924
+
+
+def test_the_types_that_tables_hold_resume(path):
+    n = np.arange(40)
+    cells = {
+        "decimal": [Decimal(int(k)) / 4 for k in n],
+        "duration": [datetime.timedelta(days=int(k)) for k in n],
+        "time": [datetime.time(k % 24) for k in n],
+        "date": [datetime.date(2020, 1, 1 + k % 28) for k in n],
+        "zoned": [datetime.datetime(2020, 1, 1 + k % 28, tzinfo=datetime.UTC) for k in n],
+        "count": [None if k == 3 else int(k % 5) for k in n],
+        "flag": [None if k == 4 else bool(k % 2) for k in n],
+        "word": [None if k == 5 else "ab"[k % 2] for k in n],
+        "nothing": [None] * 40,
+    }
+    arrow = pl.DataFrame(cells).to_arrow()
+    mg.Campaign(pd.DataFrame(cells), {k: k % 2 for k in range(8)}, path=path)
+    for table in (
+        pl.DataFrame(cells).with_columns(pl.col("word").cast(pl.Categorical)),
+        arrow,
+        arrow.to_pandas(),
+        arrow.to_pandas(types_mapper=pd.ArrowDtype),
+        pd.DataFrame(cells).convert_dtypes(),
+    ):
+        assert mg.Campaign(table, path=path).guarantee().low == 0.2
+
+
+def test_a_windows_server_is_part_of_the_path():
+    assert store.address_of(PureWindowsPath(r"\\server\share\a b.db")) == (
+        "file:////server/share/a%20b.db"
+    )
+    assert store.address_of(PureWindowsPath(r"C:\a.db")) == "file:///C:/a.db"
+
+
+ENCODED = []
+
+
+def count_letters(texts):
+    ENCODED.extend(texts)
+    return np.array([[text.count("a"), text.count("b"), len(text)] for text in texts], float)
+
+
+def test_resuming_encodes_nothing_twice(path):
+    texts = ["ab"[k % 2] * 20 + " word" * k for k in range(50)]
+    campaign = mg.Campaign(texts[:40], {0: "a", 1: "b"}, encoder=count_letters, path=path)
+    campaign.add_rows(texts[40:45])
+    assert len(mg.Campaign(texts, encoder=count_letters, path=path).result()) == 50
+    assert sorted(ENCODED) == sorted(texts)
+    assert campaign.model.predict(texts[:2]).tolist() == ["a", "b"]
+
+
+def test_a_large_campaign_resumes_asking_before_it_builds_a_graph(blobs, path, monkeypatch):
+    monkeypatch.setattr("manifoldgraphs._campaign.desk.LARGE", 100)
+    X, y = blobs
+    campaign = mg.Campaign(X, path=path)
+    first = campaign.ask(10)
+    campaign.label({row: y[row] for row in first})
+    again = mg.Campaign(X, path=path)
+    rows = again.ask(10)
+    assert len(set(rows) - set(first)) == 10 and again._desk._pool.built is None
+    assert (again.result()["label"] == y).all()

@@ -1,0 +1,108 @@
+import sqlite3
+import threading
+from contextlib import closing
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+import manifoldgraphs as mg
+from manifoldgraphs._campaign import record
+from manifoldgraphs._campaign.progress import Progress
+
+
+def test_people_get_different_rows_across_processes_until_a_hold_ends(blobs, tmp_path, monkeypatch):
+    one, two = (mg.Campaign(blobs[0], path=tmp_path / "a.db") for _ in range(2))
+    anns, bobs = one.ask(5, by="ann"), two.ask(5, by="bob")
+    assert len({*anns, *bobs, *one.ask(5)}) == 15 and two.ask(5, by="ann") == anns
+    assert one._desk.wanted(anns[0], "ann") and not one._desk.wanted(anns[0], "bob")
+    one.label({anns[0]: 0}, by="ann")
+    assert one.ask(5, by="ann")[:4] == anns[1:]
+    monkeypatch.setattr(record, "HOLD", timedelta(0))
+    assert set(anns[1:]) <= set(two.ask(8, by="cy"))
+
+
+def test_the_majority_decides_and_a_tie_goes_to_a_third(blobs, tmp_path):
+    campaign = mg.Campaign(blobs[0], path=tmp_path / "a.db", overlap=1)
+
+    def stored():
+        with closing(sqlite3.connect(tmp_path / "a.db")) as db:
+            return dict(db.execute("SELECT row, label FROM labels"))
+
+    campaign.label({7: "x"}, by="ann")
+    assert campaign.ask(1, by="bob") == [7] and 7 not in campaign.ask(9, by="ann")
+    campaign.label({7: "y"}, by="bob")
+    assert campaign.disagreements().loc[7].tolist() == [None, {"ann": "x", "bob": "y"}]
+    assert campaign.result().loc[7, "source"] == "predicted" and stored() == {}
+    assert 7 not in campaign.ask(9, by="bob") and campaign.ask(1, by="cy") == [7]
+    campaign.label({7: "y"}, by="cy")
+    assert stored() == {7: "y"} and "disagreed on 1 of the 1 row" in str(campaign.guarantee())
+    assert campaign.annotators()["agreement"].to_dict() == {"ann": 0, "bob": 0.5, "cy": 0.5}
+    campaign.label({7: "x"})
+    assert stored() == {7: "x"}
+    campaign.label({7: None})
+    campaign.rename({"x": "z", "y": "z"})
+    assert stored() == {7: "z"} and campaign.disagreements().empty
+
+
+def test_undo_touches_only_ones_own_answer_or_skip_and_a_retry_counts_once(blobs):
+    campaign = mg.Campaign(blobs[0])
+    for _ in range(2):
+        campaign.label({1: "x", 2: "typo"}, by="ann")
+        campaign.skip(3, by="ann")
+        campaign.label({1: "x"}, by="bob")
+    assert len(campaign._desk._record.steps) == 3
+    assert list(campaign._desk.answers("ann").items()) == [(1, "x"), (2, "typo"), (3, None)]
+    campaign.label({3: None}, by="bob")
+    assert campaign.to_frame().loc[3, "skipped"]
+    campaign.label(dict.fromkeys([1, 2, 3]), by="ann")
+    assert campaign.to_frame()[["labeled", "skipped"]].sum().tolist() == [1, 0]
+    assert campaign._desk.answers("ann") == {} and campaign._desk.classes() == ["x"]
+    with pytest.raises(ValueError, match="person's name"):
+        campaign.ask(1, by=" ")
+
+
+def test_two_people_finish_though_their_ties_stay(stubborn):
+    y = np.arange(300) % 2
+    campaign = stubborn(y, {0: 0, 1: 1}, overlap=0.2, target=0.8)
+    while any(asked := [campaign.ask(10, by=name) for name in ("ann", "bob")]):
+        campaign.label({row: y[row] for row in asked[0]}, by="ann")
+        campaign.label({row: y[row] * (row % 3 > 0) for row in asked[1]}, by="bob")
+    assert campaign.done
+
+
+@pytest.mark.slow
+def test_the_careless_one_is_named_within_500_answers(stubborn):
+    y, people, named = np.arange(3000) % 4, {"ann": 0.98, "bob": 0.95, "cy": 0.65}, []
+    for seed in range(20):
+        rng = np.random.default_rng(seed)
+        campaign = stubborn(y, dict(enumerate(range(4))), target=0.999, random_state=seed)
+        for turn in range(25):
+            name = list(people)[turn % 3]
+            rows = campaign.ask(20, by=name)
+            slips = rng.integers(1, 4, 20) * (rng.random(20) > people[name])
+            campaign.label(dict(zip(rows, (y[rows] + slips) % 4, strict=True)), by=name)
+        named.append(campaign.annotators()["agreement"].idxmin())
+        assert campaign.annotators()["answers"].sum() == 500
+    assert named.count("cy") >= 18
+
+
+def test_nobody_waits_for_a_fit(blobs, monkeypatch):
+    campaign, y = mg.Campaign(blobs[0], overlap=0), blobs[1]
+    campaign.label({row: y[row] for row in campaign.ask(10, by="ann")}, by="ann")
+    began, may_end, fit = threading.Event(), threading.Event(), Progress._fit
+
+    def slow_fit(*args):
+        began.set()
+        assert may_end.wait(30)
+        return fit(*args)
+
+    monkeypatch.setattr(Progress, "_fit", slow_fit)
+    rows = campaign._desk.ask(5, "ann", wait=False)
+    assert began.wait(30)
+    campaign.label({row: y[row] for row in rows}, by="ann")
+    assert len(set(campaign.ask(5, by="bob")) - set(rows)) == 5
+    assert campaign._desk.standing()[:2] == ("learn", 15) and campaign._desk.chances(0) == {}
+    may_end.set()
+    campaign.to_frame()
+    assert sum(campaign._desk.chances(0).values()) == pytest.approx(1)
