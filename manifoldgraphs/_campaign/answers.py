@@ -1,11 +1,12 @@
 """Check the labels and classes that a user hands to a campaign."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
 from .._base.options import warn
+from .._inputs.class_names import is_gap_text, spelling, warn_of_joined, warn_of_markers
 from .._inputs.labels import Labels
 from .._report.tables import counted, some
 from .pool import Pool
@@ -15,7 +16,7 @@ from .store import from_sql, portable, row_from_sql
 
 def read_classes(pool: Pool, names: Iterable[Any]) -> list[Any]:
     """Classes as plain values, with None for a gap."""
-    names = list(names)
+    names = [None if pool.unlabeled is not None and is_gap_text(n) else n for n in names]
     is_auto = isinstance(pool.unlabeled, str) and pool.unlabeled == "auto"
     found = encode_answers(names, None if is_auto else pool.unlabeled)
     return [None] * len(names) if found is None else found.decode(found.codes).tolist()
@@ -81,9 +82,13 @@ def warn_of_new_classes(record: Record, answers: Mapping[int, Any]) -> None:
     """Warn of a new class that may be a slip, or that may split an audited one."""
     classes, declared = set(record.classes), record.settings["classes"]
     new = {name: at for at, name in answers.items() if name is not None and name not in classes}
-    spellings = {_spelling(name): name for name in record.classes} if new else {}
+    spellings = {spelling(name): name for name in record.classes} if new else {}
+    if new:
+        warn_of_joined(new, record.classes)
+        if record.pool.unlabeled is not None:
+            warn_of_markers(Counter(name for name in answers.values() if name in new))
     for name, position in new.items():
-        if (other := spellings.setdefault(_spelling(name), name)) != name:
+        if (other := spellings.setdefault(spelling(name), name)) != name:
             warn(
                 f"The new class {name!r} differs from {other!r} only by case, spaces or type. "
                 f"If they are one class, call rename({{{name!r}: {other!r}}})."
@@ -97,7 +102,3 @@ def warn_of_new_classes(record: Record, answers: Mapping[int, Any]) -> None:
                 f"takes every other answer of {old!r} to be right still, so check those. To give "
                 "a whole class a new name, use rename()."
             )
-
-
-def _spelling(name: Any) -> str:
-    return "".join(str(name).casefold().replace("_", " ").split())

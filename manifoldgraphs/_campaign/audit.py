@@ -58,7 +58,7 @@ class Audit:
     ) -> None:
         self.number, self.positions, self.confidences = number, positions, confidences
         self.predictions, self.is_begun = np.fromiter(predictions, object), False
-        self.answers = np.full(len(rows), None)
+        self.answers, self._classes = np.full(len(rows), None), set(predictions)
         self.right, self.wrong, self.merged = np.zeros((3, len(rows)), bool)
         self._place_of = dict(zip(rows, range(len(rows)), strict=True))
         self.draw(())
@@ -89,6 +89,7 @@ class Audit:
             np.fromiter((names.get(name, name) for name in old), object)
             for old in (self.predictions, self.answers)
         )
+        self._classes = set(self.predictions)
         now_right = self.wrong & (self.predictions == self.answers)
         self.merged |= now_right
         self.right |= now_right
@@ -96,8 +97,10 @@ class Audit:
 
     def stands(self, classes: Iterable[Any]) -> np.ndarray:
         """A mask of the rows that are still there, and whose predicted class is too."""
-        known = set(classes)
-        return (self.positions >= 0) & np.fromiter(map(known.__contains__, self.predictions), bool)
+        stands = self.positions >= 0
+        if gone := self._classes.difference(classes):
+            stands &= np.array([name not in gone for name in self.predictions])
+        return stands
 
     @property
     def n_unknown(self) -> int:

@@ -25,9 +25,10 @@ from .desk import Desk
 from .pool import Pool
 from .progress import COLUMNS
 from .record import Record
+from .stages import remaining, settled_stage
 from .status import guarantee, plot_history, status
 from .store import FileStore, MemoryStore, Step
-from .targets import Guarantee
+from .targets import Evidence, Guarantee, target_of
 
 
 class Campaign(Report):
@@ -140,7 +141,7 @@ class Campaign(Report):
         declared = settings.get("classes", record.settings["classes"])
         if find is not None and declared and settings["find"] not in (*declared, *record.counts):
             raise ValueError(f"find={find!r} is not among the classes: {some(declared, 10)}.")
-        _ = pool.graph
+        desk.start()
         if any(record.settings[name] != value for name, value in settings.items()):
             desk.commit(lambda record: [record.step("settings", details=settings)])
         if given is not None:
@@ -210,7 +211,7 @@ class Campaign(Report):
     def done(self) -> bool:
         """Whether the target is shown, and no audit is waiting for answers."""
         with self._desk.reading() as record:
-            return self._desk.stage(record) == "done"
+            return settled_stage(record) == "done"
 
     @thread_safe
     def remaining(self) -> int:
@@ -222,7 +223,7 @@ class Campaign(Report):
         """
         self._desk.refresh()
         with self._desk.reading() as record:
-            return self._desk.remaining(record)
+            return remaining(record, self._desk.plan)
 
     @thread_safe
     def result(self) -> Any:
@@ -271,7 +272,7 @@ class Campaign(Report):
             Each interval holds with the campaign's confidence.
         """
         with self._desk.reading() as record:
-            if not (record.audit and record.audit.is_begun) and self._desk.stage(record) != "done":
+            if not (record.audit and record.audit.is_begun) and settled_stage(record) != "done":
                 raise ValueError(
                     "There is no audit yet, and counting predictions would mislead. Go on with "
                     "ask(), or label the rows that audit(n) gives."
@@ -375,7 +376,7 @@ class Campaign(Report):
         prediction = self._desk.predict()
         with self._desk.reading() as record:
             graph, excluded = record.pool.graph, ~record.free | record.audited
-        rows = choose_rows(graph, graph.copies, prediction, int(n), excluded, self._desk.seed)
+        rows = choose_rows(graph, graph.near_copies, prediction, int(n), excluded, self._desk.seed)
         return self._desk.hand_out(rows)
 
     @thread_safe
@@ -402,7 +403,7 @@ class Campaign(Report):
             if not len(pending := record.pending):
                 if n > (n_free := int(record.free.sum())):
                     warn(f"n={n}, but only {counted(n_free, 'row')} can be audited.")
-                return desk.audit_steps(record, prediction, n) if prediction else ()
+                return desk.audit_steps(record, prediction, ranked, n) if prediction else ()
             last = record.audits[-1]
             if last.is_begun or (last.positions < 0).any():
                 warn(
@@ -416,8 +417,10 @@ class Campaign(Report):
             return ()
 
         with desk.reading() as record:
-            is_open = len(record.pending)
-        prediction = None if is_open else self._predicted("An audit judges predictions")
+            is_open, target, evidence = len(record.pending), target_of(record), Evidence.of(record)
+        if prediction := None if is_open else self._predicted("An audit judges predictions"):
+            doubts = target.doubts(prediction.graph, prediction, evidence)
+            ranked = np.argsort(-prediction.confidence if doubts is None else doubts, kind="stable")
         desk.commit(steps)
         with desk.reading() as record:
             return desk.hand_out(record.pending)

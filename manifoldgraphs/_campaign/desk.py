@@ -1,5 +1,6 @@
 """The one place where a campaign's state changes, and where it is decided what to ask."""
 
+import json
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
@@ -13,22 +14,19 @@ from .._base.process import thread_safe
 from .._base.stored import Stored
 from .._graphs.source import Source
 from .._model.prediction import Prediction
-from .._selection.suggest import choose_rows
 from .answers import warn_of_new_classes
 from .audit import allowance
 from .people import is_open_to, own_answers, second_opinions
-from .plan import Plan, cheapest_ending, learning_left
+from .plan import LEAST_BATCH, Ending, Plan, Planner
 from .pool import Pool
-from .progress import Progress
+from .progress import Progress, Question
 from .record import Record
+from .stages import next_rows, remaining, settled_stage, stage_of
 from .status import is_too_early, notes, rare_class
 from .store import MemoryStore, Step
-from .targets import Bound, Target, best_bound, target_of
+from .targets import target_of
 
-_LEAST_BATCH = 10
-_GROWTH = 0.1  # Of the labels, before the next fit.
-_SECOND_AUDIT = 1.5  # A review's cost is known and a new audit's is a guess, so it must be cheaper.
-_EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside what the audits found.
+LARGE = 20_000  # With fewer rows, nobody minds waiting for the graph and a fit.
 
 
 class Desk(Stored):
@@ -41,12 +39,13 @@ class Desk(Stored):
         self.store, self.seed = store, seed
         self._pool, self._steps, self._record = record.pool, record.steps, record
         self._batch: tuple[set[int], int] = set(), 0
+        _ = self._lock, self._planning, self.progress  # Before two threads can each make one.
 
     # These are not pickled.
     _lock = cached_property(lambda _: threading.RLock())
     _planning = cached_property(lambda _: threading.Lock())
     _failures = cached_property(lambda _: list[Exception]())
-    _plan: Any = cached_property(lambda _: None)
+    plan: Any = cached_property(lambda _: None)
     progress = cached_property(lambda _: Progress())
 
     @cached_property
@@ -114,14 +113,14 @@ class Desk(Stored):
     def predict(self) -> Prediction | None:
         """The prediction from all the labels so far. Call it while the record is not locked."""
         with self.reading() as record:
-            asked = record.pool, record.labels, record.n_changes
-        return self.progress.prediction(*asked)
+            question = Question.of(record)
+        return self.progress.prediction(question)
 
-    def audit_steps(self, record: Record, prediction: Prediction, n: int) -> Iterator[Step]:
-        """Freeze the predictions of the free rows, and draw n of those rows."""
-        ranked = np.argsort(target_of(record).doubts(prediction), kind="stable")
-        ranked = ranked[record.free[ranked]]
-        if len(ranked):
+    def audit_steps(
+        self, record: Record, prediction: Prediction, ranked: np.ndarray, n: int
+    ) -> Iterator[Step]:
+        """Freeze the predictions of the free rows, in the order `ranked`, and draw n of those."""
+        if len(ranked := ranked[record.free[ranked]]):
             classes = prediction.labels.classes[prediction.codes[ranked]].tolist()
             yield record.step("predict", ranked, classes, prediction.confidence[ranked].tolist())
             number = sum(audit.is_begun for audit in record.audits) + 1
@@ -143,26 +142,32 @@ class Desk(Stored):
         if self._failures:
             raise self._failures.pop()
         self.refresh(n, wait)
+        rows: list[int] = []
+
+        def hold(record: Record) -> list[Step]:
+            rows.extend(next_rows(record, self.plan, n, by))
+            return [record.step("hold", rows, author=by)] if rows else []
+
         with self.reading() as record:
-            is_due = self.stage(record) == "draw"
-        if is_due:
-            self._draw()
-        with self.reading() as record:
+            if stage_of(record, self.plan) == "draw":
+                self.commit(self._due_audit)
             if by is None:
-                return self.hand_out(self._choose(record, n, by))
-            rows: list[int] = []
-
-            def hold(record: Record) -> list[Step]:
-                rows.extend(self._choose(record, n, by))
-                return [record.step("hold", rows, author=by)] if rows else []
-
+                return self.hand_out(next_rows(record, self.plan, n, by))
             self.commit(hold)
             return self.hand_out(rows)
 
-    def refresh(self, n: int = _LEAST_BATCH, wait: bool = True) -> None:
+    def _due_audit(self, record: Record) -> Iterable[Step]:
+        plan, prediction = self.plan, self.progress.last
+        if stage_of(record, plan) != "draw" or prediction is None:  # Another process was first.
+            return ()
+        if warning := rare_class(record, prediction):
+            warn(warning)
+        return self.audit_steps(record, prediction, plan.queue[::-1], plan.ending.size)
+
+    def refresh(self, n: int = LEAST_BATCH, wait: bool = True) -> None:
         """Make a new plan if one is due. While another thread is at it, the last plan serves."""
-        if self._planning.acquire(blocking=self._plan is None):
-            if wait or self._plan is None:
+        if self._planning.acquire(blocking=self.plan is None):
+            if wait or self.plan is None:
                 self._replan(n)
             else:
                 threading.Thread(target=self._replan_aside, args=(n,), daemon=True).start()
@@ -176,113 +181,29 @@ class Desk(Stored):
     def _replan(self, n: int) -> None:
         try:
             with self.reading() as record:
-                if self._is_fresh(record) or self._settled_stage(record):
+                plan, pool = self.plan, record.pool
+                is_fresh = plan and record.n_changes - plan.n_changes < plan.batch
+                if (is_fresh and plan.fits(record)) or settled_stage(record):
                     return
-                target, pool, labels, free = (
-                    target_of(record),
-                    record.pool,
-                    record.labels,
-                    record.free,
-                )
-                budget = target.budget(record) - int((~record.labeled & ~free).sum())
-                risk, surprise = target.risk(len(record.audits) + 1), _surprise(record, target)
-                basis, n_changes = _basis(record), record.n_changes
-            prediction = self.progress.prediction(pool, labels, n_changes)
-            n_labels = 0 if labels is None else int(labels.labeled.sum())
-            batch = max(n, _LEAST_BATCH, int(_GROWTH * n_labels))
-            doubts = np.ones(len(free))
-            if prediction is not None and len(prediction.labels.classes) > 1:
-                doubts = np.minimum(surprise * target.doubts(prediction), 1)
-            ending = cheapest_ending(doubts[free], budget, risk)
-            more = learning_left(n_labels, 0, ending) if ending.size else 0
-            queue = np.argsort(-doubts, kind="stable")
-            if more or not ending.size:
-                graph = pool.graph
-                size = min(batch, len(np.setdiff1d(graph.copies, graph.copies[~free])))
-                first = choose_rows(graph, graph.copies, prediction, size, ~free, self.seed)
-                queue = np.append(first, queue[~np.isin(queue, first)])
-            self._plan = Plan(queue, batch, more, ending, n_changes, basis)
+                planner, question = Planner(record), Question.of(record)
+            prediction = self.progress.prediction(question)
+            self.plan = plan = planner.plan(pool.graph, prediction, n, self.seed)
+            if len(pool.nodes) >= LARGE and plan.more:
+                kept = vars(plan) | {"queue": plan.queue[: 10 * plan.batch].tolist()}
+                self.store.keep("plan", {pool.digest: json.dumps(kept).encode()})
         finally:
             self._planning.release()
 
-    def _is_fresh(self, record: Record) -> bool:
-        plan = self._plan
-        return (
-            plan is not None
-            and plan.basis == _basis(record)
-            and record.n_changes - plan.n_changes < plan.batch
-        )
-
-    def _settled_stage(self, record: Record) -> str | None:
-        """The stage, if it takes no fit to know it."""
-        if len(record.pending):
-            return "audit"
-        target = target_of(record)
-        bound = best_bound(record, target)
-        if bound.errors <= target.budget(record):
-            return "done"
-        # No audit can be smaller than one that finds no error.
-        least = -np.log(target.risk(len(record.audits) + 1)) * record.free.sum()
-        least /= target.budget(record) + 1
-        is_short = bound.audit is not None and len(_review(record, target, bound)) <= 2 * least
-        return "review" if is_short or not record.free.any() else None
-
-    def stage(self, record: Record) -> str:
-        """One of "learn", "draw" (an audit is due), "audit", "review" and "done"."""
-        if stage := self._settled_stage(record):
-            return stage
-        plan, target = self._plan, target_of(record)
-        bound, is_usable = best_bound(record, target), plan and plan.basis == _basis(record)
-        if bound.audit is not None:
-            anew = _SECOND_AUDIT * (plan.more + plan.ending.cost) if is_usable else np.inf
-            if len(_review(record, target, bound)) <= anew:
-                return "review"
-        return "draw" if is_usable and plan.ending.size and not plan.more else "learn"
-
-    def _draw(self) -> None:
-        def steps(record: Record) -> Iterable[Step]:
-            prediction = self.progress.last
-            if self.stage(record) != "draw" or prediction is None:  # Another was first.
-                return ()
-            if warning := rare_class(record, prediction):
-                warn(warning)
-            return self.audit_steps(record, prediction, self._plan.ending.size)
-
-        self.commit(steps)
-
-    def _choose(self, record: Record, n: int, by: str | None) -> list[int]:
-        """A person's own rows, then those that want a second opinion, then new ones."""
-        stage, target, holds = self.stage(record), target_of(record), record.holds()
-        if stage == "done":
-            return []
-        opinions = second_opinions(record, by)
-        own = [at for at in holds.pop(by, ()) if record.free[at] or at in opinions]
-        taken = record.mask(at for rows in holds.values() for at in rows)
-        pending = record.pending
-        bound = best_bound(record, target, hoped=pending)
-        if stage in ("audit", "review"):  # Behind an audit's rows come those that are due anyway.
-            new = _review(record, target, bound) if stage == "review" or by else pending[:0]
-        else:
-            new = self._plan.queue if self._plan else np.empty(0, np.intp)
-            new = np.append(new, np.arange(len(new), len(taken)))  # Rows that were added since.
-            new = new[record.free[new]][: bound.errors - target.budget(record)]
-        wanted = np.concatenate([np.array(opinions, np.intp), pending, new])
-        return list(dict.fromkeys(own + wanted[~taken[wanted]][: 2 * n].tolist()))[:n]
-
-    def remaining(self, record: Record) -> int:
-        """The answers that the job is expected to take yet, by the last plan."""
-        stage, target, plan = self.stage(record), target_of(record), self._plan
-        if stage in ("done", "audit", "review"):
-            pending = record.pending
-            review = _review(record, target, best_bound(record, target, hoped=pending))
-            count = len(np.union1d(pending, review))
-            if stage == "audit" and plan is not None:
-                count = max(count, len(pending) + plan.ending.cost - plan.ending.size)
-            return 0 if stage == "done" else max(round(count), 1)
-        if plan is None:
-            return int(record.free.sum())
-        since = record.n_changes - plan.n_changes
-        return max(round(plan.more + plan.ending.cost - min(since, plan.batch)), 1)
+    def start(self) -> None:
+        """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
+        pool, record = self._pool, self._record
+        if len(pool.nodes) < LARGE or not (kept := self.store.recall("plan").get(pool.digest)):
+            _ = pool.graph
+            return
+        fields = json.loads(kept)
+        fields |= {"queue": np.array(fields["queue"], np.intp), "ending": Ending(*fields["ending"])}
+        if record.n_changes - fields["n_changes"] < 3 * fields["batch"]:
+            self.plan = Plan(**fields | {"n_changes": record.n_changes})
 
     @property
     def source(self) -> Source:
@@ -340,39 +261,8 @@ class Desk(Stored):
     def standing(self) -> tuple[str, int, int | None, list[str]]:
         """The stage, the answers so far and to come, and some sentences on where the job stands."""
         with self.reading() as record:
-            stage = self.stage(record).replace("draw", "audit")
-            is_early = stage == "learn" and (self._plan is None or is_too_early(record))
+            stage = stage_of(record, self.plan).replace("draw", "audit")
+            is_early = stage == "learn" and (self.plan is None or is_too_early(record))
             n_answers = sum(map(len, record.answers.values()))
-            remaining = None if is_early else self.remaining(record)
-            return stage, n_answers, remaining, notes(record, stage, self.progress.last)
-
-
-def _basis(record: Record) -> tuple[object, ...]:
-    """If any of this changes, a plan is void."""
-    return len(record.labeled), target_of(record), len(record.audits), dict(record.renamed)
-
-
-def _review(record: Record, target: Target, bound: Bound) -> np.ndarray:
-    """The rows that are expected to need an answer, the most doubtful first."""
-    excess, free, audit = bound.errors - target.budget(record), record.free, bound.audit
-    vouched, rank = bound.positions[::-1], np.full(len(free), len(free))
-    if audit is not None:
-        rank[audit.positions[audit.positions >= 0]] = np.flatnonzero(audit.positions >= 0)
-    others = np.flatnonzero(free & ~record.mask(vouched))
-    others = others[np.argsort(-rank[others], kind="stable")]
-    if audit is None or excess <= len(others):
-        return others[: max(excess, 0)]
-    # An answer to a vouched row helps only if it turns out to be an error.
-    doubts = (1 - audit.confidences[bound.vouched[::-1]]) * _surprise(record, target)
-    count = np.searchsorted(np.cumsum(doubts[free[vouched]]), excess - len(others)) + 1
-    return np.append(others, vouched[free[vouched]][:count])
-
-
-def _surprise(record: Record, target: Target) -> float:
-    """How many times more errors the audits found than the learner expected."""
-    found = expected = float(_EXPECTED_ERRORS)
-    for audit in record.audits:
-        answered = audit.drawn & (audit.right | audit.wrong)
-        found += audit.wrong[answered].sum()
-        expected += (1 - audit.confidences[answered]).sum()
-    return found / expected
+            left = None if is_early else remaining(record, self.plan)
+            return stage, n_answers, left, notes(record, stage, self.progress.last)

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from hashlib import blake2b
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -130,6 +131,12 @@ class Pool(Stored):
     def keys(self) -> list[Hashable]:
         """The rows' names as steps hold them."""
         return list(map(self._key, self.nodes) if are_named(self.nodes) else self.nodes)
+
+    @cached_property
+    def digest(self) -> bytes:
+        """The same only for the same rows in the same order."""
+        prints = b"" if self.fingerprints is None else self.fingerprints.tobytes()
+        return blake2b(repr(self.keys).encode(errors="replace") + prints, digest_size=16).digest()
 
     def _key(self, row: Any) -> Hashable:
         # A gap in a name does not equal itself.

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -46,6 +46,20 @@ class Outcome:
         return float(changed[self.free[:n]].sum())
 
 
+class Question(NamedTuple):
+    """What a fit needs of a record. It stays as it is when the record changes."""
+
+    pool: Pool
+    labels: Labels | None
+    renamed: dict[Any, Any]
+    n_changes: int
+
+    @classmethod
+    def of(cls, record: Record) -> "Question":
+        """Copy it out."""
+        return cls(record.pool, record.labels, record.renamed, record.n_changes)
+
+
 class Progress:
     """A cache: the `last` prediction, from which the next one starts, and each round's outcome."""
 
@@ -54,18 +68,17 @@ class Progress:
         self._outcomes: dict[int, Outcome] = {}  # By the record's count of changes.
         self._fitting = threading.Lock()
 
-    def prediction(self, pool: Pool, labels: Labels | None, n_changes: int) -> Prediction | None:
+    def prediction(self, question: Question) -> Prediction | None:
         """The prediction from the latest labels, or None if there are none."""
         with self._fitting:
-            self.last = self._fit(pool, labels, n_changes)
+            self.last = self._fit(question)
             return self.last
 
     def history(self, record: Record) -> list[dict[str, Any]]:
         """The figures of each round. If many rounds were never fitted, those have none."""
         unknown = [r for r in record.rounds.values() if r.n_changes not in self._outcomes]
         for each in unknown if len(unknown) <= _MOST_FITS else ():
-            then = Record(record.pool, record.steps[: each.n_steps])
-            self._fit(record.pool, then.labels, each.n_changes)
+            self._fit(Question.of(Record(record.pool, record.steps[: each.n_steps])))
         rows, earlier = [], None
         for number, each in record.rounds.items():
             figures = np.nan, np.nan, np.nan
@@ -76,7 +89,8 @@ class Progress:
             rows.append(dict(zip(COLUMNS, counts + figures, strict=True)))
         return rows
 
-    def _fit(self, pool: Pool, labels: Labels | None, n_changes: int) -> Prediction | None:
+    def _fit(self, question: Question) -> Prediction | None:
+        pool, labels, _, n_changes = question
         if labels is None:
             return None
         found = last = self.last if self.last and self.last.graph is pool.graph else None

@@ -190,7 +190,7 @@ class Record:
     def mask(self, positions: Iterable[int]) -> np.ndarray:
         """A mask of some rows."""
         mask = np.zeros(len(self.labeled), bool)
-        mask[np.fromiter(positions, np.intp)] = True
+        mask[positions if isinstance(positions, np.ndarray) else list(positions)] = True
         return mask
 
     def _label(self, step: Step) -> dict[Hashable, Any]:

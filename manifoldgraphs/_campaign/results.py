@@ -13,7 +13,7 @@ from .targets import best_bound, target_of
 
 def needs_prediction(record: Record) -> bool:
     """Whether some row has neither a label nor an audited prediction."""
-    n_vouched = len(best_bound(record, target_of(record)).vouched)
+    n_vouched = len(best_bound(record).vouched)
     return len(record.given) + n_vouched < len(record.labeled)
 
 
@@ -23,7 +23,7 @@ def final_labels(record: Record, prediction: Prediction | None) -> tuple[np.ndar
     if prediction is not None:
         n = len(prediction.graph.nodes)
         labels[:n], confidences[:n] = prediction.answers, prediction.confidence
-    if (bound := best_bound(record, target_of(record))).audit is not None:
+    if (bound := best_bound(record)).audit is not None:
         labels[bound.positions] = bound.audit.predictions[bound.vouched]
         confidences[bound.positions] = bound.audit.confidences[bound.vouched]
     given = list(record.given)

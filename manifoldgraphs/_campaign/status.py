@@ -26,7 +26,7 @@ _STAGES = {
 def guarantee(record: Record) -> Guarantee:
     """What is shown of the result as it stands."""
     target = target_of(record)
-    found = Guarantee(target.low(record, best_bound(record, target).errors), target.confidence)
+    found = Guarantee(target.low(record, best_bound(record).errors), target.confidence)
     percent = f"{math.floor(1000 * found.low + 1e-9) / 10:g}%"
     found.sentence = (
         f"{target.claim(record, percent)}, with {100 * target.confidence:g}% confidence. "
@@ -66,7 +66,7 @@ def rare_class(record: Record, prediction: Prediction | None) -> str | None:
 def notes(record: Record, stage: str, prediction: Prediction | None) -> list[str]:
     """The stage, what is shown, and what stands in the way."""
     target, found = target_of(record), [_STAGES[stage]]
-    bound = best_bound(record, target)
+    bound = best_bound(record)
     if stage == "audit" and len(record.pending):
         found.append(f"The audit still needs {counted(len(record.pending), 'row')}.")
     if stage in ("review", "done"):

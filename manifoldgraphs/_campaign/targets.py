@@ -10,9 +10,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._affinities.fitted import FittedGraph
 from .._model.prediction import Prediction
+from .._selection.screening import screening_scores
 from .audit import Audit, allowance, most_errors, risk_of
-from .record import SETTINGS, Record
+from .record import Record
+
+_EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside what the audits found.
 
 
 class _Figures(NamedTuple):
@@ -29,6 +33,28 @@ class Guarantee(_Figures):
         return self.sentence or super().__repr__()
 
 
+class Evidence(NamedTuple):
+    """The labels by position, oldest first, and the `surprise` that the audits brought."""
+
+    given: dict[int, Any]
+    surprise: float
+
+    @classmethod
+    def of(cls, record: Record) -> "Evidence":
+        """A copy, which stays as it is when the record changes."""
+        return cls(dict(record.given), surprise(record))
+
+
+def surprise(record: Record) -> float:
+    """How many times more errors the audits found than the learner expected."""
+    found = expected = float(_EXPECTED_ERRORS)
+    for audit in record.audits:
+        answered = audit.drawn & (audit.right | audit.wrong)
+        found += audit.wrong[answered].sum()
+        expected += (1 - audit.confidences[answered]).sum()
+    return found / expected
+
+
 @dataclass(frozen=True)
 class Target:
     """A `share` of all rows must be right. An error is a wrong prediction."""
@@ -36,6 +62,8 @@ class Target:
     share: float
     confidence: float
     find: Any = None
+
+    spreads = True  # A batch to learn from is spread out, and not simply the most doubtful rows.
 
     def budget(self, record: Record) -> int:
         """How many errors the result may hold."""
@@ -54,9 +82,16 @@ class Target:
         # Classes may have been merged because the sample confused them, so that earns nothing.
         return audit.wrong | audit.merged
 
-    def doubts(self, prediction: Prediction) -> np.ndarray:
-        """Each row's chance of being an error, as the learner sees it."""
-        return 1 - prediction.confidence.astype(np.float64)
+    def doubts(
+        self, graph: FittedGraph, prediction: Prediction | None, evidence: Evidence
+    ) -> np.ndarray | None:
+        """Each row's chance of being an error, or None if nothing can be said yet."""
+        if prediction is None:
+            return None
+        doubts = 1 - prediction.confidence.astype(np.float64)
+        if len(prediction.labels.classes) == 1:  # The labels bound what else there may be.
+            doubts = (0.5 + prediction.novelty) / (len(evidence.given) + 1)
+        return evidence.surprise * doubts / (1 + (evidence.surprise - 1) * doubts)
 
     def risk(self, number: int) -> float:
         """The chance that a campaign's audit of this number may mislead."""
@@ -65,6 +100,8 @@ class Target:
 
 class Recall(Target):
     """A share of one class's rows must be found. An error is a row of it that nobody has read."""
+
+    spreads = False
 
     def budget(self, record: Record) -> int:
         return math.floor(record.counts[self.find] * (1 - self.share) / self.share + 1e-9)
@@ -79,13 +116,26 @@ class Recall(Target):
         )
 
     def errors(self, audit: Audit) -> np.ndarray:
-        return np.fromiter((answer == self.find for answer in audit.answers), bool)
+        errors, known = np.zeros(len(audit.drawn), bool), audit.right | audit.wrong
+        errors[known] = [answer == self.find for answer in audit.answers[known]]
+        return errors
 
-    def doubts(self, prediction: Prediction) -> np.ndarray:
-        classes = prediction.labels.classes.tolist()
-        if self.find not in classes:
-            return np.zeros(len(prediction.graph.nodes))
-        return prediction.values[:, classes.index(self.find)].astype(np.float64)
+    def doubts(
+        self, graph: FittedGraph, prediction: Prediction | None, evidence: Evidence
+    ) -> np.ndarray | None:
+        classes = [] if prediction is None else prediction.labels.classes.tolist()
+        if prediction is None or self.find not in classes:
+            return None
+        hits = np.array([label == self.find for label in evidence.given.values()], bool)
+        read, found = np.zeros((2, len(graph.nodes)), bool)
+        read[list(evidence.given)], found[list(evidence.given)] = True, hits
+        scores = prediction.values[:, classes.index(self.find)]
+        if hits.any():
+            scores = screening_scores(graph, found, read, scores)
+        # Scores are no chances. The rate of late finds is one, and it fades down the list.
+        ranks = np.argsort(np.argsort(np.where(read, np.inf, -scores), kind="stable"))
+        late, scale = hits[len(hits) // 2 :], len(hits) + 20
+        return (late.sum() + 1) / (len(late) + 2) / (1 + ranks / scale) ** 3
 
 
 def target_of(record: Record) -> Target:
@@ -112,33 +162,30 @@ class Bound:
         return self.vouched if self.audit is None else self.audit.positions[self.vouched]
 
 
-def best_bound(record: Record, target: Target, hoped: np.ndarray | None = None) -> Bound:
+def best_bound(record: Record, hoped: Any = (), found: Any = ()) -> Bound:
     """The lowest bound of any audit. All hold at once, so the choice among them is free.
 
-    For planning, the rows at the positions `hoped` count as no errors, and not as errors.
+    A plan may ask what follows if some open rows of an audit, `hoped`, prove to be no errors,
+    while others are `found` to be.
     """
-    bounds = [Bound(int((~record.labeled).sum()), None, np.empty(0, np.intp))]
+    target, n_unlabeled = target_of(record), int((~record.labeled).sum())
+    best = Bound(n_unlabeled, None, np.empty(0, np.intp))
     for audit in record.audits:
-        if audit.find == target.find and (bound := _bound(record, target, audit, hoped)):
-            bounds.append(bound)
-    return min(bounds[::-1], key=lambda bound: bound.errors)
-
-
-def _bound(record: Record, target: Target, audit: Audit, hoped: np.ndarray | None) -> Bound | None:
-    n, n_rows, risk = len(audit.sample), len(audit.drawn), target.risk(audit.number)
-    allowed = audit.allowed
-    if allowed is None:  # An audit of version 1. Any number will do that does not depend on it.
-        allowed = allowance(n, n_rows, int((1 - SETTINGS["target"]) * n_rows), risk)  # type: ignore[operator]
-    errors, unknown = target.errors(audit), ~audit.right & ~audit.wrong
-    if hoped is not None:
-        unknown &= ~np.isin(audit.positions, hoped)
-    strikes = np.flatnonzero(audit.drawn & (errors | unknown))
-    cut = strikes[allowed] if len(strikes) > allowed else n_rows
-    left = most_errors(min(len(strikes), allowed), n, n_rows, risk) - int(errors[:cut].sum())
-    if left < 0:  # Answers have since shown that this was one of the samples that mislead.
-        return None
-    vouched = np.flatnonzero(
-        (audit.stands(record.classes) & ~record.labeled[audit.positions])[:cut]
-    )
-    others = int((~record.labeled).sum()) - len(vouched)
-    return Bound(min(left, len(vouched)) + others, audit, vouched)
+        if audit.find != target.find:
+            continue
+        n, n_rows, risk = len(audit.sample), len(audit.drawn), target.risk(audit.number)
+        allowed = audit.allowed
+        if allowed is None:  # An audit of version 1. Any number will do that was fixed before it.
+            allowed = allowance(n, n_rows, n_rows // 20, risk)
+        errors = target.errors(audit) | np.isin(audit.positions, found)
+        is_clear = (audit.right | audit.wrong | np.isin(audit.positions, hoped)) & ~errors
+        strikes = np.flatnonzero(audit.drawn & ~is_clear)
+        cut = strikes[allowed] if len(strikes) > allowed else n_rows
+        left = most_errors(min(len(strikes), allowed), n, n_rows, risk) - int(errors[:cut].sum())
+        is_open = audit.stands(record.classes) & ~record.labeled[audit.positions]
+        vouched = np.flatnonzero(is_open[:cut])
+        total = min(left, len(vouched)) + n_unlabeled - len(vouched)
+        # Below zero, answers have shown that this was one of the samples that mislead.
+        if left >= 0 and total <= best.errors:
+            best = Bound(total, audit, vouched)
+    return best

@@ -206,7 +206,7 @@ def test_labels_that_mean_none_are_gaps_or_get_a_warning(blobs):
     assert campaign._desk.classes() == ["a"]
     with pytest.warns(UserWarning, match="'N/A'"):
         campaign.label({3: "N/A"})
-    with pytest.warns(UserWarning, match="differ only by"):
+    with pytest.warns(UserWarning, match="differs from"):
         mg.Campaign(blobs[0], {0: "card_arrival", 1: "card arrival"})
 
 

@@ -37,7 +37,7 @@ def test_the_bound_holds_over_every_possible_sample(stubborn, wrong, allowed):
         answers = start.step("label", rows, errors[rows].astype(int).tolist())
         record = Record(start.pool, [*start.steps, frozen, drawn, answers])
         left = errors[~record.labeled[:12]].sum()
-        broken.append(left > best_bound(record, target_of(record)).errors)
+        broken.append(left > best_bound(record).errors)
     assert np.mean(broken) <= target_of(start).risk(1)
 
 
@@ -124,6 +124,4 @@ def test_any_history_ends_and_replays_to_the_same_state(stubborn, finish, action
     record = campaign._desk._record
     again = Record(record.pool, record.steps)
     assert again.given == record.given
-    assert 1 - best_bound(again, target_of(again)).errors / N == pytest.approx(
-        campaign.guarantee().low
-    )
+    assert 1 - best_bound(again).errors / N == pytest.approx(campaign.guarantee().low)

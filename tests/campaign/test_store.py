@@ -4,8 +4,8 @@ import shutil
 import signal
 import sqlite3
 from contextlib import closing
-from multiprocessing import get_context
 from decimal import Decimal
+from multiprocessing import get_context
 from pathlib import Path, PureWindowsPath
 
 import networkx as nx

@@ -1,0 +1,179 @@
+"""The answers that it takes to finish a data set, or to find a rare class, beside a peer's.
+
+python -m benchmarks.finishing DATA_FOLDER [--part accuracy|recall|guesses] [--target 0.95]
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.stats import beta, gmean
+from sklearn.cluster import KMeans
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import pairwise_distances_argmin
+from sklearn.preprocessing import scale
+from sklearn.svm import LinearSVC
+
+import manifoldgraphs as mg
+
+from .campaign import read
+from .protocol import print_table
+
+SETS = ("tweets", "usps_train", "agnews", "chess", "letter", "stackoverflow", "banking77")
+REVIEWS = ("adhd", "triptans", "nsaids")
+PEER_AUDITS = (70, 100, 200, 400, 800)
+
+
+class Run(NamedTuple):
+    """A finished campaign, its rows in the order of asking, and its forecasts of their number."""
+
+    campaign: mg.Campaign
+    asked: list[int]
+    forecasts: list[int]
+
+    @property
+    def forecasts_hold(self) -> bool:
+        """Whether, at most moments from halfway on, `remaining` was within a third of the truth."""
+        left = len(self.asked) - np.arange(len(self.asked))
+        near = abs(np.array(self.forecasts) - left) <= left / 3
+        return bool(near[len(near) // 2 :].mean() > 0.5)
+
+
+def finish(X: Any, y: np.ndarray, labels: Any = None, **options: Any) -> Run:
+    """Answer a campaign in batches of 20, with the true classes, until it is done."""
+    run = Run(mg.Campaign(X, labels, **options), list(labels or ()), [0] * len(labels or ()))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        while rows := run.campaign.ask(20):
+            left = run.campaign.remaining()
+            run.forecasts.extend(range(left, left - len(rows), -1))
+            run.campaign.label({row: y[row] for row in rows})
+            run.asked.extend(rows)
+    return run
+
+
+def peer_answers(
+    X: Any, y: np.ndarray, target: float = 0.95, confidence: float = 0.9, seed: int = 0
+) -> int:
+    """The answers that margin sampling and PAC labelling take, with their best stop and audit.
+
+    A table gets a random forest, and anything else logistic regression.
+    """
+    learner = LogisticRegression(C=30, max_iter=300)
+    if isinstance(X, pd.DataFrame):
+        X = scale(pd.get_dummies(X).astype(float))
+        learner = RandomForestClassifier(random_state=seed)
+    rng, labeled = np.random.default_rng(seed), np.zeros(len(y), bool)
+    centres = KMeans(2 * max(10, len(set(y))), n_init=1, random_state=seed).fit(X).cluster_centers_
+    labeled[pairwise_distances_argmin(centres, X)], best = True, target * len(y)
+    while (n_labels := labeled.sum()) + PEER_AUDITS[0] < best:
+        free = np.flatnonzero(~labeled)
+        chances = learner.fit(X[labeled], y[labeled]).predict_proba(X[free])
+        is_wrong, top = learner.classes_[chances.argmax(axis=1)] != y[free], np.sort(chances)
+        errors = is_wrong[np.argsort(-top[:, -1], kind="stable")]
+        for n in (n for n in PEER_AUDITS if n < len(free)):
+            ending = _peer_ending(errors, n, (1 - target) * len(y), confidence, rng)
+            best = min(best, n_labels + ending)
+        labeled[free[np.argsort(top[:, -1] - top[:, -2])[: -(-n_labels // 4)]]] = True
+    return round(best)
+
+
+def _peer_ending(
+    errors: np.ndarray, n: int, budget: float, confidence: float, rng: np.random.Generator
+) -> float:
+    """The mean answers of an audit, and of all rows past the point where its bound fails."""
+    bounds = len(errors) * beta.ppf(confidence, np.arange(n) + 1, n - np.arange(n))
+    too_many, costs = (bounds <= budget).sum(), []
+    for _ in range(100):
+        drawn = np.zeros(len(errors), bool)
+        drawn[rng.choice(len(errors), n, replace=False)] = True
+        costs.append((drawn | (np.cumsum(drawn & errors) >= too_many)).sum())
+    return float(np.mean(costs))
+
+
+def _ours(folder: Path, name: str, target: float, seed: int) -> tuple[int, bool, bool]:
+    X, y = read(folder, name)
+    run = finish(X, y, target=target, random_state=seed)
+    holds = np.mean(run.campaign.result()["label"] == y) >= run.campaign.guarantee().low
+    return len(run.asked), holds, run.forecasts_hold
+
+
+def accuracy(options: argparse.Namespace) -> None:
+    """Print the answers until the target is shown, as means over the seeds."""
+    folder, target, seeds = options.folder, options.target, range(options.seeds)
+    jobs = (delayed(_ours)(folder, name, target, seed) for name in options.sets for seed in seeds)
+    ours = np.reshape(Parallel(-1)(jobs), (len(options.sets), len(seeds), 3))
+    peers = Parallel(-1)(delayed(peer_answers)(*read(folder, n), target) for n in options.sets)
+    counts, held = ours[..., 0].mean(axis=1), ours[..., 1:].sum(axis=1)
+    rows = [
+        [name, round(count), peer, f"{count / peer:.2f}", *(f"{k} of {len(seeds)}" for k in holds)]
+        for name, count, peer, holds in zip(options.sets, counts, peers, held, strict=True)
+    ]
+    mean = ["Geometric mean", "", "", f"{gmean(counts / peers):.2f}", "", ""]
+    print_table(["Set", "Ours", "Peer", "Ratio", "Guarantee true", "Forecast near"], [*rows, mean])
+
+
+def _screen(path: Path, seed: int) -> list[float]:
+    table, rng = pd.read_csv(path), np.random.default_rng(seed)
+    y = table.pop("label").to_numpy()
+    first = [int(rng.choice(np.flatnonzero(y == kind))) for kind in (0, 1)]
+    ours = finish(table, y, {row: y[row] for row in first}, find=1, random_state=seed).asked
+    texts = table["title"].fillna("") + " " + table["abstract"].fillna("")
+    words = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2)).fit_transform(texts)
+    peer, theirs = LinearSVC(C=0.11, class_weight="balanced", random_state=0), first
+    while y[theirs].sum() < 0.95 * y.sum():
+        scores = peer.fit(words[theirs], y[theirs]).decision_function(words)
+        scores[theirs] = -np.inf
+        theirs = theirs + np.argsort(-scores)[:20].tolist()
+    until = [np.searchsorted(np.cumsum(y[rows]), 0.95 * y.sum()) + 1 for rows in (ours, theirs)]
+    return [100 * count / len(y) for count in (*until, len(ours))]
+
+
+def recall(options: argparse.Namespace) -> None:
+    """Print the percentage of rows that are read until 95% of a class is found, and shown to be."""
+    paths = [options.folder / "reviews" / f"{name}.csv.gz" for name in REVIEWS]
+    found = Parallel(-1)(delayed(_screen)(p, seed) for p in paths for seed in range(options.seeds))
+    means = np.reshape(found, (len(paths), options.seeds, 3)).mean(axis=1)
+    rows = [[name, *row] for name, row in zip(REVIEWS, means, strict=True)]
+    print_table(["Set", "Ours, to find", "Peer, to find", "Ours, to show"], rows)
+
+
+def _stance(folder: Path, guessed: bool, seed: int) -> int:
+    with np.load(folder / "text" / "stance.npz") as data:
+        guesses = (data["guess"], data["guess_confidence"]) if guessed else None
+        options = {"guesses": guesses, "target": 0.9, "random_state": seed}
+        return len(finish(data["X"].astype(np.float32), data["y"], **options).asked)
+
+
+def guesses(options: argparse.Namespace) -> None:
+    """Print the answers that finish stance to 90%, without and with a language model's guesses."""
+    seeds = range(options.seeds)
+    jobs = (
+        delayed(_stance)(options.folder, guessed, s) for guessed in (False, True) for s in seeds
+    )
+    plain, guessed = np.reshape(Parallel(-1)(jobs), (2, -1)).mean(axis=1)
+    print_table(["Without", "With", "Ratio"], [[plain, guessed, f"{guessed / plain:.2f}"]])
+
+
+def main() -> None:
+    """Run the chosen parts."""
+    parts = {part.__name__: part for part in (accuracy, recall, guesses)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--part", choices=parts)
+    parser.add_argument("--sets", nargs="+", default=SETS)
+    parser.add_argument("--target", type=float, default=0.95)
+    parser.add_argument("--seeds", type=int, default=2, help="campaigns on each set")
+    options = parser.parse_args()
+    for name, part in parts.items():
+        if options.part in (None, name):
+            part(options)
+
+
+if __name__ == "__main__":
+    main()
