@@ -2,10 +2,12 @@
 
 It reads cells as the user gave them, and depends on no other row, nor on the order of named
 columns, nor on how numbers are stored. Files hold these numbers, so no rule may ever change. There
-are two: the first is written, and the second, which rounds no large number, is in older files.
+are two: the first is written, and the second is that of release 0.2.0.
 """
 
 from collections.abc import Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
 from hashlib import blake2b
 from numbers import Real
 from typing import Any
@@ -60,11 +62,28 @@ def _column_bits(column: nw.Series) -> np.ndarray:
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
         bits[:, ~missing] = _number_bits(present.to_numpy())
         return bits
-    # A gap can turn a column of numbers or booleans into objects.
     cells = present.to_list()
-    numbers = _number_bits(np.array([c if isinstance(c, Real) else np.nan for c in cells], float))
-    bits[:, ~missing] = np.where([isinstance(c, Real) for c in cells], numbers, _text_bits(cells))
+    bits[:, ~missing] = _cell_bits(cells)
+    if any(isinstance(cell, date | timedelta | Decimal) for cell in cells):
+        bits[0, ~missing] = _cell_bits(list(map(_alike, cells)))[0]
     return bits
+
+
+def _cell_bits(cells: list[Any]) -> np.ndarray:
+    # A gap can turn a column of numbers or booleans into objects.
+    numbers = _number_bits(np.array([c if isinstance(c, Real) else np.nan for c in cells], float))
+    return np.where([isinstance(c, Real) for c in cells], numbers, _text_bits(cells))
+
+
+def _alike(cell: Any) -> Any:
+    """One form for what pandas, Polars and Arrow each print in their own way."""
+    if isinstance(cell, datetime):
+        return f"{cell.astimezone(UTC) if cell.tzinfo else cell:%Y-%m-%d %H:%M:%S.%f}"
+    if isinstance(cell, date):
+        return f"{cell:%Y-%m-%d} 00:00:00.000000"
+    if isinstance(cell, timedelta):
+        return cell.total_seconds()
+    return float(cell) if isinstance(cell, Decimal) else cell
 
 
 def _number_bits(values: np.ndarray) -> np.ndarray:
