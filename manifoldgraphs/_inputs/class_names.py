@@ -35,15 +35,12 @@ def warn_of_markers(counts: Mapping[Any, int]) -> None:
             )
 
 
-def warn_of_spellings(classes: Iterable[Any]) -> None:
-    """Warn of classes that are spelled nearly alike."""
+def find_twins(names: Iterable[Any]) -> str:
+    """Some pairs of names that are spelled nearly alike, as text; or "" if there are none."""
     first: dict[str, Any] = {}
-    pairs = [(name, first.setdefault(spelling(name), name)) for name in classes]
-    if twins := [f"{name!r} and {other!r}" for name, other in pairs if other is not name]:
-        warn(
-            f"These classes differ only by case, spaces or type: {'; '.join(twins[:5])}"
-            f"{'; ...' * (len(twins) > 5)}. If they are one class, give them one name."
-        )
+    pairs = [(first.setdefault(spelling(name), name), name) for name in names]
+    twins = [f"{other!r} and {name!r}" for other, name in pairs if other is not name]
+    return "; ".join(twins[:5]) + "; ..." * (len(twins) > 5)
 
 
 def warn_of_joined(new: Collection[Any], known: Iterable[Any] = ()) -> None:
@@ -65,5 +62,5 @@ def warn_of_joined(new: Collection[Any], known: Iterable[Any] = ()) -> None:
 def spelling(name: Any) -> str:
     """The same text for names that differ by case, spaces, dashes or type, as 1.0 and "1" do."""
     text = unicodedata.normalize("NFKC", str(name)).casefold().strip(" \t\r\n\ufeff\u200b")
-    text = re.sub(r"^(-?\d+)[.,]0*$", r"\1", text)
+    text = re.sub(r"^(-?\d+)[.,]0*$|(?<=\w)\.$", r"\1", text)
     return re.sub(r"(?<=[^\W\d])[\s_-]+(?=\w)|(?<=\d)[\s_-]+(?=[^\W\d])|\s", "", text)

@@ -5,6 +5,7 @@ An encoder's `read` gives a column's checked cells, and `encode` turns those int
 """
 
 import re
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,6 +20,7 @@ from sklearn.preprocessing import Normalizer, OneHotEncoder
 from .._base.options import warn
 from .._base.process import one_blas_thread
 from .._base.stored import Stored
+from .class_names import find_twins
 from .fills import usual_values
 from .parsing import SPELLINGS, ParsedCells, parse_cell
 
@@ -64,6 +66,11 @@ class Column:
         """With "" at gaps. 1, 1.0 and "1 " are one text, since a gap changes a column's type."""
         texts = ("" if cell is None else str(cell).strip() for cell in self.cells)
         return np.fromiter((re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in texts), object)
+
+    @cached_property
+    def normalized(self) -> np.ndarray:
+        """The texts, with one form for an accent, a space or a full-width letter."""
+        return np.fromiter((unicodedata.normalize("NFKC", text) for text in self.texts), object)
 
     @cached_property
     def kind(self) -> str | None:
@@ -161,14 +168,13 @@ class NumberEncoder(Stored):
         parsed = column.parsed
         unit = self.unit or parsed.unit()
         spelling = self.spelling or parsed.spelling(self.kind, unit)
-        options = parsed.options(self.kind, unit)
-        values = options[:, SPELLINGS[self.kind].index(spelling) if spelling else 0]
+        values = parsed.values(self.kind, unit, spelling)
         seen = np.array([cell in self.strays for cell in parsed.cells], bool)
         strays = np.isnan(values) & (parsed.kinds != "gap") & ~seen
         n_strays, examples = parsed.counts[strays].sum(), parsed.cells[strays][:3].tolist()
         what = self.kind + f" in {unit}" * bool(unit) + f" written {spelling!r}" * bool(spelling)
         # One new cell in another spelling means that its neighbours may be misread.
-        respelled = not fitting and not np.isnan(options[strays]).all()
+        respelled = not fitting and not np.isnan(parsed.options(self.kind, unit)[strays]).all()
         if respelled or (n_strays and np.isnan(values).all()):
             raise ValueError(
                 f"Column {column.name!r} must hold a {what} in each row"
@@ -188,23 +194,14 @@ class NumberEncoder(Stored):
         return (np.where(np.isnan(values), self.median, values)[:, None] - self.centre) / self.scale
 
 
-def read_strictly(column: Column, what: str) -> np.ndarray:
-    """A column's numbers, with NaN at gaps. Any other cell is an error."""
-    parsed = column.parsed
-    options = parsed.options("number", parsed.unit())
-    spelling = parsed.spelling("number", parsed.unit())
-    values = options[:, SPELLINGS["number"].index(spelling) if spelling else 0]
-    if len(strays := parsed.cells[np.isnan(values) & (parsed.kinds != "gap")]):
-        raise ValueError(f"{what} must be numbers; got {str(strays[0])[:80]!r}.")
-    return values[parsed.inverse]
-
-
 class CategoryEncoder(Stored):
     """One column of 0 and 1 a category. A gap is a category, and a new one is all zeros."""
 
     kind, tabular = "category", True
+    normalizes = False  # In older pickles.
 
     def __init__(self, values: np.ndarray) -> None:
+        self.normalizes = True
         self.encoder = (
             OneHotEncoder(
                 sparse_output=False, handle_unknown="ignore", max_categories=_MOST_CATEGORIES
@@ -215,7 +212,7 @@ class CategoryEncoder(Stored):
         self.width = len(self.encoder.get_feature_names_out())
 
     def read(self, column: Column) -> np.ndarray:
-        return column.texts
+        return column.normalized if self.normalizes else column.texts
 
     def encode(self, texts: np.ndarray) -> np.ndarray:
         return self.encoder.transform(texts[:, None])
@@ -225,7 +222,7 @@ class TextEncoder(Stored):
     """Latent semantic analysis of the TF-IDF of a text's runs of characters, in any language."""
 
     kind, tabular = "text", False
-    length: int | None = None
+    length: int | None = None  # In older pickles, which read all of a text as it is.
 
     def __init__(self, distinct: np.ndarray) -> None:
         self.length = _TEXT_LENGTH
@@ -241,7 +238,7 @@ class TextEncoder(Stored):
         self.scale = np.sqrt(points.var(axis=0).sum() / TEXT_VARIANCE) or 1.0
 
     def read(self, column: Column) -> np.ndarray:
-        return column.texts
+        return column.normalized if self.length else column.texts
 
     def encode(self, texts: np.ndarray) -> np.ndarray:
         distinct, inverse = np.unique(texts, return_inverse=True)
@@ -289,20 +286,13 @@ def fit_column(column: Column, kind: str, asked: bool) -> tuple[Any, Any]:
     if kind in ("index", "identifier", "drop"):
         return kind, None
     if kind in ("category", "text"):
-        texts, name = column.texts, column.name
+        texts = column.normalized
         distinct, counts = np.unique(texts[texts != ""], return_counts=True)
         if not len(distinct):
             return "empty", None
-        if kind == "text":
-            return TextEncoder(distinct), texts
-        if not asked and np.sort(counts)[: 1 - _MOST_CATEGORIES].sum() > counts.sum() / 2:
-            warn(
-                f"Column {name!r} is read as a category, but most of its rows are outside its "
-                f"{_MOST_CATEGORIES - 1} commonest values, and those rows all look alike. To "
-                f"compare their spellings, pass encoder={{{name!r}: 'text'}}; or else 'number', "
-                "'date' or 'drop'."
-            )
-        return CategoryEncoder(texts), texts
+        if kind == "category" and not asked:
+            _warn_of_categories(column.name, distinct, counts)
+        return TextEncoder(distinct) if kind == "text" else CategoryEncoder(texts), texts
     spelled = [name for name, spellings in SPELLINGS.items() if kind in spellings]
     encoder = NumberEncoder(spelled[0] if spelled else kind)
     encoder.spelling = kind if spelled else None
@@ -314,3 +304,17 @@ def fit_column(column: Column, kind: str, asked: bool) -> tuple[Any, Any]:
         return "identifier", None
     encoder.fit(known)
     return encoder, values
+
+
+def _warn_of_categories(name: Any, distinct: np.ndarray, counts: np.ndarray) -> None:
+    if np.sort(counts)[: 1 - _MOST_CATEGORIES].sum() > counts.sum() / 2:
+        warn(
+            f"Column {name!r} is read as a category, but most of its rows are outside its "
+            f"{_MOST_CATEGORIES - 1} commonest values, and those rows all look alike. To compare "
+            f"their spellings, pass encoder={{{name!r}: 'text'}}; or 'number', 'date' or 'drop'."
+        )
+    elif twins := find_twins(text for text in distinct if len(text) > 2):  # Codes may differ so.
+        warn(
+            f"Column {name!r} has categories that differ only by case, spaces or a full stop: "
+            f"{twins}. Give them one spelling, or confirm with encoder={{{name!r}: 'category'}}."
+        )

@@ -13,8 +13,8 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._base.options import check_memory, warn
 from .._base.stored import Stored
-from .class_names import is_gap_text, warn_of_joined, warn_of_markers, warn_of_spellings
-from .columns import Column, read_strictly
+from .class_names import find_twins, is_gap_text, warn_of_joined, warn_of_markers
+from .columns import Column
 from .features import Nodes, are_named, check_array_like, is_dask, is_frame
 
 UNLABELED = -1
@@ -128,8 +128,12 @@ def warn_of_classes(labels: Labels) -> None:
         remedy = "Is y a column of identifiers? For numbers, use a regressor."
         check_memory(_BYTES_A_SCORE * n_classes * n_rows, what, remedy)
         warn(f"There are {what}, so most rows are a class of their own. {remedy}")
+    elif twins := find_twins(labels.classes.tolist()):
+        warn(
+            f"These classes differ only by case, spaces or type: {twins}. If they are one class, "
+            "give them one name."
+        )
     else:
-        warn_of_spellings(labels.classes.tolist())
         warn_of_joined(labels.classes.tolist())
 
 
@@ -203,7 +207,11 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True, are_tags: bool 
     if values.dtype.kind in "biuf":
         targets = values.astype(np.float64)
     else:
-        targets = read_strictly(Column("y", given=values.tolist()), "Regression targets")
+        parsed = Column("y", given=values.tolist()).parsed
+        numbers = parsed.values("number", unit := parsed.unit(), parsed.spelling("number", unit))
+        if strays := parsed.cells[np.isnan(numbers) & (parsed.kinds != "gap")].tolist():
+            raise ValueError(f"Regression targets must be numbers; got {str(strays[0])[:80]!r}.")
+        targets = numbers[parsed.inverse]
     if np.isinf(targets).any():
         raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
     if np.isnan(targets).all():

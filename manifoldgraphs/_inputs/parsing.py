@@ -98,6 +98,10 @@ class ParsedCells:
         n_spellings = len(SPELLINGS.get(kind, [None]))
         return np.where(fits[:, None], self.readings[:, :n_spellings], np.nan)
 
+    def values(self, kind: str, unit: str, spelling: str | None) -> np.ndarray:
+        """The distinct cells' values in one spelling."""
+        return self.options(kind, unit)[:, SPELLINGS[kind].index(spelling) if spelling else 0]
+
     def spelling(self, kind: str, unit: str) -> str | None:
         """The spelling that reads most rows, or None if all agree. A tie gets a warning."""
         options = self.options(kind, unit)

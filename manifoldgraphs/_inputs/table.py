@@ -209,7 +209,7 @@ class TableEncoder(Stored):
                 (encoder := copy(encoder)).kind = "text"
                 parts.append(encoder.encode(encoder.read(column, Encoding())))
             else:
-                parts.append(encoder.encode(column.texts))
+                parts.append(encoder.encode(encoder.read(column)))
         return _side_by_side(parts), np.repeat(raw, [e.width for e in self.encoders.values()])
 
     def _joined(self, columns: dict[int, Column], cells: dict[int, Any]) -> Encoded:

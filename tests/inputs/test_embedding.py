@@ -221,3 +221,24 @@ def test_a_real_model_of_pictures_tells_a_temple_from_a_flower(tmp_path):
     assert model.transduction_.tolist() == ["temple", "flower"] * 3
     Image.fromarray(photos[1]).convert("RGBA").save(path := tmp_path / "flower.png")
     assert model.predict([path, photos[0] / 255]).tolist() == ["flower", "temple"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["texts", "table", "paths", "pixels", "pillow"])
+def test_a_campaign_resumes_without_encoding_again(form, paths, tmp_path):
+    calls = []
+
+    def encoder(cells):
+        calls.append(len(cells))
+        return words(cells) if isinstance(cells[0], str) else colours(cells)
+
+    def start():
+        pillow = pd.DataFrame({"photo": pd.Series(map(Image.fromarray, PIXELS), dtype=object)})
+        table = pd.DataFrame({"message": TEXTS, "amount": np.linspace(0, 1, N)})
+        data = {"texts": TEXTS, "table": table, "paths": paths, "pixels": PIXELS, "pillow": pillow}
+        return mg.Campaign(data[form], path=tmp_path / "labels.db", encoder=encoder)
+
+    start().label(Y)
+    assert calls
+    calls.clear()
+    assert (start().result()["label"] == TRUTH).all() and not calls

@@ -199,6 +199,13 @@ def test_a_category_of_too_many_values_is_named():
     assert [read(cells, kind)[0] for kind in ("text", "category")] == ["text", "category"]
 
 
+def test_a_category_in_two_spellings_is_joined_or_named():
+    check(["caf\xe9", "cafe\u0301 ", "\uff54ea", "tea"], ["caf\xe9", "caf\xe9", "tea", "tea"])
+    for slip in "Tea", "tea.":
+        with pytest.warns(UserWarning, match="'c' has categories that differ only"):
+            read(["tea", slip, "coffee"])
+
+
 WHOLE = RNG.integers(9, size=N)
 GAPPED = [None, *WHOLE[1:].tolist()]
 TYPED = [
@@ -246,3 +253,11 @@ def test_only_the_start_of_a_long_text_is_read():
     texts = ["red fox " * 2500 + ending for ending in ("", "blue whale " * 10**5)]
     values = read_rows([*texts, "blue whale", "red whale"]).values
     assert_allclose(values[0], values[1])
+
+
+@pytest.mark.parametrize(("form", "cells", "clean"), TYPED)
+def test_a_campaigns_file_knows_rows_of_every_type_again(form, cells, clean, tmp_path):
+    table = form({"c": cells, "x": np.arange(len(cells)) / 3})
+    mg.Campaign(table, path=tmp_path / "labels.db").label({0: "a", 1: "b"})
+    resumed = mg.Campaign(table, path=tmp_path / "labels.db").result()
+    assert resumed.index[resumed["source"] == "given"].tolist() == [0, 1]
