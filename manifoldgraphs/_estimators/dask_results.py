@@ -17,6 +17,7 @@ _INDEX = "row"  # Parquet needs a name for it.
 def lazy_results(model: Any) -> tuple[Any, Any]:
     """The model's frame and probabilities, from the same tasks if its rows are on workers."""
     try:
+        import dask
         import dask.array as da
         import dask.dataframe as dd
     except ImportError as error:
@@ -24,8 +25,12 @@ def lazy_results(model: Any) -> tuple[Any, Any]:
 
     prediction: Prediction = model._prediction
     if not isinstance(prediction, SampledPrediction):
-        # Sorting by the rows' names would part the frame's order from the array's.
-        frame = dd.from_pandas(model.to_frame().rename_axis(_INDEX), npartitions=1, sort=False)
+        whole = model.to_frame()
+        if whole.index.nlevels > 1:
+            raise ValueError("Dask has no MultiIndex. Use to_frame, or fit on X.reset_index().")
+        # Dask would turn classes into text, and sorting would part the order from the array's.
+        with dask.config.set({"dataframe.convert-string": False}):
+            frame = dd.from_pandas(whole.rename_axis(_INDEX), npartitions=1, sort=False)
         return frame, da.from_array(prediction.values, chunks=-1)
 
     X: Any = prediction.graph.rows
@@ -39,7 +44,9 @@ def lazy_results(model: Any) -> tuple[Any, Any]:
     flag = np.ones(1, bool)
     meta = _frame(classes, 0, [Answers(np.ones((1, 1)), np.ones(1), flag, flag)]).iloc[:0]
     firsts, parts = zip(*frames, strict=True)
-    return dd.from_delayed(parts, meta, divisions=(*firsts, len(X) - 1)), da.concatenate(arrays)
+    with dask.config.set({"dataframe.convert-string": False}):
+        frame = dd.from_delayed(parts, meta, divisions=(*firsts, len(X) - 1))
+    return frame, da.concatenate(arrays)
 
 
 def _joined(name: str, blocks: list[Answers]) -> np.ndarray:

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.base import clone
 from sklearn.decomposition import TruncatedSVD
 from tqdm import tqdm
@@ -116,7 +117,8 @@ class EmbeddingEncoder(Stored):
     def _transform(self, cells: list[Any]) -> Any:
         method = self.model.transform if self.width else self.model.fit_transform
         try:
-            return method(np.array(cells, object)[:, None] if self.takes_matrix else cells)
+            with config_context(transform_output="default"):
+                return method(np.array(cells, object)[:, None] if self.takes_matrix else cells)
         except ValueError as error:  # Nothing else tells a OneHotEncoder from a TfidfVectorizer.
             if self.takes_matrix or "Expected 2D array" not in str(error):
                 raise

@@ -117,6 +117,8 @@ def is_euclidean(transformer: Any) -> bool:
 def fit_transformer(transformer: Any, rows: Matrix, k: int) -> tuple[Any, sparse.csr_array]:
     """A clone that finds at least k neighbours among the rows, and its graph of them."""
     transformer = clone(transformer)
+    if hasattr(transformer, "set_output"):  # A global choice of pandas would refuse a sparse graph.
+        transformer.set_output(transform="default")
     parameters = transformer.get_params()
     if "n_neighbors" in parameters:
         wanted = max(parameters["n_neighbors"], k + 1)

@@ -5,6 +5,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
+from sklearn import config_context
+from sklearn.feature_extraction.text import CountVectorizer, TfidfTransformer
+from sklearn.neighbors import KNeighborsTransformer
+from sklearn.pipeline import make_pipeline
 
 import manifoldgraphs as mg
 
@@ -209,3 +213,15 @@ def test_an_object_that_is_no_array_is_refused_without_being_unpacked():
         mg.adaptive_graph(Endless())
     with pytest.raises(TypeError, match="y must be an array or a table; got Endless"):
         mg.GraphClassifier().fit(np.eye(3), Endless())
+
+
+def test_transformers_work_where_scikit_learn_is_set_to_give_frames():
+    graph, texts = (
+        mg.KNNAffinity(1, neighbors=KNeighborsTransformer()),
+        ["aa", "aa c", "bb", "bb d"],
+    )
+    with config_context(transform_output="pandas"):
+        model = mg.GraphClassifier(graph).fit([[0], [1], [8], [9]], {0: "a", 3: "b"})
+        assert model.predict([[2], [7]]).tolist() == ["a", "b"]
+        model = mg.GraphClassifier(encoder=make_pipeline(CountVectorizer(), TfidfTransformer()))
+        assert model.fit(texts, {0: "a", 3: "b"}).transduction_.tolist() == list("aabb")
