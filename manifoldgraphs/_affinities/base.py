@@ -120,8 +120,8 @@ class BaseAffinity(Stored, BaseEstimator):
             self._index = self._index_in_space(read, runner, seed)
         else:
             kind = ListedIndex if self._is_listed else MeasuredIndex
-            self._index = index = kind(self._data, make_metric(self.metric), runner)
-            index.merge_copies()
+            self._index = measured = kind(self._data, make_metric(self.metric), runner)
+            measured.merge_copies()
         directed = self._fit_directed()
         if self._index.blank >= 0:
             kept = sparse.diags_array(1.0 * (np.arange(len(self._index)) != self._index.blank))

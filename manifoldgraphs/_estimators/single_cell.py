@@ -118,7 +118,7 @@ def _checked_labels(given: np.ndarray, key: str, unlabeled: Any) -> np.ndarray:
         unmarked = encode_labels(given, cells, unlabeled=np.nan)
         if len(unmarked.classes) == len(labels.classes):
             warn(f"unlabeled={unlabeled!r} marks no cell of obs[{key!r}]. Check its spelling.")
-    return np.where(labels.labeled, given, None)
+    return np.where(labels.labeled, given, np.array(None))
 
 
 def _read_cells(

@@ -292,7 +292,8 @@ def fit_column(column: Column, kind: str, asked: bool) -> tuple[Any, Any]:
             return "empty", None
         if kind == "category" and not asked:
             _warn_of_categories(column.name, distinct, counts)
-        return TextEncoder(distinct) if kind == "text" else CategoryEncoder(texts), texts
+        is_text = kind == "text" and len(distinct) > 1
+        return TextEncoder(distinct) if is_text else CategoryEncoder(texts), texts
     spelled = [name for name, spellings in SPELLINGS.items() if kind in spellings]
     encoder = NumberEncoder(spelled[0] if spelled else kind)
     encoder.spelling = kind if spelled else None

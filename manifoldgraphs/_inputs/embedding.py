@@ -1,11 +1,14 @@
 """A column of texts or pictures as vectors, from the ``encoder=`` that a user gives."""
 
+import inspect
 import io
 import os
+import pickle
 import re
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from hashlib import blake2b
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -53,9 +56,12 @@ def digest(cell: Any, salt: str = "") -> bytes:
     """16 bytes that stand for a cell's contents."""
     if hasattr(cell, "getpixel"):
         cell = np.asarray(cell.convert("RGB") if cell.mode == "P" else cell)
-    if isinstance(cell, np.ndarray):
-        cell = f"{cell.shape}{cell.dtype}".encode() + cell.tobytes()
-    content = cell if isinstance(cell, bytes) else str(cell).encode(errors="surrogatepass")
+    if isinstance(cell, str | os.PathLike):
+        content = str(cell).encode(errors="surrogatepass")
+    elif hasattr(cell, "__array__") and (array := np.asarray(cell)).dtype != object:
+        content = f"{array.shape}{array.dtype}".encode() + array.tobytes()
+    else:  # Another object's text may leave out what tells it from the next.
+        content = pickle.dumps(cell, protocol=5)
     return blake2b(salt.encode() + b"\0" + content, digest_size=16).digest()
 
 
@@ -197,16 +203,29 @@ def _is_blank(cell: Any) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-def _identity(model: Any) -> str:
-    """What a cache knows an encoder by: its name, with a function's code or an object's texts."""
+def _identity(model: Any, depth: int = 3) -> str:
+    """What a cache knows an encoder by: its code, and the strings that it holds, such as names.
+
+    Numbers and lists are left out, since they may count its calls.
+    """
     if isinstance(model, str):
         return model
-    if code := getattr(model, "__code__", None):
+    if not depth or isinstance(model, ModuleType | type):
+        return ""
+    if isinstance(model, FunctionType):
+        code, seen = model.__code__, inspect.getclosurevars(model)
         constants = [each for each in code.co_consts if isinstance(each, str | int | float)]
-        return f"{model.__qualname__}{code.co_names}{constants}"
-    fields = getattr(model, "__dict__", {})
-    texts = {name: value for name, value in fields.items() if isinstance(value, str)}
-    return f"{type(model).__qualname__}{texts}"
+        own = f"{code.co_code.hex()}{code.co_names}{constants}"
+        parts = [*seen.nonlocals.values(), *seen.globals.values(), *(model.__defaults__ or ())]
+    elif isinstance(model, partial):
+        own, parts = "", [model.func, *model.args, *map(repr, model.keywords.items())]
+    elif isinstance(model, MethodType):
+        own, parts = model.__name__, [model.__self__]
+    else:  # A sentence-transformers model knows its name only in its card.
+        own = type(model).__name__ if callable(getattr(model, "encode", model)) else ""
+        parts = list(getattr(model, "__dict__", {}).values())
+        parts = [model.model_card_data.base_model] if hasattr(model, "model_card_data") else parts
+    return own + "".join(_identity(part, depth - 1) for part in parts)
 
 
 @lru_cache(2)

@@ -1,6 +1,6 @@
 """The one check that every table of features passes through."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
 from typing import Any, TypeAlias
@@ -92,6 +92,7 @@ def read_rows(
 
 def encode_rows(X: Any, option: Any, dask: bool, encoding: Encoding) -> Rows:
     """The rows to fit, as an ``encoder=`` option asks."""
+    option = None if isinstance(option, Mapping) and not option else option
     given = X if (items := as_items(X, option is not None)) is None else items
     if is_table(given) or isinstance(given, Column):
         # Repeated names are refused before a model spends minutes.

@@ -25,20 +25,18 @@ _UNREAD = (np.nan,) * 3
 _LONGEST = 64  # No number or date takes more characters.
 _GAP = re.compile(r"|[-?.\u2013\u2014]+|#?n[/.]?a\.?|<na>|nan|nat|null|none|\\n", re.I)
 _SIGNS = str.maketrans("\u2212\u2013\u2019\u066b\u066c\u066a", "--'.,%", "\u200e\u200f")
-_MONEY = (
-    r"[A-Z]{0,2}[$¢-¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|[SND][EOK]K|kr\.?|Rs\.?"
-)
+_MONEY = r"[A-Z]{0,2}[$¢-¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|[SND][EOK]K|kr\.?|R[sp]\.?"
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<money>{_MONEY})? ?(?P<inner>[-(]?)(?P<digits>[\d.,' ]*\d\.?)"
-    r"(?P<power>[eE][-+]?\d+)?(?:(?P<times>[kKMB]|bn)\b|st|nd|rd|th)? ?"
-    rf"(?P<unit>{_MONEY}|%|°?[^\W\d_]+(?:/\w+|\d)?|°)??(?P<minus>-)?\)?"
+    r"(?P<power>[eE][-+]?\d+)?(?:(?P<times>[kKMB]|bn| [mb]illion| thousand)\b|st|nd|rd|th)? ?"
+    rf"(?P<unit>{_MONEY}|%|°?[^\W\d_]+(?:/\w+|[\d.])?|°)??(?P<minus>-)?\)?"
 )
 _DIGITS = (  # Whole numbers and fractions, with a decimal point and with a decimal comma.
     re.compile(r"(\d*|[1-9]\d{0,2}(?:,\d\d)*(?:[,' ]\d{3})+)(?:\.(\d*))?"),
     re.compile(r"(\d*|[1-9]\d{0,2}(?:[.' ]\d{3})+)(?:,(\d+))?"),
 )
 _UNGROUP = str.maketrans("", "", ".,' ")
-_TIMES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9}
+_TIMES = {"k": 3, "K": 3, "M": 6, "B": 9, "bn": 9, " thousand": 3, " million": 6, " billion": 9}
 _CLOCK = re.compile(
     r"(?:^|T|,? (?:at )?)(\d\d?:\d\d[\d:.]* ?(?:[ap]m)? ?[a-z]{0,4} ?(?:[-+][\d:]+)?)$", re.I
 )
@@ -181,7 +179,7 @@ def _parse_text(text: str) -> tuple[str, str, Readings]:
 
 
 def _read_number(parts: re.Match[str]) -> tuple[str, Readings]:
-    unit = parts["money"] or re.sub(r"(?<=\w\w)s$", "", parts["unit"] or "")  # 1 day, 2 days.
+    unit = (parts["money"] or "") + re.sub(r"(?<=\w\w)s$", "", parts["unit"] or "")  # Day or days.
     power = int((parts["power"] or "e0")[1:]) + _TIMES.get(parts["times"], 0) - 2 * (unit == "%")
     sign = "-" if {"-", "("} & {parts["sign"], parts["inner"], parts["minus"]} else ""
     found = (pattern.fullmatch(parts["digits"]) for pattern in _DIGITS)
@@ -209,6 +207,7 @@ def _read_day(text: str) -> Readings:
     text = re.sub(r"[^\W\d_]+", lambda word: _IN_ENGLISH.get(word[0].lower(), word[0]), text)
     if not re.search(r"\b(jan|feb|ma[ry]|apr|ju[nl]|aug|sep|oct|nov|dec)\b", text):
         raise ValueError
+    text = re.sub(r"^[\w-]*[^\W\d]\.?,? (?=\d.* \d{4}$)", "", text)  # A weekday, in any language.
     text = re.sub(r"^ (\w+) \.?-(\d\d)$", r"1 \1 \2", text)  # A spreadsheet's Mar-20 is a month.
     moment = parser.parse(re.sub("[-./]", " ", text), default=datetime(4, 1, 1), ignoretz=True)
     if moment.year < 1000:  # It names no year.

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping, Sequence
 from copy import copy
+from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -270,6 +271,8 @@ def _plan(columns: list[Column], option: Any, bare: bool) -> list[Any]:
     for column, choice, kind in zip(columns, asked, kinds, strict=True):
         if isinstance(choice, str) and choice in (*KINDS, "drop"):
             plans.append((choice, True))
+        elif isinstance(choice, str) and (near := get_close_matches(choice, KINDS, 1, 0.7)):
+            raise ValueError(f"{choice!r} is no way to read a column. Did you mean {near[0]!r}?")
         elif choice is not None:
             plans.append(EmbeddingEncoder(choice, _kind_of_items(column, choice)))
         elif kind == "image" and (bare or not isinstance(column.probe[0], str | os.PathLike)):

@@ -108,6 +108,24 @@ def test_a_cache_spares_only_what_the_same_encoder_has_done():
     assert_allclose(read_rows(TEXTS, other, cache=cache).values, -rows.values)
 
 
+def test_a_cache_tells_encoders_apart_that_differ_only_by_a_name():
+    class Named:
+        def __init__(self, name):
+            self.name = name
+
+        def encode(self, texts):
+            return words([f"{self.name} {text}" for text in texts])
+
+    def wrapped(model):
+        return lambda texts: model.encode(texts)
+
+    for make in Named, lambda name: Named(name).encode, lambda name: wrapped(Named(name)):
+        cache = {}
+        for name in "small", "large":
+            found = read_rows(TEXTS, mg.GraphClassifier(encoder=make(name)), cache=cache).values
+            assert_allclose(found, Named(name).encode(TEXTS), rtol=1e-6)
+
+
 @pytest.mark.parametrize("encoder", [lambda texts: words(texts, 384), TfidfVectorizer()])
 @pytest.mark.parametrize("decides", ["text", "amount"])
 def test_the_other_columns_still_count(encoder, decides):
@@ -171,6 +189,7 @@ def test_progress_is_shown(capsys):
 @pytest.mark.parametrize(
     ("encoder", "X", "message"),
     [
+        ("dayfirst", TEXTS, "Did you mean 'day first'"),
         (3, TEXTS, "encoder must be"),
         (TfidfVectorizer, TEXTS, "encoder must be"),
         (lambda texts: words(texts)[1:], TEXTS, "one vector a cell"),

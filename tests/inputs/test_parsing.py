@@ -76,8 +76,10 @@ def test_a_number_in_any_spelling(spell):
     check(list(map(spell, AMOUNTS.tolist())), AMOUNTS)
 
 
-def test_lakhs_and_plurals():
+def test_lakhs_millions_and_plurals():
     check(["₹1,20,000", "₹950", "₹12,34,567.50"], [120000, 950, 1234567.5])
+    check(["$1.5 million", "$900 thousand", "$2B"], [1.5e6, 9e5, 2e9])
+    check(["1 234 руб.", "5 руб.", "7,5 руб."], [1234, 5, 7.5])  # noqa: RUF001
     check(["1 day", "2 days", "30 days"], [1, 2, 30])
 
 
@@ -132,7 +134,7 @@ def test_a_moment_in_any_spelling(form):
 
 def test_other_languages_months_and_clocks():
     days = [date(2020, 3, 3), date(2021, 8, 1), date(2019, 12, 24)]
-    check(["3. März 2020", "1er août 2021", "24 de diciembre de 2019"], days)
+    check(["Di., 3. März 2020", "dimanche 1er août 2021", "24 de diciembre de 2019"], days)
     check(["March 3rd, 2020", "1 ago 2021", "24. Dez. 2019"], days)
     months = [day.replace(day=1) for day in days]
     for cells in ["Mar-20", "Aug-21", "Dec-19"], ["2020-03", "08/2021", "December 2019"]:
@@ -146,7 +148,7 @@ def test_a_gap_in_any_spelling(gap):
     check([gap, *(f"${v:,.2f}" for v in AMOUNTS)], [np.nan, *AMOUNTS])
 
 
-@pytest.mark.parametrize("stray", ["unknown", "#DIV/0!", "5 €", "1,5"])
+@pytest.mark.parametrize("stray", ["unknown", "#DIV/0!", "5 €", "1,5", "$5 m"])
 def test_a_stray_cell_is_a_gap_and_is_named_once(stray):
     with pytest.warns(UserWarning, match="'c' is read as a number") as caught:
         check([stray, *(f"${v:,.2f}" for v in AMOUNTS)], [np.nan, *AMOUNTS])
