@@ -25,7 +25,10 @@ _UNREAD = (np.nan,) * 3
 _LONGEST = 64  # No number or date takes more characters.
 _GAP = re.compile(r"|[-?.\u2013\u2014]+|#?n[/.]?a\.?|<na>|nan|nat|null|none|\\n", re.I)
 _SIGNS = str.maketrans("\u2212\u2013\u2019\u066b\u066c\u066a", "--'.,%", "\u200e\u200f")
-_MONEY = r"[A-Z]{0,2}[$¢-¥\u20a0-\u20bf]|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|[SND][EOK]K|kr\.?|R[sp]\.?"
+_MONEY = (
+    r"[A-Z]{0,2}[$¢-¥\u20a0-\u20bf]|kr\.?|R[sp]\.?|"
+    r"USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK"
+)
 _NUMBER = re.compile(
     rf"(?P<sign>[-+(]?) ?(?P<money>{_MONEY})? ?(?P<inner>[-(]?)(?P<digits>[\d.,' ]*\d\.?)"
     r"(?P<power>[eE][-+]?\d+)?(?:(?P<times>[kKMB]|bn| [mb]illion| thousand)\b|st|nd|rd|th)? ?"
