@@ -13,7 +13,7 @@ import manifoldgraphs as mg
 from .paper import PUBLISHED
 from .peers import NAMES, Peers
 from .protocol import FASHION, draw_labels, error, print_table
-from .suites import Case, generated, held_out, twelve_cases
+from .suites import Case, generated, images, twelve_cases
 
 
 def compare_one(case: Case, n_draws: int) -> list[list]:
@@ -77,7 +77,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     compare(twelve_cases(arguments.data), arguments.draws, paper=True)
-    compare(held_out(arguments.data, arguments.fashion), arguments.other_draws // 2)
+    compare(images(arguments.data, arguments.fashion), arguments.other_draws // 2)
     compare(generated(), arguments.other_draws)
     rows = Parallel(n_jobs=-1)(
         delayed(trust_one)(case, arguments.other_draws) for case in twelve_cases(arguments.data)

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn import datasets
 
 from .generated import KINDS
-from .protocol import CASES, draw_exactly, draw_labels, load, load_fashion
+from .protocol import CASES, FASHION, draw_exactly, draw_labels, load, load_fashion
 
 # A name, X, y, and the labels a class: a number for `draw_labels`, "=5" for `draw_exactly`.
 Case = tuple[str, Any, np.ndarray, tuple[Any, ...]]
@@ -24,19 +24,38 @@ def draw(y: np.ndarray, count: int | str, seed: int) -> np.ndarray:
     return draw_labels(y, count, seed)
 
 
+def draw_rows(y: np.ndarray, count: int, seed: int) -> np.ndarray:
+    """y with -1 at all but `count` random rows, which need not have every class."""
+    return np.where(np.random.default_rng(seed).permutation(len(y)) < count, y, -1)
+
+
+def every_case(data: Path, most_rows: int = 5000) -> Iterator[tuple[str, Case]]:
+    """The sets of all suites, each with its suite's name. A large set is cut to `most_rows`."""
+    for suite, cases in {
+        "Embeddings": embeddings(data / "text"),
+        "Images": images(data),
+        "The paper's": twelve_cases(data),
+        "Tables": tables(data / "tables"),
+        "Other tables": other_tables(),
+        "Generated": generated(),
+    }.items():
+        for name, X, y, counts in cases:
+            rows = np.random.default_rng(0).permutation(len(y))[:most_rows]
+            yield suite, (name, X, y, counts) if len(y) <= most_rows else (name, X[rows], y[rows], counts)
+
+
 def twelve_cases(data: Path) -> Iterator[Case]:
     """The six sets of the M-fitted paper."""
     for name, counts in CASES.items():
         yield name, *load(data, name), counts
 
 
-def held_out(data: Path, fashion: Path) -> Iterator[Case]:
-    """Further images, and a small table."""
+def images(data: Path, fashion: Path = FASHION) -> Iterator[Case]:
+    """Further images."""
     for name in "mnist_test", "usps_train":
         yield name, *load(data, name), (2, 5)
     X, y = load_fashion(fashion)
     yield "fashion_test", X[-10_000:], y[-10_000:], (2, 5)
-    yield "wine", *datasets.load_wine(return_X_y=True), (2, 5)
 
 
 def generated() -> Iterator[Case]:
@@ -67,10 +86,10 @@ def other_tables() -> Iterator[Case]:
 
 
 def embeddings(folder: Path) -> Iterator[Case]:
-    """Every ``.npz`` file of a folder of text embeddings."""
-    for path in sorted(folder.glob("*.npz")):
-        X, y = load(folder, path.stem)
-        yield path.stem, X.astype(np.float32), y, ("=1", "=5", *_few(y, (5, 20)))
+    """Four sets of text embeddings."""
+    for name in "agnews", "banking77", "stackoverflow", "tweets":
+        X, y = load(folder, name)
+        yield name, X.astype(np.float32), y, ("=1", "=5", *_few(y, (5, 20)))
 
 
 def regressions() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:

@@ -1,6 +1,7 @@
 """The default for classes: weigh the members, self-train once, and calibrate."""
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
 from scipy.special import softmax
@@ -14,7 +15,8 @@ from .._model.walk import crossing, walk_of
 from .._propagation.method import Method
 from .._propagation.priors import class_offsets, class_shares, is_estimated, shares_and_trust
 from .._search.space import sample_rows
-from .confidence import expected_accuracy, guess_accuracy, power_for, top_probabilities
+from .._solvers.coarsen import membership
+from .confidence import Signs, held_out_signs, inverse_temperature, mean_confidence
 from .discriminant import Discriminant
 from .ensemble import Ensemble
 from .member import GAIN, Fit, Queries, Training
@@ -22,6 +24,10 @@ from .weighting import class_weights
 
 _SAMPLE_ROWS = 4000  # Gives a mean over the rows to under a point.
 _CLASS_ROWS = 20_000  # Enough for a mean over each class.
+
+# The discriminant's weight is halved at this many labels a class. With more, they know better.
+_SELF_TRAINING, _SELF_TRAINING_LABELS = 0.5, 15
+_USUAL_AGREEMENT = 0.75  # Stands in where there is only one member.
 
 _TILT = 0.03  # Enough for a row that is wholly new to take its neighbours' class.
 _MOST_DOUBT = 0.9999
@@ -31,20 +37,19 @@ _MOST_DOUBT = 0.9999
 class ClassOutput(Stored):
     """From the members' logits to probabilities.
 
-    The `discriminant` gets a `share` of the vote, and `offsets` bring the classes to a given prior.
+    The `discriminant` is added with a `weight`, and `offsets` bring the classes to a given prior.
     """
 
     discriminant: Discriminant | None = None
-    share: float = 0.0
+    weight: float = 0.0
     offsets: np.ndarray | float = 0.0
     inverse_temperature: float = 1.0
 
     def self_trained(self, pooled: np.ndarray, queries: Queries) -> np.ndarray:
-        """The logits of a mean with the discriminant's probabilities."""
+        """With the discriminant's logits."""
         if self.discriminant is None:
             return pooled
-        second = softmax(queries.in_blocks(self.discriminant.scores), axis=1)
-        return np.log(self.share * second + (1 - self.share) * softmax(pooled, axis=1) + 1e-30)
+        return pooled + self.weight * queries.in_blocks(self.discriminant.scores)
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         """Calibrated."""
@@ -57,9 +62,11 @@ class ClassOutput(Stored):
 
 def doubted(values: np.ndarray, novelty: np.ndarray, nearby: np.ndarray) -> np.ndarray:
     """Near chance where a row is clearly new."""
-    chance = (1 - _TILT) / values.shape[1] + _TILT * nearby
     # Squared, since calibration has allowed for the rows that are only somewhat remote.
-    return values + np.minimum(novelty[:, None] ** 2, _MOST_DOUBT) * (chance - values)
+    doubt = np.minimum(novelty[:, None] ** 2, _MOST_DOUBT)
+    values = (1 - doubt) * values + doubt * (_TILT * nearby + (1 - _TILT) / values.shape[1])
+    values /= (values @ np.ones(values.shape[1]))[:, None]  # Single precision sums roughly.
+    return values
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -99,86 +106,98 @@ class ClassEnsemble(Ensemble, Method):
 
     def combine(self, training: Training, fits: list[Fit], plain: Prediction) -> Prediction:
         graph, labels, held = plain.graph, plain.labels, training.held
-        learnt, codes = (
-            np.isin(labels.classes, training.labels.classes),
-            training.labels.codes[held],
-        )
-        tried = np.bincount(training.labels.codes[training.labeled])[codes] > 1
-        held_out = {fit.name: fit.held_out for fit in fits}
-        among = [
-            h[tried][:, learnt if h.shape[1] == len(learnt) else slice(None)]
-            for h in held_out.values()
-        ]
-        prior = np.array([fit.weight for fit in fits], dtype=float)
+        learnt, own = np.isin(labels.classes, training.labels.classes), training.labels.codes
+        tried = np.bincount(own[training.labeled])[own[held]] > 1  # Or its class would vanish.
+        held_out, held = {fit.name: fit.held_out[tried] for fit in fits}, held[tried]
+        among = [h[:, learnt] if h.shape[1] == len(learnt) else h for h in held_out.values()]
         leader = max(fits, key=lambda fit: fit.lead, default=None)
-        lead = leader.lead if leader else 0.0
-        if leader and lead and len(fits) > 1:
-            factor = (1 / lead - 1) * leader.weight / (prior.sum() - leader.weight)
-            prior *= [1 if fit is leader else min(factor, 1) for fit in fits]
-        weights = class_weights(prior, GAIN * np.array(among), codes[tried])
+        weights = class_weights(_starting_weights(fits, leader), GAIN * np.array(among), own[held])
+        factors = dict(zip(held_out, (GAIN * weights).tolist(), strict=True))
         state = replace(
-            plain.state,
-            factors=dict(zip(held_out, (GAIN * weights).tolist(), strict=True)),
-            learnt=None if fits and learnt.all() else learnt,
+            plain.state, factors=factors, learnt=None if fits and learnt.all() else learnt
         )
         pooled = state.pooled({fit.name: fit.scores for fit in fits}, len(graph.nodes))
         held_logits, sample = state.pooled(held_out, len(held)), _free_sample(plain)
-        output, final = ClassOutput(), pooled
-        if fits:
-            output = self._self_training(training, plain, pooled)
-            output = replace(output, share=(1 - lead) * output.share)
-            final = output.self_trained(pooled, training.queries)
+
+        output = self._self_training(training, labels, pooled, leader)
+        final = output.self_trained(pooled, training.queries)
         if not is_estimated(self.class_prior):
             offsets = class_offsets(final[sample], *shares_and_trust(self.class_prior, labels))
             output = replace(output, offsets=offsets)
 
-        crossed = crossing(graph.derived(walk_of), pooled.argmax(axis=1))[0]
-        winners = [fit.scores[sample].argmax(axis=1) for fit in fits]
-        agreement = float(np.mean(winners[0] == winners[-1])) if len(fits) > 1 else None
-        guess = guess_accuracy(crossed, agreement, len(learnt))
-        if leader and lead:
-            guess += lead * (top_probabilities(leader.scores[sample], GAIN / 2).mean() - guess)
-        truth = labels.codes[held][tried]
-        accuracy = expected_accuracy(pooled[sample], held_logits[tried], truth, guess)
-        beta = power_for(pooled[sample], accuracy)
-        output = replace(
-            output, inverse_temperature=power_for(final[sample] + output.offsets, accuracy)
-        )
-
-        novelty, values = Novelty.fit(graph, labels), output.probabilities(final)
-        known_held_out = None
-        if len(held) == len(training.labeled):
-            by_group = np.full((len(graph.nodes) + 1), -1)
-            by_group[graph.near_copies[held[tried]]] = np.arange(tried.sum())
-            found = np.vstack(
-                [softmax(beta * held_logits[tried], axis=1), np.full(len(learnt), np.nan)]
-            )
-            known_held_out = found[by_group[graph.near_copies[labels.labeled]]]
+        measured = held_out_signs(pooled[sample], held_logits, labels.codes[held])
+        signs = Signs(*measured, *_other_signs(training, fits, pooled.argmax(axis=1), sample))
+        lead = (leader.lead, mean_confidence(leader.scores[sample], GAIN / 2)) if leader else ()
+        accuracy = signs.accuracy(*lead)
+        factor = inverse_temperature(final[sample] + output.offsets, accuracy)
+        output, novelty = replace(output, inverse_temperature=factor), Novelty.fit(graph, labels)
+        values, known_held_out = output.probabilities(final), None
+        if len(training.held) == len(training.labeled):
+            found = softmax(inverse_temperature(pooled[sample], accuracy) * held_logits, axis=1)
+            places = np.full(len(graph.nodes), -1)
+            places[graph.near_copies[held]] = np.arange(len(held))
+            found = np.vstack([found, np.full(len(learnt), np.nan)])
+            known_held_out = found[places[graph.near_copies[labels.labeled]]]
         shares = dict(zip(held_out, (weights / weights.sum()).tolist(), strict=True))
         return replace(
             plain,
             values=doubted(values, novelty.values, values),
-            choices=plain.choices | {"weights": shares},
+            choices=plain.choices | {"weights": shares, "calibrated": signs.is_measured},
             state=replace(state, output=output),
             known_novelty=novelty,
             known_held_out=known_held_out,
         )
 
     def _self_training(
-        self, training: Training, plain: Prediction, pooled: np.ndarray
+        self, training: Training, labels: Labels, pooled: np.ndarray, leader: Fit | None
     ) -> ClassOutput:
-        if training.coordinates is None:
+        if training.coordinates is None or leader is None:
             return ClassOutput()
         rows = np.union1d(sample_rows(len(pooled), _CLASS_ROWS), training.held)
-        values, given = softmax(pooled[rows], axis=1), plain.labels.subset(rows)
+        values, given = softmax(pooled[rows], axis=1), labels.subset(rows)
         values[given.labeled] = given.subset(given.labeled).as_matrix()
-        shares, trust = shares_and_trust(self.class_prior, plain.labels)
-        balance = plain.choices.get("balance", 0.0)
-        shares = balance * shares + (1 - balance) * values.mean(axis=0)
-        is_table = training.coordinates.basis.is_table
-        view = training.coordinates.fitted[rows]
-        discriminant = Discriminant.fit(view, values, shares, trust, 0.5, not is_table)
-        return ClassOutput(discriminant, 0.25 if is_table else 0.5)
+        view, unit = training.coordinates.fitted[rows], not training.coordinates.basis.is_table
+        per_class = len(training.labeled) / len(labels.classes)
+        weight = _SELF_TRAINING / (1 + per_class / _SELF_TRAINING_LABELS) * (1 - leader.lead)
+        return ClassOutput(Discriminant.fit(view, values, unit), weight)
+
+
+def _starting_weights(fits: list[Fit], leader: Fit | None) -> np.ndarray:
+    """The members' own, with the others lowered until the `leader` has its share."""
+    weights = np.array([fit.weight for fit in fits], dtype=float)
+    if leader and leader.lead and len(fits) > 1:
+        factor = (1 / leader.lead - 1) * leader.weight / (weights.sum() - leader.weight)
+        weights *= [1 if fit is leader else min(factor, 1) for fit in fits]
+    return weights
+
+
+def _other_signs(
+    training: Training, fits: list[Fit], winners: np.ndarray, sample: np.ndarray
+) -> tuple[bool, float, float, float]:
+    """The `Signs` that need no held-out label."""
+    coordinates, graph = training.coordinates, training.graph
+    votes = [fit.scores[sample].argmax(axis=1) for fit in fits if fit.member.uses_labels]
+    pairs = [np.mean(first == second) for first, second in combinations(votes, 2)]
+    agreement = float(np.mean(pairs)) if pairs else _USUAL_AGREEMENT
+    counts, unseen = np.bincount(training.labels.codes[training.labeled]), 0.0
+    if coordinates is not None and len(counts) and all(fit.member.uses_labels for fit in fits):
+        # Good and Turing: new classes are as likely as labels that are alone in theirs. That
+        # fails if one of each was chosen, but then the classes account for most of the variance.
+        points, members = coordinates.fitted.smoothed[sample], membership(winners[sample])
+        means = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
+        within = (points - members @ means).var(axis=0).sum() / (points.var(axis=0).sum() or 1)
+        unseen = np.sum(counts == 1) / counts.sum() * within * np.log(len(counts))
+        DEBUG.update(
+            single=np.sum(counts == 1) / counts.sum(),
+            within=within,
+            ag0=np.mean(votes[0] == votes[-1]) if votes else 0.75,
+            equal=np.ptp(counts) == 0,
+        )
+    crossed = crossing(graph.derived(walk_of), winners)[0]
+    return bool(coordinates and coordinates.basis.is_table), crossed, agreement, float(unseen)
+
+
+DEBUG = {}
 
 
 def _free_sample(prediction: Prediction) -> np.ndarray:

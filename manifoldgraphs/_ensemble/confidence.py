@@ -1,69 +1,123 @@
 """How often the default is right, and probabilities that say so."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy import optimize
 from scipy.special import expit, logit, softmax
 
-_POWERS = np.geomspace(0.02, 20, 31)
+from .._model.prediction import margins
+
+_GRID = np.geomspace(0.03, 10, 20)  # Of inverse temperatures, around the weights' own scale of 1.
 _WRONG_LABELS = 0.01
+_HALF_TRUST = 20  # So many held-out labels count as much as the guess.
 
-# The log odds of doing better than chance, fitted on the sets in docs/benchmarks-default.md.
-_BY_GRAPH = -0.5, -0.66  # A constant, and the factor on the logarithm of the crossing rate.
-_BY_BOTH = -1.7, -0.77, 0.72  # The same, and the factor on the log odds of agreement.
-_DOUBT = 0.7  # The deviation of such a guess.
-# The weights were chosen on the same labels, which flatters them by this over their count's root.
-_FLATTERY = 0.7
+# The factors on `Signs.terms`, as `python -m benchmarks.calibration` fits them.
+HELD_OUT = np.array([0.15, 0.88, 2.6, -5.0])
+GUESS = np.array([-0.4, -0.42, 0.42, 0.0])
 
 
-def guess_accuracy(crossing: float, agreement: float | None, n_classes: int) -> float:
-    """The accuracy to expect without holding out any label.
+@dataclass(frozen=True)
+class Signs:
+    """What a fit shows of its own accuracy.
 
-    It is higher the less often edges cross the predicted classes, and the more often the graph
-    and the rows agree.
+    Attributes
+    ----------
+    n_held_out : int
+        How many labels could be held out.
+    held_out : float
+        The mean confidence at unlabelled rows, at the temperature that those labels bear out.
+    hardness : float
+        0 if those labels are as easy as other rows, and up to 0.5 if they were chosen for doubt.
+    crossing, agreement : float
+        How often edges cross the predicted classes, and how often the members agree.
+    unseen : float
+        A sign, from 0 up, that many rows are of classes that have no label.
     """
-    evidence = [1, np.log(crossing + 0.02)]
-    if agreement is None:
-        odds = np.dot(_BY_GRAPH, evidence)
-    else:
-        odds = np.dot(_BY_BOTH, [*evidence, logit(np.clip(agreement, 0.02, 0.98))])
-    return 1 / n_classes + (1 - 1 / n_classes) * float(expit(odds))
+
+    n_held_out: int
+    held_out: float
+    hardness: float
+    is_table: bool
+    crossing: float
+    agreement: float
+    unseen: float
+
+    @property
+    def trust(self) -> float:
+        """How far the held-out labels count against the guess."""
+        return self.n_held_out / (self.n_held_out + _HALF_TRUST)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the accuracy rests mainly on held-out labels. If not, it cannot be known."""
+        return self.trust >= 0.5
+
+    def terms(self) -> tuple[np.ndarray, np.ndarray]:
+        """Of the log odds of being right: by the held-out labels, and by a guess without them.
+
+        Labels that were chosen for doubt contradict each other more than other rows do, which
+        hides a high accuracy. In a table they are mostly noise, and the rest is noisy too.
+        """
+        odds, hard = _odds(self.held_out), self.hardness
+        held_out = [1, odds, hard * min(odds, 3), hard * self.is_table]
+        guess = [1, np.log(self.crossing + 0.02), _odds(self.agreement), self.unseen]
+        return np.array(held_out), np.array(guess)
+
+    def accuracy(self, lead: float = 0.0, own: float = 0.0) -> float:
+        """The accuracy to expect. As far as one member leads, the guess is its `own` confidence."""
+        held_out, terms = self.terms()
+        guess = _odds((1 - lead) * expit(GUESS @ terms) + lead * own)
+        return float(expit(self.trust * HELD_OUT @ held_out + (1 - self.trust) * guess))
 
 
-def expected_accuracy(
-    logits: np.ndarray, held_out: np.ndarray, codes: np.ndarray, guess: float
-) -> float:
-    """The mean confidence at unlabelled nodes, at the sharpness that held-out labels bear out.
+def held_out_signs(
+    logits: np.ndarray, held_out: np.ndarray, codes: np.ndarray
+) -> tuple[int, float, float]:
+    """The first three `Signs`, from the logits at some unlabelled rows and at held-out labels.
 
     Counting the held-out labels that are right would mislead where labels were chosen for being
-    hard. How often a given confidence is right does not depend on that choice.
+    hard. How often a given confidence is right depends much less on that choice.
     """
-    means = np.array([top_probabilities(logits, power).mean() for power in _POWERS])
-    odds = logit(np.clip(means, 1e-3, 1 - 1e-3))
-    logs = -(((odds - logit(min(guess, 1 - 1e-3))) / _DOUBT) ** 2) / 2 + np.log(
-        np.abs(np.gradient(odds)) + 1e-9
-    )
-    hits = held_out.argmax(axis=1) == codes
-    for number, power in enumerate(_POWERS):
-        tops = (1 - _WRONG_LABELS) * top_probabilities(held_out, power)
-        logs[number] += np.log(np.where(hits, tops, 1 - tops)).sum()
-    flattery = _FLATTERY / np.sqrt(len(codes) + 1) if len(codes) else 0
-    return float(expit(logit(softmax(logs) @ means) - flattery))
+    if not len(codes):
+        return 0, 0.5, 0.0
+    hits, gaps = held_out.argmax(axis=1) == codes, _gaps(held_out)
+    tops = (1 - _WRONG_LABELS) * np.array([_tops(gaps, factor) for factor in _GRID])
+    logs = np.log(np.where(hits, tops, 1 - tops)).sum(axis=1) - np.log(_GRID) ** 2 / 2
+    confidence = mean_confidence(logits, np.exp(softmax(logs) @ np.log(_GRID)))
+    ranks = np.searchsorted(np.sort(margins(logits)), margins(held_out)) / len(logits)
+    return len(codes), confidence, max(float((0.5 - ranks).sum()) / (len(codes) + 5), 0)
 
 
-def top_probabilities(logits: np.ndarray, power: float) -> np.ndarray:
-    """Each row's largest probability, with its logits times `power`."""
-    return 1 / np.exp(np.maximum(power * (logits - logits.max(axis=1, keepdims=True)), -50)).sum(
-        axis=1
-    )
+def mean_confidence(logits: np.ndarray, inverse_temperature: float) -> float:
+    """The mean of the rows' largest probabilities."""
+    return float(_tops(_gaps(logits), inverse_temperature).mean())
 
 
-def power_for(logits: np.ndarray, accuracy: float) -> float:
+def inverse_temperature(logits: np.ndarray, accuracy: float) -> float:
     """The factor on the logits at which the mean confidence is `accuracy`, or nearest to it."""
+    gaps = _gaps(logits)
+    unit = 1 / (float(-gaps.mean()) or 1)
 
     def excess(power: float) -> float:
-        return float(top_probabilities(logits, power).mean()) - accuracy
+        return float(_tops(gaps, unit * np.exp(power)).mean(dtype=np.float64)) - accuracy
 
-    low, high = _POWERS[0], _POWERS[-1]
+    low, high = -3.0, 5.0
     if excess(low) >= 0 or excess(high) <= 0:
-        return float(low if excess(low) >= 0 else high)
-    return float(optimize.brentq(excess, low, high, xtol=1e-9))
+        return float(unit * np.exp(low if excess(low) >= 0 else high))
+    return float(unit * np.exp(optimize.brentq(excess, low, high, xtol=1e-8)))
+
+
+def _gaps(logits: np.ndarray) -> np.ndarray:
+    """Each class's logit less the largest, with a row for each class, which sums faster."""
+    gaps = np.array(logits.T, order="C")
+    gaps -= gaps.max(axis=0)
+    return gaps
+
+
+def _tops(gaps: np.ndarray, factor: float) -> np.ndarray:
+    return 1 / np.exp(np.maximum(float(factor) * gaps, -50)).sum(axis=0)
+
+
+def _odds(share: float) -> float:
+    return float(logit(np.clip(share, 0.01, 0.995)))

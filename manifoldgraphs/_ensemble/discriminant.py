@@ -6,11 +6,11 @@ import numpy as np
 
 from .._base.stored import Stored
 from .._model.coordinates import View
-from .._propagation.priors import class_offsets
 from .._search.space import squared_norms
 
 _SHRINKAGE = 0.3  # Of the covariance, towards a sphere.
-_TRUST = 0.8  # At most, in the class shares.
+_SMOOTHING = 0.5
+_LARGE_CELLS = 2**18  # Of the points. Past this, single precision saves much time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,25 +27,17 @@ class Discriminant(Stored):
     offsets: np.ndarray
 
     @classmethod
-    def fit(
-        cls,
-        view: View,
-        values: np.ndarray,
-        shares: np.ndarray,
-        trust: float,
-        smoothing: float,
-        unit: bool,
-    ) -> "Discriminant":
-        """From some rows' class probabilities. The classes are brought near the `shares`."""
-        points, sizes = _moved(view, smoothing, unit), values.sum(axis=0) + 1e-9
-        means = (values.T @ points) / sizes[:, None]
+    def fit(cls, view: View, values: np.ndarray, unit: bool) -> "Discriminant":
+        """From some rows' class probabilities."""
+        points, sizes = _moved(view, _SMOOTHING, unit), values.sum(axis=0, dtype=np.float64) + 1e-9
+        points = points if points.size > _LARGE_CELLS else points.astype(np.float64)
+        means = (values.T.astype(points.dtype) @ points) / sizes[:, None]
         within = (points.T @ points - (means.T * sizes) @ means) / len(points)
         # The floor is for classes that are single points, whose covariance is rounding error.
-        sphere = max(np.trace(within), 1e-4) / len(within) * np.eye(len(within))
+        sphere = max(np.trace(within), 1e-3) / len(within) * np.eye(len(within))
         directions = np.linalg.solve((1 - _SHRINKAGE) * within + _SHRINKAGE * sphere, means.T)
-        offsets = -(means.T * directions).sum(axis=0) / 2
-        offsets += class_offsets(points @ directions + offsets, shares, min(trust, _TRUST))
-        return cls(smoothing, unit, directions, offsets)
+        offsets = np.log(sizes / sizes.sum()) - (means.T * directions).sum(axis=0) / 2
+        return cls(_SMOOTHING, unit, directions.astype(points.dtype), offsets.astype(points.dtype))
 
     def scores(self, view: View) -> np.ndarray:
         """The classes' logits."""
@@ -53,7 +45,9 @@ class Discriminant(Stored):
 
 
 def _moved(view: View, smoothing: float, unit: bool) -> np.ndarray:
-    points = (view.points + smoothing * (view.smoothed - view.points)).astype(np.float64)
+    points = view.smoothed - view.points
+    points *= smoothing
+    points += view.points
     if unit:
         points /= np.sqrt(squared_norms(points) + 1e-12)[:, None]
     return points

@@ -27,9 +27,14 @@ class OldFields(Stored):
 
 @dataclass(frozen=True, eq=False)
 class OldClassOutput(ClassOutput):
-    """A novel row leaned to the graph member's class."""
+    """The discriminant's probabilities were mixed in, and a novel row leaned to the graph's."""
 
     graph: Any = None
+
+    def self_trained(self, pooled: np.ndarray, queries: Queries) -> np.ndarray:
+        assert self.discriminant is not None
+        second = softmax(queries.in_blocks(self.discriminant.scores), axis=1)
+        return np.log(self.weight * second + (1 - self.weight) * softmax(pooled, axis=1) + 1e-30)
 
     def nearby(self, prediction: Prediction, queries: Queries) -> np.ndarray:
         return softmax(GAIN * self.graph.scores(queries), axis=1)

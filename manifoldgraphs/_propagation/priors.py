@@ -62,7 +62,7 @@ def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.nd
     """Sinkhorn's terms for the logits, which move the classes as far to `shares` as `trust`."""
     odds, factors = np.exp(logits - logits.max(axis=1, keepdims=True)), shares
     for _ in range(_BALANCE_STEPS):
-        mass = (1 / (odds @ factors)) @ odds / len(odds)
+        mass = (1 / (odds @ factors.astype(odds.dtype))) @ odds / len(odds)
         factors = shares * np.maximum(mass, 1e-3) ** -trust
     return np.log(factors)
 

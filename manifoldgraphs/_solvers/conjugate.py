@@ -12,6 +12,9 @@ from .strips import by_column, strip_blocks
 
 MAX_ITERATIONS = 2000  # A sound graph takes under a hundred.
 
+# A solve this rough and this wide starts in single precision.
+_ROUGH, _MANY_COLUMNS, _SINGLE_ITERATIONS = 1e-3, 16, 50
+
 _COARSEST = 200  # Its dense inverse takes milliseconds.
 
 # The levels overlap, so each takes less than a full step.
@@ -67,41 +70,59 @@ class ConjugateGradients:
         columns = self._position[rows.indices]
         return by_column(sparse.csr_array((rows.data, columns, rows.indptr), rows.shape))
 
-    def _correction(self, residual: np.ndarray, level: int = 1) -> np.ndarray:
-        """The preconditioner's part from `level` down, one row a group."""
-        summed = self._sums[level - 1] @ residual
+    def _correction(self, summed: np.ndarray, level: int = 1) -> np.ndarray:
+        """The preconditioner's part from `level` down, given each group's `summed` residual."""
         if level == len(self._sums):
             return self._coarsest @ summed
         if level in self._cycled:
             matrix, step = self._cycled[level], self._steps[level]
             guess = step * summed
-            coarser = self._correction(summed - matrix @ guess, level + 1)
+            coarser = self._correction(self._sums[level] @ (summed - matrix @ guess), level + 1)
             guess += _STRETCH * coarser.take(self._groups[level], axis=0)
             return guess + step * (summed - matrix @ guess)
-        coarser = self._correction(summed, level + 1)
+        coarser = self._correction(self._sums[level] @ summed, level + 1)
         summed *= self._steps[level]
         summed += coarser.take(self._groups[level], axis=0)
         return summed
 
     def solve(self, rhs: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """The solution, and whether every column's residual fell by `tolerance`."""
+        residual, start, goal = rhs[self._order], 0.0, None
         with self._runner.pool(len(self._blocks)) as mapped, self._runner.bar("Solving") as bar:
-            solution, converged = self._iterate(rhs[self._order], tolerance, mapped, bar)
+            if tolerance >= _ROUGH and rhs.shape[1] >= _MANY_COLUMNS:
+                # Single precision halves the traffic. What it gets wrong stays in the residual.
+                with np.errstate(all="ignore"):
+                    single = residual.astype(np.float32)
+                    start, _, goal = self._iterate(single, 0.9 * tolerance, None, mapped, bar)
+                start = np.where(np.isfinite(start), start, 0).astype(np.float64)
+                residual -= np.concatenate(list(mapped(lambda rows: rows @ start, self._rows)))
+                goal = goal / 0.9**2 if np.isfinite(goal).all() else None
+            solution, converged, _ = self._iterate(residual, tolerance, goal, mapped, bar)
+        solution += start
         return solution[self._position], converged
 
     def _iterate(
-        self, residual: np.ndarray, tolerance: float, mapped: Callable[..., Any], bar: Any
-    ) -> tuple[np.ndarray, bool]:
-        solution, direction, work = (np.zeros_like(residual) for _ in range(3))
+        self, residual: np.ndarray, tolerance: float, goal: Any, mapped: Any, bar: Any
+    ) -> tuple[Any, bool, Any]:
+        """Until each column's size is down to its `goal`, or by `tolerance` if there is none."""
+        solution, direction, work = (np.zeros(residual.shape, residual.dtype) for _ in range(3))
+        dtype, exact = residual.dtype, residual.dtype == np.float64
+        strips = [
+            sparse.coo_array((rows.data.astype(dtype, copy=False), rows.coords), rows.shape)
+            for rows in self._rows
+        ]
+        steps, sums = self._steps[0].astype(dtype), self._sums[0].astype(dtype)
+
+        def precondition_all() -> np.ndarray:
+            correction = self._correction((sums @ residual).astype(np.float64, copy=False))
+            return each(precondition, correction.astype(dtype, copy=False))
 
         def each(function: Callable[..., Any], shared: Any = None) -> Any:
-            parts = mapped(
-                lambda rows, block: function(rows, block, shared), self._rows, self._blocks
-            )
+            parts = mapped(lambda rows, block: function(rows, block, shared), strips, self._blocks)
             return sum(parts)
 
         def precondition(_: Any, block: slice, correction: np.ndarray) -> np.ndarray:
-            np.multiply(residual[block], self._steps[0][block], out=work[block])
+            np.multiply(residual[block], steps[block], out=work[block])
             work[block] += correction.take(self._groups[0][block], axis=0)
             return _dots(residual[block], work[block])
 
@@ -120,16 +141,16 @@ class ConjugateGradients:
             return 0
 
         def ratio(top: np.ndarray, bottom: np.ndarray, active: np.ndarray) -> np.ndarray:
-            return np.divide(top, bottom, out=np.zeros(len(top)), where=active)
+            return np.divide(top, bottom, out=np.zeros(len(top), dtype), where=active)
 
-        size = previous = each(precondition, self._correction(residual))
-        goal = tolerance**2 * size
-        for _ in range(MAX_ITERATIONS):
+        size = previous = precondition_all()
+        goal = tolerance**2 * size if goal is None else goal
+        for _ in range(MAX_ITERATIONS if exact else _SINGLE_ITERATIONS):
             active = size > goal
             if not active.any():
-                return solution, bool(np.isfinite(size).all())
+                return solution, bool(np.isfinite(size).all()), goal
             each(turn, ratio(size, previous, active))
             each(advance, ratio(size, each(multiply), active))
-            size, previous = each(precondition, self._correction(residual)), size
+            size, previous = precondition_all(), size
             bar.update()
-        return solution, False
+        return solution, False, goal

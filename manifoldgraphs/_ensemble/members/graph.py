@@ -26,6 +26,7 @@ from ..member import GAIN, Fit, Member, Queries, Training
 _TOLERANCES = (10, 70), (2e-3, 5e-3)
 _CLASS_ROWS = 20_000  # Enough for a mean over each class.
 _COARSE_NODES = 1200  # In the dense solve that holds labels out.
+_LARGE_CELLS = 2**16  # Of the scores. Past this, single precision saves much time.
 _BINS = 16  # Of the targets that are not held out: each bin counts as one node.
 
 _TEMPERATURE = 0.4  # In deviations of the scores: sharp, yet soft enough for balancing to move.
@@ -50,13 +51,19 @@ class Reading(Stored):
     @classmethod
     def fit(cls, scores: np.ndarray, masses: np.ndarray) -> "Reading":
         """With the gain that brings these scores to a standard contrast."""
-        contrast = np.sqrt(np.mean(_roots(scores / masses) ** 2))
-        return cls(masses, 1 / (_TEMPERATURE * max(contrast, 1e-6)))
+        contrast = np.sqrt(np.mean(_roots(scores, masses) ** 2))
+        return cls(masses, 1 / (_TEMPERATURE * max(float(contrast), 1e-6)))
 
     def logits(self, scores: np.ndarray) -> np.ndarray:
         """One row a node."""
-        logits = np.minimum(self.gain * _roots(scores / self.masses), _LOUDEST)
-        return logits + np.log(np.clip(scores / _CUT_OFF, _FAINTEST, 1)) + self.offsets
+        logits = _roots(scores, self.masses)
+        logits *= self.gain
+        np.minimum(logits, _LOUDEST, out=logits)
+        if scores.min() < _CUT_OFF:
+            ways = np.clip(scores / _CUT_OFF, _FAINTEST, 1)
+            logits += np.log(ways, out=ways)
+        logits += self.offsets
+        return logits
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +81,7 @@ class Readings(Stored):
     @classmethod
     def fit(cls, scores: np.ndarray, shares: np.ndarray, trust: float) -> "Readings":
         """Balanced towards `shares`, on the scores of some unlabelled nodes."""
-        reading = Reading.fit(scores, np.maximum(scores.mean(axis=0), 1e-12))
+        reading = Reading.fit(scores, np.maximum(scores.mean(axis=0, dtype=np.float64), 1e-12))
         offsets = class_offsets(reading.logits(scores), shares, trust)
         return cls(replace(reading, offsets=offsets), Reading.fit(scores, np.ones(len(shares))))
 
@@ -114,10 +121,13 @@ class Readings(Stored):
         return replace(self, balanced=replace(self.balanced, masses=masses)).logits(votes)
 
 
-def _roots(scores: np.ndarray) -> np.ndarray:
-    ones = np.ones(scores.shape[1])
-    roots = np.sqrt(scores / (scores @ ones)[:, None])
-    return roots - (roots @ ones)[:, None] / len(ones)
+def _roots(scores: np.ndarray, masses: np.ndarray) -> np.ndarray:
+    """The centred square roots of each row's shares, once every class has the same mass."""
+    roots, ones = scores / masses.astype(scores.dtype), np.ones(scores.shape[1], scores.dtype)
+    roots /= (roots @ ones)[:, None]
+    np.sqrt(roots, out=roots)
+    roots -= (roots @ ones)[:, None] / len(ones)
+    return roots
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +150,8 @@ def _fit_classes(training: Training) -> Fit:
     graph, labels, runner = training.graph, training.labels, training.runner
     labeled, n_classes = labels.labeled, len(labels.classes)
     problem, reached = Problem.of(graph, labels, runner)
-    scores, given = np.full((len(labeled), n_classes), 1 / n_classes), labels.subset(labeled)
+    dtype = np.float32 if len(labeled) * n_classes > _LARGE_CELLS else np.float64
+    scores, given = np.full((len(labeled), n_classes), 1 / n_classes, dtype), labels.subset(labeled)
     tolerance = float(np.interp(n_classes, *_TOLERANCES))
     scores[reached] = harmonic(
         problem.weights, labeled[reached], given.as_matrix(), runner, tolerance
@@ -177,9 +188,7 @@ def _fit_classes(training: Training) -> Fit:
 def _starting_weight(training: Training, crossed: float) -> float:
     """Higher where few edges cross the classes, and where labels are few."""
     per_class = len(training.labeled) / len(training.labels.classes)
-    weight = 2.0 * (crossed * per_class) ** -0.7
-    is_table = training.coordinates is not None and training.coordinates.basis.is_table
-    return weight * (0.3 if is_table and per_class >= 2 and len(training.labeled) >= 10 else 1)
+    return 2.0 * (crossed * per_class) ** -0.7
 
 
 def _fit_targets(training: Training) -> Fit:

@@ -24,6 +24,7 @@ _SHARPNESS = {0.0: 0.0, 0.1: 0.0, 0.5: 0.01, 2.0: -0.01}
 _RIDGES = (0.01, 0.1, 1.0)
 _SMOOTHED_SHARPNESS = 0.5
 _SMOOTHED_RIDGES = (0.1, 1.0)
+_SMOOTHED_AXES = 128  # Averaging leaves little along the narrow axes.
 
 _MOST_LABELS = 6000  # The solve is cubic in them.
 _INTERCEPT = 0.1  # The prior variance of a constant, beside the kernel's 1.
@@ -38,9 +39,10 @@ _HINGE_STEPS = 6
 
 @dataclass(frozen=True, eq=False)
 class RidgeKernel(Stored):
-    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0, after the `gains`.
+    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0, on `n_axes` axes.
 
-    It may see the rows `smoothed` over the graph, and at `unit` length.
+    It may see the rows `smoothed` over the graph, and at `unit` length. Only stored models of 0.2.0
+    have `gains`.
     """
 
     sharpness: float
@@ -48,22 +50,30 @@ class RidgeKernel(Stored):
     smoothed: bool = False
     unit: bool = False
     log_prior: float = 0.0
+    n_axes: int | None = None
 
     def points(self, view: View, dtype: Any = np.float64) -> np.ndarray:
         """The rows as this kernel sees them."""
-        points = (view.smoothed if self.smoothed else view.points).astype(dtype)
-        points *= self.gains
-        if self.unit:
-            points /= np.sqrt(squared_norms(points) + 1e-12)[:, None]
-        return points
+        points = (view.smoothed if self.smoothed else view.points)[:, : self.n_axes]
+        points = points.astype(dtype, copy=False)
+        if np.ndim(self.gains):
+            points = points * np.asarray(self.gains, dtype)
+        return points / np.sqrt(squared_norms(points) + 1e-12)[:, None] if self.unit else points
 
     def __call__(self, points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        values = points @ anchors.T
-        if self.sharpness:
-            values -= squared_norms(points)[:, None] / 2
-            values -= squared_norms(anchors) / 2
-            values *= 2 * self.sharpness
-            np.exp(values, out=values)
+        """Without the intercept."""
+        if not self.sharpness:
+            return points @ anchors.T
+        # Two more columns make the whole exponent one product.
+        own, theirs = (-self.sharpness * squared_norms(part) for part in (points, anchors))
+        left = np.column_stack([points, own, np.ones_like(own)])
+        right = np.column_stack([2 * self.sharpness * anchors, np.ones_like(theirs), theirs])
+        values = left @ right.T
+        return np.exp(values, out=values)
+
+    def gram(self, points: np.ndarray) -> np.ndarray:
+        """Among some points, with the intercept."""
+        values = self(points, points)
         values += _INTERCEPT
         return values
 
@@ -85,7 +95,11 @@ class KernelMember(Member):
             return
         is_table = coordinates.basis.is_table
         # Averaging shortens an embedding, whose direction is what counts.
-        smoothed = [RidgeKernel(_SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table)]
+        smoothed = [
+            RidgeKernel(
+                _SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table, n_axes=_SMOOTHED_AXES
+            )
+        ]
         plain = [RidgeKernel(sharpness, log_prior=p) for sharpness, p in _SHARPNESS.items()]
         few_classes = training.classes is not None and len(training.classes) <= _HINGE_CLASSES
         solve = _solve_hinge if is_table and few_classes else _solve
@@ -120,7 +134,7 @@ class KernelMember(Member):
         anchors, coefficients = [kernel.points(view) for kernel in kept], []
         held_out = targets[-len(held) :].copy()
         for kernel, points, shares in zip(kept, anchors, weights, strict=True):
-            gram, total = kernel(points, points), np.zeros(targets.shape)
+            gram, total = kernel.gram(points), np.zeros(targets.shape)
             for share, ridge in zip(shares[shares > 0], np.array(ridges)[shares > 0], strict=True):
                 solution, residuals = solve(gram, ridge, targets, len(held))
                 total += share * solution
@@ -139,7 +153,7 @@ class KernelMember(Member):
     def _inverses(self) -> list[np.ndarray]:
         inverses: list[Any] = []
         for kernel, points, shares in zip(self.kernels, self.anchors, self.weights, strict=True):
-            gram, eye = kernel(points, points), np.eye(len(points))
+            gram, eye = kernel.gram(points), np.eye(len(points))
             pairs = zip(shares, self.ridges, strict=True)
             inverses.append(sum(s * np.linalg.inv(gram + r * eye) for s, r in pairs if s))
         return inverses
@@ -151,8 +165,11 @@ class KernelMember(Member):
             for kernel, points, dual in zip(self.kernels, self.anchors, duals, strict=True)
         ]
 
+        intercept = (_INTERCEPT * sum(dual.sum(axis=0) for dual in duals)).astype(dtype)
+
         def answer(view: View) -> Any:
-            return sum(k(k.points(view, dtype), points) @ dual for k, points, dual in terms)
+            parts = (k(k.points(view, dtype), points) @ dual for k, points, dual in terms)
+            return sum(parts, intercept)
 
         return queries.in_blocks(answer, len(self.nodes))
 
@@ -210,7 +227,7 @@ def _posterior(
     if logs.size > 1 and targets[sample].any():
         for kernel, row in zip(kernels, logs, strict=True):
             points = kernel.points(view[sample])
-            spectrum, vectors = linalg.eigh(kernel(points, points), driver="evd")
+            spectrum, vectors = linalg.eigh(kernel.gram(points), driver="evd")
             variances = np.maximum(spectrum, 0)[:, None] + ridges
             misfits = squared_norms(vectors.T @ targets[sample]) @ (1 / variances)
             row -= trust * (len(sample) * np.log(misfits) + np.log(variances).sum(axis=0)) / 2

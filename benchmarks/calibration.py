@@ -1,0 +1,112 @@
+"""Claimed against true accuracy, however the labels were chosen; and the fit of its constants."""
+
+import argparse
+import pickle
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from scipy.optimize import least_squares
+from scipy.special import expit
+
+import manifoldgraphs as mg
+from manifoldgraphs._ensemble import confidence
+
+from . import suites
+from .protocol import draw_labels, print_table
+
+_MOST_LABELS = 700
+
+
+def label_sets(model: mg.GraphClassifier, case: suites.Case) -> Iterator[tuple[str, np.ndarray]]:
+    """Labels by how they were chosen. The model must be refitted to each before the next."""
+    _, _, y, counts = case
+    for seed, count in np.ndindex(2, len(counts)):
+        yield "random", suites.draw(y, counts[count], seed)
+    for count in 10, 25, 500:
+        if 2 * count <= len(y):
+            yield "random", suites.draw_rows(y, count, 0)
+    for how in "least sure", "suggested":
+        given = draw_labels(y, 3 if y.max() > 4 else 10, 2)
+        yield "random", given
+        while 2 * (count := np.sum(given >= 0)) < min(_MOST_LABELS, 0.4 * len(y)):
+            sure = np.where(given >= 0, 2, model.label_distributions_.max(axis=1))
+            rows = mg.suggest_labels(model, count) if how == "suggested" else sure.argsort()[:count]
+            given = given.copy()
+            given[rows] = y[rows]
+            yield how, given
+
+
+def measure(suite: str, case: suites.Case) -> list[dict]:
+    """For each fit to one set: its signs, and its claimed and true accuracy."""
+    warnings.simplefilter("ignore")
+    name, X, y, _ = case
+    model, rows = mg.GraphClassifier(n_jobs=1).fit(X, draw_labels(y, 1, 0)), []
+    for how, given in label_sets(model, case):
+        accuracy = confidence.Signs.accuracy
+        with patch.object(confidence.Signs, "accuracy", autospec=True, side_effect=accuracy) as spy:
+            model.refit(given)
+        count = np.sum(given >= 0)
+        rows.append(
+            {
+                "suite": suite,
+                "set": name,
+                "how": how,
+                "enough": count >= max(50, 5 * (y.max() + 1)),
+                "every class": len(model.classes_) == y.max() + 1,
+                "signs": spy.call_args.args[0],
+                "debug": dict(__import__("manifoldgraphs._ensemble.classes",fromlist="x").DEBUG, K=len(model.classes_), n=count),
+                "claimed": model.choices_["expected_accuracy"],
+                "true": np.mean((model.transduction_ == y)[given < 0]),
+            }
+        )
+    return rows
+
+
+def fit_constants(found: pd.DataFrame) -> None:
+    """Print the constants, and add the claims of constants that were fitted to other sets."""
+    terms = np.array(
+        [np.r_[s.trust * s.terms()[0], (1 - s.trust) * s.terms()[1]] for s in found["signs"]]
+    )
+    true, folds = found["true"].to_numpy(), pd.factorize(found["set"])[0] % 5
+
+    def fit(rows: np.ndarray) -> np.ndarray:
+        def misses(factors: np.ndarray) -> np.ndarray:
+            return expit(terms[rows] @ factors) - true[rows]
+
+        return least_squares(misses, np.zeros(terms.shape[1]), loss="soft_l1", f_scale=0.03).x
+
+    print("HELD_OUT, GUESS =", *np.split(fit(folds >= 0).round(2), [len(confidence.HELD_OUT)]))
+    factors = np.array([fit(folds != fold) for fold in range(5)])
+    found["unseen"] = expit((terms * factors[folds]).sum(axis=1))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the data folder")
+    parser.add_argument("--save", type=Path, help="a file for every fit's figures")
+    arguments = parser.parse_args()
+    cases = suites.every_case(arguments.data)
+    parts = Parallel(n_jobs=-1, batch_size=1)(delayed(measure)(*case) for case in cases)
+    found = pd.DataFrame([row for part in parts for row in part])
+    if arguments.save:
+        arguments.save.write_bytes(pickle.dumps(found))
+    fit_constants(found)
+    kinds = "From 50 labels and 5 a class, " + found["how"]
+    kinds = kinds.where(found["enough"], "Fewer labels").where(found["every class"], "Classes lack labels")
+    misses = 100 * found[["claimed", "unseen"]].sub(found["true"], axis=0)
+    print_table(
+        ["Labels", "Fits", "Mean miss", "Too hopeful by", "Mean miss, constants from other sets"],
+        [
+            [kind, len(part), part["claimed"].abs().mean(), part["claimed"].mean(), part["unseen"].abs().mean()]
+            for kind, part in misses.groupby(kinds)
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
