@@ -1,87 +1,126 @@
-"""What each part of the default is worth: the error with that part left out or swapped."""
+"""What each part of the default is worth: its error and calibration with that part left out."""
 
 import argparse
+import warnings
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
+from unittest.mock import patch
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed
 
 import manifoldgraphs as mg
-from manifoldgraphs._base.blocks import Runner
-from manifoldgraphs._inputs.labels import Labels
-from manifoldgraphs._model.learner import Problem
-from manifoldgraphs._model.systems import reach
-from manifoldgraphs._propagation.balanced import Balanced
-from manifoldgraphs._propagation.poisson import Poisson
+from manifoldgraphs._ensemble import classes, ensemble
+from manifoldgraphs._ensemble.members import MEMBERS, graph, kernel
 
+from . import suites
 from .default import calibration_error
-from .protocol import CASES, draw_labels, error, print_table
-from .suites import Case, generated, twelve_cases
+from .protocol import error, print_table
 
-GRAPHS = {
-    "default": mg.AdaptiveAffinity(),
-    "unscaled": mg.AdaptiveAffinity(rescale=False),
-    "noisy": mg.AdaptiveAffinity(denoise=False),
-    "knn": mg.KNNAffinity(20),
-    "fitted": mg.ManifoldFittedAffinity(20, symmetrize="soft_mutual"),
+_JUDGED, _KERNEL = graph.Readings.judged, kernel.RidgeKernel
+
+# Each step or special case, as the replacement that leaves it out.
+STEPS: dict[str, tuple[Any, str, Any]] = {
+    "Weights from held-out labels": (classes, "class_weights", lambda prior, *_: prior),
+    "Self-training": (classes, "_SELF_TRAINING", 0.0),
+    "Less self-training with more labels": (classes, "_SELF_TRAINING_LABELS", np.inf),
+    "Calibration": (classes, "inverse_temperature", lambda *_: 1.0),
+    "Doubt of novel rows": (classes, "_MOST_DOUBT", 0.0),
+    "Balancing": (graph.Readings, "judged", lambda self, *_: replace(self, balance=0.0)),
+    "Giving up balancing": (graph.Readings, "judged", lambda self, *_: self),
+    "A second opinion on that": (graph.Readings, "judged", lambda *a: _JUDGED(*a[:3], None)),
+    "Ruling out classes that are cut off": (graph, "_FAINTEST", 1.0),
+    "The graph's adaptive start": (graph, "_starting_weight", lambda *_: 2.0),
+    "The hinge loss": (kernel, "_HINGE_CLASSES", 0),
+    "A mean of several kernels": (kernel, "_MOST_KERNELS", 1),
+    "Unit length": (kernel, "RidgeKernel", lambda *a, **k: _KERNEL(*a, **k | {"unit": False})),
 }
-VARIANTS = {
-    "The default": ("default", Balanced()),
-    "Columns not rescaled": ("unscaled", Balanced()),
-    "No denoising": ("noisy", Balanced()),
-    "Gaussian kNN weights": ("knn", Balanced()),
-    "M-fitted weights, soft_mutual": ("fitted", Balanced()),
-    "No balancing": ("default", Balanced(balance=False)),
-    "Balancing never yields to a gap": ("default", Balanced(follow_gaps=False)),
-    "No smoothing": ("default", Balanced(smooth=False)),
-    "No calibration": ("default", Balanced(calibrate=False)),
-    "Poisson learning on the default graph": ("default", Poisson()),
-}
+GRAPHS = {"Rescaling": {"rescale": False}, "Denoising": {"denoise": False}}
 
 
-def ablate(case: Case, n_draws: int) -> np.ndarray:
-    """Each variant's mean error and calibration error, over the case's label counts."""
-    _, X, y, counts = case
-    # The other weights get the default's own coordinates, so that only the weights differ.
-    points = GRAPHS["default"].fit(X)._index.transform(X)
-    graphs = {
-        name: affinity.fit(X if isinstance(affinity, mg.AdaptiveAffinity) else points).adjacency_
-        for name, affinity in GRAPHS.items()
+class Replay:
+    """Stands for a member, and saves time by fitting it again only if a variant changes it."""
+
+    def __init__(self, member: Any) -> None:
+        self.member, self.uses_labels, self.fits = member, member.uses_labels, None
+        self.changed, self.without = False, ""
+
+    def fit(self, training: Any) -> Iterator[Any]:
+        self.fits = list(self.member.fit(training)) if self.fits is None else self.fits
+        fits = self.member.fit(training) if self.changed else self.fits
+        return (fit for fit in fits if fit.name != self.without)
+
+
+def variants(model: mg.GraphClassifier, given: np.ndarray) -> Iterator[tuple[str, Any]]:
+    """The model as it is, and then without each member and step."""
+    replays = [Replay(member) for member in MEMBERS]
+    with patch.object(ensemble, "MEMBERS", replays):
+        yield "Nothing", model.refit(given)
+        for name in [*model.choices_["weights"], *STEPS]:
+            with ExitStack() as stack:
+                owner = STEPS[name][0] if name in STEPS else classes
+                if name in STEPS:
+                    stack.enter_context(patch.object(*STEPS[name]))
+                module = getattr(owner, "__module__", owner.__name__)
+                for replay in replays:
+                    replay.without, replay.changed = name, replay.member.__module__ == module
+                yield name if name in STEPS else f"The member `{name}`", model.refit(given)
+
+
+def ablate(suite: str, case: suites.Case, n_draws: int) -> list[dict]:
+    """One row for each draw and variant."""
+    warnings.simplefilter("ignore")
+    name, X, y, counts = case
+    draws = [(suite, c, suites.draw(y, c, seed)) for c in counts for seed in range(n_draws)]
+    if len(y) >= 1000 and suite != "Generated":
+        draws.append(("500 labels", 500, suites.draw_rows(y, 500, 0)))
+    model, rows = mg.GraphClassifier(n_jobs=1).fit(X, draws[0][2]), []
+    others = {
+        step: mg.GraphClassifier(mg.AdaptiveAffinity(**options), n_jobs=1).fit(X, draws[0][2])
+        for step, options in GRAPHS.items()
     }
-    figures = []
-    for given in (draw_labels(y, count, seed) for count in counts for seed in range(n_draws)):
-        for graph, method in VARIANTS.values():
-            reached, components = reach(graphs[graph], given >= 0)
-            problem = Problem(
-                graphs[graph][reached][:, reached],
-                Labels(np.unique(y), given[reached]),
-                np.unique(components[reached], return_inverse=True)[1],
-                Runner(1),
-            )
-            shares = np.full((len(y), y.max() + 1), 1 / (y.max() + 1))
-            shares[reached] = method.solve(problem).shares
-            wrong = error(np.where(reached, shares.argmax(axis=1), -1), y, given)
-            figures.append([wrong, calibration_error(shares[given < 0], y[given < 0])])
-    return np.reshape(figures, (-1, len(VARIANTS), 2)).mean(axis=0)
+    for group, count, given in draws:
+        changed = ((step, other.refit(given)) for step, other in others.items())
+        for part in variants(model, given), changed:
+            for variant, fitted in part:
+                free, values = given < 0, fitted.label_distributions_
+                truth = np.where(
+                    np.isin(y, fitted.classes_), np.searchsorted(fitted.classes_, y), -1
+                )
+                rows.append(
+                    {"suite": group, "case": f"{name} {count}", "variant": variant}
+                    | {"error": error(fitted.transduction_, y, given)}
+                    | {"calibration": 100 * calibration_error(values[free], truth[free])}
+                )
+    return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of .npz sets")
-    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("data", type=Path, help="the data folder")
+    parser.add_argument("--draws", type=int, default=2)
+    parser.add_argument("--rows", type=int, default=3000, help="the most of any set")
     arguments = parser.parse_args()
-    cases = [*twelve_cases(arguments.data), *generated()]
-    figures = np.array(Parallel(n_jobs=-1)(delayed(ablate)(c, arguments.draws) for c in cases))
-    real, made = figures[: len(CASES)], figures[len(CASES) :]
-    print_table(
-        ["Variant", *CASES, "Mean of the six", "Generated kinds", "Calibration error, the six"],
-        [
-            [name, *six[:, 0], six[:, 0].mean(), kinds[:, 0].mean(), f"{six[:, 1].mean():.3f}"]
-            for name, six, kinds in zip(
-                VARIANTS, real.swapaxes(0, 1), made.swapaxes(0, 1), strict=True
-            )
-        ],
-    )
+    cases = suites.every_case(arguments.data, arguments.rows)
+    parts = Parallel(-1, batch_size=1)(delayed(ablate)(*c, arguments.draws) for c in cases)
+    found = pd.DataFrame([row for part in parts for row in part])
+    table = found.pivot_table(["error", "calibration"], ["suite", "case"], "variant", sort=False)
+    base = table.xs("Nothing", axis=1, level=1)
+    # A member that takes no part in a case changes nothing there.
+    gains = table.sub(base, level=0).fillna(0).drop(columns="Nothing", level=1)
+    errors, rows = gains["error"].groupby("suite", sort=False).mean(), []
+    for variant, own in gains["error"].items():
+        figures = [*errors[variant], gains["calibration"][variant].mean()]
+        rows.append(
+            [variant, *(f"{f:+.2f}" for f in figures), f"{own.idxmax()[1]}: {own.max():+.1f}"]
+        )
+    whole = [*base["error"].groupby("suite", sort=False).mean(), base["calibration"].mean()]
+    header = ["Without", *errors.index, "Calibration error", "The case that loses most"]
+    print_table(header, [["Nothing", *(f"{f:.2f}" for f in whole), ""], *rows])
 
 
 if __name__ == "__main__":

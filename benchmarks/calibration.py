@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 from scipy.optimize import least_squares
-from scipy.special import expit
 
 import manifoldgraphs as mg
 from manifoldgraphs._ensemble import confidence
@@ -27,6 +26,8 @@ def label_sets(model: mg.GraphClassifier, case: suites.Case) -> Iterator[tuple[s
     _, _, y, counts = case
     for seed, count in np.ndindex(2, len(counts)):
         yield "random", suites.draw(y, counts[count], seed)
+    for seed in range(2):
+        yield "random", suites.draw(y, "=1", 2 + seed)
     for count in 10, 25, 500:
         if 2 * count <= len(y):
             yield "random", suites.draw_rows(y, count, 0)
@@ -59,7 +60,6 @@ def measure(suite: str, case: suites.Case) -> list[dict]:
                 "enough": count >= max(50, 5 * (y.max() + 1)),
                 "every class": len(model.classes_) == y.max() + 1,
                 "signs": spy.call_args.args[0],
-                "debug": dict(__import__("manifoldgraphs._ensemble.classes",fromlist="x").DEBUG, K=len(model.classes_), n=count),
                 "claimed": model.choices_["expected_accuracy"],
                 "true": np.mean((model.transduction_ == y)[given < 0]),
             }
@@ -69,20 +69,27 @@ def measure(suite: str, case: suites.Case) -> list[dict]:
 
 def fit_constants(found: pd.DataFrame) -> None:
     """Print the constants, and add the claims of constants that were fitted to other sets."""
-    terms = np.array(
-        [np.r_[s.trust * s.terms()[0], (1 - s.trust) * s.terms()[1]] for s in found["signs"]]
+    constants = confidence.HELD_OUT, confidence.GUESS, confidence.UNSEEN
+    ends, folds = (
+        np.cumsum([len(part) for part in constants])[:-1],
+        pd.factorize(found["set"])[0] % 5,
     )
-    true, folds = found["true"].to_numpy(), pd.factorize(found["set"])[0] % 5
 
-    def fit(rows: np.ndarray) -> np.ndarray:
+    def claims(factors: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+        parts = np.split(factors, ends)
+        return np.array([signs.accuracy(factors=parts) for signs in rows["signs"]])
+
+    def fit(rows: pd.DataFrame) -> np.ndarray:
         def misses(factors: np.ndarray) -> np.ndarray:
-            return expit(terms[rows] @ factors) - true[rows]
+            return claims(factors, rows) - rows["true"].to_numpy()
 
-        return least_squares(misses, np.zeros(terms.shape[1]), loss="soft_l1", f_scale=0.03).x
+        return least_squares(
+            misses, np.concatenate(constants), loss="soft_l1", f_scale=0.03, ftol=1e-4
+        ).x
 
-    print("HELD_OUT, GUESS =", *np.split(fit(folds >= 0).round(2), [len(confidence.HELD_OUT)]))
-    factors = np.array([fit(folds != fold) for fold in range(5)])
-    found["unseen"] = expit((terms * factors[folds]).sum(axis=1))
+    print("HELD_OUT, GUESS, UNSEEN =", *np.split(fit(found).round(2), ends))
+    for fold in range(5):
+        found.loc[folds == fold, "unseen"] = claims(fit(found[folds != fold]), found[folds == fold])
 
 
 def main() -> None:
@@ -97,12 +104,20 @@ def main() -> None:
         arguments.save.write_bytes(pickle.dumps(found))
     fit_constants(found)
     kinds = "From 50 labels and 5 a class, " + found["how"]
-    kinds = kinds.where(found["enough"], "Fewer labels").where(found["every class"], "Classes lack labels")
+    kinds = kinds.where(found["enough"], "Fewer labels").where(
+        found["every class"], "Classes lack labels"
+    )
     misses = 100 * found[["claimed", "unseen"]].sub(found["true"], axis=0)
     print_table(
         ["Labels", "Fits", "Mean miss", "Too hopeful by", "Mean miss, constants from other sets"],
         [
-            [kind, len(part), part["claimed"].abs().mean(), part["claimed"].mean(), part["unseen"].abs().mean()]
+            [
+                kind,
+                len(part),
+                part["claimed"].abs().mean(),
+                part["claimed"].mean(),
+                part["unseen"].abs().mean(),
+            ]
             for kind, part in misses.groupby(kinds)
         ],
     )

@@ -26,7 +26,7 @@ def draw(y: np.ndarray, count: int | str, seed: int) -> np.ndarray:
 
 def draw_rows(y: np.ndarray, count: int, seed: int) -> np.ndarray:
     """y with -1 at all but `count` random rows, which need not have every class."""
-    return np.where(np.random.default_rng(seed).permutation(len(y)) < count, y, -1)
+    return np.where(np.random.default_rng([seed, count]).permutation(len(y)) < count, y, -1)
 
 
 def every_case(data: Path, most_rows: int = 5000) -> Iterator[tuple[str, Case]]:
@@ -41,7 +41,10 @@ def every_case(data: Path, most_rows: int = 5000) -> Iterator[tuple[str, Case]]:
     }.items():
         for name, X, y, counts in cases:
             rows = np.random.default_rng(0).permutation(len(y))[:most_rows]
-            yield suite, (name, X, y, counts) if len(y) <= most_rows else (name, X[rows], y[rows], counts)
+            yield (
+                suite,
+                (name, X, y, counts) if len(y) <= most_rows else (name, X[rows], y[rows], counts),
+            )
 
 
 def twelve_cases(data: Path) -> Iterator[Case]:

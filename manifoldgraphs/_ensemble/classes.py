@@ -27,6 +27,7 @@ _CLASS_ROWS = 20_000  # Enough for a mean over each class.
 
 # The discriminant's weight is halved at this many labels a class. With more, they know better.
 _SELF_TRAINING, _SELF_TRAINING_LABELS = 0.5, 15
+_MANY_CLASSES = 25  # Past this, more classes need not leave less variance.
 _USUAL_AGREEMENT = 0.75  # Stands in where there is only one member.
 
 _TILT = 0.03  # Enough for a row that is wholly new to take its neighbours' class.
@@ -142,7 +143,8 @@ class ClassEnsemble(Ensemble, Method):
         return replace(
             plain,
             values=doubted(values, novelty.values, values),
-            choices=plain.choices | {"weights": shares, "calibrated": signs.is_measured},
+            choices=plain.choices
+            | {"weights": shares, "calibrated": signs.is_measured, "unseen_share": signs.unseen()},
             state=replace(state, output=output),
             known_novelty=novelty,
             known_held_out=known_held_out,
@@ -173,31 +175,24 @@ def _starting_weights(fits: list[Fit], leader: Fit | None) -> np.ndarray:
 
 def _other_signs(
     training: Training, fits: list[Fit], winners: np.ndarray, sample: np.ndarray
-) -> tuple[bool, float, float, float]:
+) -> tuple[bool, float, float, float, float]:
     """The `Signs` that need no held-out label."""
     coordinates, graph = training.coordinates, training.graph
     votes = [fit.scores[sample].argmax(axis=1) for fit in fits if fit.member.uses_labels]
     pairs = [np.mean(first == second) for first, second in combinations(votes, 2)]
     agreement = float(np.mean(pairs)) if pairs else _USUAL_AGREEMENT
-    counts, unseen = np.bincount(training.labels.codes[training.labeled]), 0.0
-    if coordinates is not None and len(counts) and all(fit.member.uses_labels for fit in fits):
-        # Good and Turing: new classes are as likely as labels that are alone in theirs. That
-        # fails if one of each was chosen, but then the classes account for most of the variance.
+    counts, alone, spread = np.bincount(training.labels.codes[training.labeled]), 0.0, 0.0
+    if len(counts) and all(fit.member.uses_labels for fit in fits):
+        alone = np.sum(counts == 1) / counts.sum()
+    if training.classes is not None and (training.hints or len(counts) < len(training.classes)):
+        alone, spread = min(alone, 1 - len(counts) / len(training.classes)), np.inf  # As declared.
+    elif alone and coordinates is not None:
         points, members = coordinates.fitted.smoothed[sample], membership(winners[sample])
         means = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
-        within = (points - members @ means).var(axis=0).sum() / (points.var(axis=0).sum() or 1)
-        unseen = np.sum(counts == 1) / counts.sum() * within * np.log(len(counts))
-        DEBUG.update(
-            single=np.sum(counts == 1) / counts.sum(),
-            within=within,
-            ag0=np.mean(votes[0] == votes[-1]) if votes else 0.75,
-            equal=np.ptp(counts) == 0,
-        )
-    crossed = crossing(graph.derived(walk_of), winners)[0]
-    return bool(coordinates and coordinates.basis.is_table), crossed, agreement, float(unseen)
-
-
-DEBUG = {}
+        left = (points - members @ means).var(axis=0).sum() / (points.var(axis=0).sum() or 1)
+        spread = left * np.log(min(len(counts), _MANY_CLASSES))
+    is_table = bool(coordinates and coordinates.basis.is_table)
+    return is_table, crossing(graph.derived(walk_of), winners)[0], agreement, alone, spread
 
 
 def _free_sample(prediction: Prediction) -> np.ndarray:

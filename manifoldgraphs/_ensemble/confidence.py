@@ -1,6 +1,7 @@
 """How often the default is right, and probabilities that say so."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import optimize
@@ -12,9 +13,10 @@ _GRID = np.geomspace(0.03, 10, 20)  # Of inverse temperatures, around the weight
 _WRONG_LABELS = 0.01
 _HALF_TRUST = 20  # So many held-out labels count as much as the guess.
 
-# The factors on `Signs.terms`, as `python -m benchmarks.calibration` fits them.
-HELD_OUT = np.array([0.15, 0.88, 2.6, -5.0])
-GUESS = np.array([-0.4, -0.42, 0.42, 0.0])
+# The factors in `Signs.accuracy`, as `python -m benchmarks.calibration` fits them.
+HELD_OUT = np.array([0.01, 0.85, 1.04, -0.67, -0.18])
+GUESS = np.array([-0.2, -0.25, 0.48])
+UNSEEN = np.array([-8.0, 6.0])
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,11 @@ class Signs:
         0 if those labels are as easy as other rows, and up to 0.5 if they were chosen for doubt.
     crossing, agreement : float
         How often edges cross the predicted classes, and how often the members agree.
-    unseen : float
-        A sign, from 0 up, that many rows are of classes that have no label.
+    alone : float
+        The share of the labels that are alone in their class. If labels were drawn at random, it is
+        the share of the rows whose class has none (Good, 1953).
+    spread : float
+        How much variance the classes leave, for so many. It is low if one of each was chosen.
     """
 
     n_held_out: int
@@ -41,7 +46,8 @@ class Signs:
     is_table: bool
     crossing: float
     agreement: float
-    unseen: float
+    alone: float
+    spread: float
 
     @property
     def trust(self) -> float:
@@ -53,22 +59,22 @@ class Signs:
         """Whether the accuracy rests mainly on held-out labels. If not, it cannot be known."""
         return self.trust >= 0.5
 
-    def terms(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of the log odds of being right: by the held-out labels, and by a guess without them.
+    def unseen(self, factors: np.ndarray = UNSEEN) -> float:
+        """The share of the rows that seem to be of classes without a label."""
+        return self.alone * float(expit(factors[0] + factors[1] * self.spread))
+
+    def accuracy(self, lead: float = 0.0, own: float = 0.0, factors: Any = None) -> float:
+        """The accuracy to expect. As far as one member leads, the guess is its `own` confidence.
 
         Labels that were chosen for doubt contradict each other more than other rows do, which
-        hides a high accuracy. In a table they are mostly noise, and the rest is noisy too.
+        hides a high accuracy. That is less so in a table, where they are mostly noise.
         """
-        odds, hard = _odds(self.held_out), self.hardness
-        held_out = [1, odds, hard * min(odds, 3), hard * self.is_table]
-        guess = [1, np.log(self.crossing + 0.02), _odds(self.agreement), self.unseen]
-        return np.array(held_out), np.array(guess)
-
-    def accuracy(self, lead: float = 0.0, own: float = 0.0) -> float:
-        """The accuracy to expect. As far as one member leads, the guess is its `own` confidence."""
-        held_out, terms = self.terms()
-        guess = _odds((1 - lead) * expit(GUESS @ terms) + lead * own)
-        return float(expit(self.trust * HELD_OUT @ held_out + (1 - self.trust) * guess))
+        by_labels, by_guess, by_spread = factors or (HELD_OUT, GUESS, UNSEEN)
+        odds, hard, crossed = _odds(self.held_out), self.hardness, np.log(self.crossing + 0.02)
+        measured = by_labels @ [1, odds, hard * min(odds, 3), hard * self.is_table, crossed]
+        guess = (1 - lead) * expit(by_guess @ [1, crossed, _odds(self.agreement)]) + lead * own
+        known = expit(self.trust * measured + (1 - self.trust) * _odds(guess))
+        return float(known * (1 - (1 - lead) * self.unseen(by_spread)))
 
 
 def held_out_signs(
@@ -120,4 +126,4 @@ def _tops(gaps: np.ndarray, factor: float) -> np.ndarray:
 
 
 def _odds(share: float) -> float:
-    return float(logit(np.clip(share, 0.01, 0.995)))
+    return float(logit(min(max(share, 0.01), 0.995)))

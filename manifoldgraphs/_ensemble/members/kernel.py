@@ -19,8 +19,8 @@ from ..._model.held_out import codes_of
 from ..._search.space import sample_rows, squared_norms
 from ..member import Fit, Member, Queries, Training
 
-# Points have a mean squared length of 1. From linear to local, with their log priors.
-_SHARPNESS = {0.0: 0.0, 0.1: 0.0, 0.5: 0.01, 2.0: -0.01}
+# Points have a mean squared length of 1. 0 is linear. Among equals, the earlier is kept.
+_SHARPNESS = (0.5, 0.0, 0.1, 2.0)
 _RIDGES = (0.01, 0.1, 1.0)
 _SMOOTHED_SHARPNESS = 0.5
 _SMOOTHED_RIDGES = (0.1, 1.0)
@@ -49,7 +49,6 @@ class RidgeKernel(Stored):
     gains: np.ndarray | float = 1.0
     smoothed: bool = False
     unit: bool = False
-    log_prior: float = 0.0
     n_axes: int | None = None
 
     def points(self, view: View, dtype: Any = np.float64) -> np.ndarray:
@@ -100,7 +99,7 @@ class KernelMember(Member):
                 _SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table, n_axes=_SMOOTHED_AXES
             )
         ]
-        plain = [RidgeKernel(sharpness, log_prior=p) for sharpness, p in _SHARPNESS.items()]
+        plain = [RidgeKernel(sharpness) for sharpness in _SHARPNESS]
         few_classes = training.classes is not None and len(training.classes) <= _HINGE_CLASSES
         solve = _solve_hinge if is_table and few_classes else _solve
         yield cls._fit(training, "neighborhood", 0.3, smoothed, _SMOOTHED_RIDGES, _solve)
@@ -222,7 +221,7 @@ def _posterior(
     trust: float,
 ) -> np.ndarray:
     """The probability of each kernel with each ridge, at the targets' likeliest scale."""
-    logs = np.tile([[kernel.log_prior] for kernel in kernels], len(ridges))
+    logs = np.zeros((len(kernels), len(ridges)))
     sample = sample_rows(len(targets), _EVIDENCE_LABELS)
     if logs.size > 1 and targets[sample].any():
         for kernel, row in zip(kernels, logs, strict=True):
