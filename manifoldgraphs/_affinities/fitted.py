@@ -224,4 +224,5 @@ def _equal(left: Matrix, right: Matrix) -> bool:
 def _group_means(values: np.ndarray, groups: np.ndarray, counted: np.ndarray) -> np.ndarray:
     groups = np.unique(groups, return_inverse=True)[1]
     shares = counted / np.bincount(groups, counted)[groups]
-    return (sparse.csr_array((shares, (groups, np.arange(len(groups))))) @ values)[groups]
+    shape = groups.max(initial=-1) + 1, len(groups)
+    return (sparse.csr_array((shares, (groups, np.arange(len(groups)))), shape) @ values)[groups]

@@ -148,21 +148,21 @@ class SemiSupervised(GraphEstimator):
         ----------
         X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
             All rows, labelled or not. A list or Series of texts will do, or of pictures if there
-            is an `encoder`. `GraphClassifier` takes a Dask array too. With
-            ``graph="precomputed"``, a Graph or a symmetric matrix of weights.
+            is an `encoder`. With ``graph="precomputed"``, a Graph or symmetric weights.
         y : array, Series or mapping
             Labels or targets, with None or NaN at unlabelled rows; for classes, -1 too. A mapping
             is matched to the rows by key, and so is a Series if the rows have names.
-            `GraphClassifier` takes a column for each of several tags, and `GraphRegressor` for
-            each of several targets.
+            `GraphRegressor` takes a column for each of several targets.
 
         Returns
         -------
         self
         """
         learner, rows = self._learner(), self._read(X, is_precomputed(self.graph))
-        labels = self._encode(y, rows.nodes)
-        attributes = self._attributes(self._learn(learner, rows, labels).completed())
+        return self._record(rows, self._learn(learner, rows, self._encode(y, rows.nodes)))
+
+    def _record(self, rows: Rows, prediction: Prediction) -> Self:
+        attributes = self._attributes(prediction.completed())
         record_rows(self, rows)
         self.__dict__.update(attributes)
         return self

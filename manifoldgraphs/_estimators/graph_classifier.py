@@ -1,13 +1,18 @@
 """The graph classifier."""
 
-from dataclasses import KW_ONLY, dataclass
-from typing import Any
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._affinities.fitted import is_precomputed
 from .._base.process import thread_safe
 from .._ensemble.methods import make_method
+from .._inputs.features import Rows
+from .._inputs.hints import has_evidence, read_hints, read_labels, with_classes
+from .._inputs.labels import NoLabelError, warn_if_one_class
+from .._inputs.multi_output import has_several_columns
 from .._model.attached import Attached
 from .._model.learner import Learner
 from .multi_output import TagClassifier
@@ -32,6 +37,10 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         a ``FrozenEstimator``. With "precomputed", X is the weights.
     method : {"auto", "balanced", "lgc", "lnp", "gfhf", "poisson", "wnll", "mbo", "p_laplace"}
         How to spread the labels, by default "auto"; see `propagate`.
+    classes : list or mapping, optional
+        All the classes, labelled or not. If X has text, their names are compared with it. A mapping
+        gives each class a description to compare instead, or a vector like the rows. Then no
+        label is needed.
     class_prior : {"uniform", "labels", "auto"} or mapping, optional
         The classes' shares. By default "auto" and "mbo" estimate them, and the rest apply none.
     alpha : float, optional
@@ -68,7 +77,8 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         The fitted graph, with its ``adjacency_``.
     choices_ : dict
         The settings that the graph and the method used or chose. For "auto" they include the
-        learners' ``weights``, the ``class_shares`` and the ``expected_accuracy``.
+        learners' ``weights``, the ``class_shares`` and the ``expected_accuracy``, and under
+        ``guesses`` the estimated accuracy of each source.
 
     See Also
     --------
@@ -95,12 +105,98 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
     graph: Any = None
     _: KW_ONLY
     method: str = "auto"
+    classes: Any = None
     class_prior: Any = None
     alpha: float | None = None
     encoder: Any = None
 
     def _learner(self) -> Learner:
         return make_method(self.method, self._runner(), **self._options("class_prior", "alpha"))
+
+    @thread_safe
+    def fit(self, X: Any, y: Any = None, *, guesses: Any = None) -> Self:
+        """Build the graph of X, and learn on it from the labels, class names and guesses.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            All rows, labelled or not. A Dask array or a list or Series of texts will do, or one of
+            pictures if there is an `encoder`. With ``graph="precomputed"``, a Graph or a symmetric
+            matrix of weights.
+        y : array, Series or mapping, optional
+            Labels, with None, NaN or -1 at unlabelled rows, or a column for each of several tags.
+            A mapping is matched to the rows by key, and so is a Series if the rows have names.
+            With `classes` or `guesses` to go by, there need be no label.
+        guesses : array, Series, tuple, DataFrame or mapping, optional
+            What a model or a rule says of the rows, or a mapping from names to several such
+            sources. A source is a class for each row, given as `y` is, with gaps where it has
+            none; a pair of that and each row's confidence, from 0 to 1; or a frame with a column
+            of probabilities for each class. The labels decide how far each source is trusted.
+            `refit` keeps the guesses.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> X = [[0], [1], [2], [10], [11], [12]]
+        >>> guesses = ["low", None, "low", "high", "high", None]
+        >>> mg.GraphClassifier().fit(X, guesses=guesses).transduction_.tolist()
+        ['low', 'low', 'low', 'high', 'high', 'high']
+        """
+        if self.classes is None and guesses is None:
+            return super().fit(X, y)
+        learner, rows = self._hinted(y), self._read(X, is_precomputed(self.graph))
+        learner, labels = self._with_hints(learner, rows, y, guesses, {})
+        return self._record(rows, self._learn(learner, rows, labels))
+
+    @thread_safe
+    def refit(self, y: Any) -> Self:
+        """Learn from other labels on the same graph, with the result that `fit` would give.
+
+        Parameters
+        ----------
+        y : array, Series or mapping
+            All the labels, as in `fit`. The earlier ones are forgotten, and the guesses kept.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        graph, last = self._prediction.graph, getattr(self._prediction.learner, "hints", {})
+        kept = {"guesses": last["guesses"]} if "guesses" in last else {}
+        if self.classes is None and not kept:
+            return super().refit(y)
+        rows = Rows(graph.features, None, graph.nodes, self._encoder)
+        learner, labels = self._with_hints(self._hinted(y), rows, y, None, kept)
+        self.__dict__.update(self._attributes(self._relearn(learner, labels).completed()))
+        return self
+
+    def _hinted(self, y: Any) -> Learner:
+        """The learner, if it and y can go with classes and guesses."""
+        learner = self._learner()
+        if self.method != "auto":
+            raise ValueError(f"classes and guesses need method='auto'; got {self.method!r}.")
+        if has_several_columns(y):
+            raise ValueError("classes and guesses are for one class a row, but y holds tags.")
+        return learner
+
+    def _with_hints(
+        self, learner: Any, rows: Rows, y: Any, guesses: Any, kept: dict[str, Any]
+    ) -> tuple[Learner, Any]:
+        given = read_labels(y, rows.nodes, self.classes, self.unlabeled)
+        hints = {**read_hints(self.classes, guesses, rows, given), **kept}
+        if given is None and not has_evidence(hints):
+            raise NoLabelError(
+                "There is no label, no guess, and nothing in X to compare the classes' names with. "
+                "Label a row, give X as texts with an encoder, or map each class to a vector."
+            )
+        labels = with_classes(given, hints, len(rows.nodes))
+        warn_if_one_class(labels)
+        return replace(learner, hints=hints), labels
 
     @property
     def novelty_(self) -> np.ndarray:

@@ -33,6 +33,8 @@ class ClusterClassifier(Classifier):
 
     def _learn(self, learner: Learner, rows: Rows, labels: Any) -> Prediction:
         large = is_dask(rows.values) and len(rows.nodes) > WHOLE_GRAPH_ROWS
+        # Guesses are for all the rows, not for a sample.
+        large = large and "guesses" not in getattr(learner, "hints", {})
         if not (large and isinstance(learner, ClassEnsemble) and _suits_a_sample(self.graph)):
             return super()._learn(learner, rows, labels)
         graph = DeferredGraph(self.graph, rows, self._run_options())

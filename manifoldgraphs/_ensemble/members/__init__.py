@@ -3,8 +3,10 @@
 from ..member import Member
 from .forest import ForestsMember
 from .graph import GraphMember
+from .guesses import GuessesMember
 from .kernel import KernelMember
 from .manifolds import ManifoldMember
+from .names import NamesMember
 
 # In the order of fitting. A member may look at what those before it found.
 MEMBERS: list[type[Member]] = [
@@ -12,4 +14,6 @@ MEMBERS: list[type[Member]] = [
     ForestsMember,
     GraphMember,
     ManifoldMember,
+    NamesMember,
+    GuessesMember,
 ]
