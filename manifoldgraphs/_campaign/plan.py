@@ -20,7 +20,7 @@ LEAST_BATCH = 10
 _GROWTH = 0.1  # Of the labels, before the next fit.
 _SHORTLIST = 4  # A batch is spread out among this many times its size of the most doubtful rows.
 _FIRST_LABELS = 20  # Until there are this many, and two for each class, all rows are candidates.
-_NEW_CLASSES = 0.15  # While the latest labels bring new classes this often, learning goes on.
+_CAUTION = 0.15  # Learning goes on at least until it has added this share to the cost.
 _DECAY = 0.15  # The errors of rows that are not asked fall as this power of the labels.
 _HORIZONS = 0.125, 0.33, 0.6, 1, 1.6, 2.5, 4, 7, 12  # Further labels, as shares of those so far.
 
@@ -76,25 +76,20 @@ class Planner:
         """The plan for one who asks for n rows at a time."""
         target, free, answers = self._target, self._free, list(self._evidence.given.values())
         doubts = target.doubts(graph, prediction, self._evidence)
-        is_early = doubts is None or _finds_classes(answers)
+        is_early = doubts is None or target.is_early(answers, self._budget)
         doubts = np.ones(len(free)) if doubts is None else doubts
         ranked = np.argsort(doubts, kind="stable")
         ranked = ranked[free[ranked]]
         more, ending = look_ahead(doubts[ranked], len(answers), self._budget, self._risk)
         batch = n * -(-max(LEAST_BATCH, int(_GROWTH * len(answers))) // n)
+        # A label that an audit would have drawn anyway adds nothing.
+        is_early |= len(answers) * (1 - ending.size / max(len(ranked), 1)) < _CAUTION * ending.cost
         more = max(more, batch * is_early)
         queue = ranked[::-1]
         if (more or not ending.size) and (target.spreads or doubts.min() == 1):
             first = _spread(graph, prediction, free, batch, seed)
             queue = np.append(first, queue[~np.isin(queue, first)])
         return Plan(queue, batch, more, ending, *self._stamp)
-
-
-def _finds_classes(answers: list[object]) -> bool:
-    """Whether it is too early to trust the learner, which knows nothing of classes to come."""
-    n_recent = max(len(answers) // 5, _FIRST_LABELS)
-    n_new = len(set(answers)) - len(set(answers[:-n_recent]))
-    return len(answers) <= _FIRST_LABELS or n_new >= _NEW_CLASSES * n_recent
 
 
 def _spread(

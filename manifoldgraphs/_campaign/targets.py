@@ -17,6 +17,8 @@ from .audit import Audit, allowance, most_errors, risk_of
 from .record import Record
 
 _EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside what the audits found.
+_RECENT = 20  # The fewest answers that show a trend.
+_NEW_CLASSES = 0.15  # While the latest answers bring new classes this often, learning goes on.
 
 
 class _Figures(NamedTuple):
@@ -93,6 +95,12 @@ class Target:
             doubts = (0.5 + prediction.novelty) / (len(evidence.given) + 1)
         return evidence.surprise * doubts / (1 + (evidence.surprise - 1) * doubts)
 
+    def is_early(self, answers: list[Any], budget: int) -> bool:
+        """Whether to go on whatever the doubts say. They know nothing of classes to come."""
+        n_recent = max(len(answers) // 5, _RECENT)
+        n_new = len(set(answers)) - len(set(answers[:-n_recent]))
+        return len(answers) <= _RECENT or n_new >= _NEW_CLASSES * n_recent
+
     def risk(self, number: int) -> float:
         """The chance that a campaign's audit of this number may mislead."""
         return risk_of(number, 1 - self.confidence)
@@ -115,6 +123,9 @@ class Recall(Target):
             f"{percent} of all such rows"
         )
 
+    def is_early(self, answers: list[Any], budget: int) -> bool:
+        return answers[-max(len(answers) // 3, _RECENT) :].count(self.find) >= max(budget, 1)
+
     def errors(self, audit: Audit) -> np.ndarray:
         errors, known = np.zeros(len(audit.drawn), bool), audit.right | audit.wrong
         errors[known] = [answer == self.find for answer in audit.answers[known]]
@@ -134,7 +145,7 @@ class Recall(Target):
             scores = screening_scores(graph, found, read, scores)
         # Scores are no chances. The rate of late finds is one, and it fades down the list.
         ranks = np.argsort(np.argsort(np.where(read, np.inf, -scores), kind="stable"))
-        late, scale = hits[len(hits) // 2 :], len(hits) + 20
+        late, scale = hits[len(hits) // 2 :], len(hits) + _RECENT
         return (late.sum() + 1) / (len(late) + 2) / (1 + ranks / scale) ** 3
 
 
