@@ -163,9 +163,9 @@ class Audit:
         return np.flatnonzero(offered[: lengths[passed].max(initial=0)])
 
 
-def risk_of(number: int, risk: float) -> float:
+def risk_of(number: int, risk: float, first: float = _FIRST_SHARE) -> float:
     """An audit's part of the risk. The parts sum to it, so auditing until one passes is safe."""
-    return risk * (_FIRST_SHARE if number == 1 else (1 - _FIRST_SHARE) / (number * (number - 1)))
+    return risk * (first if number == 1 else (1 - first) / (number * (number - 1)))
 
 
 def most_in_all(found: np.ndarray, n: int, n_rows: int, risk: float) -> np.ndarray:

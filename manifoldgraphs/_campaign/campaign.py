@@ -52,8 +52,12 @@ class Campaign(Report):
         The chance that the `guarantee` holds.
     find : class, optional
         A rare class to find. The likeliest rows are then asked first.
-    classes : iterable, optional
-        The classes' names. A label outside them is taken, with a warning.
+    classes : list or mapping, optional
+        The classes' names, or a mapping from each to a description or a vector, as for
+        `GraphClassifier`. A label outside them is taken, with a warning.
+    guesses : optional
+        What other models or rules say of the rows, as for `GraphClassifier.fit`. Like names,
+        guesses improve the predictions, and never count as answers.
     encoder : optional
         How to read texts or pictures, as for `GraphClassifier`. The file keeps the vectors.
     overlap : float, default=0.1
@@ -103,13 +107,14 @@ class Campaign(Report):
         confidence: float | None = None,
         find: Any = None,
         classes: Any = None,
+        guesses: Any = None,
         encoder: Any = None,
         overlap: float | None = None,
         model: Any = None,
         path: Any = None,
         random_state: Any = None,
     ) -> None:
-        settings = _check_settings(target, confidence, overlap, classes)
+        settings = _check_settings(target, confidence, overlap)
         seed = draw_seed(random_state)
         # The file comes first, so that a wrong one is refused before the rows are read.
         store = MemoryStore() if path is None else FileStore.open(path)
@@ -131,9 +136,9 @@ class Campaign(Report):
                 given = encode_labels(unpack(pool, labels), pool.nodes, **options)
             except NoLabelError:
                 given = None
-        if classes is not None:
-            names = map(record.current, _named(pool, classes, "classes"))
-            settings["classes"] = tuple(dict.fromkeys(names))
+        if names := list(map(record.current, pool.take_hints(classes, guesses))):
+            earlier = record.settings["classes"] if classes is None else ()
+            settings["classes"] = tuple(dict.fromkeys([*earlier, *names]))
         if find is not None or target is not None:
             settings["find"] = (
                 None if find is None else record.current(*_named(pool, [find], "find"))
@@ -489,7 +494,8 @@ class Campaign(Report):
             ``score`` the chance that the label is wrong. It ends where that falls to 15%.
         """
         pd = import_extra("pandas", "pandas")
-        if (prediction := self._desk.predict()) is None:
+        prediction = self._desk.predict()
+        if prediction is None or not prediction.labels.labeled.any():
             return pd.DataFrame(columns=["given", "proposed", "score"])
         (positions, proposed, scores), labels = find_suspects(prediction), prediction.labels
         given = labels.classes[labels.codes[positions]]
@@ -661,10 +667,8 @@ class Campaign(Report):
         return prediction
 
 
-def _check_settings(target: Any, confidence: Any, overlap: Any, classes: Any) -> dict[str, Any]:
+def _check_settings(target: Any, confidence: Any, overlap: Any) -> dict[str, Any]:
     """Those numbers that were given."""
-    if isinstance(classes, str) or not isinstance(classes, Iterable | None):
-        raise TypeError(f"classes must be a list of names; got {classes!r}.")
     if target is not None and target != 1:
         check_between("target", target, 0, 1)
     if confidence is not None:

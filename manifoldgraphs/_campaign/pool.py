@@ -1,7 +1,7 @@
 """A campaign's rows: their graph, their names and their fingerprints."""
 
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -21,6 +21,7 @@ from .._estimators.multi_manifold import MultiManifoldClassifier
 from .._graphs.source import Source, read_source
 from .._inputs.features import Nodes, Rows, are_named, is_dask, node_names, read_rows
 from .._inputs.fingerprints import fingerprints
+from .._inputs.hints import has_evidence, read_hints, renamed, with_classes
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
 from .._model.learner import Learner
@@ -107,6 +108,29 @@ class Pool(Stored):
         prints = _fingerprints_of(source) if filed else None
         settings = learner, graph.affinity, unlabeled, filed
         return cls(graph.nodes, *settings, prints, graph, estimator=estimator), labels
+
+    def take_hints(self, classes: Any, guesses: Any) -> list[Any]:
+        """Give the learner the evidence in ``classes=`` and ``guesses=``; return their classes."""
+        classes = getattr(self.estimator, "classes", None) if classes is None else classes
+        hints = dict(getattr(self.learner, "hints", {}))
+        if classes is not None or guesses is not None:
+            encoder = getattr(self.reader, "_encoder", None)
+            rows = self.rows or Rows(self.graph.features, None, self.nodes, encoder)
+            hints |= read_hints(classes, guesses, rows)
+        if hasattr(self.learner, "hints"):
+            self.learner = replace(self.learner, hints=hints if has_evidence(hints) else {})  # type: ignore[call-arg]
+        elif guesses is not None or isinstance(classes, Mapping):
+            raise ValueError("guesses, and classes with descriptions, need the default method.")
+        guessed = [name for each in hints.get("guesses", {}).values() for name in each.classes]
+        return [*hints.get("classes", []), *guessed]
+
+    def posed(self, labels: Labels | None, names: Mapping[Any, Any]) -> tuple[Learner, Any]:
+        """The learner and the labels to fit, with the hints' classes under their new `names`."""
+        if not has_evidence(hints := getattr(self.learner, "hints", {})):
+            return self.learner, labels
+        hints = renamed(hints, names)
+        learner = replace(self.learner, hints=hints)  # type: ignore[call-arg]
+        return learner, with_classes(labels, hints, len(self.nodes), False)
 
     @property
     def graph(self) -> FittedGraph:

@@ -33,7 +33,7 @@ class Outcome:
         expected = novel = np.nan
         if free.any():
             novel = np.mean(prediction.novelty[free] > _NOVEL)
-            if len(labels.classes) > 1:
+            if len(labels.classes) > 1 and prediction.choices.get("calibrated", True):
                 expected = prediction.choices.get("expected_accuracy", np.nan)
         return cls(Labels(labels.classes, codes), free, float(expected), float(novel))
 
@@ -90,12 +90,12 @@ class Progress:
         return rows
 
     def _fit(self, question: Question) -> Prediction | None:
-        pool, labels, _, n_changes = question
+        pool, n_changes = question.pool, question.n_changes
+        learner, labels = pool.posed(question.labels, question.renamed)
         if labels is None:
             return None
         found = last = self.last if self.last and self.last.graph is pool.graph else None
         if found is None or not _same(found.labels, labels):
-            learner = pool.learner
             learner.check(labels)
             found = (
                 learner.refit(last, labels) if last else learner.fit(pool.graph, labels)

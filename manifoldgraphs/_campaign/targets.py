@@ -17,6 +17,7 @@ from .audit import Audit, allowance, most_errors, risk_of
 from .record import Record
 
 _EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside what the audits found.
+_FIRST_SHARE = 0.9  # Of the risk. A review always ends the job, so a second audit is rare.
 _RECENT = 20  # The fewest answers that show a trend.
 _NEW_CLASSES = 0.15  # While the latest answers bring new classes this often, learning goes on.
 
@@ -103,7 +104,7 @@ class Target:
 
     def risk(self, number: int) -> float:
         """The chance that a campaign's audit of this number may mislead."""
-        return risk_of(number, 1 - self.confidence)
+        return risk_of(number, 1 - self.confidence, _FIRST_SHARE)
 
 
 class Recall(Target):
