@@ -69,8 +69,8 @@ def _fill(options: Namespace) -> None:
         model.fit(job.features, labels, **_given(guesses=job.guesses()))
         found, kind = model.transduction_.tolist(), f"{len(model.classes_):,} classes"
         details["confidence"] = model.label_distributions_.max(axis=1).round(3).tolist()
-    found = [label if empty else None for label, empty in zip(found, is_empty, strict=True)]
-    job.write(found, details if options.details else {})
+    new = [label if empty else None for label, empty in zip(found, is_empty, strict=True)]
+    job.write(new, details if options.details else {})
     _say(f"Filled {counted(is_empty.sum(), 'empty cell')} with {kind}, in {options.output}.")
 
 
@@ -123,11 +123,12 @@ def _recall(options: Namespace) -> Path:
 
 def _open(options: Namespace) -> tuple[Job, Campaign]:
     job = _read(options)
-    _say("Building the graph.")
+    labels = job.labels()
+    _say(f"The file has {counted(labels.notna().sum(), 'label')}. Building the graph.")
     given = {name: vars(options).get(name) for name in ("classes", "encoder", "target", "find")}
     return job, Campaign(
         job.features,
-        job.labels(),
+        labels,
         model=GraphClassifier(progress=sys.stderr.isatty()),
         path=options.campaign,
         **_given(**given, guesses=job.guesses()),

@@ -6,7 +6,6 @@ import json
 import os
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -175,7 +174,7 @@ def _read_json(text: str) -> Sheet:
 def write_sheet(sheet: Sheet, filled: dict[str, list[Any]], path: Path) -> None:
     """Write the sheet with some columns replaced or added. The file appears whole or not at all."""
     names = [*sheet.names, *(name for name in filled if name not in sheet.names)]
-    columns = [filled.get(name, cells) for name, cells in zip_longest(names, sheet.columns)]
+    columns = [filled.get(name) or sheet.columns[at] for at, name in enumerate(names)]
     format = format_of(path)
     original = sheet.original if format == sheet.format else None
     if format in ("json", "parquet") and len(set(names)) < len(names):
@@ -190,10 +189,7 @@ def write_sheet(sheet: Sheet, filled: dict[str, list[Any]], path: Path) -> None:
             _write_parquet(draft, dict(zip(names, columns, strict=True)), original, filled)
         else:
             new = filled if original else dict(zip(names, columns, strict=True))
-            with draft.open("w", encoding="utf-8", newline="\n") as file:
-                for record, *cells in zip_longest(original or [], *new.values()):
-                    record = (record or {}) | dict(zip(new, cells, strict=True))
-                    print(json.dumps(record, ensure_ascii=False, default=str), file=file)
+            _write_json(draft, new, original or [{}] * len(columns[0]))
         os.replace(draft, path)
 
 
@@ -250,6 +246,13 @@ def _write_parquet(path: Path, columns: dict[str, list[Any]], table: Any, filled
             arrays[name] = arrays[name].cast(table[name].type)
     # The metadata tells pandas which column is the index.
     parquet.write_table(arrow.table(arrays, metadata=table and table.schema.metadata), path)
+
+
+def _write_json(path: Path, columns: dict[str, list[Any]], records: list[Any]) -> None:
+    with path.open("w", encoding="utf-8", newline="\n") as file:
+        for at, record in enumerate(records):
+            record = record | {name: cells[at] for name, cells in columns.items()}
+            print(json.dumps(record, ensure_ascii=False, default=str), file=file)
 
 
 def _flat(cell: Any) -> Any:

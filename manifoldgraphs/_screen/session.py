@@ -194,7 +194,7 @@ class Session:
         desk, queue = self._desk, self._queues[by]
         stage, n_answers, remaining, notes = desk.standing()
         answers, ties = desk.answers(by), desk.ties()
-        view = {
+        view: dict[str, Any] = {
             "stage": stage,
             "answers": n_answers,
             "remaining": remaining,
@@ -222,7 +222,8 @@ class Session:
         return {"at": position, "name": name, **self._display.describe(position, side)}
 
     def _list(self, verdicts: Iterable[tuple[int, str]], query: str) -> dict[str, Any]:
-        found, words = [], query.casefold().split()
+        found: list[dict[str, Any]] = []
+        words = query.casefold().split()
         for position, verdict in verdicts:
             row = self._describe(position, 0)
             cells = [row["name"], verdict, row["text"] or "", *(c for _, c in row["columns"])]

@@ -211,3 +211,19 @@ def test_it_runs_as_a_module_and_has_help():
     command = [sys.executable, "-m", "manifoldgraphs", "label", "--help"]
     shown = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     assert all(f"--{name}" in shown for name in ("classes", "encoder", "guesses", "target", "find"))
+
+
+def test_class_names_and_guesses_stand_in_for_labels(fill, tmp_path):
+    texts = [
+        f"{['please refund my payment', 'my card is lost'][row % 2]} {row}" for row in range(40)
+    ]
+    truth = ["money", "card"] * 20
+    rows = [["text", "kind"], *([text, ""] for text in texts)]
+    (tmp_path / "names.txt").write_text("money: refund a payment\n\ncard: lost card\n")
+    assert fill(as_csv(rows), "--classes", "names.txt") == 0
+    assert [kind for _, kind in read("out.csv")[1:]] == truth
+
+    rows = [[text, "", kind, 0.9] for text, kind in zip(texts, truth, strict=True)]
+    rows[7][2:] = "", ""
+    assert fill(as_csv([["text", "kind", "llm", "sure"], *rows]), "--guesses", "llm", "sure") == 0
+    assert [row[1] for row in read("out.csv")[1:]] == truth
