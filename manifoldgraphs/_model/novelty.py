@@ -63,7 +63,7 @@ class Novelty(Stored):
         measures, ordinary = -np.log(chances[:, None] + _LEAST_CHANCE), ~graph.blank
         if coordinates is not None:
             labeled = labeled[np.unique(groups[labeled], return_index=True)[1]]
-            angles, spacing = _angles(graph.derived(_directions), labeled, codes[labeled])
+            angles, spacing = _angles(graph.derived(directions_of), labeled, codes[labeled])
             # Where the labels lie in one part of the rows, that part alone says what is usual.
             ordinary &= angles[:, 0] <= spacing
             for _ in range(_SMOOTHING_STEPS):
@@ -98,7 +98,7 @@ def _squashed(remoteness: np.ndarray) -> np.ndarray:
     return expit(_STEEPNESS * (remoteness - _HALFWAY))
 
 
-def _directions(graph: FittedGraph) -> np.ndarray:
+def directions_of(graph: FittedGraph) -> np.ndarray:
     """Each node's neighbourhood as a vector of length 1. Call it through ``graph.derived``.
 
     A new class lies between the known ones, close to all by distance but not by angle. One more
