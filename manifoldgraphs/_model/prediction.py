@@ -14,6 +14,8 @@ from .attached import Attached
 from .held_out import by_folds
 from .novelty import Novelty
 
+_MANY_UNSEEN = 0.3  # Of the rows, in classes that seem to have no label.
+
 
 def margins(values: np.ndarray) -> np.ndarray:
     """Each row's largest value less its second largest, if it has one."""
@@ -146,10 +148,15 @@ class Prediction(Stored):
         return replace(self, values=values, answered=np.ones(len(values), bool), follows=follows)
 
     def completed(self) -> "Prediction":
-        """As `filled`, with one warning if some nodes are unreached."""
+        """As `filled`, with a warning if some nodes are unreached, or classes seem to lack labels."""
         filled, n_lost = self.filled(), (~self.answered).sum()
         if not self.labels.labeled.any():
             return filled
+        if self.choices.get("unseen_share", 0) > _MANY_UNSEEN:
+            warn(
+                "Most labels are alone in their class, so other classes probably have none yet, "
+                "and the accuracy cannot be known. Label more rows."
+            )
         if n_lost:
             warn(
                 f"{n_lost} of {len(self.reached)} rows are unreached: no path joins them to a "

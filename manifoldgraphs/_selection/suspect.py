@@ -159,7 +159,10 @@ def _likeness(prediction: Prediction, positions: np.ndarray) -> np.ndarray | Non
 def _class_likelihoods(
     held_out: np.ndarray, codes: np.ndarray, likeness: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """A wrong label is any other class, at random. A hard one is still among the likeliest few."""
+    """A wrong label is any other class, either at random or as other rows' mistakes suggest.
+
+    A right one that is hard to predict is still among the likeliest few.
+    """
     logs, rows, found = np.log(held_out + 1e-12), np.arange(len(codes)), []
     by_rank = 1 / np.arange(1, held_out.shape[1] + 1) ** 2
     hard = _HARD * (1 - held_out.max(axis=1).mean())
@@ -167,8 +170,13 @@ def _class_likelihoods(
         own = np.array([softmax(power * logits, axis=1)[rows, codes] for power in _SHARPNESSES])
         ranks = (logits > logits[rows, codes][:, None]).sum(axis=1)
         found.append((1 - hard) * own + hard * by_rank[ranks] / by_rank.sum())
-    own = np.vstack(found)
-    return own, (1 - own) / max(held_out.shape[1] - 1, 1)
+    own, n_others = np.vstack(found), max(held_out.shape[1] - 1, 1)
+    best, mistakes = held_out.argmax(axis=1), np.zeros((n_others + 1,) * 2)
+    np.add.at(mistakes, (best, codes), best != codes)
+    # Laplace's rule of succession, from the other mistakes.
+    repeated = mistakes[best, codes] / np.maximum(mistakes.sum(axis=1)[best] - 1 + n_others, 1)
+    shares = 1 / n_others, np.where(best != codes, repeated, 1 / n_others)
+    return np.vstack([own, own]), np.vstack([(1 - own) * share for share in shares])
 
 
 def _target_likelihoods(held_out: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -2,6 +2,7 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy.stats import norm
+from sklearn.datasets import load_diabetes
 
 import manifoldgraphs as mg
 from manifoldgraphs._selection import suspect
@@ -79,3 +80,26 @@ def test_a_regressor_doubts_the_targets_that_are_far_off(unit):
     given |= {5: targets[5] + unit, 9: targets[9] - 2 * unit}
     assert set(mg.suspect_labels(mg.GraphRegressor().fit(X, given))[:2]) == {5, 9}
     assert mg.suspect_labels(mg.GraphRegressor().fit(X, dict.fromkeys(range(9), unit))) == []
+
+
+def test_a_wild_target_casts_no_doubt_on_the_others():
+    X, y = load_diabetes(return_X_y=True)
+    model = mg.GraphRegressor().fit(X, dict(enumerate(y[:80])) | {7: 3000})
+    assert mg.suspect_labels(model) == [7]
+
+
+def test_likeness_is_the_mean_cosine_with_the_other_labels(digits):
+    X, y = digits[0][:200], digits[1][:200]
+    prediction = mg.GraphClassifier().fit(X, dict(enumerate(y[:40])))._prediction
+    points, rows = prediction.graph.derived(suspect.directions_of)[:40], np.arange(40)
+    others = [[(y[:40] == c) & (rows != row) for c in range(10)] for row in rows]
+    means = np.array([[(points[o] @ points[row]).mean() for o in others[row]] for row in rows])
+    means -= means.mean(axis=1, keepdims=True)
+    np.testing.assert_allclose(suspect._likeness(prediction, rows), means / means.std(), atol=1e-4)
+
+
+def test_a_mistake_that_is_repeated_is_found(digits):
+    X, y = digits
+    labels = {row: (y[row] + 3 * (row % 11 == 0)) % 10 for row in range(200)}
+    wrong = np.array(mg.suspect_labels(mg.AdaptiveAffinity().fit(X), labels)) % 11 == 0
+    assert wrong.sum() >= 18 and wrong.mean() >= 0.8
