@@ -72,8 +72,7 @@ def copies(data: Path, n_draws: int) -> None:
         X, y = X[kept], y[kept]
         for count, noise in (1, 0), (25, 0.01), (25, 0.15):
             noises = noise * X.std(axis=0) * rng.normal(size=(count, *X.shape))
-            model, wrong = _first_fit(np.vstack(X + noises), y.repeat(count)), []
-            model.set_params(method="auto", alpha=None)
+            model, wrong = mg.GraphClassifier().fit(np.vstack(X + noises), {0: 0, 1: 1}), []
             for given in (draw_exactly(y, 3, seed) for seed in range(n_draws)):
                 labeled = np.flatnonzero(given >= 0)
                 chosen = labeled + len(y) * rng.integers(count, size=len(labeled))

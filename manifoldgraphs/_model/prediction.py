@@ -148,7 +148,7 @@ class Prediction(Stored):
         return replace(self, values=values, answered=np.ones(len(values), bool), follows=follows)
 
     def completed(self) -> "Prediction":
-        """As `filled`, with a warning if some nodes are unreached, or classes seem to lack labels."""
+        """As `filled`, with a warning if nodes are unreached, or classes seem to lack labels."""
         filled, n_lost = self.filled(), (~self.answered).sum()
         if not self.labels.labeled.any():
             return filled
