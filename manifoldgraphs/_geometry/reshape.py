@@ -52,7 +52,7 @@ def _correlated(standard: np.ndarray, asked: np.ndarray) -> np.ndarray:
     standard = standard.astype(np.float32)
     correlations = np.abs(standard.T @ standard[:, partners]) / n_rows
     correlations[partners, np.arange(len(partners))] = 0
-    chance = (np.sqrt(4 * np.log(n_columns)) + 2) / np.sqrt(n_rows)
+    chance = (np.sqrt(4 * np.log(n_columns)) + 2) / np.sqrt(_effective_rows(standard))
     return asked & (correlations.max(axis=1) > max(chance, 0.2))
 
 
@@ -65,10 +65,7 @@ def denoising_basis(sample: np.ndarray) -> tuple[np.ndarray, int] | None:
         return None
     variances, axes = _principal_axes(centred)
     total = np.einsum("ij,ij->", centred, centred) / n_rows
-    # Repeated rows repeat their noise, which then looks like signal unless they count as fewer.
-    prints = np.einsum("ij,j->i", sample, np.random.default_rng(0).random(n_columns))
-    repeats = np.unique(prints, return_counts=True)[1]
-    n_signal = _spikes(variances, total, n_varying, int(n_rows**2 // (repeats @ repeats)))
+    n_signal = _spikes(variances, total, n_varying, _effective_rows(sample))
     if n_signal:
         # A trace of the noise stays, or the graph would chase detail that is noise as well.
         gains = np.full(min(n_signal + _MIN_NOISE_DIMENSIONS, len(variances)), 0.2)
@@ -81,6 +78,13 @@ def denoising_basis(sample: np.ndarray) -> tuple[np.ndarray, int] | None:
         # The first dropped variance is the noise floor, which a Wiener filter takes off the rest.
         gains *= np.sqrt(1 - 0.95 * variances[MAX_COMPONENTS] / kept)
     return axes[:, : len(kept)] * gains, min(len(kept), n_columns)
+
+
+def _effective_rows(sample: np.ndarray) -> int:
+    """Repeated rows repeat their noise, which then looks like signal unless they count as fewer."""
+    prints = np.einsum("ij,j->i", sample, np.random.default_rng(0).random(sample.shape[1]))
+    repeats = np.unique(prints, return_counts=True)[1]
+    return int(len(sample) ** 2 // (repeats @ repeats))
 
 
 def _principal_axes(centred: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -140,6 +140,8 @@ class Prediction(Stored):
         values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
         if (labeled := self.labels.labeled).any():
             values[lost] = self.labels.subset(labeled).as_matrix().mean(axis=0)
+        if isinstance(self.labels, Labels):
+            values[self.graph.blank & ~self.answered] = 1 / values.shape[1]
         if self.answered.any() and (self.graph.rows is not None or self.graph.index is not None):
             placed = ~self.graph.blank[lost]
             nearest = self.graph.nearest(self.answered)[placed]
