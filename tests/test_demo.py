@@ -23,7 +23,7 @@ CLAIMS = {
     "docs/start": "model.score(X, y) > 0.93",
     "docs/tables": "(wines['grape'] == truth.map(dict(enumerate('ABC')))).mean() > 0.9",
     "docs/embeddings": "model.transduction_[100] == f'digit {digits.target[100]}'",
-    "docs/checking": "suspects == [5, 10] and (y[novel.index] == 6).mean() > 0.5",
+    "docs/checking": "suspects == [5, 10, 69] and (y[novel.index] == 6).mean() > 0.5",
     "docs/networks": "why.label == 'fraud'",
     "docs/scaling": "model.score(X[-2000:], y[-2000:]) > 0.95 and model.choices_['groups']",
     "docs/tags": "(model.transduction_ == (y % 2 == 0)).mean() > 0.9",
