@@ -44,6 +44,48 @@ SHAPES: dict[str, list[Part]] = {
     ],
 }
 
+CURVES: dict[str, list[Part]] = {
+    "two lines": [lambda u, v, w: ((u, u), u), lambda u, v, w: ((u, -u), 4 - u)],
+    "lines at 15 degrees": [lambda u, v, w: ((u, 0), u), lambda u, v, w: ((u, 0.268 * u), 4 - u)],
+    "two sine waves": [
+        lambda u, v, w: ((2 * u, 0.6 * np.sin(5 * u)), u),
+        lambda u, v, w: ((2 * u, -0.6 * np.sin(5 * u)), 4 - u),
+    ],
+    "ring and tangent": [
+        lambda u, v, w: ((np.cos(np.pi * u), 1 + np.sin(np.pi * u)), np.sin(np.pi * u)),
+        lambda u, v, w: ((2 * u, 0), 4 - u),
+    ],
+}
+
+# No constant was chosen on these.
+HELD_OUT: dict[str, list[Part]] = {
+    "six spokes": [
+        lambda u, v, w, k=k: ((2 * u * np.cos(k * np.pi / 6), 2 * u * np.sin(k * np.pi / 6)), k + u)
+        for k in range(6)
+    ],
+    "saddle and plane": [
+        lambda u, v, w: ((u, v, u * u - v * v), u + v),
+        lambda u, v, w: ((u, v, 0.1), 5 + u * v),
+    ],
+    "bowl on a table": [
+        lambda u, v, w: ((u, v, u * u + v * v), u),
+        lambda u, v, w: ((1.5 * u, 1.5 * v, 0), 4 - v),
+    ],
+    "two tubes": [
+        lambda u, v, w: ((np.cos(np.pi * u), np.sin(np.pi * u), 2 * v), v),
+        lambda u, v, w: ((2 * v, 0.7 * np.cos(np.pi * u), 0.7 * np.sin(np.pi * u)), 4 + v),
+    ],
+    "spiral and uneven line": [
+        lambda u, v, w: (((1.3 + u) * np.cos(6 * u), (1.3 + u) * np.sin(6 * u)), u),
+        lambda u, v, w: ((np.sinh(2 * u) * 0.7, 0.2), 4 + u),
+    ],
+    "bent sheets in 5-D": [
+        lambda u, v, w: ((u, v, np.sin(2 * u), u * v, 0), u),
+        lambda u, v, w: ((u, v, -np.sin(2 * u), u * v, 0.5 * u * u), 4 + v),
+    ],
+}
+ALL_SHAPES = SHAPES | CURVES | HELD_OUT
+
 
 def _on_sphere(u: np.ndarray, v: np.ndarray, shift: float) -> tuple:
     radius = np.sqrt(1 - v**2)
@@ -55,7 +97,7 @@ def make_shape(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return rows turned at random into `n_features` columns, targets and parts."""
     rng = np.random.default_rng(random_state)
-    parts = [part(*rng.uniform(-1, 1, (3, n_samples))) for part in SHAPES[name]]
+    parts = [part(*rng.uniform(-1, 1, (3, n_samples))) for part in ALL_SHAPES[name]]
     sets = rng.integers(len(parts), size=n_samples)
     axes = zip(*(coordinates for coordinates, _ in parts), strict=True)
     X = np.column_stack([np.choose(sets, axis) for axis in axes])

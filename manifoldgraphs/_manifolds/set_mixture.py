@@ -26,7 +26,14 @@ from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegress
 from .routing import Routing
 from .set_graphs import CandidateGraphs, nodes_to_cut
 from .set_learners import Task, is_constant
-from .set_search import Split, SplitRanker, cross_validate, propose_splits, set_counts
+from .set_search import (
+    Split,
+    SplitRanker,
+    cross_validate,
+    propose_splits,
+    set_counts,
+    split_by_class,
+)
 
 _MOST_LABELED_NODES = 2000  # More would undo the cover's saving.
 
@@ -167,11 +174,15 @@ class SetMixture(Learner):
         )
         # Copies of a row would vouch for each other in cross-validation.
         distinct = known[np.sort(np.unique(first.copies[known], return_index=True)[1])]
-        judged = distinct[sample_rows(len(distinct), TUNING_ROWS)]
-        ranker = SplitRanker(graphs.rows.values, judged, targets[judged])
-        best = ranker.best(splits)
-        if self.routing == "soft" and not self.labeled_min:
-            best = [ranker.reassign(split) for split in best]
+        movable = self.routing == "soft" and not self.labeled_min
+        free = (
+            movable and self.n_sets == "auto" and graphs.option is None and not self.unlabeled_min
+        )
+        best = split_by_class(whole, distinct, targets) if free and n_classes else []
+        if not best:
+            judged = distinct[sample_rows(len(distinct), TUNING_ROWS)]
+            ranker = SplitRanker(graphs.rows.values, judged, targets[judged])
+            best = [ranker.reassign(split) if movable else split for split in ranker.best(splits)]
         if not best or self.n_sets != "auto":
             return best[0] if best else whole, {}
 

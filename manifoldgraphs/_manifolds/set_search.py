@@ -22,7 +22,8 @@ from .._clustering.decision_sets import (
     spectral_cuts,
 )
 from .._inputs.features import Matrix, take_rows
-from .kernel_ridge import GaussianKernel, tune, typical_square, within_reach
+from .atlas import AtlasProcess, find_atlas
+from .kernel_ridge import GaussianKernel, as_probabilities, tune, typical_square, within_reach
 from .set_learners import Task, losses
 
 _SET_COUNTS = (2, 3, 4, 5, 6, 8, 11, 16, 23, 32, 45, 64)  # Steps of about a root of 2.
@@ -116,6 +117,22 @@ def propose_splits(
         yield Split(
             graph, nodes, sets, vote_weights, distortion, np.where(usable, shares, one_hot(sets))
         )
+
+
+def split_by_class(whole: Split, known: np.ndarray, targets: np.ndarray) -> list[Split]:
+    """One set a class, if the classes follow manifolds that meet; else no split.
+
+    A few labels cannot rank blind cuts, but they can say which manifolds belong together.
+    """
+    atlas = whole.graph.derived(find_atlas)
+    process = atlas and AtlasProcess.fit(atlas, known, targets[known])
+    if not atlas or not process or not process.follows_manifolds:
+        return []
+    scores = process.predict(atlas.points, atlas.shares)
+    left_out = as_probabilities(process.held_out(scores)[whole.nodes])
+    sets = np.where(targets.any(axis=1, keepdims=True), targets, scores)[whole.nodes].argmax(axis=1)
+    present, sets = np.unique(sets, return_inverse=True)
+    return [replace(whole, sets=sets, left_out_shares=as_shares(left_out[:, present]))]
 
 
 def _penalty(split: Split, n_labeled: int) -> float:
