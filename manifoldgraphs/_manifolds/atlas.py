@@ -30,6 +30,7 @@ _MOST_LABELS = 400  # Each mixture costs a solve that is cubic in them.
 _GAMMAS = (0, 0.03, 0.3, 3, 30)  # From a constant on each manifold to a local fit.
 _NOISES = (1e-6, 1e-4, 1e-2, 0.3)
 _CLEAR_EVIDENCE = 2  # In log likelihood, before a few labels may choose a more flexible fit.
+_TIE = 0.3  # In log likelihood. A few labels often fit both ways, and then the manifolds win.
 _LABELS_WORTH = 3  # In weighing mixtures. Trusting all labels would leave only one.
 
 
@@ -128,7 +129,7 @@ class AtlasProcess(Stored):
     gamma: float
     noise: float
     follows_manifolds: bool = False
-    """Whether the targets are about constant on each manifold, and distance explains them worse."""
+    """Whether the targets are about constant on each manifold, and distance does no better."""
 
     @classmethod
     def fit(cls, atlas: Atlas, rows: np.ndarray, targets: np.ndarray) -> "AtlasProcess":
@@ -151,7 +152,7 @@ class AtlasProcess(Stored):
 
         with one_blas_thread():
             (evidence, gamma, noise), rival = best(mean), best(1.0)[0]
-        follows = bool(evidence > rival and gamma <= _GAMMAS[1])
+        follows = bool(evidence > rival - _TIE and gamma <= _GAMMAS[1])
         return replace(plain, gamma=gamma, noise=noise, follows_manifolds=follows)
 
     def predict(
