@@ -1,6 +1,7 @@
 """The default on manifolds that cross, and on data that has none."""
 
 import pickle
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -70,3 +71,30 @@ def test_data_without_a_crossing_is_left_alone(rows):
     found = mg.GraphClassifier().fit(rows, {0: "a", 1: "b", 2: "a", 3: "b"})
     assert "manifolds" not in found.choices_["weights"]
     assert "decision_set" not in found.to_frame()
+
+
+def test_the_multi_manifold_classifier_needs_no_more_labels():
+    found = mg.MultiManifoldClassifier().fit(X, LABELS)
+    assert found.n_sets_ == 2 and found.score(NEW, LINE[600:]) > 0.97
+
+
+def test_a_campaign_finds_the_crossing():
+    assert np.mean(mg.Campaign(X, LABELS).to_frame()["prediction"] == LINE[:600]) > 0.98
+
+
+def test_an_explanation_names_labels_of_the_rows_own_line(model):
+    for row in np.flatnonzero(ALONG[:600] > 0.5)[:4]:
+        influence = mg.explain(model, int(row)).sources
+        assert sum(part for label, part in influence.items() if LINE[label] == LINE[row]) > 0.9
+
+
+def test_a_held_out_answer_ignores_its_own_label(model):
+    process = model._prediction.state.members["manifolds"].process
+    atlas, blank = process.atlas, np.zeros((600, 2))
+    changed = process.targets.copy()
+    changed[0] = changed[0, ::-1]
+    before, after = process.held_out(blank), replace(process, targets=changed).held_out(blank)
+    np.testing.assert_allclose(after[process.rows[0]], before[process.rows[0]], atol=1e-6)
+    without = replace(process, rows=process.rows[1:], targets=process.targets[1:])
+    refitted = without.predict(atlas.points, atlas.shares)
+    np.testing.assert_allclose(before[process.rows[0]], refitted[process.rows[0]], atol=0.01)
