@@ -19,7 +19,7 @@ from .beside import Beside, Column
 from .explanation import Explanation, Explanations
 from .new_rows import new_values, read_new
 from .paths import paths_to_new_row, strongest_paths
-from .shares import favored, shares_at, shares_of_new_rows
+from .shares import favored, guesses_at, shares_at, shares_of_new_rows
 
 _PICTURE_SIDE = 144
 
@@ -109,7 +109,7 @@ def explain(
     if (node is None) == (new is None) or (labels is None and source.prediction is None):
         raise TypeError(
             "Call explain(model, row), explain(model, new=rows), or for a graph "
-            "explain(G, labels, node)."
+            "explain(G, labels, node). A campaign must have predictions first."
         )
     rows = None if new is None else read_new(G, source, new)
     (row,) = positions_of([node], source.graph.nodes) if rows is None else [0]
@@ -175,11 +175,13 @@ def _explain_row(prediction: Prediction, row: int) -> Explanation:
     shares = _spread(prediction, shares_at(prediction, np.array([row]))[0])
     sources, labeled = _largest_first(shares), prediction.labels.labeled
     paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
+    guessed = guesses_at(prediction, np.array([row])).items()
     return Explanation(
         node=nodes[row],
         reached=bool(prediction.reached[row]),
         follows=None if leader == row else nodes[leader],
         evidence=_evidence(prediction, prediction.learner.evidence(prediction, np.array([row])), 0),
+        guesses={name: prediction.labels.decode(c).tolist()[0] for name, c in guessed} or None,
         **_answer(prediction, values, bool(prediction.answered[row])),
         **_origins(prediction, shares, paths),
     )

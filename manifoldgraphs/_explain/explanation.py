@@ -55,8 +55,10 @@ class Explanation(Report):
     is_new : bool
         Whether the row was given as ``new``, and so is no node of the graph.
     evidence : dict or None
-        For the class names and for each source of guesses, the class that it favours here, or None,
-        and its weight in the ensemble. It is None if the model has neither.
+        For the class names and for the guesses, the class that they favour here, or None, and
+        their weight in the ensemble. It is None if the model has neither.
+    guesses : dict or None
+        What each source guessed for this very row, or None where it left a gap.
     agrees, differs : dict
         With ``data``, for each source that is shown, the columns in which it is equal or close to
         the row, and those in which it is not.
@@ -86,6 +88,7 @@ class Explanation(Report):
     is_new: bool = False
     _beside: Beside | None = None
     evidence: dict[str, tuple[Any, float]] | None = None
+    guesses: dict[Hashable, Any] | None = None
 
     @property
     def agrees(self) -> dict[Hashable, list[str]]:
@@ -157,6 +160,8 @@ class Explanation(Report):
         for name, (favored, weight) in (self.evidence or {}).items():
             says = "no class" if favored is None else repr(favored)
             notes.append(f"Evidence from {name}, with a weight of {weight:.0%}: {says}.")
+        for source, guess in (self.guesses or {}).items():
+            notes.append(f"Guess of {source!r}: {'none' if guess is None else repr(guess)}.")
         title = f"{subject} is {repr(self.label) if self.classes else as_text(self.label)}"
         title += f" (confidence {self.confidence:.2f}, {self.method})" if self.classes else ""
         header = "source", "class" if self.classes else "target", "share", "strongest path"

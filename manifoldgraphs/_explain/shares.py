@@ -5,6 +5,7 @@ random walk meets each label first. One solve gives those for one row, or for on
 """
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -12,6 +13,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from .._base.blocks import Runner, row_blocks
 from .._inputs.features import Rows
+from .._inputs.hints import codes_among
 from .._inputs.labels import UNLABELED, Labels
 from .._model.held_out import codes_of
 from .._model.learner import Problem
@@ -63,6 +65,18 @@ def _largest(shares: np.ndarray, least: float) -> np.ndarray:
 def favored(scores: np.ndarray) -> np.ndarray:
     """Each row's class with the highest score, or -1 where all are alike."""
     return np.where(np.ptp(scores, axis=1) > 0, scores.argmax(axis=1), UNLABELED)
+
+
+def guesses_at(prediction: Prediction, nodes: np.ndarray) -> dict[Any, np.ndarray]:
+    """For each source of guesses, the code of the class that it gave each node, or -1."""
+    found = {}
+    for name, source in getattr(prediction.learner, "hints", {}).get("guesses", {}).items():
+        codes = np.append(codes_among(source.classes, prediction.labels.classes), UNLABELED)
+        found[name], known = np.full(len(nodes), UNLABELED), nodes < source.chances.shape[0]
+        if source.chances.nnz:
+            chances = source.chances[nodes[known]].toarray()
+            found[name][known] = codes[np.where(chances.any(axis=1), chances.argmax(axis=1), -1)]
+    return found
 
 
 def shares_at(prediction: Prediction, nodes: np.ndarray, parts: Parts | None = None) -> np.ndarray:

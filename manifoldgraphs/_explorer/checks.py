@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from .._base.blocks import row_blocks
-from .._explain.shares import favored, main_labels, parts_of_all, shares_at
+from .._explain.shares import favored, guesses_at, main_labels, parts_of_all, shares_at
 from .._inputs.labels import UNLABELED, Labels
 from .._model.held_out import codes_of
 from .._model.prediction import Prediction
@@ -50,6 +50,7 @@ def reasons(shown: Shown, rows: np.ndarray) -> dict[str, Any]:
         "shares": percents,
         "runnersUp": rivals.tolist(),
         "runnerUpChances": _percents(chances),
+        "guesses": [(str(n), codes.tolist()) for n, codes in guesses_at(prediction, rows).items()],
         "evidence": [
             (name, float(weight), favored(scores).tolist())
             for name, (scores, weight) in heard.items()

@@ -151,6 +151,23 @@ def test_new_needs_a_model_and_no_node(blobs):
         mg.explain(mg.GraphClassifier().fit(X, labels), node=3, new=new)
 
 
+@pytest.mark.parametrize("n_labels", [0, 14])
+def test_class_names_and_guesses_are_evidence_and_take_no_labels_share(n_labels):
+    X, y, centres = make_blobs(120, 6, cluster_std=2.5, random_state=0, return_centers=True)
+    labels = {row: "abc"[y[row]] for row in range(n_labels) if y[row] < 2}
+    row, guesses = int(np.flatnonzero(y == 2)[-1]), ["abc"[code] for code in y]
+    sources = {"model": guesses, "rules": [None if code == 2 else "abc"[code] for code in y]}
+    model = mg.GraphClassifier(classes=dict(zip("abc", centres, strict=True)))
+    why = mg.explain(model.fit(X, labels, guesses=sources), row)
+    assert why.guesses == {"model": "c", "rules": None}
+    assert "Guess of 'model': 'c'" in str(why)
+    for found in why, *mg.explain(model, new=X[[row]] + 0.1):
+        weights = model.choices_["weights"]
+        assert found.evidence == {name: ("c", weights[name]) for name in ("names", "guesses")}
+        assert "Evidence from names" in str(found)
+        assert sum(found.sources.values()) == pytest.approx(bool(labels) * (1 - found.confidence))
+
+
 def test_the_manuals_examples_run():
     page = Path(__file__).parents[2] / "docs" / "inspecting.md"
     assert doctest.testfile(str(page), module_relative=False).failed == 0

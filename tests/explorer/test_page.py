@@ -383,6 +383,16 @@ def test_a_campaigns_page_has_its_result_marks_and_guarantee(browser, tmp_path):
         expect(page.locator("#count")).to_have_text(f"{(result.source == 'given').sum()} rows")
 
 
+def test_a_model_without_labels_shows_its_names_and_guesses(browser, tmp_path):
+    X, y, centres = make_blobs(90, 6, cluster_std=2.5, random_state=0, return_centers=True)
+    model = mg.GraphClassifier(classes=dict(zip("abc", centres, strict=True)))
+    model.fit(X, {}, guesses={"rules": ["abc"[code] for code in y]})
+    with opened(browser, mg.explore(model), tmp_path) as page:
+        page.locator("#list .row").first.click()
+        for words in f"From names{'abc'[y[0]]} (weight", f"Guess of rules{'abc'[y[0]]}":
+            expect(page.locator("#detail")).to_contain_text(words)
+
+
 @pytest.mark.parametrize("kind", ["one node", "regressor"])
 def test_pages_without_classes(browser, tmp_path, kind):
     X = np.arange(40.0)[:, None]

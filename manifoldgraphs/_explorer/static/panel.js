@@ -118,6 +118,7 @@ function rowDetail(row, listed, query) {
     ["Runner-up", rival && `${rival} (${DATA.runnerUpChances[row] || "under 1"}%)`],
     ["Novelty", novelty == null ? null : percent(novelty)],
     ...(DATA.evidence ?? []).map(([name, weight, codes]) => [`From ${name}`, `${DATA.classes[codes[row]] ?? "no class"} (weight ${percent(weight)})`]),
+    ...(DATA.guesses ?? []).map(([name, codes]) => [`Guess of ${name}`, DATA.classes[codes[row]] ?? "none"]),
   ];
   const columns = DATA.columns.map(([name, cells]) => [name, cellFor(cells[row], query)]);
   const parts = [
