@@ -91,7 +91,7 @@ def _shape(covariance: Covariance, spots: np.ndarray) -> list[Any]:
     factor = covariance.factor()
     variances = np.linalg.eigvalsh(factor @ factor.T)[::-1][: min(_AXES, factor.shape[1])]
     drawn = np.cov(spots.T)[[0, 0, 1], [0, 1, 1]] if len(spots) > 1 else np.zeros(3)
-    entries = np.asarray(covariance) if factor.shape[1] <= _WHOLE_MATRIX else np.empty(0)
+    entries: Any = np.asarray(covariance) if factor.shape[1] <= _WHOLE_MATRIX else np.empty(0)
     return [
         _brief(np.sqrt(np.maximum(variances, 0) + covariance.ridge)),
         np.rint(drawn).astype(int).tolist(),
