@@ -1,12 +1,11 @@
 """Whole campaigns: the labels they need, a round's time, the guarantee, and wrong labels.
 
-python -m benchmarks.campaign DATA_FOLDER [--part labels|guarantee|suspects|speed|million]
+python -m benchmarks.campaign DATA_FOLDER [--part labels|guarantee|suspects|speed|resume|million]
 """
 
 import argparse
 import copy
-import subprocess
-import sys
+import tempfile
 import time
 import warnings
 from collections.abc import Callable
@@ -28,19 +27,6 @@ SETS = ("usps_test", "letter", "vehicle", "tweets", "stackoverflow", "banking77"
 OTHER_SETS = ("segm", "mfeat", "wave", "agnews", "chess", "pima")
 TEXTS = ("tweets", "stackoverflow", "banking77", "agnews")
 ROUNDS = 8
-
-# Run by the first release, from the folder that holds its package.
-OLD_ROUNDS = """
-import sys, time, numpy as np, manifoldgraphs as mg
-X, y = (np.load(sys.argv[1])[name] for name in "Xy")
-W, labels = mg.AdaptiveAffinity().fit(X.astype("f4")).adjacency_, {}
-for _ in range(int(sys.argv[2]) + 1):
-    start = time.perf_counter()
-    if labels:
-        mg.propagate(W, labels)
-    labels |= {row: y[row] for row in mg.suggest_labels(W, 77, labels)}
-    print(time.perf_counter() - start)
-"""
 
 
 def read(folder: Path, name: str, most: int | None = None) -> tuple[Any, np.ndarray]:
@@ -115,7 +101,7 @@ def guarantee(folder: Path, options: argparse.Namespace) -> None:
             for seed in range(draw, options.audits, 5):
                 # A copy shares the first's prediction, which a new campaign would fit again.
                 campaign = copy.copy(first)
-                campaign._progress, campaign._seed = first._progress, seed
+                campaign._desk.seed = seed
                 answer(campaign, campaign.audit(300), y)
                 right = [y[row] == label for row, label in campaign.accept(precision).items()]
                 _, low, high = campaign.accuracy()
@@ -178,18 +164,31 @@ def round_times(campaign: mg.Campaign, y: np.ndarray, size: int, count: int) -> 
 
 
 def speed(folder: Path, options: argparse.Namespace) -> None:
-    """Print a round's time on banking77, beside the first release's if its folder is given."""
+    """Print a round's time on banking77."""
     X, y = read(folder, "banking77")
     first, *ours = round_times(mg.Campaign(X), y, 77, ROUNDS)
+    print(f"First suggestion {first:.2f} s; a round {np.mean(ours):.2f} s")
+
+
+def resume(folder: Path, options: argparse.Namespace) -> None:
+    """Print the time to the first question on 100,000 rows, at the start and after 220 answers."""
+    X, y = make_blobs(100_000, n_features=64, centers=10, cluster_std=12, random_state=0)
+    with tempfile.TemporaryDirectory() as place:
+        times = []
+        for n_more in 10, 0:
+            start = time.perf_counter()
+            campaign = mg.Campaign(X, path=Path(place) / "labels.db")
+            rows = campaign.ask(20)
+            times.append(time.perf_counter() - start)
+            answer(campaign, rows, y)
+            for _ in range(n_more):
+                answer(campaign, campaign.ask(20), y)
+        start = time.perf_counter()
+        campaign.ask(20)
     print(
-        f"First suggestion {first:.2f} s; a round {np.mean(ours):.2f} s; each {np.round(ours, 2)}"
+        f"Starting {times[0]:.2f} s; resuming {times[1]:.2f} s; ratio {times[1] / times[0]:.2f}; "
+        f"the next batch, which builds the graph, {time.perf_counter() - start:.2f} s"
     )
-    if options.old:
-        data = (folder / "text" / "banking77.npz").resolve()
-        command = [sys.executable, "-c", OLD_ROUNDS, str(data), str(ROUNDS)]
-        printed = subprocess.check_output(command, cwd=options.old, text=True)
-        old = np.mean([float(line) for line in printed.split()[1:]])
-        print(f"A round of the first release {old:.2f} s; ratio {np.mean(ours) / old:.2f}")
 
 
 def million(folder: Path, options: argparse.Namespace) -> None:
@@ -208,7 +207,7 @@ def million(folder: Path, options: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run the chosen parts."""
-    parts = {part.__name__: part for part in (labels, guarantee, suspects, speed, million)}
+    parts = {part.__name__: part for part in (labels, guarantee, suspects, speed, resume, million)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--part", choices=parts)
@@ -216,7 +215,6 @@ def main() -> None:
     parser.add_argument("--audits", type=int, default=200, help="audits on each set")
     parser.add_argument("--draws", type=int, default=10, help="draws of wrong labels")
     parser.add_argument("--rows", type=int, default=10**6, help="rows of the largest campaign")
-    parser.add_argument("--old", type=Path, help="a checkout of release 0.1.0")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", "The audit cannot show")  # It counts as nothing accepted.
     for name, part in parts.items():

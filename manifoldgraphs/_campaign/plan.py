@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import gamma, hypergeom
+from scipy.stats import gamma, hypergeom, norm
 
 from .._affinities.fitted import FittedGraph
 from .._model.prediction import Prediction
@@ -21,13 +21,15 @@ _GROWTH = 0.1  # Of the labels, before the next fit.
 _SHORTLIST = 4  # A batch is spread out among this many times its size of the most doubtful rows.
 _FIRST_LABELS = 20  # Until there are this many, and two for each class, all rows are candidates.
 _CAUTION = 0.15  # Learning goes on at least until it has added this share to the cost.
-_DECAY = 0.15  # The errors of rows that are not asked fall as this power of the labels.
+_DECAY = 0.2  # The errors of rows that are not asked fall as this power of the labels.
 _HORIZONS = 0.125, 0.33, 0.6, 1, 1.6, 2.5, 4, 7, 12  # Further labels, as shares of those so far.
 
 _ALLOWANCES = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 65, 80, 100])
 # The review begins at the first error that the sample is not allowed. These are quantiles of where
 # that is, counted in the errors that the sample is expected to hold up to there.
 _LUCK = gamma.ppf((np.arange(16) + 0.5) / 16, _ALLOWANCES[:, None] + 1)
+# The learner's count of its errors is itself often off by half, so each meets several factors.
+_LUCK = np.kron(_LUCK, np.exp(0.5 * norm.ppf((np.arange(8) + 0.5) / 8)))
 
 
 class Ending(NamedTuple):
