@@ -136,7 +136,7 @@ class Campaign(Report):
                 given = encode_labels(unpack(pool, labels), pool.nodes, **options)
             except NoLabelError:
                 given = None
-        if names := list(map(record.current, pool.take_hints(classes, guesses))):
+        if names := list(map(record.current, pool.take_hints(classes, guesses, store))):
             earlier = record.settings["classes"] if classes is None else ()
             settings["classes"] = tuple(dict.fromkeys([*earlier, *names]))
         if find is not None or target is not None:

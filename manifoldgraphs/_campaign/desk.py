@@ -17,7 +17,7 @@ from .._model.prediction import Prediction
 from .answers import warn_of_new_classes
 from .audit import allowance
 from .people import is_open_to, own_answers, second_opinions
-from .plan import LEAST_BATCH, Ending, Plan, Planner
+from .plan import Ending, Plan, Planner
 from .pool import Pool
 from .progress import Progress, Question
 from .record import Record
@@ -40,6 +40,8 @@ class Desk(Stored):
         self._pool, self._steps, self._record = record.pool, record.steps, record
         self._batch: tuple[set[int], int] = set(), 0
         _ = self._lock, self._planning, self.progress  # Before two threads can each make one.
+
+    _size = 20  # How many rows were last asked for at once.
 
     # These are not pickled.
     _lock = cached_property(lambda _: threading.RLock())
@@ -141,7 +143,8 @@ class Desk(Stored):
         """Up to n rows for a person. Unless asked to `wait`, a fit runs in a thread of its own."""
         if self._failures:
             raise self._failures.pop()
-        self.refresh(n, wait)
+        self._size = n
+        self.refresh(wait)
         rows: list[int] = []
 
         def hold(record: Record) -> list[Step]:
@@ -164,30 +167,32 @@ class Desk(Stored):
             warn(warning)
         return self.audit_steps(record, prediction, plan.queue[::-1], plan.ending.size)
 
-    def refresh(self, n: int = LEAST_BATCH, wait: bool = True) -> None:
+    def refresh(self, wait: bool = True) -> None:
         """Make a new plan if one is due. While another thread is at it, the last plan serves."""
         if self._planning.acquire(blocking=self.plan is None):
             if wait or self.plan is None:
-                self._replan(n)
+                self._replan()
             else:
-                threading.Thread(target=self._replan_aside, args=(n,), daemon=True).start()
+                threading.Thread(target=self._replan_aside, daemon=True).start()
 
-    def _replan_aside(self, n: int) -> None:
+    def _replan_aside(self) -> None:
         try:
-            thread_safe(self._replan)(n)
+            thread_safe(self._replan)()
         except Exception as error:  # The next call raises it.
             self._failures.append(error)
 
-    def _replan(self, n: int) -> None:
+    def _replan(self) -> None:
         try:
             with self.reading() as record:
                 plan, pool = self.plan, record.pool
-                is_fresh = plan and record.n_changes - plan.n_changes < plan.batch
+                is_fresh = (
+                    plan and max(record.n_changes - plan.n_changes + 1, self._size) <= plan.batch
+                )
                 if (is_fresh and plan.fits(record)) or settled_stage(record):
                     return
                 planner, question = Planner(record), Question.of(record)
             prediction = self.progress.prediction(question)
-            self.plan = plan = planner.plan(pool.graph, prediction, n, self.seed)
+            self.plan = plan = planner.plan(pool.graph, prediction, self._size, self.seed)
             if len(pool.nodes) >= LARGE and plan.more:
                 kept = vars(plan) | {"queue": plan.queue[: 10 * plan.batch].tolist()}
                 self.store.keep("plan", {pool.digest: json.dumps(kept).encode()})

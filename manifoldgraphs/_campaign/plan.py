@@ -16,7 +16,7 @@ from .._selection.suggest import choose_rows
 from .record import Record
 from .targets import Evidence, target_of
 
-LEAST_BATCH = 10
+_LEAST_BATCH = 10
 _GROWTH = 0.1  # Of the labels, before the next fit.
 _SHORTLIST = 4  # A batch is spread out among this many times its size of the most doubtful rows.
 _FIRST_LABELS = 20  # Until there are this many, and two for each class, all rows are candidates.
@@ -80,10 +80,10 @@ class Planner:
         doubts = target.doubts(graph, prediction, self._evidence)
         is_early = doubts is None or target.is_early(answers, self._budget)
         doubts = np.ones(len(free)) if doubts is None else doubts
-        ranked = np.argsort(doubts, kind="stable")
+        ranked = np.lexsort((np.random.default_rng(seed).random(len(free)), doubts))
         ranked = ranked[free[ranked]]
         more, ending = look_ahead(doubts[ranked], len(answers), self._budget, self._risk)
-        batch = n * -(-max(LEAST_BATCH, int(_GROWTH * len(answers))) // n)
+        batch = n * -(-max(_LEAST_BATCH, int(_GROWTH * len(answers))) // n)
         # A label that an audit would have drawn anyway adds nothing.
         is_early |= len(answers) * (1 - ending.size / max(len(ranked), 1)) < _CAUTION * ending.cost
         more = max(more, batch * is_early)
@@ -119,7 +119,7 @@ def look_ahead(doubts: np.ndarray, n_labels: int, budget: int, risk: float) -> t
     options = [(0, Ending(max(n_rows - budget, 0), 0))]
     if not len(rates := _sampling_rates(n_rows, budget, risk)):
         return options[0]
-    for more in 0, *(max(int(share * n_labels), LEAST_BATCH) for share in _HORIZONS):
+    for more in 0, *(max(int(share * n_labels), _LEAST_BATCH) for share in _HORIZONS):
         if (left := n_rows - more) > budget:
             before = _LUCK[: len(rates)] / rates[:, None] * (1 + more / (n_labels or 1)) ** _DECAY
             reviews = left - np.searchsorted(errors[:left], before)

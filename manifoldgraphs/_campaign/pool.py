@@ -109,14 +109,14 @@ class Pool(Stored):
         settings = learner, graph.affinity, unlabeled, filed
         return cls(graph.nodes, *settings, prints, graph, estimator=estimator), labels
 
-    def take_hints(self, classes: Any, guesses: Any) -> list[Any]:
+    def take_hints(self, classes: Any, guesses: Any, store: MemoryStore) -> list[Any]:
         """Give the learner the evidence in ``classes=`` and ``guesses=``; return their classes."""
         classes = getattr(self.estimator, "classes", None) if classes is None else classes
         hints = dict(getattr(self.learner, "hints", {}))
         if classes is not None or guesses is not None:
             encoder = getattr(self.reader, "_encoder", None)
             rows = self.rows or Rows(self.graph.features, None, self.nodes, encoder)
-            hints |= read_hints(classes, guesses, rows)
+            hints |= read_hints(classes, guesses, rows, cache=Vectors(store))
         if hasattr(self.learner, "hints"):
             self.learner = replace(self.learner, hints=hints if has_evidence(hints) else {})  # type: ignore[call-arg]
         elif guesses is not None or isinstance(classes, Mapping):

@@ -40,12 +40,14 @@ class Guesses(Stored):
     chances: sparse.csr_array
 
 
-def read_hints(classes: Any, guesses: Any, rows: Rows, labels: Labels | None = None) -> Hints:
+def read_hints(
+    classes: Any, guesses: Any, rows: Rows, labels: Labels | None = None, cache: Any = None
+) -> Hints:
     """The hints in ``classes=`` and ``guesses=``. If no class is known, any guess is valid."""
     hints: dict[str, Any] = {}
     if classes is not None:
         hints["classes"] = _read_classes(classes)
-        if names := _read_names(classes, hints["classes"], rows):
+        if names := _read_names(classes, hints["classes"], rows, cache):
             hints["names"] = names
     known = hints.get("classes", []) + ([] if labels is None else labels.classes.tolist())
     are_several = isinstance(guesses, Mapping) and any(map(_is_column, guesses.values()))
@@ -149,13 +151,13 @@ def _read_classes(classes: Any) -> list[Any]:
     return found.classes[found.codes].tolist()
 
 
-def _read_names(option: Any, classes: list[Any], rows: Rows) -> Names | None:
+def _read_names(option: Any, classes: list[Any], rows: Rows, cache: Any) -> Names | None:
     if not isinstance(option, Mapping):
         if rows.encoder is None or not all(isinstance(name, str) for name in classes):
             return None
         try:
             return Names(
-                classes, *rows.encoder.encode_texts([c.replace("_", " ") for c in classes])
+                classes, *rows.encoder.encode_texts([c.replace("_", " ") for c in classes], cache)
             )
         except (ValueError, TypeError, AttributeError, OSError):
             if rows.texts is None:  # No text, and no model of pictures that reads it.
@@ -168,7 +170,7 @@ def _read_names(option: Any, classes: list[Any], rows: Rows) -> Names | None:
                 "classes has descriptions, but X has no text to compare them with. Give the texts "
                 "and an encoder, or map each class to a vector like the rows."
             )
-        return Names(classes, *rows.encoder.encode_texts(values))
+        return Names(classes, *rows.encoder.encode_texts(values, cache))
     for name, value in option.items():
         if np.shape(value) not in ((width,), (1, width)):
             raise ValueError(

@@ -194,7 +194,7 @@ class TableEncoder(Stored):
         }
         return self._joined(columns, cells)
 
-    def encode_texts(self, texts: Sequence[str]) -> tuple[Any, np.ndarray]:
+    def encode_texts(self, texts: Sequence[str], cache: Any = None) -> tuple[Any, np.ndarray]:
         """Rows that hold a text in each column of texts or pictures, and a mask of those columns.
 
         The rest is zeros. A model of pictures must be one that takes texts too.
@@ -208,7 +208,8 @@ class TableEncoder(Stored):
                 parts.append(np.zeros((len(texts), encoder.width)))
             elif isinstance(encoder, EmbeddingEncoder):
                 (encoder := copy(encoder)).kind = "text"
-                parts.append(encoder.encode(encoder.read(column, Encoding())))
+                encoding = Encoding(cache={} if cache is None else cache)
+                parts.append(encoder.encode(encoder.read(column, encoding)))
             else:
                 parts.append(encoder.encode(encoder.read(column)))
         return _side_by_side(parts), np.repeat(raw, [e.width for e in self.encoders.values()])

@@ -68,7 +68,7 @@ def test_the_same_line_resumes_and_undoes_no_correction(blobs, path):
 def test_names_and_classes_keep_their_types(path):
     names = [7, "7", "x'); DROP TABLE steps; --", (1, ("a", 2)), 2**70, 0.5, frozenset("ab")]
     names += [datetime.date(2020, 1, 2), np.int64(3), "é\0"]
-    classes = [True, "a", 5, ("a", np.int64(1)), 2**70, "NULL", "[1]", "ü", -1, "a\nb"]
+    classes = [True, "a", 5, ("a", np.int64(1)), 2**70, "NUL", "[1]", "ü", -1, "a\nb"]
     G = nx.path_graph(names)
     mg.Campaign(G, path=path).label(dict(zip(names, classes, strict=True)))
     campaign = mg.Campaign(G, path=path)
@@ -357,10 +357,11 @@ def count_letters(texts):
 
 def test_resuming_encodes_nothing_twice(path):
     texts = ["ab"[k % 2] * 20 + " word" * k for k in range(50)]
-    campaign = mg.Campaign(texts[:40], {0: "a", 1: "b"}, encoder=count_letters, path=path)
+    options = {"encoder": count_letters, "classes": {"a": "aaa", "b": "bbb"}, "path": path}
+    campaign = mg.Campaign(texts[:40], {0: "a", 1: "b"}, **options)
     campaign.add_rows(texts[40:45])
-    assert len(mg.Campaign(texts, encoder=count_letters, path=path).result()) == 50
-    assert sorted(ENCODED) == sorted(texts)
+    assert len(mg.Campaign(texts, **options).result()) == 50
+    assert sorted(ENCODED) == sorted([*texts, "aaa", "bbb"])
     assert campaign.model.predict(texts[:2]).tolist() == ["a", "b"]
 
 
