@@ -18,7 +18,7 @@ from .targets import Evidence, target_of
 
 _LEAST_BATCH = 10
 _GROWTH = 0.1  # Of the labels, before the next fit.
-_SHORTLIST = 4  # A batch is spread out among this many times its size of the most doubtful rows.
+_SHORTLIST = 8  # A batch is spread out among this many times its size of the most doubtful rows.
 _FIRST_LABELS = 20  # Until there are this many, and two for each class, all rows are candidates.
 _CAUTION = 0.15  # Learning goes on at least until it has added this share to the cost.
 _DECAY = 0.2  # The errors of rows that are not asked fall as this power of the labels.
