@@ -69,7 +69,7 @@ class Atlas(Stored):
         """Each row's set, numbered from the largest. No label has a part in them."""
         anchors = sample_rows(len(self.points), _ANCHORS)
         pairs = list(zip(self.shares, self.towards(anchors), strict=True))
-        alike = sum(shares[anchors] @ towards for shares, towards in pairs)
+        alike = np.sum([shares[anchors] @ towards for shares, towards in pairs], axis=0)
         scales = alike.sum(axis=1) ** -0.5
         with one_blas_thread():
             values, vectors = np.linalg.eigh(scales[:, None] * alike * scales)
@@ -171,7 +171,7 @@ class AtlasProcess(Stored):
 
         def answer(block: slice) -> np.ndarray:
             near = self._nearness(points[block])
-            return sum((s[block] @ towards * near) @ c + mean for s, towards, c, mean in terms)
+            return np.sum([(s[block] @ to * near) @ c + mean for s, to, c, mean in terms], axis=0)
 
         return np.vstack([answer(block) for block in row_blocks(len(points), len(self.rows))])
 

@@ -41,5 +41,6 @@ class ManifoldMember(Member):
     def _predict(self, queries: Queries, targets: np.ndarray) -> np.ndarray:
         atlas, nodes = self.process.atlas, queries.nodes
         if nodes is None:
+            assert queries.view is not None
             return self.process.predict(*atlas.locate(queries.view.rows), targets)
         return self.process.predict(atlas.points[nodes], [s[nodes] for s in atlas.shares], targets)
