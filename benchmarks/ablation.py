@@ -18,8 +18,7 @@ from manifoldgraphs._ensemble import classes, ensemble
 from manifoldgraphs._ensemble.members import MEMBERS, graph, kernel
 
 from . import suites
-from .default import calibration_error
-from .protocol import error, print_table
+from .protocol import calibration_error, error, print_table
 
 _JUDGED, _KERNEL = graph.Readings.judged, kernel.RidgeKernel
 

@@ -12,7 +12,7 @@ import manifoldgraphs as mg
 
 from .paper import PUBLISHED
 from .peers import NAMES, Peers
-from .protocol import FASHION, draw_labels, error, print_table
+from .protocol import FASHION, calibration_error, draw_labels, error, print_table
 from .suites import Case, generated, images, twelve_cases
 
 
@@ -44,13 +44,6 @@ def fit(X: np.ndarray, given: np.ndarray) -> mg.GraphClassifier:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*unreached")
         return mg.GraphClassifier().fit(X, given)
-
-
-def calibration_error(probabilities: np.ndarray, y: np.ndarray) -> float:
-    """The expected calibration error of the top class, in 10 bins of equal width."""
-    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
-    bins = np.minimum((10 * confidence).astype(int), 9)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(y))
 
 
 def trust_one(case: Case, n_draws: int) -> list:

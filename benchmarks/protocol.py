@@ -61,6 +61,13 @@ def error(predicted: np.ndarray, y: np.ndarray, given: np.ndarray) -> float:
     return 100 * float(np.mean((predicted != y)[given < 0]))
 
 
+def calibration_error(probabilities: np.ndarray, y: np.ndarray) -> float:
+    """The expected calibration error of the top class, in 10 bins of equal width."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    bins = np.minimum((10 * confidence).astype(int), 9)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(y))
+
+
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Print a Markdown table, with floats to one decimal."""
     for row in header, ["---"] * len(header), *rows:
