@@ -20,8 +20,6 @@ from manifoldgraphs._ensemble.members import MEMBERS, graph, kernel
 from . import suites
 from .protocol import calibration_error, error, print_table
 
-_JUDGED, _KERNEL = graph.Readings.judged, kernel.RidgeKernel
-
 # Each step or special case, as the replacement that leaves it out.
 STEPS: dict[str, tuple[Any, str, Any]] = {
     "Weights from held-out labels": (classes, "class_weights", lambda prior, *_: prior),
@@ -31,12 +29,8 @@ STEPS: dict[str, tuple[Any, str, Any]] = {
     "Doubt of novel rows": (classes, "_MOST_DOUBT", 0.0),
     "Balancing": (graph.Readings, "judged", lambda self, *_: replace(self, balance=0.0)),
     "Giving up balancing": (graph.Readings, "judged", lambda self, *_: self),
-    "A second opinion on that": (graph.Readings, "judged", lambda *a: _JUDGED(*a[:3], None)),
     "Ruling out classes that are cut off": (graph, "_FAINTEST", 1.0),
-    "The graph's adaptive start": (graph, "_starting_weight", lambda *_: 2.0),
     "The hinge loss": (kernel, "_HINGE_CLASSES", 0),
-    "A mean of several kernels": (kernel, "_MOST_KERNELS", 1),
-    "Unit length": (kernel, "RidgeKernel", lambda *a, **k: _KERNEL(*a, **k | {"unit": False})),
 }
 GRAPHS = {"Rescaling": {"rescale": False}, "Denoising": {"denoise": False}}
 

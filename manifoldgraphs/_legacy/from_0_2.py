@@ -12,7 +12,7 @@ from .._ensemble.ensemble import Ensemble, FittedEnsemble
 from .._ensemble.member import GAIN, Member, Queries
 from .._ensemble.members.forest import Forest, ForestsMember
 from .._ensemble.members.graph import GraphMember, Readings
-from .._ensemble.members.kernel import KernelMember
+from .._ensemble.members.kernel import RidgeMember
 from .._ensemble.multi_output import EachColumn, MultiOutputPrediction
 from .._ensemble.numbers import NumberEnsemble, NumberOutput
 from .._ensemble.tags import TagEnsemble, TagOutput
@@ -40,9 +40,23 @@ class OldClassOutput(ClassOutput):
         return softmax(GAIN * self.graph.scores(queries), axis=1)
 
 
+@dataclass(frozen=True, eq=False)
+class OldKernelMember(Member):
+    """A sum of kernel machines, the weightiest first."""
+
+    parts: list[RidgeMember]
+
+    def scores(self, queries: Queries) -> np.ndarray:
+        return np.sum([part.scores(queries) for part in self.parts], axis=0)
+
+    def influence(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
+        return self.parts[0].influence(queries)
+
+
 renamed(1, Several=MultiOutput, SeveralPrediction=MultiOutputPrediction, Cells=InvertedFile)
 renamed(1, Blend=ClassEnsemble, BlendRegression=NumberEnsemble, TagBlend=EachColumn)
 renamed(1, GraphMember=Readings, ForestMember=OldFields, ForestsMember=OldFields, Members=OldFields)
+renamed(1, KernelMember=OldFields)
 renamed(1, ClassPool=OldFields, TargetPool=OldFields, TagPool=OldFields, TagGroup=OldFields)
 
 
@@ -89,8 +103,10 @@ def _prediction(cls: type, state: State) -> State:
 def _members(old: Any, labels: Any) -> tuple[Any, dict[str, Member]]:
     members: dict[str, Member] = {}
     for name, learner in (old.learners if old else {}).items():
-        if isinstance(learner, KernelMember):
-            members[name] = KernelMember(**vars(learner), nodes=old.trials)
+        if hasattr(learner, "kernels"):
+            ridges = np.array(learner.ridges)[learner.weights.argmax(axis=1)]
+            parts = zip(learner.kernels, ridges, learner.anchors, learner.coefficients, strict=True)
+            members[name] = OldKernelMember([RidgeMember(*part, old.trials) for part in parts])
         else:
             forests = [Forest(f.rows, f.targets) for f in getattr(learner, "forests", [learner])]
             nodes = np.flatnonzero(labels.labeled)

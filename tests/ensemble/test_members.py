@@ -36,7 +36,7 @@ def test_no_member_can_predict_a_held_out_label_that_is_noise(task, most_held_ou
     monkeypatch.setattr(member, "_MOST_HELD_OUT", most_held_out)
     training, found = fits(NOISE[task])
     truth = training.targets[training.held]
-    assert len(found) >= 4 and len(truth) == most_held_out
+    assert len(found) >= 3 and len(truth) == most_held_out
     for fit in found:
         assert fit.scores.shape == (300, truth.shape[1]) and fit.held_out.shape == truth.shape
         assert np.corrcoef(fit.held_out.ravel(), truth.ravel())[0, 1] < 0.3, fit.name

@@ -4,13 +4,13 @@ from ..member import Member
 from .forest import ForestsMember
 from .graph import GraphMember
 from .guesses import GuessesMember
-from .kernel import KernelMember
+from .kernel import RidgeMember
 from .manifolds import ManifoldMember
 from .names import NamesMember
 
 # In the order of fitting. A member may look at what those before it found.
 MEMBERS: list[type[Member]] = [
-    KernelMember,
+    RidgeMember,
     ForestsMember,
     GraphMember,
     ManifoldMember,

@@ -37,7 +37,6 @@ _LOUDEST = 50.0  # A logit that is certain already.
 # Balancing is half given up where the plain scores do this much better, in logarithms.
 _CLEARLY_BETTER = 0.35
 _DOUBT = 0.08
-_LEAST_DISAGREEMENT = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,17 +84,12 @@ class Readings(Stored):
         offsets = class_offsets(reading.logits(scores), shares, trust)
         return cls(replace(reading, offsets=offsets), Reading.fit(scores, np.ones(len(shares))))
 
-    def judged(
-        self, scores: np.ndarray, walk: sparse.csr_array, opinion: np.ndarray | None
-    ) -> "Readings":
-        """Balanced as far as that cuts no more edges, and fits a second `opinion` no worse."""
-        faults = []
-        for reading in self.balanced, self.plain:
-            classes = reading.logits(scores).argmax(axis=1)
-            fault = np.log(crossing(walk, classes)).mean()
-            if opinion is not None:
-                fault += np.log(np.mean(classes != opinion) + _LEAST_DISAGREEMENT)
-            faults.append(fault)
+    def judged(self, scores: np.ndarray, walk: sparse.csr_array) -> "Readings":
+        """Balanced as far as that cuts no more edges."""
+        cuts = (
+            crossing(walk, r.logits(scores).argmax(axis=1)) for r in (self.balanced, self.plain)
+        )
+        faults = [np.log(cut).mean() for cut in cuts]
         balance = expit((_CLEARLY_BETTER - faults[0] + faults[1]) / _DOUBT)
         return replace(self, balance=round(float(balance), 2))
 
@@ -167,8 +161,7 @@ def _fit_classes(training: Training) -> Fit:
     sample = scores[rows[sample_rows(len(rows), _CLASS_ROWS)]]
     readings = Readings.fit(sample, *shares_and_trust(training.class_prior, labels))
     if estimates and counted.any():
-        others = [fit.scores for fit in training.earlier if fit.scores.shape == scores.shape]
-        readings = readings.judged(scores, walk, others[0].argmax(axis=1) if others else None)
+        readings = readings.judged(scores, walk)
     elif estimates:
         readings = replace(readings, balance=0.0)
     logits = readings.logits(scores)
@@ -179,16 +172,7 @@ def _fit_classes(training: Training) -> Fit:
     found = conductances(graph.adjacency, groups, held, labels.codes, runner, counted)
     held_out = readings.held_out(*found, labels.codes[held])
     member = GraphMember(graph.copy_means(scores), readings)
-    weight = _starting_weight(training, crossing(walk, logits.argmax(axis=1))[0])
-    return Fit(
-        "graph", member, logits / GAIN, held_out / GAIN, weight, {"balance": readings.balance}
-    )
-
-
-def _starting_weight(training: Training, crossed: float) -> float:
-    """Higher where few edges cross the classes, and where labels are few."""
-    per_class = len(training.labeled) / len(training.labels.classes)
-    return 2.0 * (crossed * per_class) ** -0.7
+    return Fit("graph", member, logits / GAIN, held_out / GAIN, 2.0, {"balance": readings.balance})
 
 
 def _fit_targets(training: Training) -> Fit:

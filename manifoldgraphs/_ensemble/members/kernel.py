@@ -1,4 +1,4 @@
-"""Kernel ridge regression on the labelled rows, with the kernels that their evidence favours.
+"""Kernel ridge regression on the labelled rows, with the kernel that their evidence favours.
 
 It is the mean of a Gaussian process, whose evidence and held-out answers have closed forms
 (Rasmussen and Williams, Gaussian Processes for Machine Learning, 2006, section 5.4).
@@ -19,27 +19,21 @@ from ..._model.held_out import codes_of
 from ..._search.space import sample_rows, squared_norms
 from ..member import Fit, Member, Queries, Training
 
-# Points have a mean squared length of 1. 0 is linear. Among equals, the earlier is kept.
+# Points have a mean squared length of 1. 0 is linear. Among equals, the first is taken.
 _SHARPNESS = (0.5, 0.0, 0.1, 2.0)
-_RIDGES = (0.01, 0.1, 1.0)
-_SMOOTHED_SHARPNESS = 0.5
-_SMOOTHED_RIDGES = (0.1, 1.0)
-_SMOOTHED_AXES = 128  # Averaging leaves little along the narrow axes.
+_RIDGES = np.array([0.01, 0.1, 1.0])
+_INTERCEPT = 0.1  # The prior variance of a constant, beside the kernel's 1.
 
 _MOST_LABELS = 6000  # The solve is cubic in them.
-_INTERCEPT = 0.1  # The prior variance of a constant, beside the kernel's 1.
 _EVIDENCE_LABELS = 400  # Enough to choose by, and quick to decompose.
-_LEAST_WEIGHT = 0.1  # Of the best kernel's. Each that is kept costs a pass over the rows.
-_MOST_KERNELS = 3
 _LARGE_CELLS = 2**14  # Of the labelled points. Past this, single precision saves much time.
-
 _HINGE_CLASSES = 10  # Each class then costs solves of its own.
 _HINGE_STEPS = 6
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeKernel(Stored):
-    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0, on `n_axes` axes.
+    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0.
 
     It may see the rows `smoothed` over the graph, and at `unit` length. Only stored models of 0.2.0
     have `gains`.
@@ -49,12 +43,10 @@ class RidgeKernel(Stored):
     gains: np.ndarray | float = 1.0
     smoothed: bool = False
     unit: bool = False
-    n_axes: int | None = None
 
     def points(self, view: View, dtype: Any = np.float64) -> np.ndarray:
         """The rows as this kernel sees them."""
-        points = (view.smoothed if self.smoothed else view.points)[:, : self.n_axes]
-        points = points.astype(dtype, copy=False)
+        points = (view.smoothed if self.smoothed else view.points).astype(dtype, copy=False)
         if np.ndim(self.gains):
             points = points * np.asarray(self.gains, dtype)
         return points / np.sqrt(squared_norms(points) + 1e-12)[:, None] if self.unit else points
@@ -78,14 +70,13 @@ class RidgeKernel(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class KernelMember(Member):
-    """Kernel machines on the labelled `nodes`, with a weight for each kernel and ridge."""
+class RidgeMember(Member):
+    """A kernel machine on the `anchors`, which are the points of the labelled `nodes`."""
 
-    kernels: list[RidgeKernel]
-    ridges: tuple[float, ...]
-    weights: np.ndarray
-    anchors: list[np.ndarray]
-    coefficients: list[np.ndarray]
+    kernel: RidgeKernel
+    ridge: float
+    anchors: np.ndarray
+    coefficients: np.ndarray
     nodes: np.ndarray
 
     @classmethod
@@ -93,84 +84,51 @@ class KernelMember(Member):
         if (coordinates := training.coordinates) is None:
             return
         is_table = coordinates.basis.is_table
-        # Averaging shortens an embedding, whose direction is what counts.
-        smoothed = [
-            RidgeKernel(
-                _SMOOTHED_SHARPNESS, smoothed=True, unit=not is_table, n_axes=_SMOOTHED_AXES
-            )
-        ]
-        plain = [RidgeKernel(sharpness) for sharpness in _SHARPNESS]
+        if training.graph.index is None:  # A network's links know what its features do not.
+            # Averaging shortens an embedding, whose direction is what counts.
+            smoothed = RidgeKernel(_SHARPNESS[0], smoothed=True, unit=not is_table)
+            yield cls._fit(training, "neighborhood", [smoothed], _solve)
         few_classes = training.classes is not None and len(training.classes) <= _HINGE_CLASSES
         solve = _solve_hinge if is_table and few_classes else _solve
-        yield cls._fit(training, "neighborhood", 0.3, smoothed, _SMOOTHED_RIDGES, _solve)
-        yield cls._fit(training, "kernel", 0.4, plain, _RIDGES, solve)
+        yield cls._fit(training, "kernel", [RidgeKernel(s) for s in _SHARPNESS], solve)
 
     @classmethod
-    def _fit(
-        cls,
-        training: Training,
-        name: str,
-        weight: float,
-        kernels: list[RidgeKernel],
-        ridges: tuple[float, ...],
-        solve: Any,
-    ) -> Fit:
+    def _fit(cls, training: Training, name: str, kernels: list[RidgeKernel], solve: Any) -> Fit:
         assert training.coordinates is not None
         held, others = training.held, np.setdiff1d(training.labeled, training.held)
-        nodes = np.concatenate(
-            [others[sample_rows(len(others), max(_MOST_LABELS - len(held), 0))], held]
-        )
+        others = others[sample_rows(len(others), max(_MOST_LABELS - len(held), 0))]
+        nodes = np.concatenate([others, held])
         view = training.coordinates.fitted[nodes]
         targets = training.targets[np.searchsorted(training.labeled, nodes)]
         # A class's first label fits any kernel, so only the others are evidence.
         trust = 1 - (codes_of(training.labels).max() + 1) / len(nodes)
-        weights = _posterior(kernels, ridges, view, targets, trust)
-        order = np.argsort(-weights.sum(axis=1), kind="stable")[:_MOST_KERNELS]
-        weights = weights[order] * (weights[order] >= _LEAST_WEIGHT * weights[order].max())
-        kept = [kernels[number] for number in order[weights.any(axis=1)]]
-        weights = weights[weights.any(axis=1)] / weights.sum()
-
-        anchors, coefficients = [kernel.points(view) for kernel in kept], []
-        held_out = targets[-len(held) :].copy()
-        for kernel, points, shares in zip(kept, anchors, weights, strict=True):
-            gram, total = kernel.gram(points), np.zeros(targets.shape)
-            for share, ridge in zip(shares[shares > 0], np.array(ridges)[shares > 0], strict=True):
-                solution, residuals = solve(gram, ridge, targets, len(held))
-                total += share * solution
-                held_out -= share * residuals
-            coefficients.append(total)
-        member = cls(kept, ridges, weights, anchors, coefficients, nodes)
-        return Fit(name, member, member.scores(training.queries), held_out, weight)
+        chances = _posterior(kernels, view, targets, trust)
+        best = int(chances.sum(axis=1).argmax())
+        kernel, ridge = kernels[best], np.exp(np.average(np.log(_RIDGES), weights=chances[best]))
+        anchors = kernel.points(view)
+        coefficients, residuals = solve(kernel.gram(anchors), ridge, targets, len(held))
+        member = cls(kernel, ridge, anchors, coefficients, nodes)
+        held_out = targets[-len(held) :] - residuals
+        return Fit(name, member, member.scores(training.queries), held_out, 0.4)
 
     def scores(self, queries: Queries) -> np.ndarray:
         return self._times(queries, self.coefficients)
 
     def influence(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
-        return self.nodes, self._times(queries, self._inverses)
+        return self.nodes, self._times(queries, self._inverse)
 
     @cached_property
-    def _inverses(self) -> list[np.ndarray]:
-        inverses: list[Any] = []
-        for kernel, points, shares in zip(self.kernels, self.anchors, self.weights, strict=True):
-            gram, eye = kernel.gram(points), np.eye(len(points))
-            pairs = zip(shares, self.ridges, strict=True)
-            inverses.append(sum(s * np.linalg.inv(gram + r * eye) for s, r in pairs if s))
-        return inverses
+    def _inverse(self) -> np.ndarray:
+        return np.linalg.inv(self.kernel.gram(self.anchors) + self.ridge * np.eye(len(self.nodes)))
 
-    def _times(self, queries: Queries, duals: list[np.ndarray]) -> np.ndarray:
-        dtype = np.float32 if self.anchors[0].size > _LARGE_CELLS else np.float64
-        terms = [
-            (kernel, points.astype(dtype), dual.astype(dtype))
-            for kernel, points, dual in zip(self.kernels, self.anchors, duals, strict=True)
-        ]
-
-        intercept = (_INTERCEPT * sum(dual.sum(axis=0) for dual in duals)).astype(dtype)
-
-        def answer(view: View) -> Any:
-            parts = (k(k.points(view, dtype), points) @ dual for k, points, dual in terms)
-            return sum(parts, intercept)
-
-        return queries.in_blocks(answer, len(self.nodes))
+    def _times(self, queries: Queries, dual: np.ndarray) -> np.ndarray:
+        dtype = np.float32 if self.anchors.size > _LARGE_CELLS else np.float64
+        anchors, intercept = self.anchors.astype(dtype), _INTERCEPT * dual.sum(axis=0)
+        dual, intercept = dual.astype(dtype), intercept.astype(dtype)
+        return queries.in_blocks(
+            lambda view: self.kernel(self.kernel.points(view, dtype), anchors) @ dual + intercept,
+            len(anchors),
+        )
 
 
 def _solve(
@@ -214,20 +172,16 @@ def _solve_hinge(
 
 
 def _posterior(
-    kernels: list[RidgeKernel],
-    ridges: tuple[float, ...],
-    view: View,
-    targets: np.ndarray,
-    trust: float,
+    kernels: list[RidgeKernel], view: View, targets: np.ndarray, trust: float
 ) -> np.ndarray:
     """The probability of each kernel with each ridge, at the targets' likeliest scale."""
-    logs = np.zeros((len(kernels), len(ridges)))
+    logs = np.zeros((len(kernels), len(_RIDGES)))
     sample = sample_rows(len(targets), _EVIDENCE_LABELS)
-    if logs.size > 1 and targets[sample].any():
+    if targets[sample].any():
         for kernel, row in zip(kernels, logs, strict=True):
             points = kernel.points(view[sample])
             spectrum, vectors = linalg.eigh(kernel.gram(points), driver="evd")
-            variances = np.maximum(spectrum, 0)[:, None] + ridges
+            variances = np.maximum(spectrum, 0)[:, None] + _RIDGES
             misfits = squared_norms(vectors.T @ targets[sample]) @ (1 / variances)
             row -= trust * (len(sample) * np.log(misfits) + np.log(variances).sum(axis=0)) / 2
     return softmax(logs)
