@@ -30,6 +30,7 @@ STEPS: dict[str, tuple[Any, str, Any]] = {
     "Balancing": (graph.Readings, "judged", lambda self, *_: replace(self, balance=0.0)),
     "Giving up balancing": (graph.Readings, "judged", lambda self, *_: self),
     "Ruling out classes that are cut off": (graph, "_FAINTEST", 1.0),
+    "The whitened kernel": (kernel, "_WHITENING_LABELS", np.inf),
     "The hinge loss": (kernel, "_HINGE_CLASSES", 0),
 }
 GRAPHS = {"Rescaling": {"rescale": False}, "Denoising": {"denoise": False}}

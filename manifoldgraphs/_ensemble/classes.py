@@ -159,7 +159,10 @@ class ClassEnsemble(Ensemble, Method):
         values, given = softmax(pooled[rows], axis=1), labels.subset(rows)
         values[given.labeled] = given.subset(given.labeled).as_matrix()
         view, unit = training.coordinates.fitted[rows], not training.coordinates.basis.is_table
-        per_class = len(training.labeled) / len(labels.classes)
+        # In a network it is the one learner on features and links together, so it keeps its say.
+        per_class = (
+            0 if training.graph.index is None else len(training.labeled) / len(labels.classes)
+        )
         weight = _SELF_TRAINING / (1 + per_class / _SELF_TRAINING_LABELS) * (1 - leader.lead)
         return ClassOutput(Discriminant.fit(view, values, unit), weight)
 

@@ -44,6 +44,7 @@ class Basis(Stored):
     axes: np.ndarray
     offset: np.ndarray
     is_table: bool
+    tabular: np.ndarray | None = None
 
     @classmethod
     def fit(cls, rows: Matrix, tabular: np.ndarray | None = None) -> "Basis":
@@ -72,7 +73,9 @@ class Basis(Stored):
                 or (redundant < _REDUNDANT_COLUMNS and not _have_one_length(sample))
             )
         length = np.sqrt(variances.sum()) or 1.0
-        return cls(centre, scales, axes / length, points.mean(axis=0) / length, bool(is_table))
+        return cls(
+            centre, scales, axes / length, points.mean(axis=0) / length, bool(is_table), tabular
+        )
 
     def standardize(self, rows: Matrix) -> Matrix:
         """The columns in deviations, or 0 to 1 if two-valued. Counts become TF-IDF."""

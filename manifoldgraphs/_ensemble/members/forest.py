@@ -122,7 +122,9 @@ class ForestsMember(Member):
 
 
 def _inputs(basis: Basis, rows: Matrix) -> np.ndarray:
-    return np.ascontiguousarray(basis.standardize(rows), np.float32)
+    """Beside an embedding's hundreds of columns, a tree would seldom try the table's own."""
+    columns = slice(None) if basis.tabular is None else basis.tabular
+    return np.ascontiguousarray(basis.standardize(rows)[:, columns], np.float32)
 
 
 def _answers(tree: Any, rows: np.ndarray) -> np.ndarray:

@@ -29,14 +29,14 @@ _EVIDENCE_LABELS = 400  # Enough to choose by, and quick to decompose.
 _LARGE_CELLS = 2**14  # Of the labelled points. Past this, single precision saves much time.
 _HINGE_CLASSES = 10  # Each class then costs solves of its own.
 _HINGE_STEPS = 6
+_WHITENING_LABELS = 50  # Fewer cannot tell whether narrow axes matter.
 
 
 @dataclass(frozen=True, eq=False)
 class RidgeKernel(Stored):
-    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0.
+    """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0, after the `gains`.
 
-    It may see the rows `smoothed` over the graph, and at `unit` length. Only stored models of 0.2.0
-    have `gains`.
+    It may see the rows `smoothed` over the graph, and at `unit` length.
     """
 
     sharpness: float
@@ -90,7 +90,11 @@ class RidgeMember(Member):
             yield cls._fit(training, "neighborhood", [smoothed], _solve)
         few_classes = training.classes is not None and len(training.classes) <= _HINGE_CLASSES
         solve = _solve_hinge if is_table and few_classes else _solve
-        yield cls._fit(training, "kernel", [RidgeKernel(s) for s in _SHARPNESS], solve)
+        kernels = [RidgeKernel(sharpness) for sharpness in _SHARPNESS]
+        if is_table and len(training.labeled) >= _WHITENING_LABELS:
+            gains = _whitening(coordinates.fitted.points.var(axis=0, dtype=np.float64))
+            kernels.append(RidgeKernel(_SHARPNESS[0], gains))
+        yield cls._fit(training, "kernel", kernels, solve)
 
     @classmethod
     def _fit(cls, training: Training, name: str, kernels: list[RidgeKernel], solve: Any) -> Fit:
@@ -105,6 +109,8 @@ class RidgeMember(Member):
         chances = _posterior(kernels, view, targets, trust)
         best = int(chances.sum(axis=1).argmax())
         kernel, ridge = kernels[best], np.exp(np.average(np.log(_RIDGES), weights=chances[best]))
+        if kernel.smoothed:  # Linked nodes share their means, which flatters a small ridge.
+            ridge = max(ridge, _RIDGES[1])
         anchors = kernel.points(view)
         coefficients, residuals = solve(kernel.gram(anchors), ridge, targets, len(held))
         member = cls(kernel, ridge, anchors, coefficients, nodes)
@@ -129,6 +135,12 @@ class RidgeMember(Member):
             lambda view: self.kernel(self.kernel.points(view, dtype), anchors) @ dual + intercept,
             len(anchors),
         )
+
+
+def _whitening(variances: np.ndarray) -> np.ndarray:
+    """Gains that go most of the way to equal variances, and keep the mean squared length 1."""
+    gains = (variances / (variances.mean() or 1) + 0.1) ** -0.35
+    return gains / (np.sqrt(variances @ gains**2) or 1)
 
 
 def _solve(
