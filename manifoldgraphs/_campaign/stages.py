@@ -5,8 +5,9 @@ import numpy as np
 from .people import second_opinions
 from .plan import Plan
 from .record import Record
-from .targets import Bound, best_bound, surprise, target_of
+from .targets import Bound, best_bound, target_of
 
+_EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside what the audits found.
 _SECOND_AUDIT = 1.3  # A review's cost is known and a new audit's is a guess, so it must be cheaper.
 
 
@@ -46,7 +47,7 @@ def review(record: Record, bound: Bound) -> np.ndarray:
     if audit is None or excess <= len(others):
         return others[: max(excess, 0)]
     # An answer to a vouched row helps only if it turns out to be an error.
-    doubts = (1 - audit.confidences[bound.vouched[::-1]]) * surprise(record)
+    doubts = (1 - audit.confidences[bound.vouched[::-1]]) * _surprise(record)
     count = np.searchsorted(np.cumsum(doubts[free[vouched]]), excess - len(others)) + 1
     return np.append(others, vouched[free[vouched]][:count])
 
@@ -88,9 +89,19 @@ def remaining(record: Record, plan: Plan | None) -> int:
     audit, rng, counts = record.audits[-1] if record.audits else None, np.random.default_rng(0), []
     chances = np.zeros(len(record.labeled))
     if audit is not None and target_of(record).find is None:
-        chances[audit.positions] = (1 - audit.confidences) * surprise(record)
+        chances[audit.positions] = (1 - audit.confidences) * _surprise(record)
     for _ in range(9 if len(pending) else 1):
         is_wrong = rng.random(len(pending)) < chances[pending]
         bound = best_bound(record, hoped=pending[~is_wrong], found=pending[is_wrong])
         counts.append(len(np.union1d(pending, review(record, bound))))
     return round(np.mean(counts)) or len(record.tied) + int(record.skipped.sum())
+
+
+def _surprise(record: Record) -> float:
+    """How many times more errors the audits found than the learner expected."""
+    found = expected = float(_EXPECTED_ERRORS)
+    for audit in record.audits:
+        answered = audit.drawn & (audit.right | audit.wrong)
+        found += audit.wrong[answered].sum()
+        expected += (1 - audit.confidences[answered]).sum()
+    return found / expected

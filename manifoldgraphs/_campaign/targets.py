@@ -16,7 +16,6 @@ from .._selection.screening import screening_scores
 from .audit import Audit, allowance, most_errors, risk_of
 from .record import Record
 
-_EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside what the audits found.
 _FIRST_SHARE = 0.9  # Of the risk. A review always ends the job, so a second audit is rare.
 _RECENT = 20  # The fewest answers that show a trend.
 _NEW_CLASSES = 0.15  # While the latest answers bring new classes this often, learning goes on.
@@ -37,25 +36,19 @@ class Guarantee(_Figures):
 
 
 class Evidence(NamedTuple):
-    """The labels by position, oldest first, and the `surprise` that the audits brought."""
+    """The labels by position, oldest first, and the `errors` that an audit suggests are left."""
 
     given: dict[int, Any]
-    surprise: float
+    errors: float
 
     @classmethod
     def of(cls, record: Record) -> "Evidence":
         """A copy, which stays as it is when the record changes."""
-        return cls(dict(record.given), surprise(record))
-
-
-def surprise(record: Record) -> float:
-    """How many times more errors the audits found than the learner expected."""
-    found = expected = float(_EXPECTED_ERRORS)
-    for audit in record.audits:
-        answered = audit.drawn & (audit.right | audit.wrong)
-        found += audit.wrong[answered].sum()
-        expected += (1 - audit.confidences[answered]).sum()
-    return found / expected
+        errors = 0.0
+        if (audit := record.audit) is not None and audit.n_unknown < len(audit.sample):
+            rate = audit.wrong[audit.drawn].sum() / (len(audit.sample) - audit.n_unknown)
+            errors = rate * len(audit.drawn) - audit.wrong.sum()
+        return cls(dict(record.given), errors)
 
 
 @dataclass(frozen=True)
@@ -94,7 +87,9 @@ class Target:
         doubts = 1 - prediction.confidence.astype(np.float64)
         if len(prediction.labels.classes) == 1:  # The labels bound what else there may be.
             doubts = (0.5 + prediction.novelty) / (len(evidence.given) + 1)
-        return evidence.surprise * doubts / (1 + (evidence.surprise - 1) * doubts)
+        # A learner that an audit has just refuted is as sure of itself as ever.
+        factor = max(evidence.errors / (doubts.sum() + 1e-9), 1)
+        return factor * doubts / (1 + (factor - 1) * doubts)
 
     def is_early(self, answers: list[Any], budget: int) -> bool:
         """Whether to go on whatever the doubts say. They know nothing of classes to come."""
