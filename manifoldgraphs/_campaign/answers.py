@@ -61,7 +61,7 @@ def unpack(pool: Pool, labels: Any) -> Any:
 
 def first_answers(record: Record, labels: Labels) -> dict[int, Any]:
     """Those of a campaign's first labels that are news, so that resuming undoes no correction."""
-    earlier = defaultdict(set)
+    earlier = defaultdict[int, set[Any]](set)
     for step in (step for step in record.steps if step.action == "label"):
         for position, label in zip(record.pool.find(step.rows).tolist(), step.labels, strict=True):
             earlier[position] |= {label, record.renamed.get(label, label)}

@@ -87,8 +87,8 @@ class Record:
         keys, blank = self.pool.keys, (None,) * len(positions)
         rows = tuple(keys[position] for position in positions)
         labels, confidences = (blank if x is None else tuple(x) for x in (labels, confidences))
-        fields = {"round": self.n_rounds, "fingerprints": self.pool.prints_at(positions)} | fields
-        return Step(action, rows=rows, labels=labels, confidences=confidences, **fields)
+        number, prints = fields.pop("round", self.n_rounds), self.pool.prints_at(positions)
+        return Step(action, number, rows, labels, confidences, prints, **fields)
 
     def apply(self, step: Step) -> dict[Hashable, Any]:
         """Take a step, and return the labels that it changed."""

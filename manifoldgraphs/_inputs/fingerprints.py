@@ -51,7 +51,7 @@ def _matrix_sums(matrix: Any, salts: np.ndarray) -> np.ndarray:
         totals = _hashes(_number_bits(matrix.data), salts[matrix.indices]).cumsum(axis=1)
         sums[:] = np.diff(np.pad(totals, [(0, 0), (1, 0)])[:, matrix.indptr]).T
         return sums
-    for rows in row_blocks(*matrix.shape, 2**15):
+    for rows in row_blocks(len(matrix), matrix.shape[1], 2**15):
         sums[rows] = _hashes(_number_bits(matrix[rows]), salts).sum(axis=2).T
     return sums
 
