@@ -106,3 +106,45 @@ def test_the_command_resumes_at_the_same_link_after_a_kill_and_exports(person, t
     assert found.code.tolist() == frame.code.tolist()
     assert found.query("source == 'given'").label.to_dict() == {row: truth[row] for row in rows}
     assert (found.label == truth).mean() > 0.8
+
+
+def test_the_command_hides_guesses_and_keeps_given_labels(person, tmp_path, monkeypatch, capsys):
+    truth = np.where(X[:, 0] > 1, "rare", "usual")
+    frame = pd.DataFrame({"x": X[:, 0], "llm": truth, "Label": [*truth[:5], *[""] * 35]})
+    frame.to_csv(file := tmp_path / "a.csv", index=False)
+    views = []
+
+    def work(server):
+        views.append(person(server.url, "Ann").look())
+        server.stop()
+
+    monkeypatch.setattr("manifoldgraphs._screen.server.Server.wait", work)
+    assert main(["export", str(file), "-o", str(tmp_path / "b.csv")]) == 1
+    assert main(["label", str(file), "--guesses", "llm", "--find", "rare"]) == 0
+    assert ([name for name, _ in views[0]["row"]["columns"]], views[0]["answers"]) == (["x"], 5)
+    capsys.readouterr()
+    assert main(["export", str(file), "-o", str(tmp_path / "b.csv")]) == 0
+    assert "'rare'" in capsys.readouterr().out
+    found = pd.read_csv(tmp_path / "b.csv")
+    assert found.source.tolist() == ["given"] * 5 + ["predicted"] * 35
+    assert found.Label[:5].tolist() == truth[:5].tolist()
+
+
+def test_the_command_shows_a_folder_of_pictures(person, tmp_path, monkeypatch):
+    (folder := tmp_path / "photos").mkdir()
+    for row in range(25):
+        Image.new("L", (9, 9), 10 * row).save(folder / f"{row:02}.png")
+    answered = []
+
+    def work(server):
+        ann = person(server.url, "Ann")
+        assert ann.look()["row"]["image"].startswith("data:image/png")
+        answered.append(f"{ann.answer(['grey'] * 25):02}.png")
+        server.stop()
+
+    monkeypatch.setattr("manifoldgraphs._screen.server.Server.wait", work)
+    assert main(["label", str(folder)]) == 0
+    Image.new("L", (9, 9), 5).save(folder / "0.png")  # It moves the others down.
+    assert main(["export", str(folder), "-o", str(tmp_path / "b.csv")]) == 0
+    found = pd.read_csv(tmp_path / "b.csv")
+    assert (len(found), found.query("source == 'given'").file.tolist()) == (26, answered)

@@ -22,7 +22,8 @@ function tag(name, properties, ...children) {
 const part = (className, ...children) => tag("div", { className: `mg-${className}` }, ...children);
 const fill = (element, ...children) => element.replaceChildren(...children.filter(Boolean));
 const key = (name) => name && tag("kbd", {}, name);
-const words = (text) => tag("span", { dir: "auto" }, text);
+// A long name may wrap after an underscore.
+const words = (text) => tag("span", { dir: "auto" }, ...text.split(/(?<=_)/).flatMap((piece, at) => [at && tag("wbr"), piece]));
 // The second click of a double click could reach the next row.
 const button = (action, ...children) => tag("button", { type: "button", onclick: ({ detail }) => detail < 2 && action() }, ...children);
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
