@@ -74,14 +74,14 @@ def test_two_people_finish_a_campaign_by_digits_and_by_touch(serve, visit):
             if not page.locator(".mg-contents").count():
                 continue
             expect(screen.choices).to_have_text(["0", "1", "2"])
-            assert stage != "Checking" or not page.get_by_text("likeliest").count()
+            assert stage != "Auditing" or not page.get_by_text("likeliest").count()
             row = screen.row()
             if screen is ann:
                 page.keyboard.press(str(y[row]))
             else:
                 screen.choices.nth(y[row]).tap()
             expect(page.get_by_text(TEXT[row], exact=True)).to_have_count(0)
-    assert {"Teaching", "Checking"} <= stages
+    assert {"Learning", "Auditing"} <= stages
     assert all(y[row] == label for row, label in given(campaign).items())
     assert set(campaign.annotators().index) == {"Ann", "<b>Bo</b>"}
     expect(ann.page.locator(".mg-notes")).to_contain_text(str(campaign.guarantee()))

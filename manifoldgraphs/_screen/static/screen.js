@@ -7,8 +7,8 @@ const LONG_CELL = 40; // A cell of more characters is set as a text to read.
 const PATIENCE = 4000; // Milliseconds without a reply, before the screen says so.
 const NAME_KEY = "manifoldgraphs-name";
 const STAGES = {
-  learn: ["Teaching", "Your answers teach the model, which labels the other rows."],
-  audit: ["Checking", "These rows are drawn at random to check the model, so its guesses are hidden."],
+  learn: ["Learning", "Your answers teach the model, which labels the other rows."],
+  audit: ["Auditing", "These rows are drawn at random to check the model, so its guesses are hidden."],
   review: ["Reviewing", "These are the rows that the model is least sure of."],
   done: ["Done", ""],
 };
