@@ -79,6 +79,7 @@ def test_two_people_finish_a_campaign_by_digits_and_by_touch(serve, visit):
             if screen is ann:
                 page.keyboard.press(str(y[row]))
             else:
+                page.wait_for_timeout(500)  # Sooner, it would be a double tap, which counts once.
                 screen.choices.nth(y[row]).tap()
             expect(page.get_by_text(TEXT[row], exact=True)).to_have_count(0)
     assert {"Learning", "Auditing"} <= stages
