@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo docs test test-lowest
+.PHONY: demo docs test test-lowest test-quick
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python -m benchmarks.demo
@@ -10,6 +10,10 @@ test: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	OMP_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadfile
+
+# Without notebooks, browsers, Dask and the other slow tests.
+test-quick: .venv-test/installed
+	OMP_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadfile -m "not slow"
 
 docs: .venv-test/installed
 	.venv-test/bin/sphinx-build -q -W --keep-going -c docs -d build/doctrees . build/site

@@ -1,4 +1,4 @@
-"""The default beside its peers, on the same draws: error, calibration and new rows."""
+"""The default beside its peers, on the same draws."""
 
 import argparse
 import warnings
@@ -12,7 +12,7 @@ import manifoldgraphs as mg
 
 from .paper import PUBLISHED
 from .peers import NAMES, Peers
-from .protocol import FASHION, calibration_error, draw_labels, error, print_table
+from .protocol import FASHION, draw_labels, error, print_table
 from .suites import Case, generated, images, twelve_cases
 
 
@@ -46,21 +46,6 @@ def fit(X: np.ndarray, given: np.ndarray) -> mg.GraphClassifier:
         return mg.GraphClassifier().fit(X, given)
 
 
-def trust_one(case: Case, n_draws: int) -> list:
-    """Calibration at 5 labels a class, and the error on a fifth of the rows held back."""
-    name, X, y, counts = case
-    figures = []
-    for seed in range(n_draws):
-        given = draw_labels(y, 5, seed)
-        calibration = calibration_error(fit(X, given).label_distributions_[given < 0], y[given < 0])
-        new = np.random.default_rng(seed).random(len(y)) < 0.2
-        given = draw_labels(y[~new], counts[1], seed)
-        model = fit(X[~new], given)
-        seen = error(model.transduction_, y[~new], given)
-        figures.append([calibration, seen, 100 * (1 - model.score(X[new], y[new]))])
-    return [name, *np.mean(figures, axis=0)]
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
@@ -72,14 +57,6 @@ def main() -> None:
     compare(twelve_cases(arguments.data), arguments.draws, paper=True)
     compare(images(arguments.data, arguments.fashion), arguments.other_draws // 2)
     compare(generated(), arguments.other_draws)
-    rows = Parallel(n_jobs=-1)(
-        delayed(trust_one)(case, arguments.other_draws) for case in twelve_cases(arguments.data)
-    )
-    rows.append(["Mean", *np.mean([row[1:] for row in rows], axis=0)])
-    print_table(
-        ["Set", "Calibration error", "Error, fitted rows", "Error, new rows"],
-        [[name, f"{calibration:.3f}", *errors] for name, calibration, *errors in rows],
-    )
 
 
 if __name__ == "__main__":

@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from joblib import Parallel, delayed
 from scipy import sparse
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.linear_model import RidgeCV
-from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
+from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.metrics import r2_score
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import scale
+from sklearn.svm import SVC
 
 import manifoldgraphs as mg
 
 from . import suites
 from .generated import network, rare_class
-from .protocol import draw_exactly, draw_labels, error, load, print_table
+from .protocol import draw_exactly, draw_labels, error, print_table
 from .supervised import EmbeddingPeers, TablePeers
 
 SURE = 0.95
@@ -34,6 +37,7 @@ def fit_draws(X: Any, draws: Iterable[np.ndarray]) -> Iterable[mg.GraphClassifie
 
 def measure(cases: Iterable[suites.Case], kind: Any, n_draws: int) -> pd.DataFrame:
     """One row a case: the errors, the accuracy that was claimed, and the rows that were sure."""
+    warnings.simplefilter("ignore")
     rows = []
     for name, X, y, counts in cases:
         peers, names = kind(X), [f"{name} {count}" for count in counts for _ in range(n_draws)]
@@ -54,7 +58,7 @@ def measure(cases: Iterable[suites.Case], kind: Any, n_draws: int) -> pd.DataFra
 
 def compare(cases: Iterable[suites.Case], kind: Any, n_draws: int) -> None:
     """Print each case, and how the whole stands to the peers and to its own claims."""
-    found = measure(cases, kind, n_draws)
+    found = pd.concat(Parallel(-1)(delayed(measure)([case], kind, n_draws) for case in cases))
     mean, peers, hope = found.mean(), list(kind.names), found["Too hopeful by"]
     shown = ["Ours", *peers, "Graph alone", "Too hopeful by"]
     print_table(
@@ -130,30 +134,31 @@ def rare(*_: Any) -> None:
     print_table(["Columns", "Rows called rare, on 10 seeds", "Fewest found of the 20"], rows)
 
 
-def _four_sets(data: Path) -> Iterable[tuple[str, Any, np.ndarray]]:
-    yield "usps_test", *load(data, "usps_test")
-    yield next(case[:3] for case in suites.tables(data / "tables") if case[0] == "letter")
-    for name in "stackoverflow", "banking77":
-        X, y = load(data / "text", name)
-        yield name, X.astype(np.float32), y
-
-
-def novelty(data: Path, n_draws: int) -> None:
-    rows = []
-    for name, X, y in _four_sets(data):
-        orders = (np.random.default_rng(seed).permutation(y.max() + 1) for seed in range(n_draws))
-        hidden, found = [np.isin(y, order[: len(order) // 4]) for order in orders], []
-        draws = [np.where(new, -1, draw_exactly(y, 5, seed)) for seed, new in enumerate(hidden)]
-        for new, given, model in zip(hidden, draws, fit_draws(X, draws), strict=True):
-            alone = mg.propagate(model, method="balanced").probabilities
-            scores = model.novelty_, -model.label_distributions_.max(axis=1), -alone.max(axis=1)
-            found.append([roc_auc_score(new[given < 0], score[given < 0]) for score in scores])
-        rows.append([name, *np.mean(found, axis=0)])
+def many_labels(data: Path, _: int) -> None:
+    """From 500 labels to half of the rows, beside the best of three supervised learners."""
+    cases = (c for suite, c in suites.every_case(data, 10_000) if suite != "Generated")
+    parts = Parallel(-1, batch_size=1)(delayed(_with_many)(*case[:3]) for case in cases)
+    rows = [row for part in parts for row in part]
     rows.append(["Mean", *np.mean([row[1:] for row in rows], axis=0)])
-    print_table(
-        ["Area under the ROC curve", "`novelty_`", "Low confidence", "The same, graph alone"],
-        [[name, *(f"{area:.3f}" for area in areas)] for name, *areas in rows],
-    )
+    print_table(["Set, labels", "Ours", "The best peer"], rows)
+
+
+def _with_many(name: str, X: Any, y: np.ndarray) -> list[list]:
+    warnings.simplefilter("ignore")
+    counts = sorted({500, len(y) // 2}) if len(y) >= 1000 else []
+    draws, rows = [suites.draw_rows(y, count, 0) for count in counts], []
+    wide = X.shape[1] > 200 and name != "mfeat"  # Pixels and embeddings are in one unit already.
+    points = np.float32(X / np.abs(X).max()) if wide else TablePeers(X).X
+    for count, given, model in zip(counts, draws, fit_draws(X, draws), strict=True):
+        known = given >= 0
+        gram = rbf_kernel(points, points[known], gamma=1 / (points.shape[1] * points.var()))
+        peers = [(SVC(C=C, kernel="precomputed"), gram) for C in (1, 10)]
+        peers.append((LogisticRegression(), points))
+        if not wide:  # On wide rows a forest is slow, and far behind.
+            peers.append((RandomForestClassifier(random_state=0), points))
+        errors = [error(peer.fit(Z[known], y[known]).predict(Z), y, given) for peer, Z in peers]
+        rows.append([f"{name} {count:,}", error(model.transduction_, y, given), min(errors)])
+    return rows
 
 
 def new_rows(data: Path, n_draws: int) -> None:
@@ -173,7 +178,17 @@ def new_rows(data: Path, n_draws: int) -> None:
 
 
 def main() -> None:
-    every = tables, other_tables, embeddings, paper, networks, regression, rare, novelty, new_rows
+    every = (
+        tables,
+        other_tables,
+        embeddings,
+        paper,
+        networks,
+        regression,
+        rare,
+        new_rows,
+        many_labels,
+    )
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the data folder")

@@ -44,7 +44,7 @@ from ._selection.suspect import suspect_labels
 from ._summary.compare import GraphComparison, compare_graphs
 from ._summary.summary import GraphSummary, summary
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "AdaptiveAffinity",

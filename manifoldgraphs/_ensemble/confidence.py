@@ -11,12 +11,13 @@ from .._model.prediction import margins
 
 _GRID = np.geomspace(0.03, 10, 20)  # Of inverse temperatures, around the weights' own scale of 1.
 _WRONG_LABELS = 0.01
+_STEEPNESS = 12  # Of the step from labels that were chosen to labels that were drawn.
 _HALF_TRUST = 20  # So many held-out labels count as much as the guess.
 
 # The factors in `Signs.accuracy`, as `python -m benchmarks.calibration` fits them.
-HELD_OUT = np.array([0.01, 0.85, 1.04, -0.67, -0.18])
-GUESS = np.array([-0.2, -0.25, 0.48])
-UNSEEN = np.array([-8.0, 6.0])
+HELD_OUT = np.array([0.46, 0.76, 1.14, -1.15])
+GUESS = np.array([0.12, -0.55, 0.61, -0.85])
+UNSEEN = np.array([1.39])
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Signs:
 
     def unseen(self, factors: np.ndarray = UNSEEN) -> float:
         """The share of the rows that seem to be of classes without a label."""
-        return self.alone * float(expit(factors[0] + factors[1] * self.spread))
+        return self.alone * float(expit(_STEEPNESS * (self.spread - factors[0])))
 
     def accuracy(self, lead: float = 0.0, own: float = 0.0, factors: Any = None) -> float:
         """The accuracy to expect. As far as one member leads, the guess is its `own` confidence.
@@ -71,8 +72,10 @@ class Signs:
         """
         by_labels, by_guess, by_spread = factors or (HELD_OUT, GUESS, UNSEEN)
         odds, hard, crossed = _odds(self.held_out), self.hardness, np.log(self.crossing + 0.02)
-        measured = by_labels @ [1, odds, hard * min(odds, 3), hard * self.is_table, crossed]
-        guess = (1 - lead) * expit(by_guess @ [1, crossed, _odds(self.agreement)]) + lead * own
+        measured = by_labels @ [1, odds, hard * min(odds, 3), hard * self.is_table]
+        guess = (1 - lead) * expit(
+            by_guess @ [1, crossed, _odds(self.agreement), self.is_table]
+        ) + lead * own
         known = expit(self.trust * measured + (1 - self.trust) * _odds(guess))
         return float(known * (1 - (1 - lead) * self.unseen(by_spread)))
 

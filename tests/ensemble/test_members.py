@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.optimize import minimize
 
 import manifoldgraphs as mg
 from manifoldgraphs._affinities.fitted import FittedGraph
@@ -9,9 +11,10 @@ from manifoldgraphs._base.blocks import Runner
 from manifoldgraphs._ensemble import member
 from manifoldgraphs._ensemble.member import Training
 from manifoldgraphs._ensemble.members import MEMBERS
-from manifoldgraphs._ensemble.members.kernel import _solve
+from manifoldgraphs._ensemble.members.kernel import _solve, _solve_hinge
 from manifoldgraphs._inputs.labels import Labels, Targets
 from manifoldgraphs._model.held_out import conductances
+from manifoldgraphs._solvers.conjugate import ConjugateGradients
 
 RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4))
@@ -58,6 +61,28 @@ def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row():
         rest = np.delete(np.arange(40), row)
         dual = np.linalg.solve(gram[np.ix_(rest, rest)] + 0.1 * np.eye(39), targets[rest])
         np.testing.assert_allclose(targets[row] - residuals[row - 35], gram[row, rest] @ dual)
+
+
+def test_the_hinge_solution_minimizes_the_squared_hinge_loss():
+    rows, signs = X[:80], np.where(X[:80, 0] + 0.3 * X[:80, 1] ** 2 > 0.3, 0.5, -0.5)
+
+    def loss(weights):
+        short = np.maximum(0.5 - np.sign(signs) * (rows @ weights), 0)
+        return short @ short + 0.1 * weights @ weights
+
+    dual = _solve_hinge(rows @ rows.T, 0.1, np.c_[signs, -signs], 80)[0]
+    np.testing.assert_allclose(rows.T @ dual[:, 0], minimize(loss, np.zeros(4)).x, atol=1e-3)
+
+
+def test_a_rough_solve_in_single_precision_agrees_with_a_dense_one():
+    """Also where a cluster hangs by weights that single precision cannot see."""
+    weights = mg.KNNAffinity(10).fit(RNG.normal(size=(600, 12))).adjacency_.toarray()
+    weights[:100, 100:] *= 1e-8
+    weights[100:, :100] *= 1e-8
+    matrix = (np.diag(weights.sum(axis=1)) - weights)[:560, :560]
+    sources = weights[:560, 560:] @ np.eye(20)[np.arange(40) % 20]
+    found = ConjugateGradients(sparse.csr_array(matrix), Runner()).solve(sources, 1e-3)[0]
+    np.testing.assert_allclose(found[100:], np.linalg.solve(matrix, sources)[100:], atol=2e-3)
 
 
 def test_conductances_give_the_harmonic_answer_without_each_label():

@@ -8,9 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.datasets import make_blobs, make_friedman1, make_swiss_roll
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.svm import SVC
 
 import manifoldgraphs as mg
-from benchmarks.generated import network, rare_class
+from benchmarks.generated import many_classes, network, rare_class
 from benchmarks.protocol import draw_exactly, draw_labels, error
 
 
@@ -74,8 +75,59 @@ def test_the_expected_accuracy_is_near_the_true_one(digits):
         known = draw_labels(y, (1, 3, 10)[count], seed)
         right = (model.refit(known).transduction_ == y)[known < 0]
         misses.append(model.choices_["expected_accuracy"] - right.mean())
-    # One label a class leaves none to hold out, and the guess then errs on the low side.
-    assert max(misses) < 0.1 and np.abs(misses[3:]).mean() < 0.05
+    assert max(misses) < 0.1 and np.abs(misses).mean() < 0.05
+
+
+def test_labels_chosen_for_doubt_do_not_hide_a_high_accuracy(digits):
+    X, y = digits
+    known = draw_labels(y, 5, 0)
+    model = mg.GraphClassifier().fit(X, known)
+    for _ in range(3):
+        least_sure = np.argsort(model.label_distributions_.max(axis=1))[:60]
+        known[least_sure] = y[least_sure]
+        model.refit(known)
+    right = np.mean((model.transduction_ == y)[known < 0])
+    assert model.choices_["calibrated"] and abs(model.choices_["expected_accuracy"] - right) < 0.04
+
+
+def test_a_few_labels_among_many_classes_are_not_flattered():
+    X, y = many_classes(3000, 100)
+    with pytest.warns(UserWarning, match="alone in their class"):
+        model = mg.GraphClassifier().fit(X, dict(enumerate(y[:12])))
+    assert not model.choices_["calibrated"]
+    assert model.choices_["expected_accuracy"] < np.mean(model.transduction_ == y) + 0.15
+
+
+def test_many_labels_match_a_support_vector_machine():
+    X = np.random.default_rng(0).normal(size=(2000, 6))
+    y = (X**2).sum(axis=1) > 5.3
+    model = mg.GraphClassifier().fit(X, dict(enumerate(y[:600])))
+    theirs = SVC().fit(X[:600], y[:600]).score(X[600:], y[600:])
+    assert np.mean(model.transduction_[600:] == y[600:]) > theirs - 0.005
+
+
+@pytest.mark.parametrize("kind", ["independent", "redundant", "unit length"])
+def test_what_the_columns_are_decides_on_a_forest_and_not_their_count(kind):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 300 if kind == "independent" else 20))
+    X = X @ rng.normal(size=(20, 300)) if kind == "redundant" else X
+    X = X / np.linalg.norm(X, axis=1, keepdims=True) if kind == "unit length" else X
+    model = mg.GraphClassifier().fit(X, dict(enumerate(X[:40, 0] > 0)))
+    assert ("forest" in model.choices_["weights"]) == (kind == "independent")
+
+
+def test_a_category_counts_beside_a_wide_embedding():
+    rng = np.random.default_rng(0)
+    vectors, kinds = rng.normal(size=(300, 384)), rng.choice(list("abcd"), 300)
+    table = pd.DataFrame({"text": [f"note {row}" for row in range(300)], "kind": kinds})
+
+    def encode(texts):
+        return vectors[[int(text.split()[1]) for text in texts]]
+
+    model = mg.GraphClassifier(encoder={"text": encode}).fit(
+        table, dict(enumerate(kinds[:24] < "c"))
+    )
+    assert np.mean(model.transduction_ == (kinds < "c")) > 0.95
 
 
 def test_labels_that_are_noise_earn_no_confidence():
