@@ -160,9 +160,7 @@ class ClassEnsemble(Ensemble, Method):
         values[given.labeled] = given.subset(given.labeled).as_matrix()
         view, unit = training.coordinates.fitted[rows], not training.coordinates.basis.is_table
         # In a network it is the one learner on features and links together, so it keeps its say.
-        per_class = (
-            0 if training.graph.index is None else len(training.labeled) / len(labels.classes)
-        )
+        per_class = 0 if training.is_network else len(training.labeled) / len(labels.classes)
         weight = _SELF_TRAINING / (1 + per_class / _SELF_TRAINING_LABELS) * (1 - leader.lead)
         return ClassOutput(Discriminant.fit(view, values, unit), weight)
 

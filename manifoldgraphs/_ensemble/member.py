@@ -14,6 +14,7 @@ from .._inputs.labels import Labels
 from .._model.attached import Attached
 from .._model.coordinates import Coordinates, View, coordinates_of
 from .._model.held_out import codes_of, places
+from .._search.space import sample_rows, squared_norms
 
 GAIN = 10.0
 """Scores for classes are on the scale of probabilities. Times this, they are taken as logits."""
@@ -74,6 +75,11 @@ class Training:
         return self.graph.derived(coordinates_of)
 
     @property
+    def is_network(self) -> bool:
+        """Whether the links know something that the rows do not, as citations do."""
+        return self.graph.index is None and not self.graph.derived(_links_join_near_rows)
+
+    @property
     def queries(self) -> Queries:
         """All the nodes."""
         view = self.coordinates.fitted if self.coordinates else None
@@ -114,6 +120,17 @@ class Training:
         depths = places(codes) / np.bincount(codes)[codes]
         most = max(_MOST_HELD_OUT, codes.max(initial=0) + 1)
         return self.labeled[np.sort(np.argsort(depths, kind="stable")[:most])]
+
+
+def _links_join_near_rows(graph: FittedGraph) -> bool:
+    """As in a graph that was built from the rows, exported, and brought back."""
+    if (coordinates := graph.derived(coordinates_of)) is None:
+        return False
+    points, nodes = coordinates.fitted.points, sample_rows(len(graph.nodes), 50)
+    squares = squared_norms(points) - 2 * points[nodes] @ points.T
+    linked = np.where(graph.weights[nodes].toarray() > 0, squares, np.inf).min(axis=1)
+    ranks = (squares < linked[:, None]).sum(axis=1)
+    return bool(np.mean(ranks <= max(5, len(points) // 100)) >= 0.9)
 
 
 @dataclass(frozen=True)

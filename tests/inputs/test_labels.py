@@ -256,6 +256,6 @@ def test_targets_may_be_spelled_as_columns_are():
 def test_dask_gets_the_classes_as_they_are_and_no_multiindex():
     model = mg.GraphClassifier().fit(X, [1, None, None, "other"])
     assert model.to_dask()[0]["prediction"].compute().tolist() == [1, 1, "other", "other"]
-    model.fit(pd.DataFrame(X, pd.MultiIndex.from_product(["ab", "cd"])), [0, 0, 1, 1])
+    model.fit(pd.DataFrame(X, pd.MultiIndex.from_product([["a", "b"], ["c", "d"]])), [0, 0, 1, 1])
     with pytest.raises(ValueError, match="no MultiIndex"):
         model.to_dask()

@@ -84,7 +84,7 @@ class RidgeMember(Member):
         if (coordinates := training.coordinates) is None:
             return
         is_table = coordinates.basis.is_table
-        if training.graph.index is None:  # A network's links know what its features do not.
+        if training.is_network:
             # Averaging shortens an embedding, whose direction is what counts.
             smoothed = RidgeKernel(_SHARPNESS[0], smoothed=True, unit=not is_table)
             yield cls._fit(training, "neighborhood", [smoothed], _solve)
