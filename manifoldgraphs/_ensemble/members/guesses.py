@@ -22,9 +22,10 @@ from ..member import GAIN, Fit, Member, Queries, Training
 _GRID = np.array([(s, slope) for s in np.linspace(0.01, 0.97, 25) for slope in (0, 0.5, 1, 1.5)])
 _EXPECTED = 0.75  # Skill over consistency, as a source repeats some of its errors on like rows.
 _CONFUSION_PRIOR = 8  # In labels, for each pair of a guess and a class.
-_WORTH = 200  # Of a source with no error, in labels a class.
+_WORTH = 600  # Of a source with no error, in labels a class.
 
-_SHARED = 0.6  # The factor on logits that were fitted to the guesses, and so share their errors.
+_SHARED = 0.3  # The factor on logits that were fitted to the guesses, and so share their errors.
+_KEPT = 0.1  # The same for the other members' logits.
 _SCALES = np.geomspace(0.003, 30, 28)
 _SAMPLE_ROWS = 2000
 
@@ -67,7 +68,7 @@ class GuessesMember(Member):
             _WORTH * np.mean(strengths**2),
             strengths.sum() / max(np.sum(vote >= 0), 1),
         )
-        nearby, part, coefficients = _predicted(graph, votes)
+        nearby, means, coefficients = _predicted(graph, votes)
         consistency = _consistency(nearby, vote)
         scale = _SHARED * _scale(nearby / (strength or 1), vote, consistency) / max(strength, 0.3)
         logits += scale * nearby
@@ -82,11 +83,11 @@ class GuessesMember(Member):
         for fit in training.earlier:
             columns = learnt if fit.member.uses_labels else slice(None)
             pooled[:, columns] += GAIN * fit.weight * fit.scores
-        kept = min(max(labels / (labels + worth), _SHARED * _scale(pooled, vote, consistency)), 1)
+        kept = min(max(labels / (labels + worth), _KEPT * _scale(pooled, vote, consistency)), 1)
         lead = (1 - kept) / (1 + kept * sum(fit.weight for fit in training.earlier))
 
         values, scale = (logits - logits.mean(axis=1, keepdims=True)) / GAIN, scale / GAIN
-        member = cls(values, scale * part * votes, scale * coefficients)
+        member = cls(values, scale * means, scale * coefficients)
         yield Fit("guesses", member, values, held_out / GAIN, 1.0, {"guesses": accuracies}, lead)
 
     def scores(self, queries: Queries) -> np.ndarray:
@@ -182,20 +183,23 @@ def _scale(logits: np.ndarray, guess: np.ndarray, consistency: float) -> float:
     return float(max(_SCALES, key=likelihood))
 
 
-def _predicted(graph: FittedGraph, votes: np.ndarray) -> tuple[np.ndarray, float, Any]:
-    """Each node's `votes`, as its neighbours' mean and a linear model predict them without it.
+def _predicted(graph: FittedGraph, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
+    """Each node's `votes`, as the nodes near it and a linear model predict them without it.
 
-    Also the neighbours' part in that, and the coefficients of the rest.
+    Also the two parts for new rows: the values that they average, and the coefficients.
     """
-    around = step(graph.derived(walk_of), votes, 0 * votes)
+    walk = graph.derived(walk_of)
+    means = walk @ (votes + step(walk, votes, votes)) / 2
+    returning = walk.multiply(walk.T).sum(axis=1)[:, None] / 2  # A node's own part in `means`.
+    around = (means - returning * votes) / (1 - returning)
     if graph.derived(coordinates_of) is None:
-        return around, 1.0, 0.0
+        return around, means, 0.0
     points, solved, leverage = graph.derived(_ridge)
     coefficients = solved.T @ votes
     linear = (points @ coefficients - leverage * votes) / (1 - leverage)
     change = around - linear
     part = float(np.clip(np.sum((votes - linear) * change) / (np.sum(change**2) + 1e-30), 0, 1))
-    return linear + part * change, part, (1 - part) * coefficients
+    return linear + part * change, part * means, (1 - part) * coefficients
 
 
 def _ridge(graph: FittedGraph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -18,14 +18,14 @@ from ..discriminant import Discriminant
 from ..member import GAIN, Fit, Member, Queries, Training
 
 _ROWS = 20_000  # Enough for a mean over each class.
-_RESTART, _STEPS = 0.3, 5  # Of the walk that smooths.
+_RESTART, _STEPS = 0.2, 5  # Of the walk that smooths.
 _HUBS = 0.25  # A name loses this much of its likeness to its nearest rows.
 _CONTRAST = 6.0  # The deviation of the first logits.
 _EVEN, _UNEVEN = 0.1, 0.4  # Between these degrees of unevenness, balancing is given up.
-_ROUNDS = 3  # With more, the classes drift from their names.
-_ANCHOR = 0.4  # The likeness's weight beside the discriminant.
-_FLOOR = 1e-3  # So that labels can overrule any answer.
-_WEIGHT, _WORTH = 3.0, 2.0  # The starting weight, and the labels a class that halve it.
+_ROUNDS = 2  # With more, the classes drift from their names.
+_ANCHOR = 0.3  # The likeness's weight beside the discriminant.
+_FLOOR = 1e-4  # So that labels can overrule any answer.
+_WEIGHT, _WORTH = 10.0, 2.0  # The starting weight, and the labels a class that halve it.
 _SKILLS = np.linspace(0, 0.8, 5)  # How good names may be, from 0 for chance to 1 for no error.
 
 
@@ -65,7 +65,7 @@ class NamesMember(Member):
         scores, labels, held = fitted.scores(training.queries), training.labels, training.held
         truth = codes_among(labels.classes.tolist(), classes)[labels.codes[held]]
         hits = (scores[held].argmax(axis=1) == truth)[np.isin(truth, member.codes)]
-        weight = _WEIGHT / (1 + len(training.labeled) / len(classes) / _WORTH)
+        weight = _WEIGHT / (1 + (len(training.labeled) / len(classes) / _WORTH) ** 2)
         yield Fit("names", fitted, scores, scores[held], weight * _belief(hits, len(classes)))
 
     def _self_trained(self, training: Training, rows: np.ndarray) -> "NamesMember | None":
