@@ -2,7 +2,9 @@
 
 import argparse
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from sklearn.frozen import FrozenEstimator
@@ -12,7 +14,7 @@ import manifoldgraphs as mg
 from .protocol import draw_exactly, error, load, print_table
 
 
-def errors(model, y, counts, draws):
+def errors(model: Any, y: np.ndarray, counts: Sequence[int], draws: int) -> list[float]:
     """The mean error of a fitted model at each count of labels a class."""
     return [
         float(np.mean([error(model.refit(given).transduction_, y, given) for given in each]))
@@ -20,12 +22,12 @@ def errors(model, y, counts, draws):
     ]
 
 
-def labels(y, count, draws):
+def labels(y: np.ndarray, count: int, draws: int) -> list[np.ndarray]:
     """Some draws of `count` labels a class; with none, there is only one."""
     return [draw_exactly(y, count, s) for s in range(draws)] if count else [np.full(len(y), -1)]
 
 
-def names(folder, draws, counts=(1, 5, 20)):
+def names(folder: Path, draws: int, counts: Sequence[int] = (1, 5, 20)) -> None:
     """With and without names, on the whole sets and on sets that are cut to uneven classes."""
     rng, rows, uneven = np.random.default_rng(1), [], []
     for name in "agnews", "stackoverflow", "banking77":
@@ -47,13 +49,13 @@ def names(folder, draws, counts=(1, 5, 20)):
     print_table(header, uneven)
 
 
-def guesses(folder, draws, counts=(0, 1, 5, 20, 150)):
+def guesses(folder: Path, draws: int, counts: Sequence[int] = (0, 1, 5, 20, 150)) -> None:
     """Each set without guesses, and then each source alone, on the same rows, and with ours."""
     rng, rows, stance = np.random.default_rng(1), [], np.load(folder / "stance.npz")
     for name in "stance", "agnews":
         X, y = load(folder, name)
         X, noise = X.astype(np.float32), rng.integers(y.max() + 1, size=len(y))
-        sources = {"GPT-4o": stance["guess"]}
+        sources: dict[str, Any] = {"GPT-4o": stance["guess"]}
         sources["GPT-4o with confidence"] = stance["guess"], stance["guess_confidence"]
         if name == "agnews":
             vectors = np.load(folder / "class_names.npz")["agnews_vectors"]
@@ -74,7 +76,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
     parser.add_argument("part", choices=["names", "guesses"])
-    parser.add_argument("--draws", type=int, default=3)
+    parser.add_argument("--draws", type=int, default=5)
     options = parser.parse_args()
-    warnings.filterwarnings("ignore", ".*unreached")
+    warnings.filterwarnings("ignore", ".*(unreached|alone in their class)")
     {"names": names, "guesses": guesses}[options.part](options.data / "text", options.draws)

@@ -22,10 +22,9 @@ from ..member import GAIN, Fit, Member, Queries, Training
 _GRID = np.array([(s, slope) for s in np.linspace(0.01, 0.97, 25) for slope in (0, 0.5, 1, 1.5)])
 _EXPECTED = 0.75  # Skill over consistency, as a source repeats some of its errors on like rows.
 _CONFUSION_PRIOR = 8  # In labels, for each pair of a guess and a class.
-_WORTH = 600  # Of a source with no error, in labels a class.
+_WORTH = 1200  # Of a source with no error, in labels a class.
 
 _SHARED = 0.3  # The factor on logits that were fitted to the guesses, and so share their errors.
-_KEPT = 0.1  # The same for the other members' logits.
 _SCALES = np.geomspace(0.003, 30, 28)
 _SAMPLE_ROWS = 2000
 
@@ -83,7 +82,7 @@ class GuessesMember(Member):
         for fit in training.earlier:
             columns = learnt if fit.member.uses_labels else slice(None)
             pooled[:, columns] += GAIN * fit.weight * fit.scores
-        kept = min(max(labels / (labels + worth), _KEPT * _scale(pooled, vote, consistency)), 1)
+        kept = min(max(labels / (labels + worth), _SHARED * _scale(pooled, vote, consistency)), 1)
         lead = (1 - kept) / (1 + kept * sum(fit.weight for fit in training.earlier))
 
         values, scale = (logits - logits.mean(axis=1, keepdims=True)) / GAIN, scale / GAIN

@@ -25,7 +25,7 @@ _EVEN, _UNEVEN = 0.1, 0.4  # Between these degrees of unevenness, balancing is g
 _ROUNDS = 2  # With more, the classes drift from their names.
 _ANCHOR = 0.3  # The likeness's weight beside the discriminant.
 _FLOOR = 1e-4  # So that labels can overrule any answer.
-_WEIGHT, _WORTH = 10.0, 2.0  # The starting weight, and the labels a class that halve it.
+_WEIGHT, _WORTH = 2.2, 3.0  # The starting weight, and the labels a class that halve it.
 _SKILLS = np.linspace(0, 0.8, 5)  # How good names may be, from 0 for chance to 1 for no error.
 
 
