@@ -86,7 +86,7 @@ class Planner:
         batch = n * -(-max(_LEAST_BATCH, int(_GROWTH * len(answers))) // n)
         # A label that an audit would have drawn anyway adds nothing.
         is_early |= len(answers) * (1 - ending.size / max(len(ranked), 1)) < _CAUTION * ending.cost
-        more = max(more, batch * is_early)
+        more = max(more, batch if is_early else 0)
         queue = ranked[::-1]
         if (more or not ending.size) and (target.spreads or doubts.min() == 1):
             first = _spread(graph, prediction, free, batch, seed)

@@ -369,8 +369,10 @@ def test_a_large_campaign_resumes_asking_before_it_builds_a_graph(blobs, path, m
     monkeypatch.setattr("manifoldgraphs._campaign.desk.LARGE", 100)
     X, y = blobs
     campaign = mg.Campaign(X, path=path)
-    first = campaign.ask(10)
-    campaign.label({row: y[row] for row in first})
+    first = []
+    for _ in range(3):
+        first += campaign.ask(10)
+        campaign.label({row: y[row] for row in first})
     again = mg.Campaign(X, path=path)
     rows = again.ask(10)
     assert len(set(rows) - set(first)) == 10 and again._desk._pool.built is None
