@@ -60,6 +60,7 @@ def test_imports_run_one_way():
             assert name[0] != "networkx" or "_graphs" in allowed, f"{path} imports networkx"
 
 
+@pytest.mark.slow
 def test_import_leaves_optional_libraries_alone():
     code = "import sys, manifoldgraphs; print(sorted({'matplotlib', 'dask'} & set(sys.modules)))"
     run = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)

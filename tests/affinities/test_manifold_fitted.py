@@ -57,6 +57,7 @@ def test_equals_the_literal_algorithm_on_digits(digits, m, s):
     assert_literal(digits[0][:500], m, s)
 
 
+@pytest.mark.slow
 def test_equals_the_literal_algorithm_on_usps_and_stops_within_five(load_set):
     fitted = assert_literal(load_set("usps_test")[0], 50, 6)
     assert np.mean(fitted.n_iter_ <= 5) >= 0.95

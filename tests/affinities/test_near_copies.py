@@ -13,6 +13,7 @@ def copied(X, count, noise):
     return rows + noise * np.random.default_rng(0).normal(size=rows.shape)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count, noise", [(25, 0), (25, 0.01), (8, 0.3)])
 def test_copies_change_neither_the_error_nor_the_confidence(digits, count, noise):
     X, y = digits[0][:200], digits[1][:200]

@@ -22,6 +22,7 @@ def uneven_rows(seed, dimension):
     return 1 + rng.normal(size=(300, dimension)) * np.repeat([0.01, 1], [60, 240])[:, None]
 
 
+@pytest.mark.slow
 @settings(max_examples=25)
 @given(
     st.integers(0, 999),

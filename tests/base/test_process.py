@@ -49,6 +49,7 @@ def test_calls_that_overlap_in_the_worst_order_leave_the_process_as_it_was():
     assert state() == before and meanwhile == n_threads
 
 
+@pytest.mark.slow
 def test_threads_get_the_same_answers_and_change_nothing_global():
     model = mg.GraphClassifier().fit(X, Y)
     calls = [

@@ -52,6 +52,7 @@ def test_the_promise_holds_over_every_possible_sample(wrong):
     assert 0 < np.mean([breaks_promise(audit, errors, 0.65, 0.5) for audit in audits]) <= 0.4
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_rows", [600, 6000])
 @pytest.mark.parametrize("skips", [False, True])
 def test_the_promise_holds_at_the_brink_for_one_who_skips_errors_and_tries_again(n_rows, skips):

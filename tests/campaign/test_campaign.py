@@ -46,6 +46,7 @@ def test_predictions_are_those_of_a_fresh_fit(digits, model):
     pd.testing.assert_frame_equal(campaign.to_frame()[fresh.columns], fresh, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_every_kind_of_data_serves(blobs):
     X, y = blobs
     affinity = mg.AdaptiveAffinity().fit(X)
@@ -78,6 +79,7 @@ def test_a_campaign_is_a_source(blobs):
     pyplot.close(mg.draw(campaign).figure)
 
 
+@pytest.mark.slow
 @settings(max_examples=8)
 @given(st.integers(0, 1000), st.booleans())
 def test_no_row_is_suggested_twice_nor_its_copy(seed, as_graph):

@@ -96,6 +96,7 @@ def test_a_withdrawn_audit_answer_is_asked_again_after_a_restart(tmp_path, finis
     assert stricter.guarantee().low >= 0.98 and campaign.done
 
 
+@pytest.mark.slow
 def test_a_correction_that_refutes_the_audit_brings_more_questions(finished, finish):
     y = Y.copy()
     rows = [row for row in audited_rows(finished) if Y[row] == "ant"]
@@ -147,6 +148,7 @@ def test_the_same_line_resumes_after_a_rename(tmp_path):
         start().label({1: "bea"})
 
 
+@pytest.mark.slow
 def test_a_rare_class_gets_a_warning_and_can_be_found(finish):
     y = (np.arange(700) < 21) * 1
     rows = np.random.default_rng(0).normal(size=(700, 6)) + 4.5 * np.eye(6)[0] * y[:, None]
@@ -187,6 +189,7 @@ def test_a_wrong_setting_is_refused_by_name(options):
         mg.Campaign(X[:30], **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["table", "affinity", "model", "graph"])
 def test_the_model_reads_new_rows_as_the_campaign_read_its_own(kind):
     table = pd.DataFrame(X[:120]).add_prefix("x").assign(kind=Y[:120])

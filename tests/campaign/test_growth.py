@@ -10,6 +10,7 @@ def weights_of(campaign):
     return campaign._as_source().graph.adjacency
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("graph", [None, mg.KNNAffinity(8), mg.ManifoldFittedAffinity()])
 def test_added_rows_are_labelled_about_as_well_as_after_a_new_build(digits, graph, monkeypatch):
     X, y = digits[0][:900], digits[1][:900]

@@ -26,6 +26,7 @@ def is_broken(campaign, y=Y):
     return np.mean(campaign.result()["label"].to_numpy() == y) < campaign.guarantee().low
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("allowed", [0, 1, 2])
 @pytest.mark.parametrize("wrong", [range(6), range(0, 12, 2), range(5, 12), [0, 1, 2, 10]])
 def test_the_bound_holds_over_every_possible_sample(stubborn, wrong, allowed):

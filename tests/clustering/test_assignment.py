@@ -27,6 +27,7 @@ def least_cost(costs, bounds):
     ).fun
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(st.integers(0, 10**6), st.integers(2, 6), st.booleans(), st.booleans())
 def test_matches_the_linear_program(seed, k, ties, tight):

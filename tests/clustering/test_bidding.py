@@ -1,9 +1,11 @@
 import numpy as np
+import pytest
 
 import manifoldgraphs as mg
 from manifoldgraphs._clustering import assignment
 
 
+@pytest.mark.slow
 def test_clusters_that_bid_for_the_same_rows_leave_few_to_move(monkeypatch):
     augment, gaps = assignment._augment, []
 

@@ -142,6 +142,7 @@ def crowd():
     return nx.empty_graph(len(y)), [f"a rather long $name$ {code}" for code in y], pos
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("size", "dim"), [(None, 2), ((6, 4), 2), (None, 3)])
 def test_many_classes_are_named_on_the_picture_without_overlaps(crowd, size, dim):
     G, names, pos = crowd
@@ -274,6 +275,7 @@ def test_bad_options_are_refused_before_a_figure_opens(options, words):
     assert not pyplot.get_fignums()
 
 
+@pytest.mark.slow
 def test_importing_the_package_does_not_import_matplotlib():
     code = "import sys, manifoldgraphs; print('matplotlib' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
@@ -292,6 +294,7 @@ def test_directions_show_the_candidates_and_the_choice():
         mg.draw_directions(mg.knn_graph(X), 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [2, 3])
 def test_coefficients_cover_neither_each_other_nor_their_rows(dim):
     X = np.random.default_rng(0).normal(size=(60, 20))
@@ -342,6 +345,7 @@ def test_ellipses_and_directions_are_projected_from_many_dimensions():
         mg.draw_covariances(G, nodes=[99])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [2, 3])
 def test_an_explanation_shows_its_paths_in_the_colours_of_draw(dim):
     G = on_a_line(nx.path_graph(5))

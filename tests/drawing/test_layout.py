@@ -40,6 +40,7 @@ def test_few_columns_are_kept_as_they_are(dim):
     np.testing.assert_array_equal(placed(mg.knn_graph(X), dim=dim), X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dim", [2, 3])
 def test_the_default_shows_the_classes_from_the_edges_alone(digits, dim):
     X, y = digits[0][:600], digits[1][:600]
@@ -58,6 +59,7 @@ def test_the_grid_gives_the_repulsion_of_all_pairs(dim):
     assert np.linalg.norm(found - exact) < 0.1 * np.linalg.norm(exact)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [nx.empty_graph, nx.star_graph, nx.complete_graph])
 def test_nodes_that_nothing_tells_apart_do_not_hide_each_other(make):
     points = placed(make(120))

@@ -21,6 +21,7 @@ def blobs():
     return X, y, draw_labels(y, 5, 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "X, y", [load_digits(return_X_y=True), make_moons(2000, noise=0.08, random_state=0)]
 )

@@ -28,6 +28,7 @@ def outputs(model, rows):
     return model.predict_proba(rows) if is_classifier(model) else model.predict(rows)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("Estimator", CLASSIFIERS + REGRESSORS + CLUSTERERS)
 def test_follows_scikit_learns_rules(Estimator, monkeypatch):
@@ -51,6 +52,7 @@ def test_predictions_repeat_the_fit_in_any_batch(Learner):
     assert model.score(X, np.where(np.arange(90) > 50, TRUTH, np.nan)) > 0.9
 
 
+@pytest.mark.slow
 @learners
 @pytest.mark.parametrize(
     "change",
@@ -62,6 +64,7 @@ def test_the_form_of_x_does_not_matter(Learner, change):
     assert_allclose(outputs(Learner().fit(change(X), Y), change(NEW)), expected, atol=1e-4)
 
 
+@pytest.mark.slow
 @learners
 def test_wide_sparse_rows_are_learnt(Learner):
     wide = sparse.hstack([X, sparse.csr_array((90, 50_000))], format="csr")

@@ -13,6 +13,7 @@ from benchmarks.protocol import draw_labels, error
 each_method = pytest.mark.parametrize("method", ["auto", "lgc", "lnp", "gfhf", "poisson"])
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @parametrize_with_checks(
     [

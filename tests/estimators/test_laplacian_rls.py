@@ -25,6 +25,7 @@ def test_matches_the_dense_representer_solution(intrinsic, ambient):
     assert model.choices_["bandwidth"] == pytest.approx(1.5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("Learner", "make"),
     [

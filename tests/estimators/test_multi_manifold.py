@@ -25,6 +25,7 @@ def first_of_each_blob(*counts):
     return np.where(np.arange(180) % 60 < np.repeat(counts, 60), SLOPES, np.nan)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", crossing.SETS)
 def test_the_defaults_halve_the_global_error(name):
     problem = crossing.synthetic(name, seed=0, n_unlabeled=6000)
@@ -32,6 +33,7 @@ def test_the_defaults_halve_the_global_error(name):
     assert problem.error(split) < problem.error(overall) / 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["outlier", "copies"])
 def test_faults_in_the_rows_do_not_hide_the_structure(fault):
     X, truth = mg.datasets.make_surface_helix(600, random_state=0)
@@ -43,11 +45,13 @@ def test_faults_in_the_rows_do_not_hide_the_structure(fault):
     assert mg.MultiManifoldClassifier().fit(*faulty).score(X, truth) > 0.85
 
 
+@pytest.mark.slow
 def test_digits_gain_from_unlabelled_rows(load_set):
     problem = crossing.digits(*load_set("mnist_test"), (2, 3), seed=0)
     assert problem.error(crossing.ours(problem)) < 0.03
 
 
+@pytest.mark.slow
 def test_without_structure_it_is_the_global_learner():
     X = np.random.default_rng(0).random((1000, 3))
     y = np.where(np.arange(1000) < 80, X[:, 0] > 0.5, -1)
@@ -136,6 +140,7 @@ def test_geodesic_classifiers_keep_their_classes():
     assert model.score(BLOBS + 0.01, names) > 0.9
 
 
+@pytest.mark.slow
 def test_a_pipeline_sees_the_frames_columns():
     frame = pytest.importorskip("pandas").DataFrame(BLOBS, columns=["a", "b"])
     learner = make_pipeline(make_column_transformer(("passthrough", ["a"])), LinearRegression())

@@ -44,6 +44,7 @@ def refuse(*_, **__):
     raise AssertionError("This must not be called.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_refit_equals_fit_and_builds_nothing(kind, monkeypatch):
     model, fresh = kind().fit(X, Y), kind().fit(X, OTHER)
@@ -65,6 +66,7 @@ def test_refit_on_a_cover_equals_fit():
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_own_and_frozen_affinities_equal_the_built_in_one(kind, monkeypatch):
     expected, own = kind(graph=mg.KNNAffinity(10)).fit(X, Y), kind(graph=Plain()).fit(X, Y)
@@ -116,6 +118,7 @@ def test_an_interrupted_fit_leaves_the_last_one_whole(kind, monkeypatch):
     assert all(value is before[name] for name, value in vars(model).items())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_every_question_takes_a_pipeline_and_makes_no_networkx_graph(kind, monkeypatch):
     model = make_pipeline(FunctionTransformer(), kind(graph=mg.HellingerAffinity())).fit(X, Y)

@@ -115,6 +115,7 @@ def test_an_estimator_points_here(adata):
         mg.GraphClassifier().fit(adata, GIVEN)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("n_genes", "params", "used"),
     [(50, {}, "X"), (51, {}, "X_pca"), (51, {"n_pcs": 0}, "X"), (8, {"use_rep": "X_pca"}, "X_pca")],

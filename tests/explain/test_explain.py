@@ -58,6 +58,7 @@ def test_diffusion_shares_equal_a_dense_inverse(method, power):
     np.testing.assert_allclose(shares_of(why, LABELS), expected / expected.sum(), atol=1e-9)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", METHODS)
 @pytest.mark.parametrize("class_prior", [None, "uniform"])
 def test_every_method_explains_the_prediction_that_propagate_made(method, class_prior):

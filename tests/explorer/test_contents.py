@@ -75,6 +75,7 @@ def test_the_page_names_the_labels_that_explain_names(method, direction):
     assert_named_as_by_explain(found, lambda row: mg.explain(result, row))
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*unreached")
 @pytest.mark.parametrize("kind", [mg.GraphClassifier, mg.GraphRegressor])
 def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
@@ -86,6 +87,7 @@ def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
     assert_named_as_by_explain(contents(model), lambda row: mg.explain(model, row))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "limit", ["_explain.shares._EXACT_WORK", "_ensemble.multilevel.WHOLE_ROWS"]
 )

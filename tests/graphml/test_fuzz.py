@@ -26,6 +26,7 @@ def mutate(text, words, rng):
     return text[: span.start()] + "".join(tokens) + text[span.end() :]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:Reading")
 @pytest.mark.parametrize("seed", SEEDS, ids=lambda path: path.stem)
 def test_a_mutated_file_gives_a_graph_that_can_be_written_or_a_value_error(seed, n_files=400):

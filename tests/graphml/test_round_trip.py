@@ -114,6 +114,7 @@ def graphs(draw):
     return G
 
 
+@pytest.mark.slow
 @settings(max_examples=120)
 @given(graphs(), st.booleans())
 def test_any_graph_is_restored_unchanged_and_opens_elsewhere(path, G, with_pos):
@@ -128,6 +129,7 @@ def test_any_graph_is_restored_unchanged_and_opens_elsewhere(path, G, with_pos):
 BUILDERS = [mg.knn_graph, mg.manifold_fitted_graph, mg.hellinger_graph, mg.adaptive_graph]
 
 
+@pytest.mark.slow
 @given(
     st.sampled_from(BUILDERS),
     st.sampled_from([np.float64, np.float32, np.uint8, sparse.csr_array]),

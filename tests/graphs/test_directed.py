@@ -118,6 +118,7 @@ def test_the_default_labels_a_graph_of_nearest_neighbours(digits):
     assert right[0] > right[1] + 0.1
 
 
+@pytest.mark.slow
 @given(networks(), ONE_WAY)
 def test_rank_is_pagerank_over_degree(G, direction):
     G = nx.DiGraph([edge for edge in G.edges() if edge[0] != edge[1]])

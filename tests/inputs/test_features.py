@@ -46,6 +46,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @each_affinity
 @pytest.mark.parametrize("data", ["digits", "grid"])
 def test_every_form_of_x_gives_one_graph(affinity, data, digits):
@@ -60,6 +61,7 @@ def test_every_form_of_x_gives_one_graph(affinity, data, digits):
         assert (before != given).nnz == 0 if name == "sparse" else np.array_equal(before, given)
 
 
+@pytest.mark.slow
 @each_affinity
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_wide_sparse_x_stays_sparse(affinity, metric):
@@ -108,6 +110,7 @@ def test_bad_x_names_its_cause(X, message):
         mg.GraphClassifier().fit(X, [0] * len(X))
 
 
+@pytest.mark.slow
 @each_affinity
 @pytest.mark.filterwarnings("ignore:n_")
 @pytest.mark.parametrize("n_others", [0, 1, 60])
@@ -157,6 +160,7 @@ def wide(X):
     return sparse.hstack([sparse.csr_array(X), sparse.csr_array((len(X), 2000))])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [np.asarray, wide])
 @pytest.mark.parametrize("affinity", [*AFFINITIES, mg.HellingerAffinity])
 def test_under_cosine_a_row_of_zeros_is_unsure_and_harms_no_other(affinity, form, digits):

@@ -120,6 +120,7 @@ def test_one_class_is_predicted():
     assert model.predict([[99]]).tolist() == ["a"]
 
 
+@pytest.mark.slow
 def test_only_labelled_rows_are_scored(digits):
     X, y = digits[0][:450], digits[1][:450]
     given = draw_labels(y, 10, 0)

@@ -83,6 +83,7 @@ def test_lakhs_millions_and_plurals():
     check(["1 day", "2 days", "30 days"], [1, 2, 30])
 
 
+@pytest.mark.slow
 @settings(max_examples=20, derandomize=True, deadline=None)
 @given(
     st.lists(st.integers(-(10**12), 10**12), min_size=3, max_size=8),
@@ -257,6 +258,7 @@ def test_only_the_start_of_a_long_text_is_read():
     assert_allclose(values[0], values[1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("form", "cells", "clean"), TYPED)
 def test_a_campaigns_file_knows_rows_of_every_type_again(form, cells, clean, tmp_path):
     table = form({"c": cells, "x": np.arange(len(cells)) / 3})

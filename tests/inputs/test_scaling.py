@@ -57,6 +57,7 @@ def wild_graphs(draw):
 LABELS = {0: "a", 1: "b", 2: "a"}
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 @pytest.mark.parametrize("method", METHODS)
 @given(wild_graphs())
@@ -71,6 +72,7 @@ def test_any_weights_give_probabilities_whatever_their_factor(method, case):
     assert again.sources == pytest.approx(why.sources)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning", "error::RuntimeWarning")
 @settings(max_examples=15)
 @given(wild_graphs())

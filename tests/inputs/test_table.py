@@ -42,6 +42,7 @@ FORMS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_of_a_table_gives_one_graph(form):
@@ -52,6 +53,7 @@ def test_every_form_of_a_table_gives_one_graph(form):
     assert found.extend(given).argmax(axis=1).tolist() == list(range(N))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
 @pytest.mark.parametrize(
     "model",
@@ -103,6 +105,7 @@ def test_numbered_columns_are_names_unless_they_are_mere_positions():
         model.fit(table[[0, 1]], Y).predict(pd.DataFrame(np.ones((2, 3))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values"),
     [

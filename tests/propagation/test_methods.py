@@ -113,6 +113,7 @@ def test_poisson_warns_when_a_faint_edge_swamps_it():
         mg.propagate(G, {0: "a", 1: "a", 18: "b", 21: "c", 22: "c", 39: "d"}, "poisson")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*unreached", "ignore:Poisson")
 @given(st.sampled_from(METHODS), st.integers(0, 999), st.integers(3, 40))
 def test_the_order_of_nodes_does_not_matter(method, seed, n):
@@ -144,6 +145,7 @@ def test_bad_options_are_named(options, message):
         mg.propagate(nx.path_graph(3), {0: "a", 2: "b"}, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*unreached")
 @pytest.mark.parametrize(
     ("name", "per_class", "paper"),

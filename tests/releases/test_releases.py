@@ -66,6 +66,7 @@ def load(release):
     return pickle.loads(gzip.decompress((release / "objects.pickle.gz").read_bytes()))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("saved_again", [False, True])
 def test_stored_models_predict_as_they_did_and_answer_questions(release, saved_again):
     objects = pickle.loads(pickle.dumps(load(release))) if saved_again else load(release)
@@ -95,6 +96,7 @@ def test_stored_graphs_are_whole(release, form):
     assert_allclose(graphs["hellinger"].nodes["r7"]["covariance"], expected["covariance"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [name for name in SAMPLES if "campaign" not in name])
 def test_a_committed_model_answers_as_it_did(name):
     (saved, expected), (X, table, _) = SAMPLES[name], store.data()

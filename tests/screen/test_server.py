@@ -12,6 +12,8 @@ from PIL import Image
 import manifoldgraphs as mg
 from manifoldgraphs._cli.command import main
 
+pytestmark = pytest.mark.slow
+
 X = np.random.default_rng(0).normal(size=(40, 2))
 LABEL = json.dumps({"action": "label", "by": "Ann", "row": 0, "name": "a", "new": True}).encode()
 

@@ -137,6 +137,7 @@ def test_a_table_shows_itself_and_its_download_holds_no_formula(serve, person):
     assert (second["label"], float(second["a"])) == ("-2", X[1, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "message",
     [

@@ -10,6 +10,8 @@ from benchmarks.protocol import draw_labels, error
 from manifoldgraphs._ensemble import sampled
 from manifoldgraphs._estimators import on_cluster
 
+pytestmark = pytest.mark.slow
+
 da = pytest.importorskip("dask.array")
 distributed = pytest.importorskip("distributed")
 

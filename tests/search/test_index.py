@@ -48,6 +48,7 @@ def test_far_rows_do_not_blur_near_ones(far):
     np.testing.assert_array_equal(found[near], slow_neighbors(X, 5)[0][near])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [90, 300])
 def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     X, new = curved(5000, 0, n_columns), curved(300, 1, n_columns)
@@ -66,6 +67,7 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     assert index.matches(own, index.query(own, 1)).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [90, 300])
 def test_the_true_recall_averages_over_95_percent(n_columns):
     # The listings are chosen on a sample, so a single seed can fall just short.
@@ -103,6 +105,7 @@ def check_offers(members, own, k):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [9, 300])
 def test_approximate_search_fills_cells_that_are_too_small(n_columns):
     found = Index(curved(1100, 0, n_columns), neighbors="approximate").neighbors(1050).indices
@@ -117,6 +120,7 @@ def test_poor_recall_warns(monkeypatch):
         )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("affinity", [mg.ManifoldFittedAffinity, mg.AdaptiveAffinity])
 @pytest.mark.parametrize("neighbors", ["exact", "approximate"])
 def test_n_jobs_changes_nothing(affinity, neighbors):
@@ -180,6 +184,7 @@ def test_mistaken_neighbours_are_named():
         mg.KNNAffinity(neighbors=KNeighborsTransformer(metric="precomputed")).fit(X)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [20, 300])
 @pytest.mark.parametrize("far", [(slice(None, None, 2), 1e4), (0, 1e22), (0, 1e100)])
 def test_far_rows_cost_the_approximate_search_no_recall(far, n_columns):

@@ -122,6 +122,7 @@ def test_bad_examples(positives, negatives, message):
         mg.rank(nx.path_graph(4), positives, negatives)
 
 
+@pytest.mark.slow
 def test_beats_the_centroid_on_text(load_set):
     rows, classes = load_set("text/banking77")
     rows, rng, found = rows.astype(np.float32), np.random.default_rng(5), []

@@ -79,6 +79,7 @@ def test_a_large_graph_and_batch_take_the_same_care(monkeypatch):
     assert len({node // 20 for node in batch}) >= 27  # Random nodes would meet about 20 cliques.
 
 
+@pytest.mark.slow
 def test_a_rare_class_is_found_among_many_rows():
     centres = [[0, 0, 0], [8, 0, 0], [0, 6, 0]]
     X, y = make_blobs([3000, 3000, 12], centers=centres, cluster_std=[1, 1, 0.3], random_state=0)

@@ -20,6 +20,7 @@ def test_the_scores_equal_a_plain_sum_over_the_grid():
     np.testing.assert_allclose(suspect.chances_of_error(if_right, if_wrong), expected / total)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("per_class", [20, 170])
 def test_most_flipped_labels_are_the_top_suspects(digits, per_class):
     X, y = digits
@@ -70,6 +71,7 @@ def test_a_campaign_gives_the_same_list_with_classes_and_scores(digits):
     assert found["score"].is_monotonic_decreasing and found.loc[[0, 16], "score"].min() > 0.8
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", [1, 1e-9])
 def test_a_regressor_doubts_the_targets_that_are_far_off(unit):
     rng = np.random.default_rng(0)
@@ -82,6 +84,7 @@ def test_a_regressor_doubts_the_targets_that_are_far_off(unit):
     assert mg.suspect_labels(mg.GraphRegressor().fit(X, dict.fromkeys(range(9), unit))) == []
 
 
+@pytest.mark.slow
 def test_a_wild_target_casts_no_doubt_on_the_others():
     X, y = load_diabetes(return_X_y=True)
     model = mg.GraphRegressor().fit(X, dict(enumerate(y[:80])) | {7: 3000})
