@@ -95,8 +95,9 @@ def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limi
     monkeypatch.setattr(f"manifoldgraphs.{limit}", 0)
     monkeypatch.setattr("manifoldgraphs._explain.shares._SHARED_WORK", 0)
     model = mg.GraphClassifier().fit(digits[0][:600], dict(enumerate(digits[1][:100])))
-    sources, rows = contents(model)["sources"], range(100, 600, 25)
-    assert sum(sources[row][0] == mg.explain(model, row)._main_sources()[0] for row in rows) >= 19
+    sources, rows = contents(model)["sources"], range(100, 600)
+    same = [sources[row][0] == mg.explain(model, row)._main_sources()[0] for row in rows]
+    assert np.mean(same) >= 0.95
 
 
 def test_a_models_own_texts_and_pictures_are_shown_without_being_told(tmp_path):

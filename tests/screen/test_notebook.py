@@ -16,8 +16,6 @@ import manifoldgraphs as mg
 CELLS = [
     """import manifoldgraphs as mg
 from sklearn.datasets import make_blobs
-
-pytestmark = pytest.mark.slow
 X, y = make_blobs(90, centers=3, random_state=0)
 text = [f"<b>text</b> {row}" for row in range(90)]
 labels = {row: ["cat", "dog", "sea bird"][y[row]] for row in range(9)}
