@@ -179,11 +179,11 @@ class AdaptiveAffinity(BaseAffinity):
         indices, distances = found
         weights = np.empty(indices.shape)
 
-        def weigh(block: slice) -> None:
-            others = indices[block]
-            near = distances[block] / np.maximum(distances[block, -1:], np.finfo(np.float64).tiny)
-            back = distances[block] / self._radii[others]
-            ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, self._profiles[others])
+        def weigh(block: np.ndarray) -> None:
+            others, own = indices.take(block, axis=0).astype(np.intp), distances.take(block, axis=0)
+            near = own / np.maximum(own[:, -1:], np.finfo(np.float64).tiny)
+            back, profiles = own / self._radii[others], self._profiles.take(others, axis=0)
+            ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, profiles)
             exponents = _SHARPNESS * near * back
             tail = np.clip(exponents / _TAIL, 1, _LONGEST_TAIL)
             divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties[others]
@@ -191,7 +191,10 @@ class AdaptiveAffinity(BaseAffinity):
                 divisors *= self._hub_penalties[block, None]
             weights[block] = np.exp(-np.minimum(exponents, _TAIL)) / divisors
 
-        blocks = row_blocks(len(indices), indices.shape[1] ** 2, 2**18)
+        # Cell by cell, a block finds its neighbours' profiles in the cache.
+        cells = self._index.cells if queries is None else None
+        order = cells.order if cells else np.arange(len(indices))
+        blocks = [order[block] for block in row_blocks(len(order), indices.shape[1] ** 2, 2**18)]
         self._index.runner.map(weigh, blocks, "Weighing")
         return indices, weights
 

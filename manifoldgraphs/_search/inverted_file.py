@@ -100,7 +100,8 @@ def _suits_float32(centres: np.ndarray) -> bool:
 
 def _listing(cells: np.ndarray, n_cells: int) -> sparse.csr_array:
     """One row a cell, whose indices are the points that name it, in rising order."""
-    starts = np.arange(len(cells) + 1) * cells.shape[1]
+    dtype = np.int32 if cells.size < 2**31 else np.int64
+    starts = np.arange(len(cells) + 1, dtype=dtype) * cells.shape[1]
     ones = np.ones(cells.size, dtype=np.int8)
     return sparse.csc_array((ones, cells.ravel(), starts), (n_cells, len(cells))).tocsr()
 

@@ -11,20 +11,23 @@ from scipy import sparse
 
 from .._base.blocks import Runner, row_blocks
 from .._base.stored import Stored
-from .._inputs.weights import compact, entry_rows
+from .._inputs.weights import compact
 from .exact import Neighbors, cells_per_row, measure, smallest
 from .space import squared_norms
 
 # A query's cost grows with both, and not with the number of rows.
 _LIST_LENGTH = 128
-_CANDIDATES_PER_NEIGHBOR = 8
+_CANDIDATES_PER_NEIGHBOR = 6
 
 
 class Postings(Stored):
     """The inverted index of some sparse points."""
 
+    _centres, _candidates = False, 8  # As in stored models of 0.2.0.
+
     def __init__(self, points: sparse.csr_array, runner: Runner) -> None:
         self._points, self._runner = points, runner
+        self._centres, self._candidates = True, _CANDIDATES_PER_NEIGHBOR
         self.order = np.arange(points.shape[0])
 
     @cached_property
@@ -32,9 +35,12 @@ class Postings(Stored):
         """The lists, one row a column; the points in float32; and their squared lengths."""
         points = compact(self._points.astype(np.float32))
         lists = sparse.csr_array(points.T)
-        rows = entry_rows(lists)
-        by_size = np.lexsort((-abs(lists.data), rows))
-        lists.data[by_size[np.arange(len(rows)) - lists.indptr[rows] >= _LIST_LENGTH]] = 0
+        for column in np.flatnonzero(np.diff(lists.indptr) > _LIST_LENGTH):
+            values = lists.data[lists.indptr[column] : lists.indptr[column + 1]]
+            unlisted = np.argsort(-abs(values), kind="stable")[_LIST_LENGTH:]
+            # The rows that are left out count as 0, so a listed one counts by its lead over them.
+            values -= self._centres * values[unlisted].sum() / (points.shape[0] - _LIST_LENGTH)
+            values[unlisted] = 0
         return compact(lists), points, squared_norms(points)
 
     def search(self, k: int) -> Neighbors:
@@ -44,7 +50,7 @@ class Postings(Stored):
     def query(self, queries: sparse.csr_array, k: int) -> Neighbors:
         """The k nearest points of each row."""
         lists, points, norms = self._tables
-        width = min(_CANDIDATES_PER_NEIGHBOR * k, len(norms))
+        width = min(self._candidates * k, len(norms))
         # Of the points that share no term with a row, the shortest are nearest. One more list,
         # which every row reads, makes them candidates.
         shortest = np.argsort(norms, kind="stable")[:width]
@@ -70,7 +76,7 @@ def _best(products: sparse.csr_array, norms: np.ndarray, count: int) -> np.ndarr
     squares = np.full((len(sizes), sizes.max()), np.inf, np.float32)
     listed = np.arange(sizes.max()) < sizes[:, None]
     squares[listed] = norms.take(products.indices) - 2 * products.data
-    places = np.argpartition(squares, count - 1, axis=1)[:, :count]
+    places = smallest(squares, count)
     return products.indices[products.indptr[:-1, None] + places]
 
 
@@ -78,9 +84,15 @@ def _products(rows: sparse.csr_array, points: sparse.csr_array, others: np.ndarr
     """Each row's whole product with each of ``points[others]``, as one product with a vector."""
     n_rows, width = others.shape
     pairs = points[others.ravel()]
-    starts = np.arange(n_rows, dtype=pairs.indices.dtype) * rows.shape[1]
-    columns = pairs.indices + np.repeat(starts, np.diff(pairs.indptr[::width]))
-    apart = sparse.csr_array(
-        (pairs.data, columns, pairs.indptr), (others.size, n_rows * rows.shape[1])
+    # Only the columns that these rows use are laid out. All others share column 0, of zeros.
+    used, places = np.unique(rows.indices), np.zeros(rows.shape[1], pairs.indices.dtype)
+    places[used] = 1 + np.arange(len(used))
+    dense = sparse.csr_array(
+        (rows.data, places[rows.indices], rows.indptr), (n_rows, 1 + len(used))
     )
-    return (apart @ rows.toarray().ravel()).reshape(others.shape)
+    starts = np.arange(n_rows, dtype=places.dtype) * dense.shape[1]
+    columns = places.take(pairs.indices) + np.repeat(starts, np.diff(pairs.indptr[::width]))
+    apart = sparse.csr_array(
+        (pairs.data, columns, pairs.indptr), (others.size, n_rows * dense.shape[1])
+    )
+    return (apart @ dense.toarray().ravel()).reshape(others.shape)

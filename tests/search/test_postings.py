@@ -5,12 +5,14 @@ from sklearn.metrics import pairwise_distances
 
 import manifoldgraphs as mg
 from benchmarks.generated import documents
+from manifoldgraphs._base.blocks import Runner
+from manifoldgraphs._search import postings
 from manifoldgraphs._search.index import Index
 
 
 @pytest.mark.parametrize("signs", [False, True])
 def test_with_every_point_a_candidate_it_is_the_exact_search(signs):
-    X = documents(40)[0]
+    X = documents(36)[0]
     X.data *= np.random.default_rng(0).choice([1, -1 if signs else 1], X.nnz)
     exact, found = (Index(X, neighbors=name).neighbors(5) for name in ("exact", "approximate"))
     np.testing.assert_array_equal(found.indices, exact.indices)
@@ -33,3 +35,13 @@ def test_rows_that_share_no_term_get_the_shortest_rows():
     X = sparse.diags_array(np.arange(1.0, 301), shape=(300, 2000)).tocsr()
     exact, found = (mg.KNNAffinity(neighbors=name).fit(X) for name in ("exact", "approximate"))
     np.testing.assert_allclose(found.adjacency_.toarray(), exact.adjacency_.toarray())
+
+
+def test_a_listed_row_counts_by_its_lead_over_the_rows_left_out(monkeypatch):
+    monkeypatch.setattr(postings, "_LIST_LENGTH", 5)
+    X = sparse.random_array((60, 30), density=0.15, format="csr", rng=0)
+    columns = X.toarray().T
+    listed = columns >= np.sort(columns)[:, [-5]]
+    expected = (columns - (columns * ~listed).sum(axis=1, keepdims=True) / 55) * listed
+    found = postings.Postings(X, Runner(1))._tables[0]
+    np.testing.assert_allclose(found.toarray(), expected, atol=1e-6)
