@@ -1,7 +1,7 @@
 """The default on a large problem: fit it on a coarse graph, then answer the rows from that.
 
 A row deep within a class takes its group's answer. Any other is answered as a new row would be.
-docs/large-data.md gives the reasons.
+docs/scaling.md gives the reasons.
 """
 
 from dataclasses import dataclass, replace
@@ -25,6 +25,10 @@ from .reduced import Answers, Keep, ReducedPrediction
 # Up to both of these, a fit on the whole graph takes seconds.
 WHOLE_ROWS = 100_000
 WHOLE_SCORES = 2**22
+
+# With this many labels a class the groups cost no accuracy, and with this few columns the other
+# rows are quick to answer. The groups then pay from half as many rows.
+_MANY_LABELS, _FEW_COLUMNS = 50, 64
 
 _COARSE_SCORES = 2**21
 _GROUPS_PER_CLASS = 8  # At most; merging goes by steps of about four.
@@ -94,8 +98,10 @@ def _is_reducible(graph: FittedGraph, labels: Labels) -> bool:
     if graph.index is None or not graph.index.has_coordinates or is_dask(graph.rows):
         return False
     n_rows, n_classes = len(labels.codes), len(labels.classes)
-    large = n_rows > WHOLE_ROWS or n_rows * n_classes > WHOLE_SCORES
-    return large and n_classes > 1 and 0 < 4 * labels.labeled.sum() < n_rows
+    n_labels = labels.labeled.sum()
+    early = n_labels >= _MANY_LABELS * n_classes and graph.features.shape[1] <= _FEW_COLUMNS
+    large = n_rows * (2 if early else 1) > WHOLE_ROWS or n_rows * n_classes > WHOLE_SCORES
+    return large and n_classes > 1 and 0 < 4 * n_labels < n_rows
 
 
 class CoarsePrediction(ReducedPrediction):

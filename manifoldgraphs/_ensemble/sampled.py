@@ -1,6 +1,6 @@
 """The default on a cluster: fit a sample on the client, and join all rows to it on the workers.
 
-The sample serves as the anchors of Liu, He and Chang (2010). docs/large-data.md gives the reasons.
+The sample serves as the anchors of Liu, He and Chang (2010). docs/scaling.md gives the reasons.
 """
 
 from collections.abc import Callable

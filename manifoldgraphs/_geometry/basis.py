@@ -6,6 +6,7 @@ import numpy as np
 from scipy import linalg, sparse
 from sklearn.utils.extmath import randomized_svd
 
+from .._base.blocks import Runner, row_blocks
 from .._base.stored import Stored
 from .._inputs.features import Matrix
 from .._search.space import SAMPLE_ROWS, sample_rows
@@ -16,8 +17,10 @@ _TAIL = 0.01  # Of a column's values, left out of its deviation at each end.
 # As many axes as fit in `_CELLS` numbers, within these bounds. The upper is a small embedding.
 _AXES = 64, 384
 _CELLS = 2**23
+_LARGE_CELLS = 2**24  # Of the rows. Past this, single precision saves much time.
 _EXACT_COLUMNS = 1024  # Past this, a sketch is cheaper than the covariance, and keeps fewer axes.
 _SKETCHED_AXES = 256
+_SPARE_AXES, _SKETCH_STEPS = 10, 3
 
 # Rows this wide and this empty are counts of terms. Standardizing would blow up the rare ones.
 _WIDE = 256
@@ -47,7 +50,7 @@ class Basis(Stored):
     tabular: np.ndarray | None = None
 
     @classmethod
-    def fit(cls, rows: Matrix, tabular: np.ndarray | None = None) -> "Basis":
+    def fit(cls, rows: Matrix, runner: Runner, tabular: np.ndarray | None = None) -> "Basis":
         """Choose the map from a sample. `tabular` marks the columns that each mean something."""
         n_rows, n_columns = rows.shape
         n_axes = int(np.clip(_CELLS // n_rows, *_AXES))
@@ -58,10 +61,14 @@ class Basis(Stored):
             centre, scales, n_two_valued = None, _rarities(sample), 0
         else:
             sample = sample.astype(np.float64)
-            centre, scales, n_two_valued = _column_scales(sample)
+            blocks = row_blocks(n_columns, len(sample), 2**17)
+            parts = runner.map(lambda block: _column_scales(sample[:, block]), blocks)
+            centre, scales, is_category = map(np.concatenate, zip(*parts, strict=True))
+            n_two_valued = is_category.sum()
         standard = _standardized(sample, centre, scales)
-        axes = _principal_axes(standard, n_axes)
-        points = standard @ axes
+        axes = _principal_axes(standard, n_axes, runner)
+        axes = axes.astype(np.float32 if n_rows * n_columns > _LARGE_CELLS else np.float64, "C")
+        points = (standard.astype(axes.dtype, copy=False) @ axes).astype(np.float64, copy=False)
         variances = points.var(axis=0)
         if centre is None or tabular is not None:
             is_table = centre is not None and np.any(tabular)
@@ -73,9 +80,8 @@ class Basis(Stored):
                 or (redundant < _REDUNDANT_COLUMNS and not _have_one_length(sample))
             )
         length = np.sqrt(variances.sum()) or 1.0
-        return cls(
-            centre, scales, axes / length, points.mean(axis=0) / length, bool(is_table), tabular
-        )
+        axes /= length
+        return cls(centre, scales, axes, points.mean(axis=0) / length, bool(is_table), tabular)
 
     def standardize(self, rows: Matrix) -> Matrix:
         """The columns in deviations, or 0 to 1 if two-valued. Counts become TF-IDF."""
@@ -83,7 +89,9 @@ class Basis(Stored):
 
     def transform(self, rows: Matrix) -> np.ndarray:
         """The rows along the axes, widest first."""
-        return (self.standardize(rows) @ self.axes - self.offset).astype(np.float32)
+        points = self.standardize(rows).astype(self.axes.dtype, copy=False) @ self.axes
+        points -= self.offset
+        return points.astype(np.float32, copy=False)
 
 
 def _standardized(rows: Matrix, centre: np.ndarray | None, scales: np.ndarray) -> Matrix:
@@ -109,9 +117,9 @@ def _rarities(sample: sparse.csr_array) -> np.ndarray:
     return (1 + np.log((1 + sample.shape[0]) / (1 + counts))) / (abs(sample).max() or 1.0)
 
 
-def _column_scales(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """Each column's centre and factor, and how many columns look like categories."""
-    columns = np.sort(sample.T, axis=1)
+def _column_scales(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each column's centre and factor, and whether it looks like a category."""
+    columns = np.sort(np.ascontiguousarray(sample.T), axis=1)
     cut = int(_TAIL * len(sample))
     low, high = columns[:, [cut]], columns[:, [-1 - cut]]
     np.clip(columns, low, high, out=columns, where=high > low)
@@ -125,10 +133,39 @@ def _column_scales(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
     two_valued = ((columns == 0) | (columns == 1)).all(axis=1)
     deviations = np.where(two_valued, 1, columns.std(axis=1))
     is_category = two_valued & (np.minimum(means, 1 - means) >= _LEAST_MINORITY)
-    return low + span * means, varies / (span * deviations), int(is_category.sum())
+    return low + span * means, varies / (span * deviations), is_category
 
 
-def _principal_axes(standard: Matrix, count: int) -> np.ndarray:
+def _sparse_axes(rows: sparse.csr_array, count: int, runner: Runner) -> np.ndarray:
+    """Subspace iteration (Halko, Martinsson and Tropp, 2011), on threads and in single precision.
+
+    `randomized_svd` spends most of its time factorizing tall matrices. This needs only their Gram
+    matrices, which is accurate enough because the variances of terms span few orders.
+    """
+    rows, width = rows.astype(np.float32), min(count + _SPARE_AXES, rows.shape[0])
+
+    def times(matrix: Matrix, dense: np.ndarray) -> np.ndarray:
+        blocks = row_blocks(width, 1, 64)
+        return np.hstack(runner.map(lambda block: matrix @ dense[:, block], blocks))
+
+    def turn(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rotation that makes the columns orthogonal, and their lengths then, longest first."""
+        dense = dense.astype(np.float64)
+        squares, vectors = linalg.eigh(dense.T @ dense, driver="evd")
+        lengths = np.sqrt(np.maximum(squares, 1e-10 * squares[-1] + 1e-30))
+        return vectors[:, ::-1].astype(np.float32), lengths[::-1].astype(np.float32)
+
+    points = np.random.default_rng(0).standard_normal((rows.shape[0], width), np.float32)
+    for _ in range(_SKETCH_STEPS):
+        axes = times(rows.T, points)
+        axes = axes @ np.divide(*turn(axes))
+        points = times(rows, axes)
+    return axes @ turn(points)[0][:, :count]
+
+
+def _principal_axes(standard: Matrix, count: int, runner: Runner) -> np.ndarray:
+    if standard.shape[1] > _EXACT_COLUMNS and sparse.issparse(standard):
+        return _sparse_axes(standard, min(count, _SKETCHED_AXES), runner)
     if standard.shape[1] > _EXACT_COLUMNS:
         return randomized_svd(standard, min(count, _SKETCHED_AXES), n_iter=2, random_state=0)[2].T
     products = standard.T @ standard

@@ -44,21 +44,30 @@ class Coordinates(Stored):
     @cached_property
     def fitted(self) -> View:
         """The graph's own rows."""
-        runner = Runner() if self.graph.index is None else self.graph.index.runner
+        runner = _runner_of(self.graph)
         points, walk = self._points(self.graph.rows, runner), self.graph.derived(walk_of)
         counts = np.diff(walk.indptr)[:, None].astype(np.float32) + 1
         # A node counts as one of its own neighbours, and less the more it has. The last column
         # sums those weights.
-        smoothed = start = np.hstack([points, np.ones_like(counts)]) / np.sqrt(counts)
-        start, stay = _RESTART * start, (1 - _RESTART) / counts
+        smoothed = start = np.hstack([points, np.ones_like(counts)])
+        start /= np.sqrt(counts)
+        stay, order = (1 - _RESTART) / counts, self._near_order()
 
-        def advance(block: slice) -> np.ndarray:
-            around = (1 - _RESTART - stay[block]) * (walk[block] @ smoothed)
-            return start[block] + stay[block] * smoothed[block] + around
+        def advance(rows: np.ndarray) -> None:
+            around = (1 - _RESTART - stay[rows]) * (walk[rows] @ smoothed)
+            moved[rows] = _RESTART * start[rows] + stay[rows] * smoothed[rows] + around
 
         for _ in range(int(np.clip(_EDGES_WALKED / counts.mean(), *_STEPS))):
-            smoothed = np.concatenate(runner.map(advance, row_blocks(*start.shape)))
+            moved = np.empty_like(start)
+            runner.map(advance, [order[block] for block in row_blocks(*start.shape, 2**18)])
+            smoothed = moved
         return View(self.graph.rows, points, smoothed[:, :-1] / smoothed[:, -1:])
+
+    def _near_order(self) -> np.ndarray:
+        """The nodes by the search's cells, if any. Each then finds its neighbours in the cache."""
+        if (cells := getattr(self.graph.index, "cells", None)) is None:
+            return np.arange(len(self.graph.nodes))
+        return np.argsort(np.argsort(cells.order)[self.graph.copies], kind="stable")
 
     def of_new(self, rows: Matrix, edges: sparse.csr_array) -> View:
         """New rows, given their edges to the nodes."""
@@ -79,4 +88,9 @@ def coordinates_of(graph: FittedGraph) -> Coordinates | None:
     if graph.index is not None and not graph.index.has_coordinates:
         return None
     with one_blas_thread():
-        return Coordinates(graph, Basis.fit(graph.rows, getattr(graph.affinity, "_tabular", None)))
+        tabular = getattr(graph.affinity, "_tabular", None)
+        return Coordinates(graph, Basis.fit(graph.rows, _runner_of(graph), tabular))
+
+
+def _runner_of(graph: FittedGraph) -> Runner:
+    return Runner() if graph.index is None else graph.index.runner

@@ -1,5 +1,7 @@
 """Cut a large sparse matrix into strips of rows that multiply within the cache."""
 
+from math import ceil
+
 from scipy import sparse
 
 from .._base.blocks import row_blocks
@@ -10,7 +12,9 @@ _STRIP_ROWS = 2**13  # Their part of a product fits the cache.
 def strip_blocks(n_rows: int) -> list[slice]:
     """The rows of each strip."""
     # Turning a strip costs a pass over all the columns, so strips grow with the matrix.
-    return row_blocks(n_rows, 1, max(_STRIP_ROWS, int(20 * n_rows**0.5)))
+    most = max(_STRIP_ROWS, int(20 * n_rows**0.5))
+    count = 1 if 2 * n_rows <= most else 2 * ceil(n_rows / (2 * most))  # Threads share them evenly.
+    return row_blocks(n_rows, 1, ceil(n_rows / count))
 
 
 def by_column(rows: sparse.csr_array) -> sparse.coo_array:

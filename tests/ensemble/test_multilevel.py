@@ -39,6 +39,18 @@ def test_it_is_about_as_right_as_a_fit_on_all_rows(X, y, request):
     assert reduced_error <= whole_error + 2
 
 
+def test_many_labels_take_the_groups_sooner_and_lose_little(monkeypatch):
+    X, y, few = blobs()
+    many = draw_labels(y, 50, 0)
+    whole = mg.GraphClassifier().fit(X, many)
+    monkeypatch.setattr(multilevel, "WHOLE_ROWS", 2000)
+    monkeypatch.setattr(coarse, "_MOST_GROUPS", 700)
+    model = mg.GraphClassifier().fit(X, many)
+    assert "groups" in model.choices_ and "groups" not in whole.choices_
+    assert np.mean(model.transduction_ == whole.transduction_) > 0.98
+    assert "groups" not in model.refit(few).choices_
+
+
 @pytest.mark.usefixtures("small_limits")
 class TestCoarse:
     def test_the_groups_weights_are_sums_of_their_rows(self):

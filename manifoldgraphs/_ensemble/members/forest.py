@@ -1,6 +1,7 @@
 """A forest of extremely randomized trees (Geurts, Ernst and Wehenkel, 2006), for tables."""
 
 from collections.abc import Iterator
+from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
+from ..._base.blocks import Runner
 from ..._base.stored import Stored
 from ..._geometry.basis import Basis
 from ..._inputs.features import Matrix
@@ -35,41 +37,59 @@ class Forest(Stored):
     rows: np.ndarray
     targets: np.ndarray
 
+    @classmethod
+    def fit(cls, rows: np.ndarray, targets: np.ndarray, runner: Runner) -> "Forest":
+        """With its trees, grown on the runner's threads."""
+        forest = cls(rows, targets)
+        vars(forest)["_trees"] = forest._grow(runner)
+        return forest
+
     @cached_property
     def _trees(self) -> list[tuple[Any, np.ndarray]]:
+        return self._grow(Runner(1))
+
+    def _grow(self, runner: Runner) -> list[tuple[Any, np.ndarray]]:
         """Each tree, with how often it drew each row."""
         (n_rows, n_columns), n_classes = self.rows.shape, self.targets.shape[1]
         n_draws, rng = min(n_rows, _MOST_DRAWS), np.random.RandomState(0)
         # In an order of their own, so that the order in which they came changes nothing.
         order = np.lexsort(self.rows.T)
-        rows, targets = self.rows[order], self.targets[order]
+        rows, targets, back = self.rows[order], self.targets[order], np.argsort(order)
         kind = ExtraTreeClassifier if n_classes > 1 else ExtraTreeRegressor
-        y, trees = targets.argmax(axis=1) if n_classes > 1 else targets[:, 0], []
-        for _ in range(_TREES):
-            draws = np.bincount(rng.randint(n_rows, size=n_draws), minlength=n_rows)
+        y = targets.argmax(axis=1) if n_classes > 1 else targets[:, 0]
+
+        def grow(job: tuple[np.ndarray, Any]) -> tuple[Any, np.ndarray]:
+            draws, seed = job
             tree = kind(
                 max_features=int(np.clip(n_columns // 2, 1, _MOST_COLUMNS_TRIED)),
                 min_samples_leaf=1 + n_draws * n_classes // _MOST_CELLS,
-                random_state=rng,
+                random_state=seed,
             )
             tree.fit(rows, y, draws.astype(np.float64), check_input=False)
-            trees.append((tree.tree_, draws[np.argsort(order)].astype(np.int16)))
-        return trees
+            return tree.tree_, draws[back].astype(np.int16)
+
+        jobs = []
+        for _ in range(_TREES):
+            draws = np.bincount(rng.randint(n_rows, size=n_draws), minlength=n_rows)
+            jobs.append((draws, deepcopy(rng)))
+            rng.randint(2**31 - 1)  # The one number that a tree takes, as its seed.
+        return runner.map(grow, jobs)
+
+    @cached_property
+    def _answers(self) -> sparse.csr_array:
+        """One row for each node of each tree. A leaf holds few of the classes."""
+        leaves = (tree.value[:, 0] * (tree.children_left < 0)[:, None] for tree, _ in self._trees)
+        return sparse.vstack([sparse.csr_array(part) for part in leaves], format="csr")
 
     def held_out(self) -> np.ndarray:
         """Each row's answer from the trees that did not draw it."""
-        totals, counts = np.zeros(self.targets.shape), np.zeros(len(self.targets))
-        for tree, draws in self._trees:
-            totals[draws == 0] += _answers(tree, self.rows[draws == 0])
-            counts += draws == 0
-        return totals / np.maximum(counts, 1)[:, None]
+        unseen = np.column_stack([draws == 0 for _, draws in self._trees])
+        totals = (self._leaves(self.rows, unseen) @ self._answers).toarray()
+        return totals / np.maximum(unseen.sum(axis=1), 1)[:, None]
 
     def scores(self, rows: np.ndarray) -> np.ndarray:
         """The mean of the trees' answers."""
-        total = np.zeros((len(rows), self.targets.shape[1]))
-        for tree, _ in self._trees:
-            total += _answers(tree, rows)
-        return total / len(self._trees)
+        return (self._leaves(rows, 1) @ self._answers).toarray() / len(self._trees)
 
     def influence(self, rows: np.ndarray) -> np.ndarray:
         """For each row, the weight of each target in its answer: how often they share a leaf."""
@@ -103,7 +123,9 @@ class ForestsMember(Member):
         if coordinates is None or not (enough and coordinates.basis.is_table):
             return
         rows = _inputs(coordinates.basis, coordinates.fitted.rows[nodes])
-        member = cls(coordinates.basis, [Forest(rows, part) for part in parts], nodes)
+        member = cls(
+            coordinates.basis, [Forest.fit(rows, part, training.runner) for part in parts], nodes
+        )
         held_out = np.hstack([forest.held_out() for forest in member.forests])
         held_out = held_out[np.searchsorted(nodes, training.held)]
         yield Fit("forest", member, member.scores(training.queries), held_out, 0.4)
@@ -125,7 +147,3 @@ def _inputs(basis: Basis, rows: Matrix) -> np.ndarray:
     """Beside an embedding's hundreds of columns, a tree would seldom try the table's own."""
     columns = slice(None) if basis.tabular is None else basis.tabular
     return np.ascontiguousarray(basis.standardize(rows)[:, columns], np.float32)
-
-
-def _answers(tree: Any, rows: np.ndarray) -> np.ndarray:
-    return tree.value[:, 0].take(tree.apply(rows), axis=0)

@@ -13,6 +13,7 @@ import numpy as np
 from scipy import linalg
 from scipy.special import softmax
 
+from ..._base.blocks import Runner
 from ..._base.stored import Stored
 from ..._model.coordinates import View
 from ..._model.held_out import codes_of
@@ -106,7 +107,7 @@ class RidgeMember(Member):
         targets = training.targets[np.searchsorted(training.labeled, nodes)]
         # A class's first label fits any kernel, so only the others are evidence.
         trust = 1 - (codes_of(training.labels).max() + 1) / len(nodes)
-        chances = _posterior(kernels, view, targets, trust)
+        chances = _posterior(kernels, view, targets, trust, training.runner)
         best = int(chances.sum(axis=1).argmax())
         kernel, ridge = kernels[best], np.exp(np.average(np.log(_RIDGES), weights=chances[best]))
         if kernel.smoothed:  # Linked nodes share their means, which flatters a small ridge.
@@ -184,16 +185,17 @@ def _solve_hinge(
 
 
 def _posterior(
-    kernels: list[RidgeKernel], view: View, targets: np.ndarray, trust: float
+    kernels: list[RidgeKernel], view: View, targets: np.ndarray, trust: float, runner: Runner
 ) -> np.ndarray:
     """The probability of each kernel with each ridge, at the targets' likeliest scale."""
-    logs = np.zeros((len(kernels), len(_RIDGES)))
     sample = sample_rows(len(targets), _EVIDENCE_LABELS)
-    if targets[sample].any():
-        for kernel, row in zip(kernels, logs, strict=True):
-            points = kernel.points(view[sample])
-            spectrum, vectors = linalg.eigh(kernel.gram(points), driver="evd")
-            variances = np.maximum(spectrum, 0)[:, None] + _RIDGES
-            misfits = squared_norms(vectors.T @ targets[sample]) @ (1 / variances)
-            row -= trust * (len(sample) * np.log(misfits) + np.log(variances).sum(axis=0)) / 2
-    return softmax(logs)
+    if not targets[sample].any():
+        return softmax(np.zeros((len(kernels), len(_RIDGES))))
+
+    def evidence(kernel: RidgeKernel) -> np.ndarray:
+        spectrum, vectors = np.linalg.eigh(kernel.gram(kernel.points(view[sample])))
+        variances = np.maximum(spectrum, 0)[:, None] + _RIDGES
+        misfits = squared_norms(vectors.T @ targets[sample]) @ (1 / variances)
+        return -trust * (len(sample) * np.log(misfits) + np.log(variances).sum(axis=0)) / 2
+
+    return softmax(runner.map(evidence, kernels))
