@@ -1,4 +1,4 @@
-"""Many classes, wide sparse rows and millions of rows, beside release 0.1.0 in the same run."""
+"""Fits and labelling rounds on large data, beside an earlier release in the same run."""
 
 import argparse
 import resource
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .generated import documents, many_classes, ten_classes
-from .protocol import draw_labels, error
+from .protocol import draw_labels, error, load, load_fashion
 
 Make = Callable[[], tuple[Any, np.ndarray]]
 
@@ -24,10 +24,11 @@ class Run(NamedTuple):
     seconds: float
     peak_gb: float
     error: float
-    recall: float
+    recall: float | None = None
 
     def __str__(self) -> str:
-        return "{:.1f} s, {:.2f} GB, error {:.2f}%, recall {:.2f}".format(*self)
+        recall = "" if self.recall is None else f", recall {self.recall:.2f}"
+        return f"{self.seconds:.2f} s, {self.peak_gb:.2f} GB, error {self.error:.2f}%{recall}"
 
 
 def _library(package: Path | None) -> Any:
@@ -36,50 +37,113 @@ def _library(package: Path | None) -> Any:
     return import_module("manifoldgraphs")
 
 
-def _apart(work: Callable[..., Any], *arguments: Any) -> Any:
+def _apart(work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """In a process of its own, whose peak of memory includes the rows and the interpreter."""
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        return pool.submit(work, *arguments).result()
+        return pool.submit(work, *arguments, **options).result()
 
 
-def _fit(package: Path | None, make: Make, estimator: str) -> Run:
+def _peak_gb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
+
+
+def _fit(package: Path | None, make: Make, estimator: str, n_jobs: int | None) -> Run:
     mg, (X, y) = _library(package), make()
     given, start = draw_labels(y, 5, 0), time.perf_counter()
-    model = getattr(mg, estimator)().fit(X, given)
+    model = getattr(mg, estimator)(n_jobs=n_jobs).fit(X, given)
     wrong = error(model.transduction_, y, given)
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
-    return Run(seconds, peak, wrong, model.affinity_.search_["recall"])
+    return Run(seconds, _peak_gb(), wrong, model.affinity_.search_["recall"])
 
 
-def fit(make: Make, package: Path | None = None, estimator: str = "GraphClassifier") -> Run:
-    return _apart(_fit, package, make, estimator)
+def fit(
+    make: Make,
+    package: Path | None = None,
+    estimator: str = "GraphClassifier",
+    n_jobs: int | None = None,
+) -> Run:
+    return _apart(_fit, package, make, estimator, n_jobs)
 
 
-def beside(name: str, make: Make, old: Path | None, **options: Any) -> Iterator[str]:
-    new = fit(make, **options)
+def _rounds(package: Path | None, make: Make) -> Run:
+    """After 1,000 labels, the median time to take 20 more and to suggest the next 20."""
+    mg, (X, y) = _library(package), make()
+    campaign, times = mg.Campaign(X), []
+    rows = np.random.default_rng(0).choice(len(y), 1000, replace=False).tolist()
+    for _ in range(4):
+        start = time.perf_counter()
+        campaign.label({row: y[row] for row in rows})
+        rows = list(campaign.suggest(20))
+        times.append(time.perf_counter() - start)
+    wrong = 100 * np.mean(campaign.to_frame()["prediction"].to_numpy() != y)
+    return Run(float(np.median(times[1:])), _peak_gb(), wrong)
+
+
+def beside(
+    name: str, run: Callable[..., Run], old: Path | None, one_core: bool = False
+) -> Iterator[str]:
+    new = run(None)
     yield f"{name}: {new}"
     if old:
-        before = fit(make, old, **options)
-        yield f"  0.1.0: {before}; now {before.seconds / new.seconds:.1f} times as fast"
+        before = run(old)
+        yield f"  old: {before}; now {before.seconds / new.seconds:.2f} times as fast"
+    if one_core:
+        one = run(None, n_jobs=1)
+        yield f"  one thread: {one}; all are {one.seconds / new.seconds:.2f} times as fast"
+
+
+def fashion(old: Path | None) -> Iterator[str]:
+    return beside("Fashion-MNIST", partial(fit, load_fashion), old, one_core=True)
+
+
+def rounds(old: Path | None) -> Iterator[str]:
+    make = partial(ten_classes, "curved 8-dimensional", 100_000)
+    return beside("A round on 100,000 rows", partial(_apart, _rounds, make=make), old)
+
+
+def banking_rounds(old: Path | None, data: Path) -> Iterator[str]:
+    make = partial(load, data / "text", "banking77")
+    return beside("A round on banking77", partial(_apart, _rounds, make=make), old)
 
 
 def classes(old: Path | None) -> Iterator[str]:
-    yield from beside("20,000 rows of 400 classes", partial(many_classes, 20_000, 400), old)
+    make = partial(many_classes, 20_000, 400)
+    return beside("20,000 rows of 400 classes", partial(fit, make), old)
+
+
+def more_classes(_: Path | None) -> Iterator[str]:
     yield f"200,000 rows of 1,000 classes: {fit(partial(many_classes, 200_000, 1000))}"
 
 
 def texts(old: Path | None) -> Iterator[str]:
-    yield from beside("TF-IDF, 40,000 rows", partial(documents, 40_000), old)
+    return beside("TF-IDF, 40,000 rows", partial(fit, partial(documents, 40_000)), old)
 
 
 def more_texts(_: Path | None) -> Iterator[str]:
     yield f"TF-IDF, 400,000 rows: {fit(partial(documents, 400_000))}"
 
 
+def text_recall(_: Path | None) -> Iterator[str]:
+    """What missed neighbours cost. Short lists stand in for a set too large to search exactly."""
+    mg, (X, y) = _library(None), documents(40_000)
+    postings: Any = import_module("manifoldgraphs._search.postings")
+    draws, usual = [draw_labels(y, 5, seed) for seed in range(3)], postings._LIST_LENGTH
+    for neighbors, length in ("exact", usual), ("auto", usual // 10), ("auto", usual):
+        postings._LIST_LENGTH = length
+        model = mg.GraphClassifier(mg.AdaptiveAffinity(neighbors=neighbors)).fit(X, draws[0])
+        wrong = np.mean([error(model.refit(given).transduction_, y, given) for given in draws])
+        yield f"TF-IDF, recall {model.affinity_.search_['recall']:.2f}: error {wrong:.2f}%"
+
+
 def million(old: Path | None) -> Iterator[str]:
-    for kind in "curved 8-dimensional", "Gaussian", "swiss roll":
-        yield from beside(f"A million rows, {kind}", partial(ten_classes, kind, 10**6), old)
+    make = partial(ten_classes, "curved 8-dimensional", 10**6)
+    return beside("A million rows", partial(fit, make), old, one_core=True)
+
+
+def more_millions(old: Path | None) -> Iterator[str]:
+    for kind in "Gaussian", "swiss roll":
+        make = partial(ten_classes, kind, 10**6)
+        yield from beside(f"A million rows, {kind}", partial(fit, make), old)
 
 
 def ten_million(_: Path | None) -> Iterator[str]:
@@ -88,7 +152,8 @@ def ten_million(_: Path | None) -> Iterator[str]:
 
 def laplacian_rls(old: Path | None) -> Iterator[str]:
     make = partial(ten_classes, "curved 8-dimensional", 15_000)
-    yield from beside("LaplacianRLS, 15,000 rows", make, old, estimator="LaplacianRLSClassifier")
+    run = partial(fit, make, estimator="LaplacianRLSClassifier")
+    return beside("LaplacianRLS, 15,000 rows", run, old)
 
 
 def _advise(package: Path | None, function: str, n_rows: int) -> float:
@@ -106,17 +171,33 @@ def advice(old: Path | None) -> Iterator[str]:
     for function, n_rows in ("suspect_labels", 20_000), ("suggest_labels", 15_000):
         for package in (None, old) if old else (None,):
             small, large = (_apart(_advise, package, function, n) for n in (n_rows // 10, n_rows))
-            name = "  0.1.0" if package else f"{function}, {n_rows:,} rows"
+            name = "  old" if package else f"{function}, {n_rows:,} rows"
             yield f"{name}: {large:.2f} s, {large / small:.1f} times as long as on a tenth of them"
 
 
+def rates(_: Path | None) -> Iterator[str]:
+    """The machine's own rates, on all cores, from which the floors are reckoned."""
+    rng, timed = np.random.default_rng(0), import_module("benchmarks.speed").timed
+    square, table = rng.random((3000, 3000), np.float32), rng.random((2**22, 32), np.float32)
+    yield f"float32 products: {2 * 3000**3 / timed(lambda: square @ square)[0] / 1e9:.0f} GFLOP/s"
+    yield f"Reading memory: {table.nbytes / timed(lambda: table @ table[0])[0] / 1e9:.0f} GB/s"
+    rows, out = rng.integers(len(table), size=2**21), np.empty((2**21, 32), np.float32)
+    seconds = timed(lambda: table.take(rows, axis=0, out=out, mode="clip"))[0]
+    yield f"Fetching a row at random, on one core: {1e9 * seconds / len(rows):.0f} ns"
+
+
 def main() -> None:
-    every = classes, texts, more_texts, laplacian_rls, advice, million, ten_million
+    every: tuple[Callable[..., Iterator[str]], ...] = (
+        *(rates, fashion, rounds, banking_rounds, classes, more_classes, texts, text_recall),
+        *(more_texts, laplacian_rls, advice, million, more_millions, ten_million),
+    )
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--old", type=Path, help="a checkout of release 0.1.0")
+    parser.add_argument("data", type=Path, help="the folder of .npz sets")
+    parser.add_argument("--old", type=Path, help="a checkout of release 0.2.0")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
+    parts["banking_rounds"] = partial(banking_rounds, data=arguments.data)
     for name in arguments.only:
         for line in parts[name](arguments.old):
             print(line, flush=True)
