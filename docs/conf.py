@@ -31,7 +31,7 @@ CHILDREN = {
     "docs/start": "../tutorials/*",
     "docs/guides": "tables embeddings campaign networks cells checking crossing-manifolds scaling"
     " tags ranking inspecting explorer drawing choosing own-graph",
-    "docs/how": "default graphs methods advice crossing-method large-data benchmarks glossary",
+    "docs/how": "default graphs methods advice crossing-method benchmarks glossary",
     "docs/benchmarks": "benchmarks-*",
 }
 
