@@ -22,16 +22,18 @@ nb_execution_mode = "off"  # The notebooks hold their outputs, and the tests run
 html_theme = "pydata_sphinx_theme"
 html_title = f"{project} {release}"
 html_show_sourcelink = html_show_copyright = False
-html_sidebars = {"README": []}
+html_theme_options = {"navbar_center": []}  # Every page is in the sidebar instead.
+html_sidebars = {"**": ["pages"]}
 
 # The pages under each page. They are listed here to keep directives out of the Markdown.
 CHILDREN = {
-    "README": "docs/start docs/guides docs/how docs/reference Project<CONTRIBUTING>",
+    "README": "docs/start docs/campaign docs/labelling docs/names-and-guesses docs/tables"
+    " docs/embeddings docs/networks docs/crossing-manifolds docs/other-tasks docs/scaling"
+    " docs/checking docs/inspecting docs/explorer docs/drawing docs/default docs/graphs"
+    " docs/methods docs/benchmarks docs/reference Project<CONTRIBUTING>",
     "CONTRIBUTING": "docs/architecture CHANGELOG",
     "docs/start": "../tutorials/*",
-    "docs/guides": "tables embeddings campaign networks cells checking crossing-manifolds scaling"
-    " tags ranking inspecting explorer drawing choosing own-graph",
-    "docs/how": "default graphs methods advice crossing-method benchmarks glossary",
+    "docs/scaling": "large-data",
     "docs/benchmarks": "benchmarks-*",
 }
 

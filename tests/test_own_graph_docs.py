@@ -3,12 +3,13 @@ from pathlib import Path
 
 import pytest
 
-PAGE = Path(__file__).parents[1] / "docs" / "own-graph.md"
+PAGE = Path(__file__).parents[1] / "docs" / "graphs.md"
 
 
 @pytest.mark.filterwarnings("error")
 def test_the_pages_code_runs_and_its_affinity_learns():
-    first, *rest = re.findall(r"```python\n(.*?)```", PAGE.read_text(encoding="utf-8"), re.DOTALL)
+    opening, first, *rest = re.findall(r"```python\n(.*?)```", PAGE.read_text("utf-8"), re.DOTALL)
+    exec(opening, {})
     assert len(first.splitlines()) <= 20
     names = {}
     exec(first, names)

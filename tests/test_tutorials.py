@@ -10,16 +10,16 @@ ROOT = Path(__file__).parents[1]
 
 # What each tutorial's text promises, as an expression in its own variables.
 CLAIMS = {
-    "1-label-a-dataframe": "accuracy > 0.9 and model.score(later, truth[later.index]) > 0.85",
+    "1-texts-to-a-finished-file": "first > 0.6 and right >= resumed.guarantee().low >= 0.95 "
+    "and answers < len(mail) / 4 and 'praise' in set(finished['label']) and resumed.done",
     "2-four-graphs": "comparison.summaries['kNN'].cross_class_share > "
     "3 * comparison.summaries['M-fitted'].cross_class_share",
-    "3-crossing-manifolds": "model.score(X, truth) > single.score(X, truth) + 0.2 and "
+    "3-crossing-manifolds": "accuracy > 0.95 > 0.8 > plain and fit > 0.9 and "
     "comparison.summaries['Hellinger'].cross_class_share < "
     "comparison.summaries['kNN'].cross_class_share",
     "4-mend-a-prediction": "(why.label, truth[10], mistakes(cut, labels)) == ('lower', 'upper', 0) "
     "and mistakes(G, more) < mistakes(G, labels) / 4 and mg.suspect_labels(G, many) == [75]",
     "5-export": "same and adjusted_rand_score(communities, clusters) > 0.6",
-    "6-run-a-campaign": "right >= 0.97 and len(accepted) > 1000 and slip in found.index",
 }
 
 
@@ -31,6 +31,7 @@ def n_pictures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs_of(notebook))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tutorials/*.ipynb")), ids=lambda path: path.stem)
 def test_a_tutorial_runs_without_warnings_and_shows_what_it_says(path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND", raising=False)
