@@ -33,7 +33,6 @@ CHILDREN = {
     " docs/methods docs/benchmarks docs/reference Project<CONTRIBUTING>",
     "CONTRIBUTING": "docs/architecture CHANGELOG",
     "docs/start": "../tutorials/*",
-    "docs/scaling": "large-data",
     "docs/benchmarks": "benchmarks-*",
 }
 
