@@ -186,6 +186,11 @@ def rates(_: Path | None) -> Iterator[str]:
     yield f"Fetching a row at random, on one core: {1e9 * seconds / len(rows):.0f} ns"
 
 
+def _show(part: Callable[..., Iterator[str]], old: Path | None) -> None:
+    for line in part(old):
+        print(line, flush=True)
+
+
 def main() -> None:
     every: tuple[Callable[..., Iterator[str]], ...] = (
         *(rates, fashion, rounds, banking_rounds, classes, more_classes, texts, text_recall),
@@ -198,9 +203,8 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     parts["banking_rounds"] = partial(banking_rounds, data=arguments.data)
-    for name in arguments.only:
-        for line in parts[name](arguments.old):
-            print(line, flush=True)
+    for name in arguments.only:  # A process inherits its parent's peak, so this one stays small.
+        _apart(_show, parts[name], arguments.old)
 
 
 if __name__ == "__main__":

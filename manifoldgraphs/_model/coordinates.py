@@ -65,7 +65,7 @@ class Coordinates(Stored):
 
     def _near_order(self) -> np.ndarray:
         """The nodes by the search's cells, if any. Each then finds its neighbours in the cache."""
-        if (cells := getattr(self.graph.index, "cells", None)) is None:
+        if self.graph.index is None or (cells := self.graph.index.cells) is None:
             return np.arange(len(self.graph.nodes))
         return np.argsort(np.argsort(cells.order)[self.graph.copies], kind="stable")
 

@@ -48,6 +48,7 @@ class Index(Stored):
 
     blank = -1
     is_legacy = False
+    cells: InvertedFile | Postings | None = None
 
     @property
     def has_coordinates(self) -> bool:
@@ -84,7 +85,6 @@ class Index(Stored):
         self.store = store if len(self.first) == n_rows else store.subset(self.first)
         self._option = neighbors if isinstance(neighbors, str) else None
         self._supplied = None if self._option else SuppliedSearch(neighbors, X, self.first)
-        self.cells: InvertedFile | Postings | None = None
         self.report: dict[str, Any] = {"method": "exact", "recall": 1.0}
 
     def __len__(self) -> int:
