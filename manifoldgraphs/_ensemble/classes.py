@@ -127,7 +127,7 @@ class ClassEnsemble(Ensemble, Method):
             output = replace(output, offsets=offsets)
 
         measured = held_out_signs(pooled[sample], held_logits, labels.codes[held])
-        signs = Signs(*measured, *_other_signs(training, fits, pooled.argmax(axis=1), sample))
+        signs = Signs(*measured + _other_signs(training, fits, pooled.argmax(axis=1), sample))
         lead = (leader.lead, mean_confidence(leader.scores[sample], GAIN / 2)) if leader else ()
         accuracy = signs.accuracy(*lead)
         factor = inverse_temperature(final[sample] + output.offsets, accuracy)

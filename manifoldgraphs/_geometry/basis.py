@@ -71,7 +71,7 @@ class Basis(Stored):
         points = (standard.astype(axes.dtype, copy=False) @ axes).astype(np.float64, copy=False)
         variances = points.var(axis=0)
         if centre is None or tabular is not None:
-            is_table = centre is not None and np.any(tabular)
+            is_table = centre is not None and tabular is not None and bool(tabular.any())
         else:  # An array does not say what its columns are.
             total = standard.var(axis=0).sum()
             redundant = np.count_nonzero(scales) - total**2 / (variances @ variances or 1)

@@ -87,7 +87,8 @@ class ConjugateGradients:
 
     def solve(self, rhs: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         """The solution, and whether every column's residual fell by `tolerance`."""
-        residual, start, goal = rhs[self._order], 0.0, None
+        residual, goal = rhs[self._order], None
+        start: Any = 0.0
         with self._runner.pool(len(self._blocks)) as mapped, self._runner.bar("Solving") as bar:
             if tolerance >= _ROUGH and rhs.shape[1] >= _MANY_COLUMNS:
                 # Single precision halves the traffic. What it gets wrong stays in the residual.
