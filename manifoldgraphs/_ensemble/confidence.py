@@ -14,7 +14,7 @@ _WRONG_LABELS = 0.01
 _STEEPNESS = 12  # Of the step from labels that were chosen to labels that were drawn.
 _HALF_TRUST = 20  # So many held-out labels count as much as the guess.
 
-# The factors in `Signs.accuracy`, as `python -m benchmarks.calibration` fits them.
+# The factors in `Signs.accuracy`. `python -m benchmarks.calibration` fits them.
 HELD_OUT = np.array([0.46, 0.76, 1.14, -1.15])
 GUESS = np.array([0.12, -0.55, 0.61, -0.85])
 UNSEEN = np.array([1.39])
