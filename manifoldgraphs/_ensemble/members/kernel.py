@@ -85,7 +85,9 @@ class RidgeMember(Member):
         if (coordinates := training.coordinates) is None:
             return
         is_table = coordinates.basis.is_table
-        if training.is_network:
+        # Means over neighbours steady what is sparse: links, counts of terms, and a text's tags.
+        has_tags = training.classes is None and not is_table
+        if training.is_network or has_tags or coordinates.basis.centre is None:
             # Averaging shortens an embedding, whose direction is what counts.
             smoothed = RidgeKernel(_SHARPNESS[0], smoothed=True, unit=not is_table)
             yield cls._fit(training, "neighborhood", [smoothed], _solve)
