@@ -59,7 +59,9 @@ class Coordinates(Stored):
 
         for _ in range(int(np.clip(_EDGES_WALKED / counts.mean(), *_STEPS))):
             moved = np.empty_like(start)
-            runner.map(advance, [order[block] for block in row_blocks(*start.shape, 2**18)])
+            runner.map(
+                advance, [order[block] for block in row_blocks(len(start), start.shape[1], 2**18)]
+            )
             smoothed = moved
         return View(self.graph.rows, points, smoothed[:, :-1] / smoothed[:, -1:])
 
