@@ -24,7 +24,7 @@ test-lowest:
 	$(PYTHON) -m venv .venv-lowest
 	sed -n 's/^ \{4\}\([a-z-]*\)\(\[.*\]\)\{0,1\}>=\(.*\)/\1==\3.0/p' setup.cfg > .venv-lowest/pins.txt
 	.venv-lowest/bin/python -m pip install -q -c .venv-lowest/pins.txt -e ".[test]"
-	.venv-lowest/bin/python -m pytest -q
+	SCIPY_ARRAY_API=1 .venv-lowest/bin/python -m pytest -q
 
 .venv-demo/installed: setup.cfg
 	$(PYTHON) -m venv .venv-demo
