@@ -4,6 +4,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
+from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,6 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
+from .._base.blocks import Runner
 from .._base.stored import Stored
 from .._inputs.features import Matrix, Nodes, Rows, in_memory, is_dask
 from .._inputs.scaling import normalized_weights
@@ -78,6 +80,11 @@ class FittedGraph(Stored):
         return self.copies == (self.index.blank if self.index else -1)
 
     @property
+    def runner(self) -> Runner:
+        """The threads that built it, for work that is `derived` from it."""
+        return Runner() if self.index is None else self.index.runner
+
+    @property
     def features(self) -> Matrix:
         """What a supervised learner sees: the rows, or else each node's weights."""
         return self.weights if self.rows is None else self.rows
@@ -117,13 +124,14 @@ class FittedGraph(Stored):
 
     @cached_property
     def _derived(self) -> dict[Any, Any]:
-        return {}
+        return vars(self).setdefault("_derived", {})  # The same one, if two threads come at once.
 
     def derived(self, make: Callable[["FittedGraph"], Derived]) -> Derived:
         """``make(graph)``, computed once: for work that other labels need not repeat."""
-        if make not in self._derived:
-            self._derived[make] = make(self)
-        return self._derived[make]
+        with self._derived.setdefault((make, Lock), Lock()):
+            if make not in self._derived:
+                self._derived[make] = make(self)
+            return self._derived[make]
 
     def given(self, labels: Any) -> tuple[np.ndarray, np.ndarray]:
         """The mask of the rows that have a label or equal one that has, and those rows' values."""

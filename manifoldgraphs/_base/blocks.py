@@ -1,5 +1,7 @@
 """Run blocks of work on threads, with one BLAS thread each."""
 
+import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -26,6 +28,42 @@ def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> l
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
+class _Team:
+    """The threads of an outermost `map`. The maps within it share them, and start no more."""
+
+    own = threading.local()  # On a team's threads, `team` is that team.
+
+    def __init__(self, size: int) -> None:
+        self.size, self.is_stopped = size, False
+        self.threads = ThreadPoolExecutor(size, "", setattr, (self.own, "team", self))
+
+    def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        results: list[Any] = [None] * len(items)
+        waiting, errors = deque(range(len(items))), dict[int, BaseException]()
+
+        def work() -> None:
+            while not (errors or self.is_stopped):
+                try:
+                    place = waiting.popleft()
+                except IndexError:
+                    return
+                try:
+                    results[place] = function(items[place])
+                except BaseException as error:
+                    errors[place] = error
+
+        is_within = hasattr(self.own, "team")
+        helpers = [self.threads.submit(work) for _ in range(min(self.size, len(items)) - is_within)]
+        if is_within:  # The other threads may all be busy, so it waits only for those that came.
+            work()
+            helpers = [helper for helper in helpers if not helper.cancel()]
+        for helper in helpers:
+            helper.result()
+        if errors or waiting:
+            raise errors[min(errors)] if errors else KeyboardInterrupt
+        return results
+
+
 @dataclass(frozen=True)
 class Runner(Stored):
     """How to run blocks: on how many threads, and whether to show a bar."""
@@ -49,15 +87,20 @@ class Runner(Stored):
         return tqdm(desc=description, total=total, disable=not (self.progress and description))
 
     @contextmanager
-    def pool(self, n_items: int) -> Iterator[Callable[..., Iterator[Any]]]:
+    def pool(self, n_items: int) -> Iterator[Callable[[Any, Sequence[Any]], list[Any]]]:
         """A `map` that runs on the threads. Ctrl-C drops the items that have not begun."""
-        n_threads = min(self.n_threads, n_items)
-        executor = ThreadPoolExecutor(max(n_threads, 1))
         with one_blas_thread():
-            try:
-                yield executor.map if n_threads > 1 else map
-            finally:
-                executor.shutdown(cancel_futures=True)
+            if n_items < 2 or (n_threads := self.n_threads) == 1:
+                yield lambda function, items: [function(item) for item in items]
+            elif hasattr(_Team.own, "team"):
+                yield _Team.own.team.map
+            else:
+                team = _Team(n_threads)
+                try:
+                    yield team.map
+                finally:
+                    team.is_stopped = True
+                    team.threads.shutdown(cancel_futures=True)
 
     def map(
         self,
@@ -66,9 +109,9 @@ class Runner(Stored):
         description: str | None = None,
     ) -> list[Result]:
         """Apply `function` to each item, under a progress bar if there is a description."""
-        results = []
         with self.pool(len(items)) as mapped, self.bar(description, len(items)) as bar:
-            for result in mapped(function, items):
-                results.append(result)
-                bar.update()
-        return results
+            return mapped(lambda item: (function(item), bar.update())[0], items)
+
+    def together(self, *works: Callable[[], Any]) -> list[Any]:
+        """The results of some calls that need nothing from each other."""
+        return self.map(lambda work: work(), works)

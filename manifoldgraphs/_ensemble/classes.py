@@ -1,6 +1,7 @@
 """The default for classes: weigh the members, self-train once, and calibrate."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations
 
 import numpy as np
@@ -106,6 +107,14 @@ class ClassEnsemble(Ensemble, Method):
         return replace(found, choices=found.choices | choices, scores=scores)
 
     def combine(self, training: Training, fits: list[Fit], plain: Prediction) -> Prediction:
+        found, novelty = self.runner.together(
+            partial(self._calibrated, training, fits, plain),
+            partial(Novelty.fit, plain.graph, plain.labels),
+        )
+        values = doubted(found.values, novelty.values, found.values)
+        return replace(found, values=values, known_novelty=novelty)
+
+    def _calibrated(self, training: Training, fits: list[Fit], plain: Prediction) -> Prediction:
         graph, labels, held = plain.graph, plain.labels, training.held
         learnt, own = np.isin(labels.classes, training.labels.classes), training.labels.codes
         tried = np.bincount(own[training.labeled])[own[held]] > 1  # Or its class would vanish.
@@ -131,7 +140,7 @@ class ClassEnsemble(Ensemble, Method):
         lead = (leader.lead, mean_confidence(leader.scores[sample], GAIN / 2)) if leader else ()
         accuracy = signs.accuracy(*lead)
         factor = inverse_temperature(final[sample] + output.offsets, accuracy)
-        output, novelty = replace(output, inverse_temperature=factor), Novelty.fit(graph, labels)
+        output = replace(output, inverse_temperature=factor)
         values, known_held_out = output.probabilities(final), None
         if len(training.held) == len(training.labeled):
             found = softmax(inverse_temperature(pooled[sample], accuracy) * held_logits, axis=1)
@@ -142,11 +151,10 @@ class ClassEnsemble(Ensemble, Method):
         shares = dict(zip(held_out, (weights / weights.sum()).tolist(), strict=True))
         return replace(
             plain,
-            values=doubted(values, novelty.values, values),
+            values=values,
             choices=plain.choices
             | {"weights": shares, "calibrated": signs.is_measured, "unseen_share": signs.unseen()},
             state=replace(state, output=output),
-            known_novelty=novelty,
             known_held_out=known_held_out,
         )
 

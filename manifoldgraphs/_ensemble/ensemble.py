@@ -77,10 +77,7 @@ class Ensemble(Learner):
     def fit(self, graph: FittedGraph, labels: Any) -> Prediction:
         with one_blas_thread():
             training = self.training(graph, _one_for_each_group(graph, labels))
-            fits = training.earlier
-            for member in MEMBERS:
-                if training.can_learn or not member.uses_labels:
-                    fits += member.fit(training)
+            fits = _fit_members(training)
             known, given = graph.given(labels)
             reached, follows = reach_of(graph, labels.labeled)
             has_rows = bool(training.coordinates or follows or self.hints)
@@ -174,6 +171,18 @@ class Ensemble(Learner):
                 parts /= parts.sum(axis=1, keepdims=True) + 1e-300
                 total[:, columns] += prediction.choices["weights"][name] * parts
         return np.where(total.any(axis=1, keepdims=True), total, walked)
+
+
+def _fit_members(training: Training) -> list[Fit]:
+    """Those that learn from the labels side by side, and then the others in turn."""
+    learners = [member for member in MEMBERS if member.uses_labels and training.can_learn]
+    # The first two would only wait for the same coordinates, so the threads start at the back.
+    found = training.runner.map(lambda member: list(member.fit(training)), learners[::-1])
+    fits = training.earlier
+    fits += [fit for some in reversed(found) for fit in some]
+    for member in MEMBERS:
+        fits += [] if member.uses_labels else member.fit(training)
+    return fits
 
 
 def _one_for_each_group(graph: FittedGraph, labels: Any) -> Any:

@@ -1,7 +1,6 @@
 """The rows of a graph as points, each by itself and as the mean of its neighbourhood."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -41,11 +40,14 @@ class Coordinates(Stored):
     graph: FittedGraph
     basis: Basis
 
-    @cached_property
+    @property
     def fitted(self) -> View:
         """The graph's own rows."""
-        runner = _runner_of(self.graph)
-        points, walk = self._points(self.graph.rows, runner), self.graph.derived(walk_of)
+        return self.graph.derived(self._view)
+
+    def _view(self, graph: FittedGraph) -> View:
+        runner = graph.runner
+        points, walk = self._points(graph.rows, runner), graph.derived(walk_of)
         counts = np.diff(walk.indptr)[:, None].astype(np.float32) + 1
         # A node counts as one of its own neighbours, and less the more it has. The last column
         # sums those weights.
@@ -91,8 +93,4 @@ def coordinates_of(graph: FittedGraph) -> Coordinates | None:
         return None
     with one_blas_thread():
         tabular = getattr(graph.affinity, "_tabular", None)
-        return Coordinates(graph, Basis.fit(graph.rows, _runner_of(graph), tabular))
-
-
-def _runner_of(graph: FittedGraph) -> Runner:
-    return Runner() if graph.index is None else graph.index.runner
+        return Coordinates(graph, Basis.fit(graph.rows, graph.runner, tabular))

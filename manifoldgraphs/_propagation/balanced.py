@@ -15,11 +15,10 @@ from .._solvers.coarsen import coarsen, nested_order, permuted
 from .._solvers.strips import by_column, strip_blocks
 from .calibration import COARSE_NODES, calibrate
 from .method import Method, Solution
-from .priors import class_shares, is_estimated, label_trust
+from .priors import class_factors, is_estimated, shares_and_trust
 
 _TOLERANCE = 1e-4  # Of the harmonic solve: the later steps blur anything finer.
 _TEMPERATURE = 0.4  # In deviations of the scores: sharp, yet soft enough for balancing to move.
-_BALANCE_STEPS = 15  # Sinkhorn's iteration is damped by the trust, and settles by then.
 _BALANCE_ROWS = 20_000  # Gives each class's mass to under a point.
 
 # A harmonic score below this means that the class has next to no way to the node.
@@ -35,12 +34,7 @@ _MOST_OVERTURNED = 0.05  # Removing blips changes few answers; more means that c
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Balanced(Method):
-    """The steps after the harmonic solve can be left out one by one, to measure their worth."""
-
-    balance: bool = True
-    follow_gaps: bool = True
-    smooth: bool = True
-    calibrate: bool = True
+    """The harmonic solution, with the classes' masses evened out."""
 
     def solve(self, problem: Problem) -> Solution:
         weights, labels = problem.weights, problem.labels
@@ -61,7 +55,7 @@ class Balanced(Method):
         labels = problem.labels
         labeled, given = labels.labeled, labels.as_matrix()
         scores = harmonic(problem.weights, labeled, given[labeled], problem.runner, _TOLERANCE)
-        prior = class_shares("auto" if self.class_prior is None else self.class_prior, labels)
+        prior, trust = shares_and_trust(self.class_prior, labels)
         choices: dict[str, Any] = {
             "class_shares": dict(zip(labels.classes.tolist(), prior.tolist(), strict=True))
         }
@@ -71,33 +65,36 @@ class Balanced(Method):
         possible = np.clip(scores / _CUT_OFF, 1e-6, 1)
         possible *= component_means(given, problem.components, labeled) > 0
         with one_blas_thread():
-            shares, choices["balance"] = self._balanced(problem, scores, possible, prior)
-        smoothed = _smoothed(problem, shares, possible) if self.smooth else None
+            shares, choices["balance"] = self._balanced(problem, scores, possible, prior, trust)
+        smoothed = _smoothed(problem, shares, possible)
         choices["smoothed"] = smoothed is not None
         shares = shares if smoothed is None else smoothed
-        if self.calibrate:
-            with one_blas_thread():
-                shares, choices["expected_accuracy"] = calibrate(problem, groups, shares, prior)
+        with one_blas_thread():
+            shares, choices["expected_accuracy"] = calibrate(problem, groups, shares, prior)
         return shares, choices
 
     def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
         return np.ones(solution.scores.shape[1])  # The prior is in the balancing already.
 
     def _balanced(
-        self, problem: Problem, scores: np.ndarray, possible: np.ndarray, prior: np.ndarray
+        self,
+        problem: Problem,
+        scores: np.ndarray,
+        possible: np.ndarray,
+        prior: np.ndarray,
+        trust: float,
     ) -> tuple[np.ndarray, float]:
         """Class shares at each node, and how fully the classes' masses were evened out."""
         estimated, free = is_estimated(self.class_prior), ~problem.labels.labeled
         if estimated:  # A part that only one class can enter must not count against it elsewhere.
             free &= np.count_nonzero(possible, axis=1) > 1
-        if not (self.balance and free.any()):
+        if not free.any():
             return _normalized(_odds(scores, possible)), 0.0
         mass = np.maximum(scores[free].mean(axis=0), 1e-12)
-        trust = label_trust(problem.labels) if estimated else 0.95
         odds = _odds(scores / mass, possible)
         sample = odds[np.flatnonzero(free)[sample_rows(free.sum(), _BALANCE_ROWS)]]
-        best, degree = _normalized(odds * _class_factors(sample, prior, trust)), 1.0
-        if not (estimated and self.follow_gaps):
+        best, degree = _normalized(odds * class_factors(sample, prior, trust)), 1.0
+        if not estimated:
             return best, degree
 
         # The prior is a guess, so it yields to a clear gap between classes of other sizes.
@@ -124,15 +121,6 @@ def _odds(scores: np.ndarray, possible: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(roots, -200, 200, out=roots), out=roots) * possible
 
 
-def _class_factors(odds: np.ndarray, prior: np.ndarray, trust: float) -> np.ndarray:
-    """Sinkhorn's factors for the classes, which go as far towards the prior as it is trusted."""
-    factors = prior
-    for _ in range(_BALANCE_STEPS):
-        mass = (1 / (odds @ factors)) @ odds / len(odds)
-        factors = prior * np.maximum(mass, 1e-3) ** -trust
-    return factors
-
-
 def _normalized_cut(weights: sparse.csr_array, shares: np.ndarray) -> float:
     """The sum over the predicted classes of the share of their edge weight that leaves them."""
     winners = shares.argmax(axis=1).astype(np.int32)
@@ -153,14 +141,14 @@ def _smoothed(problem: Problem, shares: np.ndarray, possible: np.ndarray) -> np.
         rows.data = chances.astype(np.float32)
         return by_column(rows)
 
-    def step(last: np.ndarray, block: slice, rows: sparse.coo_array) -> np.ndarray:
-        return rows @ last + 0.25 * last[block]
+    def step(last: np.ndarray, place: int) -> np.ndarray:
+        return walks[place] @ last + 0.25 * last[blocks[place]]
 
     blocks, smoothed = strip_blocks(len(shares)), shares.astype(np.float32)
     with problem.runner.pool(len(blocks)) as mapped:
-        walks = list(mapped(walk, blocks))
+        walks = mapped(walk, blocks)
         for _ in range(_SMOOTHING_STEPS):
-            smoothed = np.concatenate(list(mapped(partial(step, smoothed), blocks, walks)))
+            smoothed = np.concatenate(mapped(partial(step, smoothed), range(len(blocks))))
     smoothed = _normalized(smoothed * possible)
     before, n_classes = shares.argmax(axis=1), shares.shape[1]
     changes = np.bincount(before, smoothed.argmax(axis=1) != before, n_classes)

@@ -58,13 +58,18 @@ def shares_and_trust(class_prior: Any, labels: Labels) -> tuple[np.ndarray, floa
     return class_shares(class_prior, labels), _GIVEN_TRUST
 
 
-def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
-    """Sinkhorn's terms for the logits, which move the classes as far to `shares` as `trust`."""
-    odds, factors = np.exp(logits - logits.max(axis=1, keepdims=True)), shares
+def class_factors(odds: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
+    """Sinkhorn's factors for the `odds`, which move the classes as far to `shares` as `trust`."""
+    factors = shares
     for _ in range(_BALANCE_STEPS):
         mass = (1 / (odds @ factors.astype(odds.dtype))) @ odds / len(odds)
         factors = shares * np.maximum(mass, 1e-3) ** -trust
-    return np.log(factors)
+    return factors
+
+
+def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
+    """The same, as terms for logits."""
+    return np.log(class_factors(np.exp(logits - logits.max(axis=1, keepdims=True)), shares, trust))
 
 
 def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:

@@ -96,7 +96,7 @@ class ConjugateGradients:
                     single = residual.astype(np.float32)
                     start, _, goal = self._iterate(single, 0.9 * tolerance, None, mapped, bar)
                 start = np.where(np.isfinite(start), start, 0).astype(np.float64)
-                residual -= np.concatenate(list(mapped(lambda rows: rows @ start, self._rows)))
+                residual -= np.concatenate(mapped(lambda rows: rows @ start, self._rows))
                 goal = goal / 0.9**2 if np.isfinite(goal).all() else None
             solution, converged, _ = self._iterate(residual, tolerance, goal, mapped, bar)
         solution += start
@@ -112,6 +112,7 @@ class ConjugateGradients:
             sparse.coo_array((rows.data.astype(dtype, copy=False), rows.coords), rows.shape)
             for rows in self._rows
         ]
+        jobs = list(zip(strips, self._blocks, strict=True))
         steps, sums = self._steps[0].astype(dtype), self._sums[0].astype(dtype)
 
         def precondition_all() -> np.ndarray:
@@ -119,8 +120,7 @@ class ConjugateGradients:
             return each(precondition, correction.astype(dtype, copy=False))
 
         def each(function: Callable[..., Any], shared: Any = None) -> Any:
-            parts = mapped(lambda rows, block: function(rows, block, shared), strips, self._blocks)
-            return sum(parts)
+            return sum(mapped(lambda job: function(*job, shared), jobs))
 
         def precondition(_: Any, block: slice, correction: np.ndarray) -> np.ndarray:
             np.multiply(residual[block], steps[block], out=work[block])

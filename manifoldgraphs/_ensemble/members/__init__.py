@@ -8,7 +8,7 @@ from .kernel import RidgeMember
 from .manifolds import ManifoldMember
 from .names import NamesMember
 
-# In the order of fitting. A member may look at what those before it found.
+# A member that uses no labels may look at what those before it found.
 MEMBERS: list[type[Member]] = [
     RidgeMember,
     ForestsMember,

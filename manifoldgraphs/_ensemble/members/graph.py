@@ -8,7 +8,6 @@ from scipy import sparse
 from scipy.special import expit
 
 from ..._affinities.fitted import FittedGraph
-from ..._base.blocks import Runner
 from ..._base.stored import Stored
 from ..._inputs.labels import UNLABELED, Labels
 from ..._model.held_out import conductances
@@ -196,6 +195,6 @@ def _fit_targets(training: Training) -> Fit:
 
 def _coarse_groups(graph: FittedGraph) -> np.ndarray:
     weights, groups = graph.adjacency, np.arange(len(graph.nodes))
-    for level in coarsen(weights, degrees_of(weights), _COARSE_NODES, Runner()):
+    for level in coarsen(weights, degrees_of(weights), _COARSE_NODES, graph.runner):
         groups = level.groups[groups]
     return groups
