@@ -25,6 +25,7 @@ ROUGH = 1e-3
 _SPARE = 4  # Extra proposals, so that few rows need a second search.
 _MOST_POPS = 10  # Past this, repeated minima are slower than a selection.
 _FOLDED_DIMENSIONS = 128  # See ProductFinder.
+_COMMON = 0.1  # A sparse column in this share of the rows is quicker to multiply as a dense one.
 _CACHE_CELLS = 2**16  # Fits the processor's cache.
 _FLOAT32_SQUARES = 1e28  # Leaves room for sums below float32's 3e38.
 _LOW_BITS = 2**32 - 1  # A sort key holds a position there.
@@ -83,10 +84,19 @@ def measure(queries: Matrix, points: Matrix, indices: np.ndarray) -> Neighbors:
 
 
 def drop_self(found: Neighbors, rows: np.ndarray) -> Neighbors:
-    """Remove each query's own row, or else its farthest neighbour."""
-    keep = found.indices != rows[:, None]
-    keep[keep.all(axis=1), -1] = False
-    return Neighbors(*(array[keep].reshape(len(rows), keep.shape[1] - 1) for array in found))
+    """Remove each query's own row, or else its farthest neighbour. It reuses `found`'s memory."""
+    width, flat = found.indices.shape[1] - 1, [array.ravel() for array in found]
+    for block in row_blocks(len(rows), width, _CACHE_CELLS):
+        keep = found.indices[block] != rows[block, None]
+        keep[keep.all(axis=1), -1] = False
+        for array, kept in zip(found, flat, strict=True):
+            kept[block.start * width : block.stop * width] = array[block][keep]
+    return Neighbors(*(kept[: len(rows) * width].reshape(len(rows), width) for kept in flat))
+
+
+def recall(found: np.ndarray, truth: np.ndarray) -> float:
+    """The share of the true neighbours that are among those found."""
+    return float((found[:, :, None] == truth[:, None, :]).any(axis=1).mean())
 
 
 def smallest(values: np.ndarray, count: int) -> np.ndarray:
@@ -188,7 +198,9 @@ class ProductFinder:
         self._folded = not sparse.issparse(cast) and cast.shape[1] <= _FOLDED_DIMENSIONS
         self._transposed: Matrix = (np.column_stack([cast, self.norms]) if self._folded else cast).T
         if sparse.issparse(cast):
-            self._transposed = sparse.csr_array(self._transposed)
+            columns = sparse.csr_array(self._transposed)
+            self._common = np.diff(columns.indptr) > _COMMON * len(self.norms)
+            self._transposed, self._dense = columns[~self._common], columns[self._common].toarray()
 
     def cost(self, width: int) -> int:
         # A product with few queries would spend its time reading the points.
@@ -199,8 +211,11 @@ class ProductFinder:
         if self._folded:
             ones: np.ndarray = np.ones(len(queries), self._dtype)
             return np.column_stack([queries * -2, ones]) @ self._transposed
-        partial = (queries * -2) @ self._transposed
-        partial = partial.toarray() if sparse.issparse(partial) else partial
+        if sparse.issparse(queries := queries * -2):
+            partial = (queries[:, ~self._common] @ self._transposed).toarray()
+            partial += queries[:, self._common].toarray() @ self._dense
+        else:
+            partial = queries @ self._transposed
         partial += self.norms
         return partial
 

@@ -12,11 +12,11 @@ from .._base.stored import Stored
 from .._inputs.features import Matrix
 from .dask_store import DaskStore
 from .duplicates import SAME, fingerprints, group_duplicates, regrouped
-from .exact import ROUGH, Neighbors, drop_self
+from .exact import ROUGH, Neighbors, drop_self, recall
 from .exhaustive import ExhaustiveSearch
 from .inverted_file import InvertedFile
 from .points import draw_sample, open_store, pair_distances, to_points
-from .postings import Postings
+from .postings import POOR_RECALL, Postings
 from .space import Space, sample_rows, squared_norms
 from .stores import LocalStore, take
 from .supplied import SuppliedSearch, check_neighbors
@@ -24,7 +24,6 @@ from .supplied import SuppliedSearch, check_neighbors
 _BYTES_PER_NEIGHBOR = 80  # The search's arrays, the weights and the adjacency together.
 _EXACT_POINTS = 20_000  # Up to here the exact search takes a second or two.
 _PROBES = 300  # Enough to estimate the recall within about a point.
-_POOR_RECALL = 0.8  # Far below the cells' goal, so the data defeats them.
 _FOREIGN_RECALL = 0.3  # Any sound metric on the same rows agrees with ours more than this.
 
 
@@ -145,22 +144,22 @@ class Index(Stored):
         truth = drop_self(self._exact.scan(take(self.store, probes), k + 1, ROUGH), probes).indices
         if self._supplied is None:
             if self.space.centre is None:  # The rows are sparse.
-                self.cells = Postings(self.points, self.runner)
+                self.cells = Postings.fit(self.points, probes, truth, self.runner)
             else:
                 self.cells = InvertedFile(self.store, probes, truth, self.runner, self._seed)
             found = drop_self(self.cells.search(k + 1), everyone)
         else:
             found = self._supplied.neighbors(k, self.store, self.inverse, self._exact)
-        recall = float((found.indices[probes, :, None] == truth[:, None, :]).any(axis=1).mean())
-        self.report = {"method": "approximate" if self.cells else "supplied", "recall": recall}
-        if self.cells and recall < _POOR_RECALL:
+        share = recall(found.indices[probes], truth)
+        self.report = {"method": "approximate" if self.cells else "supplied", "recall": share}
+        if self.cells and share < POOR_RECALL:
             warn(
-                f"The approximate search found {recall:.0%} of the true neighbours of a sample, "
+                f"The approximate search found {share:.0%} of the true neighbours of a sample, "
                 "as happens in many dimensions with little structure. neighbors='exact' finds all."
             )
-        if not self.cells and recall < _FOREIGN_RECALL:
+        if not self.cells and share < _FOREIGN_RECALL:
             warn(
-                f"The supplied neighbours include only {recall:.0%} of a sample's nearest rows, as "
+                f"The supplied neighbours include only {share:.0%} of a sample's nearest rows, as "
                 "this affinity measures them. Unless you mean to use another metric, check that "
                 "they come from distances between the rows of X, in X's order and in like units."
             )

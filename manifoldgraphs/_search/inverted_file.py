@@ -55,7 +55,7 @@ class Router(Stored):
 
 def _scorer(centres: np.ndarray) -> np.ndarray:
     """The matrix that maps (x, 1) to its squared distances from the centres, less a constant."""
-    return np.vstack([-2 * centres.T, squared_norms(centres)])
+    return np.ascontiguousarray(np.vstack([-2 * centres.T, squared_norms(centres)]))
 
 
 def _nearest_centres(points: np.ndarray, scorer: np.ndarray, count: int) -> np.ndarray:

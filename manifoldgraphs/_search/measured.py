@@ -121,7 +121,9 @@ class MeasuredIndex(Index):
 
     def _neighbors(self, k: int, rough: bool) -> Neighbors:
         found = self._first_search if k < _FIRST_WIDTH else self._query(self.points, k + 1, None)
-        return drop_self(Neighbors(*(part[:, : k + 1] for part in found)), np.arange(len(self)))
+        return drop_self(
+            Neighbors(*(part[:, : k + 1].copy() for part in found)), np.arange(len(self))
+        )
 
     def _query(self, queries: Matrix, k: int, rows: Matrix | None) -> Neighbors:
         search = self._scan if self._tree is None else self._descend

@@ -12,34 +12,48 @@ from scipy import sparse
 from .._base.blocks import Runner, row_blocks
 from .._base.stored import Stored
 from .._inputs.weights import compact
-from .exact import Neighbors, cells_per_row, measure, smallest
+from .exact import Neighbors, cells_per_row, drop_self, measure, recall, smallest
 from .space import squared_norms
 
-# A query's cost grows with both, and not with the number of rows.
-_LIST_LENGTH = 128
-_CANDIDATES_PER_NEIGHBOR = 6
+# The lists' length, and the candidates for each neighbour. A query's cost grows with both, and not
+# with the number of rows. But more rows need more of both for the same recall.
+_EFFORTS = (128, 6), (256, 12), (512, 12), (1024, 12)
+
+POOR_RECALL = 0.8  # Below this, the default's error is clearly above that with exact neighbours.
 
 
 class Postings(Stored):
     """The inverted index of some sparse points."""
 
-    _centres, _candidates = False, 8  # As in stored models of 0.2.0.
+    _centres, _length, _candidates = False, 128, 8  # As in stored models of 0.2.0.
 
-    def __init__(self, points: sparse.csr_array, runner: Runner) -> None:
+    def __init__(self, points: sparse.csr_array, runner: Runner, effort: tuple[int, int]) -> None:
         self._points, self._runner = points, runner
-        self._centres, self._candidates = True, _CANDIDATES_PER_NEIGHBOR
+        self._centres, (self._length, self._candidates) = True, effort
         self.order = np.arange(points.shape[0])
+
+    @classmethod
+    def fit(
+        cls, points: sparse.csr_array, probes: np.ndarray, truth: np.ndarray, runner: Runner
+    ) -> "Postings":
+        """With the least effort that finds enough of the `probes`' true neighbours."""
+        for effort in _EFFORTS:
+            postings = cls(points, runner, effort)
+            found = drop_self(postings.query(points[probes], truth.shape[1] + 1), probes)
+            if recall(found.indices, truth) >= POOR_RECALL:
+                break
+        return postings
 
     @cached_property
     def _tables(self) -> tuple[sparse.csr_array, sparse.csr_array, np.ndarray]:
         """The lists, one row a column; the points in float32; and their squared lengths."""
         points = compact(self._points.astype(np.float32))
         lists = sparse.csr_array(points.T)
-        for column in np.flatnonzero(np.diff(lists.indptr) > _LIST_LENGTH):
+        for column in np.flatnonzero(np.diff(lists.indptr) > self._length):
             values = lists.data[lists.indptr[column] : lists.indptr[column + 1]]
-            unlisted = np.argsort(-abs(values), kind="stable")[_LIST_LENGTH:]
+            unlisted = np.argsort(-abs(values), kind="stable")[self._length :]
             # The rows that are left out count as 0, so a listed one counts by its lead over them.
-            values -= self._centres * values[unlisted].sum() / (points.shape[0] - _LIST_LENGTH)
+            values -= self._centres * values[unlisted].sum() / (points.shape[0] - self._length)
             values[unlisted] = 0
         return compact(lists), points, squared_norms(points)
 

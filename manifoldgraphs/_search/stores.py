@@ -104,7 +104,9 @@ class LocalStore(Stored):
     ) -> list[Any]:
         def run(place: int) -> Any:
             rows, argument = jobs[place]
-            return keep(place, function(self.points[rows], argument))
+            dense = isinstance(self.points, np.ndarray)
+            points = self.points.take(rows, axis=0) if dense else self.points[rows]
+            return keep(place, function(points, argument))
 
         return self._runner.map(run, range(len(jobs)), description)
 
