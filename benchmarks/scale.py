@@ -47,13 +47,16 @@ def _peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def _fit(package: Path | None, make: Make, estimator: str, n_jobs: int | None) -> Run:
+def _fit(package: Path | None, make: Make, estimator: str, n_jobs: int | None, n_draws: int) -> Run:
+    """The time and the memory are those of the first draw, and the error is the mean of all."""
     mg, (X, y) = _library(package), make()
-    given, start = draw_labels(y, 5, 0), time.perf_counter()
-    model = getattr(mg, estimator)(n_jobs=n_jobs).fit(X, given)
-    wrong = error(model.transduction_, y, given)
-    seconds = time.perf_counter() - start
-    return Run(seconds, _peak_gb(), wrong, model.affinity_.search_["recall"])
+    draws = [draw_labels(y, 5, seed) for seed in range(n_draws)]
+    start = time.perf_counter()
+    model = getattr(mg, estimator)(n_jobs=n_jobs).fit(X, draws[0])
+    wrong = [error(model.transduction_, y, draws[0])]
+    seconds, peak = time.perf_counter() - start, _peak_gb()
+    wrong += [error(model.refit(given).transduction_, y, given) for given in draws[1:]]
+    return Run(seconds, peak, float(np.mean(wrong)), model.affinity_.search_["recall"])
 
 
 def fit(
@@ -61,8 +64,9 @@ def fit(
     package: Path | None = None,
     estimator: str = "GraphClassifier",
     n_jobs: int | None = None,
+    n_draws: int = 1,
 ) -> Run:
-    return _apart(_fit, package, make, estimator, n_jobs)
+    return _apart(_fit, package, make, estimator, n_jobs, n_draws)
 
 
 def _rounds(package: Path | None, make: Make) -> Run:
@@ -80,20 +84,24 @@ def _rounds(package: Path | None, make: Make) -> Run:
 
 
 def beside(
-    name: str, run: Callable[..., Run], old: Path | None, one_core: bool = False
+    name: str, run: Callable[..., Run], old: Path | None, one_core: bool = False, turns: int = 3
 ) -> Iterator[str]:
-    new = run(None)
+    """Each side's median run. Taking turns shares out the machine's slow spells."""
+    sides = {"new": partial(run, None)}
+    sides |= {"old": partial(run, old)} if old else {}
+    sides |= {"one thread": partial(run, None, n_jobs=1)} if one_core else {}
+    runs = zip(*([side() for side in sides.values()] for _ in range(turns)), strict=True)
+    new, *others = (sorted(own)[turns // 2] for own in runs)
     yield f"{name}: {new}"
-    if old:
-        before = run(old)
-        yield f"  old: {before}; now {before.seconds / new.seconds:.2f} times as fast"
-    if one_core:
-        one = run(None, n_jobs=1)
-        yield f"  one thread: {one}; all are {one.seconds / new.seconds:.2f} times as fast"
+    for side, other in zip(list(sides)[1:], others, strict=True):
+        yield f"  {side}: {other}; {other.seconds / new.seconds:.2f} times as long"
 
 
 def fashion(old: Path | None) -> Iterator[str]:
-    return beside("Fashion-MNIST", partial(fit, load_fashion), old, one_core=True)
+    yield from beside("Fashion-MNIST", partial(fit, load_fashion), old, one_core=True, turns=5)
+    for package in (None, old) if old else (None,):
+        wrong = fit(load_fashion, package, n_draws=10).error
+        yield f"  {'old ' if package else ''}error over 10 draws: {wrong:.2f}%"
 
 
 def rounds(old: Path | None) -> Iterator[str]:
@@ -124,12 +132,12 @@ def more_texts(_: Path | None) -> Iterator[str]:
 
 
 def text_recall(_: Path | None) -> Iterator[str]:
-    """What missed neighbours cost. Short lists stand in for a set too large to search exactly."""
+    """What missed neighbours cost. Short lists lower the recall."""
     mg, (X, y) = _library(None), documents(40_000)
     postings: Any = import_module("manifoldgraphs._search.postings")
-    draws, usual = [draw_labels(y, 5, seed) for seed in range(3)], postings._LIST_LENGTH
-    for neighbors, length in ("exact", usual), ("auto", usual // 10), ("auto", usual):
-        postings._LIST_LENGTH = length
+    draws, usual = [draw_labels(y, 5, seed) for seed in range(3)], postings._EFFORTS
+    for neighbors, efforts in ("exact", usual), ("auto", ((12, 6),)), ("auto", usual):
+        postings._EFFORTS = efforts
         model = mg.GraphClassifier(mg.AdaptiveAffinity(neighbors=neighbors)).fit(X, draws[0])
         wrong = np.mean([error(model.refit(given).transduction_, y, given) for given in draws])
         yield f"TF-IDF, recall {model.affinity_.search_['recall']:.2f}: error {wrong:.2f}%"
@@ -143,7 +151,7 @@ def million(old: Path | None) -> Iterator[str]:
 def more_millions(old: Path | None) -> Iterator[str]:
     for kind in "Gaussian", "swiss roll":
         make = partial(ten_classes, kind, 10**6)
-        yield from beside(f"A million rows, {kind}", partial(fit, make), old)
+        yield from beside(f"A million rows, {kind}", partial(fit, make), old, turns=1)
 
 
 def ten_million(_: Path | None) -> Iterator[str]:

@@ -88,14 +88,16 @@ def small_sets(arguments: argparse.Namespace) -> Iterator[str]:
         given = draw_labels(y, count, 0)
         works = [
             partial(mg.ManifoldFittedAffinity(paper_candidates(y), 6).fit, X),
+            partial(mg.ManifoldFittedAffinity(paper_candidates(y), 6, max_iter=0).fit, X),
             partial(kneighbors_graph, X, 6),
             partial(mg.GraphClassifier().fit, X, given),
             partial(mg.GraphClassifier(mg.KNNAffinity(), method="gfhf").fit, X, given),
         ]
         times.append([seconds for seconds, _ in in_turn(*works)])
-    fitted, knn, default, plain = np.transpose(times)
+    fitted, started, knn, default, plain = np.transpose(times)
     yield f"M-fitted on the six sets: {fitted.sum():.2f} s against {knn.sum():.2f} s for"
     yield f"  kneighbors_graph, {fitted.sum() / knn.sum():.1f} times as long"
+    yield f"  with max_iter=0, {started.sum() / knn.sum():.1f} times as long"
     yield f"The default on the six sets: {default.sum():.2f} s against {plain.sum():.2f} s for"
     yield f"  kNN and GFHF, {default.sum() / plain.sum():.1f} times as long"
     yield f"  set by set {(default / plain).round(1)}"

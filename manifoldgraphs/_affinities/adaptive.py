@@ -169,10 +169,14 @@ class AdaptiveAffinity(BaseAffinity):
         self._groups = self._find_groups(found)
         self._radii = found.distances.max(axis=1, initial=0)
         # A row near everything, such as an empty document, would be a short cut between classes.
-        chosen = np.bincount(found.indices.ravel() + 1, minlength=len(self._radii) + 1)[1:]
-        self._hub_penalties = np.maximum(chosen / (_HUB * max(found.indices.shape[1], 1)), 1) ** 2
+        chosen = np.zeros(len(self._radii) + 1, np.intp)  # The last counts the -1s.
+        np.add.at(chosen, found.indices.ravel(), 1)  # `bincount` would copy them.
+        self._hub_penalties = (
+            np.maximum(chosen[:-1] / (_HUB * max(found.indices.shape[1], 1)), 1) ** 2
+        )
         # Relative to the radius, float32 holds any distance.
-        self._profiles = (found.distances / self._radii[:, None]).astype(np.float32)
+        self._profiles = np.empty(found.distances.shape, np.float32)
+        np.divide(found.distances, self._radii[:, None], out=self._profiles)
         return super()._fit_weights(found)
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
@@ -182,11 +186,11 @@ class AdaptiveAffinity(BaseAffinity):
         def weigh(block: np.ndarray) -> None:
             others, own = indices.take(block, axis=0).astype(np.intp), distances.take(block, axis=0)
             near = own / np.maximum(own[:, -1:], np.finfo(np.float64).tiny)
-            back, profiles = own / self._radii[others], self._profiles.take(others, axis=0)
+            back, profiles = own / self._radii.take(others), self._profiles.take(others, axis=0)
             ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, profiles)
             exponents = _SHARPNESS * near * back
             tail = np.clip(exponents / _TAIL, 1, _LONGEST_TAIL)
-            divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties[others]
+            divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties.take(others)
             if queries is None:
                 divisors *= self._hub_penalties[block, None]
             weights[block] = np.exp(-np.minimum(exponents, _TAIL)) / divisors

@@ -159,7 +159,8 @@ class CoarsePrediction(ReducedPrediction):
         def share(block: slice) -> np.ndarray:
             starts = weights.indptr[block.start : block.stop + 1]
             counts = np.diff(starts)
-            same = codes[weights.indices[starts[0] : starts[-1]]] == np.repeat(codes[block], counts)
+            theirs = codes.take(weights.indices[starts[0] : starts[-1]])
+            same = theirs == np.repeat(codes[block], counts)
             totals = np.concatenate([[0], np.cumsum(same, dtype=np.int32)])
             return np.diff(totals[starts - starts[0]]) / np.maximum(counts, 1)
 
@@ -220,6 +221,8 @@ class CoarsePrediction(ReducedPrediction):
                 whole[block] = part
 
         blocks = row_blocks(len(rows), max(len(self.labels.classes), 32), 2**19)
+        if len(blocks) == 1:  # A few thousand rows are worth two threads.
+            blocks = row_blocks(len(rows), 1, _CHECKED_ROWS // 2)
         self.learner.runner.map(fill, blocks, description)
         return kept
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import linalg, sparse
+from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from .._base.blocks import Runner, row_blocks
@@ -151,7 +151,7 @@ def _sparse_axes(rows: sparse.csr_array, count: int, runner: Runner) -> np.ndarr
     def turn(dense: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rotation that makes the columns orthogonal, and their lengths then, longest first."""
         dense = dense.astype(np.float64)
-        squares, vectors = linalg.eigh(dense.T @ dense, driver="evd")
+        squares, vectors = np.linalg.eigh(dense.T @ dense)
         lengths = np.sqrt(np.maximum(squares, 1e-10 * squares[-1] + 1e-30))
         return vectors[:, ::-1].astype(np.float32), lengths[::-1].astype(np.float32)
 
@@ -170,5 +170,5 @@ def _principal_axes(standard: Matrix, count: int, runner: Runner) -> np.ndarray:
         return randomized_svd(standard, min(count, _SKETCHED_AXES), n_iter=2, random_state=0)[2].T
     products = standard.T @ standard
     products = products.toarray() if sparse.issparse(products) else products
-    axes = linalg.eigh(products, driver="evd")[1]
+    axes = np.linalg.eigh(products)[1]
     return np.ascontiguousarray(axes[:, ::-1][:, : min(count, standard.shape[0])])

@@ -4,10 +4,12 @@ This is greedy V-optimal design (Ji and Han, "A Variance Minimization Criterion 
 on Graphs"), with each point's variance weighted by its need of a label.
 """
 
+from functools import partial
+
 import numpy as np
 from scipy import linalg
 
-from .._base.blocks import row_blocks
+from .._base.blocks import Runner, row_blocks
 from .._search.space import sample_rows, squared_norms
 
 _NOISE = 0.1  # The part of a label that says nothing of its neighbours.
@@ -16,30 +18,38 @@ _MOST_LABELS = 1000  # Beyond this, only each point's nearest label is taken int
 _PROBED_POINTS = 200  # Enough for a median distance.
 
 
-def covariance_given(points: np.ndarray, known: np.ndarray, n_more: int) -> np.ndarray:
+def covariance_given(
+    points: np.ndarray, known: np.ndarray, n_more: int, runner: Runner
+) -> np.ndarray:
     """The covariance among `points` once the `known` ones have labels.
 
     The kernel narrows as labels grow dense, so the choice moves from large groups to details.
     """
-    squares = _squares(points, points)
     rank = min(max(len(points) // (len(known) + n_more), 2), len(points) - 1)
-    probed = squares[sample_rows(len(points), _PROBED_POINTS)]
+    probed = _squares(points[sample_rows(len(points), _PROBED_POINTS)], points)
     # The floor lies above rounding, for graphs whose groups are single points.
     width = _WIDTH * np.median(np.partition(probed, rank, axis=1)[:, rank]) + 1e-4
 
-    def kernel(squares: np.ndarray) -> np.ndarray:
-        return np.exp(-np.sqrt(np.minimum(squares / width, 400)))
+    def kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+        values = _squares(left, right)
+        values /= width
+        np.sqrt(np.minimum(values, 400, out=values), out=values)
+        return np.exp(np.negative(values, out=values), out=values)
+
+    def explained() -> np.ndarray | float:
+        if not len(known):
+            return 0.0
+        among = kernel(known, known) + _NOISE * np.eye(len(known), dtype=points.dtype)
+        factor = linalg.cholesky(among.T, lower=True, overwrite_a=True)
+        told = linalg.solve_triangular(factor, kernel(points, known).T, lower=True)
+        return told.T @ told
 
     if len(known) > _MOST_LABELS:
         blocks = row_blocks(len(points), len(known), 2**23)
         nearest = [_squares(points[block], known).argmin(axis=1) for block in blocks]
         known = known[np.unique(np.concatenate(nearest))]
-    covariance = kernel(squares)
-    if len(known):
-        among = kernel(_squares(known, known)) + _NOISE * np.eye(len(known), dtype=points.dtype)
-        factor = linalg.cholesky(among, lower=True)
-        told = linalg.solve_triangular(factor, kernel(_squares(known, points)), lower=True)
-        covariance -= told.T @ told
+    less, covariance = runner.together(explained, partial(kernel, points, points))
+    covariance -= less
     return covariance
 
 

@@ -6,7 +6,6 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .._affinities.fitted import FittedGraph
-from .._base.blocks import Runner
 from .._model.coordinates import coordinates_of
 from .._model.systems import degrees_of
 from .._search.space import sample_rows
@@ -39,7 +38,7 @@ def places_of(graph: FittedGraph) -> Places:
     """
     weights, nodes = graph.adjacency, np.arange(len(graph.nodes))
     groups, rng = nodes, np.random.default_rng(0)
-    for level in coarsen(weights, degrees_of(weights), _MOST_NODES, Runner()):
+    for level in coarsen(weights, degrees_of(weights), _MOST_NODES, graph.runner):
         groups, weights = level.groups[groups], level.matrix
     components = connected_components(weights, connection="strong")[1]
     # Each component with an edge keeps one mode for ever.

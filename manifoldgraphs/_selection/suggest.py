@@ -11,7 +11,7 @@ from .._base.process import one_blas_thread, thread_safe
 from .._graphs.source import positions_of, read_source
 from .._inputs.labels import Labels, NoLabelError
 from .._model.prediction import Prediction
-from .._model.systems import degrees_of, reach
+from .._model.systems import components_of, degrees_of
 from .._propagation.one_way import OneWayGraph
 from .._summary.measures import copy_groups
 from .coverage import covariance_given, most_telling
@@ -144,7 +144,7 @@ def _choose(
 ) -> np.ndarray:
     """Up to n of the nodes that have a need, given that the `known` ones have labels."""
     places, degrees = graph.derived(places_of), graph.derived(_degrees)
-    count, components = min(n, _MOST_AT_ONCE), graph.derived(_components)
+    count, components = min(n, _MOST_AT_ONCE), graph.derived(components_of)
     owed = _owed(components, known, (needs > 0) & ~graph.blank, n)[:count]
     sample, weights = _sample(needs, rng)
     # A small component may have missed the sample.
@@ -154,7 +154,7 @@ def _choose(
     missed = missed[np.unique(components[missed], return_index=True)[1]]
     sample, weights = np.append(sample, missed), np.append(weights, needs[missed])
 
-    covariance = covariance_given(places.at(sample), places.at(known), n)
+    covariance = covariance_given(places.at(sample), places.at(known), n, graph.runner)
     merits = (degrees[sample] / degrees.max()) ** _DEGREE_POWER
     groups = np.where(np.isin(components[sample], owed), components[sample], -1)
     return sample[most_telling(covariance, weights, merits, count, groups)]
@@ -180,10 +180,6 @@ def _owed(components: np.ndarray, known: np.ndarray, free: np.ndarray, n: int) -
     unlabeled = np.setdiff1d(np.flatnonzero(np.bincount(components[free])), components[known])
     n_large = int((sizes[unlabeled] >= len(components) / (n + len(known)) / 10).sum())
     return unlabeled[np.argsort(-sizes[unlabeled], kind="stable")][: n_large + max(3, n // 5)]
-
-
-def _components(graph: FittedGraph) -> np.ndarray:
-    return reach(graph.adjacency, np.zeros(len(graph.nodes), bool))[1]
 
 
 def _degrees(graph: FittedGraph) -> np.ndarray:

@@ -28,12 +28,17 @@ def membership(groups: np.ndarray, dtype: DTypeLike = np.float64) -> sparse.csr_
 def merged(matrix: sparse.csr_array, groups: np.ndarray, runner: Runner) -> sparse.csr_array:
     """The matrix with each group's rows and columns summed."""
     members = membership(groups, matrix.dtype)
-    renamed = sparse.csr_array(
-        (matrix.data, members.indices[matrix.indices], matrix.indptr), members.shape
-    )
-    sums = members.T.tocsr()
-    blocks = row_blocks(sums.shape[0], matrix.nnz / sums.shape[0])
-    return sparse.vstack(runner.map(lambda block: sums[block] @ renamed, blocks), format="csr")
+    sums, names = members.T.tocsr(), members.indices
+
+    def merge(block: slice) -> sparse.csr_array:
+        own = sums[block]
+        rows = matrix[own.indices]  # Gathered first, or the product would fetch them twice.
+        parts = rows.data, names.take(rows.indices), rows.indptr[own.indptr]
+        renamed = sparse.csr_array(parts, (own.shape[0], members.shape[1]))
+        return sparse.eye_array(own.shape[0], dtype=matrix.dtype, format="csr") @ renamed
+
+    blocks = row_blocks(sums.shape[0], matrix.nnz / sums.shape[0], 2**18)
+    return sparse.vstack(runner.map(merge, blocks), format="csr")
 
 
 def permuted(matrix: sparse.csr_array, order: np.ndarray) -> sparse.csr_array:
@@ -56,7 +61,8 @@ def _strongest_groups(
         entries, counts = slice(starts[0], starts[-1]), np.diff(starts)
         rows = np.repeat(np.arange(len(counts), dtype=np.int32), counts)
         columns = matrix.indices[entries]
-        strength = np.abs(matrix.data[entries]) * appeal[columns] * (columns != rows + block.start)
+        strength = np.abs(matrix.data[entries]) * appeal.take(columns)
+        strength[columns == rows + block.start] = 0
         strongest = np.zeros(len(counts))
         if len(strength):
             strongest[counts > 0] = np.maximum.reduceat(

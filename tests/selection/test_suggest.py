@@ -7,6 +7,7 @@ from scipy.linalg import expm
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
+from manifoldgraphs._base.blocks import Runner
 from manifoldgraphs._selection import coverage, places, suggest
 from manifoldgraphs._selection.heat import heat, normalized
 
@@ -52,7 +53,7 @@ def test_every_way_to_say_no_label_gives_the_same_batch():
 def test_the_greedy_updates_equal_solving_afresh():
     rng = np.random.default_rng(0)
     points, needs, merits = rng.random((40, 3)), rng.random(40), 1 + rng.random(40)
-    covariance, expected = coverage.covariance_given(points, rng.random((4, 3)), 6), []
+    covariance, expected = coverage.covariance_given(points, rng.random((4, 3)), 6, Runner()), []
 
     def variance_left(rows):
         among = covariance[np.ix_(rows, rows)] + 0.1 * np.eye(len(rows))

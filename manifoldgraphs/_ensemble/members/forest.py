@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn import config_context
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
 from ..._base.blocks import Runner
@@ -19,6 +20,7 @@ from ..._model.coordinates import View
 from ..member import Fit, Member, Queries, Training
 
 _TREES = 100
+_MANY_LABELS = 1000  # From here on, half as many trees cost under 0.1 points.
 _FEWEST_LABELS = 10  # With fewer, or under two a class, trees have nothing to choose by.
 _MOST_DRAWS = 5000  # For one tree. Together the trees still see nearly all labels.
 _MOST_CELLS = 100_000  # Leaves times classes in one tree.
@@ -36,11 +38,12 @@ class Forest(Stored):
 
     rows: np.ndarray
     targets: np.ndarray
+    n_trees: int = _TREES
 
     @classmethod
     def fit(cls, rows: np.ndarray, targets: np.ndarray, runner: Runner) -> "Forest":
         """With its trees, grown on the runner's threads."""
-        forest = cls(rows, targets)
+        forest = cls(rows, targets, _TREES if len(rows) < _MANY_LABELS else _TREES // 2)
         vars(forest)["_trees"] = forest._grow(runner)
         return forest
 
@@ -65,11 +68,12 @@ class Forest(Stored):
                 min_samples_leaf=1 + n_draws * n_classes // _MOST_CELLS,
                 random_state=seed,
             )
-            tree.fit(rows, y, draws.astype(np.float64), check_input=False)
+            with config_context(skip_parameter_validation=True):  # It takes a seventh of the time.
+                tree.fit(rows, y, draws.astype(np.float64), check_input=False)
             return tree.tree_, draws[back].astype(np.int16)
 
         jobs = []
-        for _ in range(_TREES):
+        for _ in range(self.n_trees):
             draws = np.bincount(rng.randint(n_rows, size=n_draws), minlength=n_rows)
             jobs.append((draws, deepcopy(rng)))
             rng.randint(2**31 - 1)  # The one number that a tree takes, as its seed.

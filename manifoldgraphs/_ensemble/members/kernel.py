@@ -146,19 +146,29 @@ def _whitening(variances: np.ndarray) -> np.ndarray:
     return gains / (np.sqrt(variances @ gains**2) or 1)
 
 
+def _factor(gram: np.ndarray, ridge: float) -> np.ndarray:
+    matrix = gram.copy()
+    matrix[np.diag_indices_from(matrix)] += ridge
+    return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+
+
+def _coefficients(factor: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    return linalg.cho_solve((factor, True), targets, check_finite=False)
+
+
+def _precisions(factor: np.ndarray, count: int) -> np.ndarray:
+    """The last entries of the inverse's diagonal, which need only the factor's last corner."""
+    if not count:
+        return np.empty(0)
+    return squared_norms(linalg.lapack.dtrtri(factor[-count:, -count:], lower=True)[0].T)
+
+
 def _solve(
     gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int
 ) -> tuple[np.ndarray, np.ndarray]:
     """The coefficients, and the error at each of the last `n_held` rows if it is held out."""
-    matrix = gram.copy()
-    matrix[np.diag_indices_from(matrix)] += ridge
-    factor = linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
-    solution = linalg.cho_solve((factor, True), targets, check_finite=False)
-    # The last rows' part of the inverse needs only the last corner of the factor.
-    if not n_held:
-        return solution, solution[:0]
-    corner = linalg.lapack.dtrtri(factor[-n_held:, -n_held:], lower=True)[0]
-    return solution, solution[-n_held:] / squared_norms(corner.T)[:, None]
+    solution = _coefficients(factor := _factor(gram, ridge), targets)
+    return solution, solution[len(gram) - n_held :] / _precisions(factor, n_held)[:, None]
 
 
 def _solve_hinge(
@@ -172,15 +182,18 @@ def _solve_hinge(
     is_pair = targets.shape[1] == 2  # The second class mirrors the first.
     for column in range(1 if is_pair else targets.shape[1]):
         target, dual, support = targets[:, column], solution[:, column], np.ones(len(gram), bool)
+        rows = gram
         for _ in range(_HINGE_STEPS):
-            short = (target - gram @ dual) * target > 0
+            short = (target - dual[support] @ rows) * target > 0
             if np.mean(short != support) < 0.01 or not short.any():
                 break
-            support, held = short, short[-n_held:]
-            found = _solve(gram[np.ix_(short, short)], ridge, target[short, None], held.sum())
-            dual[:], dual[short] = 0, found[0][:, 0]
-            residuals[:, column] = target[-n_held:] - gram[-n_held:] @ dual
-            residuals[held, column] = found[1][:, 0]
+            support, rows = short, gram[short]
+            factor = _factor(rows.compress(short, axis=1), ridge)
+            dual[:], dual[short] = 0, _coefficients(factor, target[short])
+        if rows is not gram:
+            held = support[-n_held:]
+            residuals[:, column] = target[-n_held:] - dual[support] @ rows[:, -n_held:]
+            residuals[held, column] = dual[-n_held:][held] / _precisions(factor, held.sum())
     if is_pair:
         solution[:, 1], residuals[:, 1] = -solution[:, 0], -residuals[:, 0]
     return solution, residuals
@@ -194,10 +207,13 @@ def _posterior(
     if not targets[sample].any():
         return softmax(np.zeros((len(kernels), len(_RIDGES))))
 
-    def evidence(kernel: RidgeKernel) -> np.ndarray:
-        spectrum, vectors = np.linalg.eigh(kernel.gram(kernel.points(view[sample])))
-        variances = np.maximum(spectrum, 0)[:, None] + _RIDGES
-        misfits = squared_norms(vectors.T @ targets[sample]) @ (1 / variances)
-        return -trust * (len(sample) * np.log(misfits) + np.log(variances).sum(axis=0)) / 2
+    def evidence(kernel: RidgeKernel) -> list[float]:
+        gram, found = kernel.gram(kernel.points(view[sample])), []
+        for ridge in _RIDGES:
+            factor = _factor(gram, ridge)
+            whitened = linalg.solve_triangular(factor, targets[sample], lower=True)
+            misfit = len(sample) * np.log(np.vdot(whitened, whitened))
+            found.append(-trust * (misfit / 2 + np.log(factor.diagonal()).sum()))
+        return found
 
     return softmax(runner.map(evidence, kernels))
