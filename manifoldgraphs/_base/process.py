@@ -4,8 +4,8 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache, wraps
-from typing import ParamSpec, TypeVar
+from functools import cache, partial, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -42,10 +42,18 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _set_blas(limits: Any) -> None:
+    _blas().limit(limits=limits)
+    # From threadpoolctl 3.8 on, other threads cannot set a limit until this one leaves a block.
+    with _blas().limit():
+        pass
+
+
 def _limit_blas() -> Callable[[], object]:
     global _usual_threads
-    _usual_threads = _count_threads()
-    return _blas().limit(limits=1).restore_original_limits
+    _usual_threads, limits = _count_threads(), _blas().info()
+    _set_blas(1)
+    return partial(_set_blas, limits)
 
 
 def _count_threads() -> int:
@@ -53,14 +61,14 @@ def _count_threads() -> int:
 
 
 def _save_process() -> Callable[[], object]:
-    filters, entries, limits = warnings.filters, list(warnings.filters), _blas().limit()
+    filters, entries, limits = warnings.filters, list(warnings.filters), _blas().info()
     _callers.clear()
 
     def restore() -> None:
         if len(_callers) > 1:  # A lone call leaves nothing behind, and the user may make changes.
             warnings.filters = filters
             filters[:] = entries  # type: ignore[index]
-            limits.restore_original_limits()
+            _set_blas(limits)
 
     return restore
 

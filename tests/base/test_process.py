@@ -1,4 +1,6 @@
 import gc
+import os
+import subprocess
 import sys
 import threading
 import warnings
@@ -47,6 +49,31 @@ def test_calls_that_overlap_in_the_worst_order_leave_the_process_as_it_was():
             may_leave[number].set()
             calls[number].result()
     assert state() == before and meanwhile == n_threads
+
+
+TAKING_TURNS = """
+from concurrent.futures import ThreadPoolExecutor
+from threadpoolctl import threadpool_info
+from manifoldgraphs._base.process import one_blas_thread
+
+def count():
+    return max(pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas")
+
+usual, block = count(), one_blas_thread()
+with ThreadPoolExecutor(1) as pool:
+    with one_blas_thread():
+        pass
+    pool.submit(block.__enter__).result()
+    assert count() == 1, "another thread could not set the limit"
+    block.__exit__(None, None, None)
+    assert count() == usual, "the last to leave could not lift it"
+"""
+
+
+def test_any_thread_can_limit_blas_and_any_other_can_lift_the_limit():
+    # In a new process, since the fixture's own limit would lock other threads out.
+    threads = {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"}
+    subprocess.run([sys.executable, "-c", TAKING_TURNS], env=os.environ | threads, check=True)
 
 
 @pytest.mark.slow
