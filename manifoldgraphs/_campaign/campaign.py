@@ -238,7 +238,8 @@ class Campaign(Report):
         -------
         pandas.DataFrame
             Indexed by the rows' names, in the data's order: the ``label``, its ``source``, which
-            is "given" or "predicted", and the ``confidence`` of a prediction.
+            is "given" or "predicted", and the ``confidence`` of a prediction. Before there is
+            anything to learn from, all three are missing.
         """
         pd = import_extra("pandas", "pandas")
         with self._desk.reading() as record:
@@ -246,7 +247,8 @@ class Campaign(Report):
         prediction = self._desk.predict() if must_fit else None
         with self._desk.reading() as record:
             labels, confidences = results.final_labels(record, prediction)
-            sources = np.where(record.labeled, "given", "predicted")
+            sources = np.where(record.labeled, "given", "predicted").astype(object)
+            sources[pd.isna(labels)] = None
             columns = {"label": labels, "source": sources, "confidence": confidences}
             return pd.DataFrame(columns, pd.Index(record.pool.nodes)).infer_objects()
 

@@ -123,7 +123,11 @@ def _read_new(X: Any, estimator: Any, dask: bool, encoding: Encoding) -> Rows:
     elif encoder.mixed and len(encoder.encoders) == 1:
         given = as_items(X, encoder.embeds)
     if given is None:
-        given, checked = X, X if is_table(X) else check_features(X, dask=dask)
+        try:
+            given, checked = X, X if is_table(X) else check_features(X, dask=dask)
+        except ValueError as error:
+            error.add_note("The fit had a table, so pass one too. For one row, use df.iloc[[0]].")
+            raise
         if not (is_table(X) and X.shape[1] == len(encoder.names) == 1 and encoder.mixed):
             record_columns(estimator, X, checked, reset=False)
     return _checked_rows(encoder.transform(given, encoding), given, (), encoder, dask)

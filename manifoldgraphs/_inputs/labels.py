@@ -15,7 +15,7 @@ from .._base.options import check_memory, warn
 from .._base.stored import Stored
 from .class_names import find_twins, is_gap_text, warn_of_joined, warn_of_markers
 from .columns import Column
-from .features import Nodes, are_named, check_array_like, is_dask, is_frame
+from .features import Nodes, check_array_like, is_dask, is_frame
 
 UNLABELED = -1
 
@@ -93,7 +93,8 @@ def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
     if hasattr(y, "iloc") and y.ndim == 1:
         keys = y.index.tolist()
         if keys != list(nodes):
-            if not are_named(nodes) and len(keys) == len(nodes) and set(keys) == set(nodes):
+            # An index of 0, 1, 2... may well have been reset, and then is no name either.
+            if len(keys) == len(nodes) and set(keys) == set(nodes) and _are_positions(nodes):
                 _warn_of_shuffle(y, by_key)
             if by_key:
                 return _look_up(keys, y.tolist(), nodes)
@@ -111,10 +112,14 @@ def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
     return values
 
 
+def _are_positions(nodes: Nodes) -> bool:
+    return list(nodes) == list(range(len(nodes)))
+
+
 def _warn_of_shuffle(y: Any, by_key: bool) -> None:
     if not y.reset_index(drop=True).equals(y.sort_index().reset_index(drop=True)):
         warn(
-            f"The labels' index is shuffled and the rows have no names, so they are matched by "
+            f"The labels' index is shuffled and the rows are only numbered. They are matched by "
             f"{'index' if by_key else 'position'}. Pass y.to_numpy() to match them by position, or "
             "y.to_dict() by index."
         )
@@ -128,6 +133,11 @@ def warn_of_classes(labels: Labels) -> None:
         remedy = "Is y a column of identifiers? For numbers, use a regressor."
         check_memory(_BYTES_A_SCORE * n_classes * n_rows, what, remedy)
         warn(f"There are {what}, so most rows are a class of their own. {remedy}")
+    elif _look_like_measurements(labels):
+        warn(
+            f"The labels are numbers with {n_classes:,} different values, and each value is taken "
+            "for a class. If they are measurements, use a regressor."
+        )
     elif twins := find_twins(labels.classes.tolist()):
         warn(
             f"These classes differ only by case, spaces or type: {twins}. If they are one class, "
@@ -135,6 +145,14 @@ def warn_of_classes(labels: Labels) -> None:
         )
     else:
         warn_of_joined(labels.classes.tolist())
+
+
+def _look_like_measurements(labels: Labels) -> bool:
+    """Many whole numbers that seldom repeat, and that are not numbered in turn as classes are."""
+    classes, n_labels = labels.classes, labels.labeled.sum()
+    if classes.dtype.kind not in "iuf" or not max(n_labels / 2, _FEW_CLASSES) < len(classes):
+        return False
+    return len(classes) < n_labels and float(classes[-1]) - float(classes[0]) > 3 * len(classes)
 
 
 def warn_if_one_class(labels: Labels) -> None:

@@ -137,9 +137,9 @@ class TableEncoder(Stored):
             raise ValueError(f"X has no usable column; they were read as {self.kinds}.")
         if identifiers := [name for name, kind in self.kinds.items() if kind == "identifier"]:
             warn(
-                f"These columns of X are left out, as identifiers that differ in every row: "
-                f"{identifiers}. Drop them before the fit, or make one the index. To use one, pass "
-                f"encoder={{{identifiers[0]!r}: 'number'}}, or 'text', or a model's name."
+                f"These columns are left out, as identifiers that differ in every row: "
+                f"{identifiers}. To learn from one, set its encoder to 'number', 'text' or a "
+                f"model's name, as in encoder={{{identifiers[0]!r}: 'number'}}."
             )
         return self._joined(dict(enumerate(columns)), cells)
 

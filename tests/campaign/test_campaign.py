@@ -219,3 +219,7 @@ def test_the_history_of_many_single_labels_takes_one_fit(blobs):
     history = campaign.history()
     assert history["labels"].tolist() == list(range(1, 31))
     assert history["novel"].notna().tolist() == [False] * 29 + [True]
+
+
+def test_no_row_is_called_predicted_before_there_is_a_prediction():
+    assert mg.Campaign(np.arange(20.0)[:, None]).result().isna().all(axis=None)

@@ -11,7 +11,7 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels
-from manifoldgraphs._inputs.labels import encode_labels
+from manifoldgraphs._inputs.labels import encode_labels, warn_of_classes
 
 X = [[0], [1], [10], [11]]
 
@@ -163,6 +163,33 @@ def test_a_shuffled_series_keeps_each_rule_and_is_flagged():
         assert mg.GraphClassifier().fit([[0], [1], [8], [9]], y).transduction_[0] == "a"
     with pytest.warns(UserWarning, match="matched by index"):
         assert mg.propagate(mg.adjacency(nx.path_graph(4)), y).labels[0] == "b"
+
+
+def test_a_shuffled_series_is_flagged_where_the_rows_index_may_have_been_reset():
+    X, y = pd.DataFrame({"a": [0, 1, 8, 9]}), pd.Series(["a", None, None, "b"], [3, 2, 1, 0])
+    with pytest.warns(UserWarning, match="matched by index"):
+        assert mg.GraphClassifier().fit(X, y).transduction_[0] == "b"
+    with pytest.warns(UserWarning, match="matched by index"):
+        mg.propagate(nx.path_graph(4), y)
+    with warnings.catch_warnings(action="error"):
+        encode_labels(y, [1, 0, 2, 3])  # These rows have kept their own index.
+
+
+def test_whole_measurements_are_flagged_and_numbered_classes_are_not():
+    rows = np.random.default_rng(0).integers(30, size=40)
+    with pytest.warns(UserWarning, match="use a regressor"):
+        warn_of_classes(encode_labels(dict(enumerate(7 * rows)), range(500)))
+    with warnings.catch_warnings(action="error"):
+        for classes in rows, 7 * np.arange(30), 7 * np.tile(rows, 5):
+            warn_of_classes(encode_labels(dict(enumerate(classes)), range(500)))
+
+
+def test_a_model_of_a_table_asks_for_a_table():
+    X = pd.DataFrame({"price": ["$1.00", "$2.00", "$8.00", "$9.00"], "kind": list("ppqq")})
+    model = mg.GraphClassifier().fit(X, {0: "a", 3: "b"})
+    for new in X.iloc[0], X.to_numpy():
+        with pytest.raises(ValueError, match="The fit had a table"):
+            model.predict(new)
 
 
 @pytest.mark.parametrize(
