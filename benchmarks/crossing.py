@@ -110,11 +110,11 @@ def regularized(graph: Any, problem: Problem) -> np.ndarray:
     return problem.predict_with(model(graph))
 
 
-BASIC: dict[str, Learner] = {"Global": global_learner, "Default": ours}
+BASIC: dict[str, Learner] = {"Global": global_learner, "Multi-manifold": ours}
 WITH_POSTER: dict[str, Learner] = {
     "Global": global_learner,
     "Poster's recipe": poster_recipe,
-    "Default": ours,
+    "Multi-manifold": ours,
 }
 ALL: dict[str, Learner] = {**WITH_POSTER, "Clairvoyant": clairvoyant}
 
@@ -202,7 +202,7 @@ def experiments(folder: Path) -> dict[str, Callable[[], tuple[dict, dict[str, Le
         "noise": lambda: ({s: partial(synthetic, s, noise=0.02) for s in SETS}, WITH_POSTER),
         "geodesic": lambda: (
             {("dollar sign", n): partial(synthetic, "dollar sign", n_labeled=n) for n in (20, 80)},
-            {"Default": ours, "geodesic=True": partial(ours, geodesic=True)},
+            {"Multi-manifold": ours, "geodesic=True": partial(ours, geodesic=True)},
         ),
         "cube": lambda: ({f"{d} dimensions": partial(cube, d) for d in (2, 3, 10)}, BASIC),
         "shapes": lambda: ({s: partial(rotated, s) for s in SHAPES}, BASIC),

@@ -51,7 +51,7 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
     parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
     parser.add_argument("--draws", type=int, default=50)
-    parser.add_argument("--other-draws", type=int, default=20, help="halved for the held-out sets")
+    parser.add_argument("--other-draws", type=int, default=20, help="halved for the images")
     arguments = parser.parse_args()
 
     compare(twelve_cases(arguments.data), arguments.draws, paper=True)

@@ -32,11 +32,11 @@ def main(folder: Path = Path("demo-output")) -> tuple[int, int]:
 
     run = finish(X, y, target=TARGET)
     ours, peer = len(run.asked), peer_answers(X / X.max(), y, TARGET)
-    print("Answers needed")
+    print("Rows that a person had to label")
     print(f"  {'manifoldgraphs':<44}{ours:>6,}")
-    print(f"  {'Logistic regression with margin sampling':<44}{peer:>6,}")
-    print(f"  {'By hand':<44}{np.ceil(TARGET * len(y)):>6,.0f}")
-    print("The peer also ends with a random audit, and gets its best stopping point in hindsight.")
+    print(f"  {'Logistic regression on its least sure rows':<44}{peer:>6,}")
+    print(f"  {'With no model':<44}{np.ceil(TARGET * len(y)):>6,.0f}")
+    print("Both models check themselves on a random sample. The second is told when to stop.")
 
     print(f"\n{run.campaign.guarantee()}")
     print(f"In truth, {np.mean(run.campaign.result()['label'] == y):.1%} are right.\n")
