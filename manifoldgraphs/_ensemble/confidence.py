@@ -62,7 +62,7 @@ class Signs:
 
     def unseen(self, factors: np.ndarray = UNSEEN) -> float:
         """The share of the rows that seem to be of classes without a label."""
-        return self.alone * float(expit(_STEEPNESS * (self.spread - factors[0])))
+        return float(self.alone * expit(_STEEPNESS * (self.spread - factors[0])))
 
     def accuracy(self, lead: float = 0.0, own: float = 0.0, factors: Any = None) -> float:
         """The accuracy to expect. As far as one member leads, the guess is its `own` confidence.

@@ -13,6 +13,9 @@ import numpy as np
 import pandas as pd
 
 import manifoldgraphs as mg
+from manifoldgraphs._affinities import coarse
+from manifoldgraphs._ensemble import multilevel, sampled
+from manifoldgraphs._estimators import on_cluster
 
 HERE = Path(__file__).parent
 
@@ -37,14 +40,14 @@ def outputs(model, new):
 
 
 def models(X, table, y):
+    import dask.array as da
+
     labels, targets = dict(enumerate(y[:24].tolist())), dict(enumerate(X[:24, 0]))
     yield "default", mg.GraphClassifier().fit(X, labels)
     yield "regressor", mg.GraphRegressor().fit(X, targets)
     yield "multi_manifold", mg.MultiManifoldClassifier(n_sets=2).fit(X, labels)
     yield "laplacian_rls", mg.LaplacianRLSClassifier().fit(X, labels)
     yield "approximate", mg.GraphClassifier(mg.KNNAffinity(neighbors="approximate")).fit(X, labels)
-    if mg.__version__ == "0.1.0":
-        return
     tags = np.column_stack([y == 0, X[:, 1] > 0, X[:, 2] > 0]).astype(float)
     tags[30:, :2] = tags[:90, 2] = np.nan
     yield "table", mg.GraphClassifier().fit(table, labels)
@@ -53,17 +56,17 @@ def models(X, table, y):
     yield "named_tags", mg.GraphClassifier(method="lgc").fit(X, tags)
     yield "targets", mg.GraphRegressor().fit(X, np.where(tags[:, :2] >= 0, X[:, :2], np.nan))
     yield "one_class", mg.GraphClassifier().fit(X, {0: "only"})
-    if mg.__version__ == "0.2.0":  # Its two paths for large data, with their limits lowered.
-        import dask.array as da
-        from manifoldgraphs._learning import multilevel, sampled
-
-        from manifoldgraphs._affinities import coarse
-        from manifoldgraphs._estimators import on_cluster
-
-        on_cluster.WHOLE_GRAPH_ROWS = sampled._MOST_ROWS = sampled._LEAST_ROWS = 60
-        yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
-        multilevel.WHOLE_ROWS = coarse._MOST_GROUPS = 60
-        yield "coarsened", mg.GraphClassifier().fit(X, labels)
+    names = dict(enumerate(2.5 * np.eye(3)))
+    yield "hints", mg.GraphClassifier(classes=names).fit(X, labels, guesses=X.argmax(axis=1))
+    copies = np.tile(X, (4, 1)) + np.random.RandomState(0).normal(0, 1e-4, (4 * len(X), 3))
+    yield "near_copies", mg.GraphClassifier().fit(copies, labels)
+    shape, sets = mg.datasets.make_surface_helix(1000, random_state=0)
+    yield "crossing", mg.GraphClassifier().fit(shape, dict(enumerate(sets[:20].tolist())))
+    # The two paths for large data, with their limits lowered.
+    on_cluster.WHOLE_GRAPH_ROWS = sampled._MOST_ROWS = sampled._LEAST_ROWS = 60
+    yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
+    multilevel.WHOLE_ROWS = coarse._MOST_GROUPS = 60
+    yield "coarsened", mg.GraphClassifier().fit(X, labels)
 
 
 def signatures():
@@ -87,15 +90,19 @@ def signatures():
 def main():
     X, table, y = data()
     stored = {}
-    if mg.__version__ != "0.1.0":
-        lines = ",\n".join(f" {json.dumps(k)}: {json.dumps(v)}" for k, v in signatures())
-        (HERE / f"signatures-{mg.__version__}.json").write_text(f"{{\n{lines}\n}}\n")
-        for path in None, HERE / f"campaign-{mg.__version__}.db":
-            campaign = mg.Campaign(X, dict(enumerate(y[:12].tolist())), path=path)
-            campaign.skip([20])
-            campaign.label({row: int(y[row]) for row in campaign.audit(60)})
-            if path is None:
-                stored["campaign"] = pickle.dumps(campaign), list(campaign.accuracy())
+    lines = ",\n".join(f" {json.dumps(k)}: {json.dumps(v)}" for k, v in signatures())
+    (HERE / f"signatures-{mg.__version__}.json").write_text(f"{{\n{lines}\n}}\n")
+    for path in None, HERE / f"campaign-{mg.__version__}.db":
+        campaign = mg.Campaign(X, dict(enumerate(y[:12].tolist())), path=path)
+        campaign.skip([20])
+        campaign.label({row: int(y[row]) for row in campaign.audit(60)})
+        if path is None:
+            stored["campaign"] = pickle.dumps(campaign), list(campaign.accuracy())
+    finished = mg.Campaign(X, target=0.8, path=HERE / f"finished-{mg.__version__}.db")
+    while rows := finished.ask(10, by="first"):
+        finished.label({row: int(y[row]) for row in rows}, by="first")
+    result = [str(finished.guarantee()), finished.result()["label"].tolist()]
+    stored["finished_campaign"] = None, result
     for name, model in models(X[:120], table[:120], y[:120]):
         stored[name] = pickle.dumps(model), outputs(model, (table if name == "table" else X)[110:])
     (HERE / f"models-{mg.__version__}.xz").write_bytes(lzma.compress(pickle.dumps(stored)))

@@ -109,7 +109,7 @@ def test_a_committed_model_answers_as_it_did(name):
         assert model.refit(model.transduction_).to_frame()["labeled"].all()
 
 
-@pytest.mark.parametrize("version", ["0.2.0"])
+@pytest.mark.parametrize("version", ["0.2.0", "0.3.0"])
 def test_a_committed_campaign_opens_whole(version, tmp_path):
     (X, _, y), (saved, accuracy) = store.data(), SAMPLES[f"models-{version}-campaign"]
     path = shutil.copy(HERE / f"campaign-{version}.db", tmp_path)
@@ -118,6 +118,14 @@ def test_a_committed_campaign_opens_whole(version, tmp_path):
         assert frame["labeled"].sum() == 72 and frame["skipped"].sum() <= 1
         assert (frame["prediction"] == y)[frame["labeled"]].all()
         assert list(campaign.accuracy()) == pytest.approx(accuracy)
+
+
+@pytest.mark.parametrize("version", ["0.3.0"])
+def test_a_finished_campaign_keeps_its_labels_and_its_guarantee(version, tmp_path):
+    path = shutil.copy(HERE / f"finished-{version}.db", tmp_path)
+    campaign = mg.Campaign(store.data()[0], path=path)
+    found = [str(campaign.guarantee()), campaign.result()["label"].tolist()]
+    assert found == SAMPLES[f"models-{version}-finished_campaign"][1] and not campaign.ask(10)
 
 
 def test_the_larger_samples_of_tables_and_tags_predict_as_they_did():
