@@ -23,7 +23,7 @@ VIEWS = {
 STYLES = {
     "Global": ("0.45", "s-"),
     "Poster's recipe": ("tab:orange", "^-"),
-    "Default": ("tab:blue", "o-"),
+    "Multi-manifold": ("tab:blue", "o-"),
     "Clairvoyant": ("tab:green", "x--"),
 }
 CLASSIFIED = ("surface-helix", "martini")

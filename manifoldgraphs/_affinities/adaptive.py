@@ -11,6 +11,7 @@ from .._base.blocks import one_blas_thread, row_blocks
 from .._base.options import check_count, check_flag
 from .._geometry.reshape import column_scales, denoising_basis
 from .._inputs.features import Matrix, Rows, is_dask
+from .._inputs.rounding import differ
 from .._search.duplicates import copy_radius, group_near_copies, regrouped
 from .._search.exact import Neighbors
 from .._search.space import Space, sample_rows, without_outliers
@@ -151,6 +152,8 @@ class AdaptiveAffinity(BaseAffinity):
         if sparse.issparse(sample) or len(sample) < _MIN_ROWS:
             return space
         points = without_outliers(replace(space, dtype=np.float64).transform(sample))
+        if not space.cosine:
+            points *= differ(sample.min(axis=0).astype(float), sample.max(axis=0))
         with one_blas_thread():
             scales = None
             if self.rescale and not space.cosine and not (self._encoder and self._encoder.mixed):

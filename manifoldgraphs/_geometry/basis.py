@@ -9,6 +9,7 @@ from sklearn.utils.extmath import randomized_svd
 from .._base.blocks import Runner, row_blocks
 from .._base.stored import Stored
 from .._inputs.features import Matrix
+from .._inputs.rounding import differ
 from .._search.space import SAMPLE_ROWS, sample_rows
 
 _CLIP = 4  # In deviations, so that one wild value cannot rule a row.
@@ -124,7 +125,7 @@ def _column_scales(sample: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarr
     low, high = columns[:, [cut]], columns[:, [-1 - cut]]
     np.clip(columns, low, high, out=columns, where=high > low)
     low, span = columns[:, 0].copy(), columns[:, -1] - columns[:, 0]
-    varies = span > 0
+    varies = differ(low, columns[:, -1])
     span = np.where(varies, span, 1)
     # From 0 to 1, where squares cannot overflow.
     columns -= low[:, None]

@@ -23,6 +23,7 @@ from .._base.stored import Stored
 from .class_names import find_twins
 from .fills import usual_values
 from .parsing import SPELLINGS, ParsedCells, parse_cell
+from .rounding import clear_empty_axes, differ
 
 KINDS = ("number", "date", "duration", "category", "text", *SPELLINGS["number"], *SPELLINGS["date"])
 """The ways of reading that a user can ask for."""
@@ -156,6 +157,8 @@ class NumberEncoder(Stored):
             usual = known[abs(known - middle) <= 1e6 * spread] if spread else known
             size = max(-usual[0], usual[-1]) or 1.0
             self.centre, self.scale = (usual / size).mean() * size, (usual / size).std() * size or 1
+            if usual[0] < usual[-1] and not differ(usual[0], usual[-1]):
+                self.centre, self.scale = 0.0, size  # Uncentred, it still shows as rounding.
 
     def read(self, column: Column, fitting: bool = False) -> np.ndarray:
         typed = column.kind == self.kind or {column.kind, self.kind} == {"number", "boolean"}
@@ -235,6 +238,7 @@ class TextEncoder(Stored):
         self.reducer = make_pipeline(TruncatedSVD(self.width, random_state=0), Normalizer())
         with one_blas_thread(), np.errstate(all="ignore"):
             points = self.reducer.set_output(transform="default").fit_transform(counts)
+        clear_empty_axes(self.reducer[0])
         self.scale = np.sqrt(points.var(axis=0).sum() / TEXT_VARIANCE) or 1.0
 
     def read(self, column: Column) -> np.ndarray:

@@ -22,6 +22,7 @@ from .._base.extras import import_extra
 from .._base.process import one_blas_thread
 from .._base.stored import Stored
 from .columns import TEXT_VARIANCE, Column
+from .rounding import clear_empty_axes
 
 _PICTURE = re.compile(r".*\.(jpe?g|png|gif|bmp|tiff?|webp|avif|p[bgp]m)", re.I)
 _BATCH = {"image": 32, "text": 256}  # A second or two of a small model's work.
@@ -109,7 +110,8 @@ class EmbeddingEncoder(Stored):
         if sparse.issparse(vectors) and self.width > _SPARSE_AXES:
             reducer = TruncatedSVD(min(_SPARSE_AXES, vectors.shape[0]), random_state=0)
             with one_blas_thread():
-                self.reducer = reducer.fit(vectors).components_.T
+                clear_empty_axes(reducer.fit(vectors))
+            self.reducer, self.width = reducer.components_.T, len(reducer.components_)
         points = self.encode(vectors)
         points = points.toarray() if sparse.issparse(points) else points
         self.width, variance = points.shape[1], min(TEXT_VARIANCE, points.shape[1])

@@ -33,7 +33,7 @@ def test_the_majority_decides_and_a_tie_goes_to_a_third(blobs, tmp_path):
     assert campaign.ask(1, by="bob") == [7] and 7 not in campaign.ask(9, by="ann")
     campaign.label({7: "y"}, by="bob")
     assert campaign.disagreements().loc[7].tolist() == [None, {"ann": "x", "bob": "y"}]
-    assert campaign.result().loc[7, "source"] == "predicted" and stored() == {}
+    assert campaign.result().loc[7].isna().all() and stored() == {}
     assert 7 not in campaign.ask(9, by="bob") and campaign.ask(1, by="cy") == [7]
     campaign.label({7: "y"}, by="cy")
     assert stored() == {7: "y"} and "disagreed on 1 of the 1 row" in str(campaign.guarantee())

@@ -176,7 +176,7 @@ def test_the_manuals_examples_run():
 def test_an_identifier_that_the_model_left_out_is_shown_but_is_no_evidence():
     X, y = make_blobs(200, centers=2, random_state=0)
     table = pd.DataFrame(X, columns=["u", "v"]).assign(id=np.arange(9000, 9200))
-    with pytest.warns(UserWarning, match="before the fit"):
+    with pytest.warns(UserWarning, match="left out, as identifiers"):
         model = mg.GraphClassifier().fit(table, dict(enumerate(y[:10])))
     why = mg.explain(model, 50, data=table)
     assert set().union(*why.agrees.values(), *why.differs.values()) == {"u", "v"}

@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose
 from sklearn.datasets import make_swiss_roll
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import LogisticRegression
 
 import manifoldgraphs as mg
@@ -152,3 +153,29 @@ def test_encoders_tell_their_kind_of_column_and_the_rows_without_content():
     assert np.flatnonzero(affinity._empty).tolist() == [0, 126]
     numbers = mg.AdaptiveAffinity().fit(TABLE[["amount", "count"]])
     assert numbers._tabular is None and numbers._empty is None
+
+
+@pytest.mark.parametrize("columns", [["count", "amount"], ["count", "amount", "colour"]])
+def test_a_column_that_varies_only_by_rounding_counts_as_constant(columns):
+    rates = np.where(np.arange(N) % 5 < 2, 0.1 + 0.2, 0.3)
+    tables = [TABLE[columns].fillna({"amount": 0}).assign(rate=rate) for rate in (rates, 0.3)]
+    found, wanted = (mg.GraphClassifier().fit(X, Y).label_distributions_ for X in tables)
+    assert_allclose(found, wanted, atol=0.01)
+
+
+@pytest.mark.parametrize(
+    "encoder",
+    [None, {"note": HashingVectorizer(n_features=4096, analyzer="char_wb", ngram_range=(3, 3))}],
+)
+def test_texts_of_few_words_give_no_axes_of_rounding_noise(encoder):
+    G = mg.GraphClassifier(encoder=encoder).fit(TABLE[["count", "note"]], Y).to_graph()
+    spans = np.ptp([G.nodes[row]["x"] for row in G], axis=0)
+    assert (spans == 0).any() and spans[spans > 0].min() > 1e-3
+
+
+def test_counts_of_terms_beside_other_columns_are_reduced_for_new_rows_too():
+    table = TABLE[["count", "note"]]
+    model = mg.GraphClassifier(encoder={"note": HashingVectorizer(n_features=4096)}).fit(table, Y)
+    assert len(model.to_graph().nodes[0]["x"]) <= 1 + N
+    new = pd.DataFrame({"count": 1, "note": ["shop card", "bank abroad", None]})
+    assert model.predict(new)[:2].tolist() == [0, 1] and len(model.predict(new[2:])) == 1
