@@ -14,8 +14,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 import manifoldgraphs as mg
-from manifoldgraphs._ensemble import classes, ensemble
-from manifoldgraphs._ensemble.members import MEMBERS, graph, kernel
+from manifoldgraphs._learners.default import classes, ensemble
+from manifoldgraphs._learners.default.members import MEMBERS, graph, kernel
 
 from . import suites
 from .protocol import calibration_error, error, print_table

@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from scipy.optimize import least_squares
 
 import manifoldgraphs as mg
-from manifoldgraphs._ensemble import confidence
+from manifoldgraphs._learners.default import confidence
 
 from . import suites
 from .protocol import draw_labels, print_table

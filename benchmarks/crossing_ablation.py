@@ -7,7 +7,7 @@ from unittest.mock import patch
 import numpy as np
 
 import manifoldgraphs as mg
-from manifoldgraphs._manifolds import set_search
+from manifoldgraphs._learners.manifolds import set_search
 
 from .protocol import print_table
 

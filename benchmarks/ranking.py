@@ -9,8 +9,8 @@ from sklearn.metrics import average_precision_score
 from sklearn.preprocessing import normalize
 
 import manifoldgraphs as mg
-from manifoldgraphs._model.systems import degrees_of, laplacian
-from manifoldgraphs._solvers.linear import Solver
+from manifoldgraphs._learners.linear import Solver
+from manifoldgraphs._learners.systems import degrees_of, laplacian
 
 from .generated import ten_classes
 from .protocol import load, print_table

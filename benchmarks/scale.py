@@ -134,7 +134,7 @@ def more_texts(_: Path | None) -> Iterator[str]:
 def text_recall(_: Path | None) -> Iterator[str]:
     """What missed neighbours cost. Short lists lower the recall."""
     mg, (X, y) = _library(None), documents(40_000)
-    postings: Any = import_module("manifoldgraphs._search.postings")
+    postings: Any = import_module("manifoldgraphs._graph.postings")
     draws, usual = [draw_labels(y, 5, seed) for seed in range(3)], postings._EFFORTS
     for neighbors, efforts in ("exact", usual), ("auto", ((12, 6),)), ("auto", usual):
         postings._EFFORTS = efforts

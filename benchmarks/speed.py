@@ -13,9 +13,9 @@ from sklearn.datasets import make_swiss_roll
 from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._affinities.fitted import FittedGraph
-from manifoldgraphs._graphs.annotate import to_graph
-from manifoldgraphs._search.index import Index
+from manifoldgraphs._graph.fitted import FittedGraph
+from manifoldgraphs._graph.index import Index
+from manifoldgraphs._networkx.annotate import to_graph
 
 from .cluster import cluster_lines, long_lines
 from .generated import ten_classes

@@ -1,20 +1,7 @@
 """Graphs that follow the data's manifolds, and semi-supervised learning on them."""
 
-from . import _legacy, datasets  # noqa: F401
-from ._affinities.adaptive import AdaptiveAffinity
-from ._affinities.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
-from ._affinities.hellinger import HellingerAffinity
-from ._affinities.knn import KNNAffinity
-from ._affinities.manifold_fitted import ManifoldFittedAffinity
-from ._affinities.radius import RadiusAffinity
-from ._affinities.smce import SMCEAffinity
-from ._base.stored import _restore  # noqa: F401
+from . import _storage, datasets  # noqa: F401
 from ._campaign.campaign import Campaign
-from ._drawing.covariances import draw_covariances
-from ._drawing.directions import draw_directions
-from ._drawing.explanation import draw_explanation
-from ._drawing.layout import layout
-from ._drawing.overview import draw
 from ._estimators.constrained_kmeans import ConstrainedKMeans
 from ._estimators.graph_classifier import GraphClassifier
 from ._estimators.graph_regressor import GraphRegressor
@@ -22,12 +9,22 @@ from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegre
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._estimators.single_cell import label_anndata
 from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
-from ._explain.explain import explain
-from ._explain.explanation import Explanation
-from ._explorer.explore import explore
-from ._graphml.files import read_graphml, write_graphml
-from ._graphs.adjacency import adjacency
-from ._graphs.builders import (
+from ._graph.adaptive import AdaptiveAffinity
+from ._graph.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
+from ._graph.hellinger import HellingerAffinity
+from ._graph.knn import KNNAffinity
+from ._graph.manifold_fitted import ManifoldFittedAffinity
+from ._graph.radius import RadiusAffinity
+from ._graph.smce import SMCEAffinity
+from ._inspection.compare import GraphComparison, compare_graphs
+from ._inspection.explain import explain
+from ._inspection.explanation import Explanation
+from ._inspection.rank import rank
+from ._inspection.suggest import suggest_labels
+from ._inspection.summary import GraphSummary, summary
+from ._inspection.suspect import suspect_labels
+from ._networkx.adjacency import adjacency
+from ._networkx.builders import (
     adaptive_graph,
     hellinger_graph,
     knn_graph,
@@ -37,12 +34,15 @@ from ._graphs.builders import (
     smce_graph,
     sparsity_induced_graph,
 )
-from ._graphs.propagate import PropagationResult, propagate
-from ._selection.rank import rank
-from ._selection.suggest import suggest_labels
-from ._selection.suspect import suspect_labels
-from ._summary.compare import GraphComparison, compare_graphs
-from ._summary.summary import GraphSummary, summary
+from ._networkx.graphml_files import read_graphml, write_graphml
+from ._networkx.propagate import PropagationResult, propagate
+from ._utils.stored import _restore  # noqa: F401
+from ._visualization.covariances import draw_covariances
+from ._visualization.directions import draw_directions
+from ._visualization.explanation import draw_explanation
+from ._visualization.explore import explore
+from ._visualization.layout import layout
+from ._visualization.overview import draw
 
 __version__ = "0.3.0"
 

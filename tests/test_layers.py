@@ -11,31 +11,18 @@ import manifoldgraphs as mg
 PACKAGE = Path(mg.__file__).parent
 # A folder imports only from itself and from those before it.
 LAYERS = [
-    "_base",
+    "_utils",
     "_inputs",
     "datasets",
-    "_search",
-    "_solvers",
-    "_geometry",
-    "_affinities",
-    "_model",
-    "_propagation",
-    "_clustering",
-    "_manifolds",
-    "_ensemble",
-    "_graphs",
-    "_graphml",
+    "_graph",
+    "_learners",
+    "_networkx",
     "_estimators",
-    "_report",
-    "_summary",
-    "_explain",
-    "_selection",
-    "_screen",
+    "_inspection",
     "_campaign",
-    "_drawing",
-    "_explorer",
+    "_visualization",
     "_cli",
-    "_legacy",
+    "_storage",
 ]
 
 
@@ -57,7 +44,7 @@ def test_imports_run_one_way():
         allowed = LAYERS[: LAYERS.index(path.relative_to(PACKAGE).parts[0]) + 1]
         for name in imported(path):
             assert name[0] != "manifoldgraphs" or name[1] in allowed, f"{path} imports {name}"
-            assert name[0] != "networkx" or "_graphs" in allowed, f"{path} imports networkx"
+            assert name[0] != "networkx" or "_networkx" in allowed, f"{path} imports networkx"
 
 
 @pytest.mark.slow

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from typing import Any
 
-from .._base.options import warn
 from .._inputs.class_names import is_gap_text, spelling, warn_of_joined, warn_of_markers
 from .._inputs.labels import Labels
-from .._report.tables import counted, some
+from .._inspection.tables import counted, some
+from .._utils.options import warn
 from .pool import Pool
 from .record import Record, encode_answers
 from .store import from_sql, portable, row_from_sql

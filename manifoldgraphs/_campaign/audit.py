@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.stats import gamma, hypergeom
 
-from .._base.options import warn
-from .._report.tables import counted
+from .._inspection.tables import counted
+from .._utils.options import warn
 
 _FIRST_SHARE = 0.8  # Of the risk. Most campaigns audit once, and the rest is for all later audits.
 _INTERVAL_RISK = 0.1

@@ -6,18 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._base.extras import import_extra
-from .._base.options import check_between, check_count, draw_seed, warn
-from .._base.process import thread_safe
-from .._base.stored import bare
-from .._graphs.source import Source
 from .._inputs.features import are_named
 from .._inputs.labels import NoLabelError, encode_labels
-from .._model.prediction import Prediction
-from .._report.tables import Report, Table, counted, some
-from .._screen.session import Session
-from .._selection.suggest import choose_rows
-from .._selection.suspect import find_suspects
+from .._inspection.suggest import choose_rows
+from .._inspection.suspect import find_suspects
+from .._inspection.tables import Report, Table, counted, some
+from .._learners.prediction import Prediction
+from .._networkx.source import Source
+from .._utils.extras import import_extra
+from .._utils.options import check_between, check_count, draw_seed, warn
+from .._utils.process import thread_safe
+from .._utils.stored import bare
 from . import people, results
 from .answers import first_answers, read_answers, read_classes, unpack
 from .audit import Accuracy, Audit, rows_needed
@@ -25,6 +24,7 @@ from .desk import Desk
 from .pool import Pool
 from .progress import COLUMNS
 from .record import Record
+from .session import Session
 from .stages import remaining, settled_stage
 from .status import guarantee, plot_history, status
 from .store import FileStore, MemoryStore, Step
@@ -568,7 +568,7 @@ class Campaign(Report):
         anywidget.AnyWidget
         """
         import_extra("anywidget", "explore")
-        from .._screen.widget import LabelWidget
+        from .widget import LabelWidget
 
         session = Session(self, self._desk, text, images, data, classes, batch_size)
         return LabelWidget(session, people.check_person(by))
@@ -618,7 +618,7 @@ class Campaign(Report):
         """
         for name in "starlette", "uvicorn":
             import_extra(name, "serve")
-        from .._screen.server import Server
+        from .server import Server
 
         session = Session(self, self._desk, text, images, data, classes, batch_size)
         server = Server(session, host, port, secret)

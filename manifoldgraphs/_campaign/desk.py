@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._base.options import warn
-from .._base.process import thread_safe
-from .._base.stored import Stored
-from .._graphs.source import Source
-from .._model.prediction import Prediction
+from .._learners.prediction import Prediction
+from .._networkx.source import Source
+from .._utils.options import warn
+from .._utils.process import thread_safe
+from .._utils.stored import Stored
 from .answers import warn_of_new_classes
 from .audit import allowance
 from .people import is_open_to, own_answers, second_opinions

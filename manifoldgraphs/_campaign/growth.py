@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._affinities.assemble import choices_matrix
-from .._affinities.fitted import FittedGraph
+from .._graph.assemble import choices_matrix
+from .._graph.exact import drop_self
+from .._graph.fitted import FittedGraph
+from .._graph.space import sample_rows
+from .._graph.stores import stack
 from .._inputs.features import Matrix, Nodes, Rows
 from .._inputs.weights import compact, entry_rows
-from .._search.exact import drop_self
-from .._search.space import sample_rows
-from .._search.stores import stack
 
 _SAMPLED_NODES = 1000  # Enough for the median weight at each rank.
 

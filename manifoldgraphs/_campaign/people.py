@@ -7,7 +7,7 @@ from zlib import crc32
 
 import numpy as np
 
-from .._base.extras import import_extra
+from .._utils.extras import import_extra
 from .record import Record
 
 

@@ -10,9 +10,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy.stats import gamma, hypergeom, norm
 
-from .._affinities.fitted import FittedGraph
-from .._model.prediction import Prediction
-from .._selection.suggest import choose_rows
+from .._graph.fitted import FittedGraph
+from .._inspection.suggest import choose_rows
+from .._learners.prediction import Prediction
 from .record import Record
 from .targets import Evidence, target_of
 

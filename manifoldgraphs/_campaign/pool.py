@@ -13,20 +13,20 @@ import networkx as nx
 import numpy as np
 from sklearn.base import clone
 
-from .._affinities.fitted import FittedGraph, is_precomputed
-from .._base.stored import Stored
 from .._estimators.base import Classifier
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.multi_manifold import MultiManifoldClassifier
-from .._graphs.source import Source, read_source
+from .._graph.fitted import FittedGraph, is_precomputed
 from .._inputs.features import Nodes, Rows, are_named, is_dask, node_names, read_rows
 from .._inputs.fingerprints import fingerprints
 from .._inputs.hints import has_evidence, read_hints, renamed, with_classes
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
-from .._model.learner import Learner
-from .._model.prediction import Prediction
-from .._summary.measures import copy_groups
+from .._inspection.measures import copy_groups
+from .._learners.learner import Learner
+from .._learners.prediction import Prediction
+from .._networkx.source import Source, read_source
+from .._utils.stored import Stored
 from .growth import grow
 from .store import FileStore, MemoryStore, Vectors, portable
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.labels import Labels
-from .._model.prediction import Prediction
+from .._learners.prediction import Prediction
 from .pool import Pool
 from .record import Record
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._inputs.labels import UNLABELED, Labels, NoLabelError, encode_labels
-from .._report.tables import counted, some
+from .._inspection.tables import counted, some
 from .audit import Audit
 from .pool import Pool
 from .store import Step

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base.extras import import_extra
-from .._model.prediction import Prediction
+from .._learners.prediction import Prediction
+from .._utils.extras import import_extra
 from .audit import most_in_all
 from .record import Record
 from .targets import best_bound, target_of

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from .._model.prediction import Prediction
-from .._report.tables import Table, counted
+from .._inspection.tables import Table, counted
+from .._learners.prediction import Prediction
 from .people import disagreement
 from .progress import Outcome
 from .record import Record

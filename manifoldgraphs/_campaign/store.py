@@ -15,7 +15,7 @@ from urllib.parse import quote
 
 import numpy as np
 
-from .._base.stored import Stored
+from .._utils.stored import Stored
 
 FORMAT_VERSION = 2
 _APPLICATION_ID = int.from_bytes(b"mgcp")

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._affinities.fitted import FittedGraph
-from .._model.prediction import Prediction
-from .._selection.screening import screening_scores
+from .._graph.fitted import FittedGraph
+from .._inspection.screening import screening_scores
+from .._learners.prediction import Prediction
 from .audit import Audit, allowance, most_errors, risk_of
 from .record import Record
 

@@ -14,7 +14,7 @@ from typing import Any
 from .._campaign.campaign import Campaign
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.graph_regressor import GraphRegressor
-from .._report.tables import counted
+from .._inspection.tables import counted
 from .job import Job, read_classes, read_encoder
 from .sheet import format_of
 

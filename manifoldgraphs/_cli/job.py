@@ -6,10 +6,10 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from .._base.extras import import_extra
-from .._base.options import warn
 from .._inputs.class_names import is_gap_text
-from .._report.details import unused_name
+from .._inspection.details import unused_name
+from .._utils.extras import import_extra
+from .._utils.options import warn
 from .sheet import is_blank, read_sheet, write_sheet
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\W*", re.IGNORECASE)

@@ -10,8 +10,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from .._base.extras import import_extra
-from .._screen.rows import no_formula
+from .._campaign.display import no_formula
+from .._utils.extras import import_extra
 
 FORMATS = {
     ".csv": "csv",

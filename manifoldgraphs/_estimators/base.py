@@ -11,13 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
-from .._affinities.fitted import fit_graph, is_precomputed
-from .._base.blocks import Runner
-from .._base.process import thread_safe
-from .._base.stored import Stored
-from .._graphs.annotate import to_graph
-from .._graphs.convert import read_weights, write_columns
-from .._graphs.source import Source
+from .._graph.fitted import fit_graph, is_precomputed
 from .._inputs.distances import read_distances
 from .._inputs.embedding import Encoding
 from .._inputs.features import (
@@ -41,8 +35,14 @@ from .._inputs.labels import (
     encode_targets,
     warn_if_one_class,
 )
-from .._model.learner import Learner
-from .._model.prediction import Prediction
+from .._learners.learner import Learner
+from .._learners.prediction import Prediction
+from .._networkx.annotate import to_graph
+from .._networkx.convert import read_weights, write_columns
+from .._networkx.source import Source
+from .._utils.blocks import Runner
+from .._utils.process import thread_safe
+from .._utils.stored import Stored
 
 
 @dataclass(eq=False, repr=False, kw_only=True)

@@ -5,14 +5,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 
-from .._base.options import check_count
-from .._base.process import thread_safe
-from .._base.stored import Stored
-from .._clustering.bounds import SizeBounds, check_bounds
-from .._inputs.features import (
-    Nodes,
-)
+from .._inputs.features import Nodes
 from .._inputs.labels import align, encode_labels
+from .._learners.manifolds.bounds import SizeBounds, check_bounds
+from .._utils.options import check_count
+from .._utils.process import thread_safe
+from .._utils.stored import Stored
 
 
 def read_bounds(

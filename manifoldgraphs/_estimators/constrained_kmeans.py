@@ -8,16 +8,10 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn.utils.validation import check_array, check_is_fitted
 
-from .._base.options import check_count, draw_seed
-from .._base.process import thread_safe
-from .._clustering.kmeans import constrained_kmeans
-from .._inputs.features import (
-    Nodes,
-    Rows,
-    is_frame,
-    read_rows,
-    record_rows,
-)
+from .._inputs.features import Nodes, Rows, is_frame, read_rows, record_rows
+from .._learners.manifolds.kmeans import constrained_kmeans
+from .._utils.options import check_count, draw_seed
+from .._utils.process import thread_safe
 from .clusterer import Clusterer, read_bounds
 
 

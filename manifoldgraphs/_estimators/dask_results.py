@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from .._ensemble.reduced import Answers
-from .._ensemble.sampled import SampledPrediction
-from .._model.prediction import Prediction
-from .._search.dask_store import task
-from .._search.stores import identity
+from .._graph.dask_store import task
+from .._graph.stores import identity
+from .._learners.default.reduced import Answers
+from .._learners.default.sampled import SampledPrediction
+from .._learners.prediction import Prediction
 
 _INDEX = "row"  # Parquet needs a name for it.
 

@@ -6,15 +6,15 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._affinities.fitted import is_precomputed
-from .._base.process import thread_safe
-from .._ensemble.methods import make_method
+from .._graph.fitted import is_precomputed
 from .._inputs.features import Rows
 from .._inputs.hints import has_evidence, read_hints, read_labels, with_classes
 from .._inputs.labels import NoLabelError, warn_if_one_class
 from .._inputs.multi_output import has_several_columns
-from .._model.attached import Attached
-from .._model.learner import Learner
+from .._learners.attached import Attached
+from .._learners.default.method_table import make_method
+from .._learners.learner import Learner
+from .._utils.process import thread_safe
 from .multi_output import TagClassifier
 from .on_cluster import ClusterClassifier
 

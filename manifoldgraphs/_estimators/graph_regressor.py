@@ -3,10 +3,10 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from .._base.options import check_choice
-from .._ensemble.numbers import NumberEnsemble
-from .._model.learner import Learner
-from .._propagation.gfhf import HarmonicRegression
+from .._learners.default.numbers import NumberEnsemble
+from .._learners.learner import Learner
+from .._learners.methods.gfhf import HarmonicRegression
+from .._utils.options import check_choice
 from .multi_output import MultiOutputRegressor
 
 _METHODS = {"auto": NumberEnsemble, "gfhf": HarmonicRegression}

@@ -3,8 +3,8 @@
 from dataclasses import KW_ONLY, dataclass
 from typing import Any
 
-from .._base.options import draw_seed
-from .._manifolds.laplacian_rls import LaplacianRLS
+from .._learners.manifolds.laplacian_rls import LaplacianRLS
+from .._utils.options import draw_seed
 from .base import Classifier, Regressor, SemiSupervised
 
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._base.options import draw_seed
-from .._base.process import thread_safe
 from .._inputs.features import Rows
-from .._manifolds.set_graphs import CandidateGraphs
-from .._manifolds.set_mixture import SetMixture
-from .._model.prediction import Prediction
+from .._learners.manifolds.set_graphs import CandidateGraphs
+from .._learners.manifolds.set_mixture import SetMixture
+from .._learners.prediction import Prediction
+from .._utils.options import draw_seed
+from .._utils.process import thread_safe
 from .base import Classifier, Regressor, SemiSupervised
 
 

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import r2_score
 
-from .._ensemble.methods import for_multi_output
-from .._ensemble.multi_output import decide
-from .._graphs.source import Source
 from .._inputs.features import Nodes, Rows, is_frame
 from .._inputs.multi_output import MultiOutput, check_learnable, has_several_columns, read_several
-from .._model.learner import Learner
-from .._model.prediction import Prediction
+from .._learners.default.method_table import for_multi_output
+from .._learners.default.multi_output import decide
+from .._learners.learner import Learner
+from .._learners.prediction import Prediction
+from .._networkx.source import Source
 from .base import Classifier, Regressor, SemiSupervised, kept_weights, names_for_scoring
 
 _LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.

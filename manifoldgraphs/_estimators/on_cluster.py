@@ -4,15 +4,15 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
-from .._affinities.adaptive import AdaptiveAffinity
-from .._affinities.deferred import DeferredGraph
-from .._base.process import thread_safe
-from .._ensemble.classes import ClassEnsemble
-from .._ensemble.sampled import Sampled
+from .._graph.adaptive import AdaptiveAffinity
+from .._graph.space import METRICS
 from .._inputs.features import Rows, is_dask
-from .._model.learner import Learner
-from .._model.prediction import Prediction
-from .._search.space import METRICS
+from .._learners.default.classes import ClassEnsemble
+from .._learners.default.deferred import DeferredGraph
+from .._learners.default.sampled import Sampled
+from .._learners.learner import Learner
+from .._learners.prediction import Prediction
+from .._utils.process import thread_safe
 from .base import Classifier
 from .dask_results import lazy_results
 

@@ -4,14 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from .._affinities.adaptive import AdaptiveAffinity
-from .._base.blocks import Runner
-from .._base.options import check_choice, check_flag, warn
-from .._base.process import thread_safe
-from .._graphs.source import read_source
+from .._graph.adaptive import AdaptiveAffinity
+from .._graph.metrics import MEASURED
+from .._graph.space import METRICS
 from .._inputs.labels import encode_labels, warn_if_one_class
-from .._search.metrics import MEASURED
-from .._search.space import METRICS
+from .._networkx.source import read_source
+from .._utils.blocks import Runner
+from .._utils.options import check_choice, check_flag, warn
+from .._utils.process import thread_safe
 
 _SCANPY_PCS = 50  # With no more variables than this, scanpy takes X, and not its principal axes.
 

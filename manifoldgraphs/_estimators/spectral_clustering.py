@@ -8,18 +8,14 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._affinities.fitted import fit_graph
-from .._base.options import check_choice, draw_seed, warn
-from .._base.process import thread_safe
-from .._clustering.decision_sets import one_hot
-from .._clustering.kmeans import constrained_kmeans
-from .._clustering.spectral import spectral_embedding
-from .._graphs.source import Source
-from .._inputs.features import (
-    Matrix,
-    are_named,
-    record_rows,
-)
+from .._graph.fitted import fit_graph
+from .._inputs.features import Matrix, are_named, record_rows
+from .._learners.manifolds.decision_sets import one_hot
+from .._learners.manifolds.kmeans import constrained_kmeans
+from .._learners.manifolds.spectral import spectral_embedding
+from .._networkx.source import Source
+from .._utils.options import check_choice, draw_seed, warn
+from .._utils.process import thread_safe
 from .base import GraphEstimator
 from .clusterer import Clusterer, read_bounds
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from .._base.options import warn
+from .._utils.options import warn
 
 _GAP_TEXTS = {"nan", "NaN", "NAN", "<NA>", "NaT", "#N/A"}  # Programs write these, not people.
 _MARKER = re.compile(

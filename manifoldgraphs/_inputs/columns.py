@@ -17,9 +17,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import Normalizer, OneHotEncoder
 
-from .._base.options import warn
-from .._base.process import one_blas_thread
-from .._base.stored import Stored
+from .._utils.options import warn
+from .._utils.process import one_blas_thread
+from .._utils.stored import Stored
 from .class_names import find_twins
 from .fills import usual_values
 from .parsing import SPELLINGS, ParsedCells, parse_cell

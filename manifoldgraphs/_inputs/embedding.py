@@ -18,9 +18,9 @@ from sklearn.base import clone
 from sklearn.decomposition import TruncatedSVD
 from tqdm import tqdm
 
-from .._base.extras import import_extra
-from .._base.process import one_blas_thread
-from .._base.stored import Stored
+from .._utils.extras import import_extra
+from .._utils.process import one_blas_thread
+from .._utils.stored import Stored
 from .columns import TEXT_VARIANCE, Column
 from .rounding import clear_empty_axes
 

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._base.stored import Stored
+from .._utils.stored import Stored
 from .columns import Column
 from .embedding import Encoding, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base.options import warn
+from .._utils.options import warn
 
 _WILD = 1e9  # Times the spread of the widest column: no measurement lies so far out.
 _FAR = 1e5  # Where a fill value is put: beyond all rows, yet leaving eleven digits for the rest.

@@ -16,7 +16,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._base.blocks import row_blocks
+from .._utils.blocks import row_blocks
 from .features import in_memory
 from .table import is_table, open_table
 

@@ -13,8 +13,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._base.options import warn
-from .._base.stored import Stored
+from .._utils.options import warn
+from .._utils.stored import Stored
 from .features import Matrix, Nodes, Rows, are_named, is_dask, is_frame
 from .labels import UNLABELED, Labels, NoLabelError, align, encode_labels
 

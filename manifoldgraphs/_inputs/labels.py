@@ -11,8 +11,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.exceptions import DataConversionWarning
 
-from .._base.options import check_memory, warn
-from .._base.stored import Stored
+from .._utils.options import check_memory, warn
+from .._utils.stored import Stored
 from .class_names import find_twins, is_gap_text, warn_of_joined, warn_of_markers
 from .columns import Column
 from .features import Nodes, check_array_like, is_dask, is_frame

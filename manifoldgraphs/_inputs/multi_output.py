@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._base.options import warn
-from .._base.stored import Stored
+from .._utils.options import warn
+from .._utils.stored import Stored
 from .features import Nodes, are_named, is_dask, is_frame
 from .labels import NoLabelError, Targets, encode_targets
 from .table import is_table, open_table

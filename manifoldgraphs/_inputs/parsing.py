@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from dateutil import parser  # It comes with Matplotlib.
 
-from .._base.options import warn
+from .._utils.options import warn
 
 SPELLINGS = {
     "number": ("decimal point", "decimal comma"),

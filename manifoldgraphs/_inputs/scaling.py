@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import sparse
 
-from .._base.options import warn
+from .._utils.options import warn
 from .weights import entry_rows
 
 _MOST_ORDERS = 80  # Products of a few weights then stay clear of underflow.

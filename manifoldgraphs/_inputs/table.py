@@ -10,8 +10,8 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
 
-from .._base.options import check_memory, warn
-from .._base.stored import Stored
+from .._utils.options import check_memory, warn
+from .._utils.stored import Stored
 from .columns import KINDS, Column, NumberEncoder, find_kind, fit_column, is_identifier, is_missing
 from .embedding import EmbeddingEncoder, Encoding, Pixels, holds_pictures
 

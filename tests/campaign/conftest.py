@@ -7,9 +7,9 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from manifoldgraphs._campaign import plan
-from manifoldgraphs._model.learner import Learner
-from manifoldgraphs._model.novelty import Novelty
-from manifoldgraphs._model.prediction import Prediction
+from manifoldgraphs._learners.learner import Learner
+from manifoldgraphs._learners.novelty import Novelty
+from manifoldgraphs._learners.prediction import Prediction
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import check_estimator
 
 import manifoldgraphs as mg
-from manifoldgraphs._manifolds import set_search
+from manifoldgraphs._learners.manifolds import set_search
 
 CLASSIFIERS = [mg.MultiManifoldClassifier, mg.LaplacianRLSClassifier]
 REGRESSORS = [mg.MultiManifoldRegressor, mg.LaplacianRLSRegressor, mg.GraphRegressor]

@@ -13,7 +13,7 @@ from sklearn.svm import SVC
 
 import manifoldgraphs as mg
 from benchmarks import crossing
-from manifoldgraphs._manifolds.set_search import Split, SplitRanker
+from manifoldgraphs._learners.manifolds.set_search import Split, SplitRanker
 
 BLOBS, BLOB = make_blobs(
     [60] * 3, centers=[[0, 0], [30, 0], [0, 30]], shuffle=False, random_state=0

@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import manifoldgraphs as mg
-from manifoldgraphs._affinities.base import BaseAffinity
+from manifoldgraphs._graph.affinity import BaseAffinity
 
 ROWS, TRUTH = make_blobs(120, centers=[[0, 0, 0], [5, 0, 0], [0, 5, 0]], random_state=0)
 X = pd.DataFrame(ROWS, [f"r{i}" for i in range(120)], list("abc"))
@@ -111,7 +111,7 @@ def test_an_interrupted_fit_leaves_the_last_one_whole(kind, monkeypatch):
 
     model = kind().fit(X, Y)
     before = dict(vars(model))
-    monkeypatch.setattr("manifoldgraphs._affinities.base.with_duplicates", interrupt)
+    monkeypatch.setattr("manifoldgraphs._graph.affinity.with_duplicates", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[["a", "b"]][:60], Y)
     assert vars(model).keys() == before.keys()

@@ -11,7 +11,7 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._ensemble.methods import METHODS
+from manifoldgraphs._learners.default.method_table import METHODS
 
 
 def path(weights):

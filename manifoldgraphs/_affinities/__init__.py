@@ -1,1 +1,0 @@
-"""Affinities: from rows to a sparse adjacency."""

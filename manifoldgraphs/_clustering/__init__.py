@@ -1,1 +1,0 @@
-"""Clustering under bounds on the sizes, on arrays and CSR."""

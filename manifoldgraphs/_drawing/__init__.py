@@ -1,1 +1,0 @@
-"""Pictures of graphs. Matplotlib is imported on first use."""

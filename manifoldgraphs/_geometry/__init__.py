@@ -1,1 +1,0 @@
-"""Local geometry, on arrays alone."""

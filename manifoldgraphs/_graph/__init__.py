@@ -1,0 +1,1 @@
+"""From rows to the fitted graph: the neighbour search, local geometry and the affinities."""

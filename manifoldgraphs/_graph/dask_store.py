@@ -1,0 +1,207 @@
+"""Points in the chunks of a Dask array. Dask is imported on first use."""
+
+import io
+import pickle
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+from uuid import uuid4
+
+import numpy as np
+from scipy import sparse
+
+from .._inputs.features import Matrix, check_features
+from .._utils.blocks import Runner, row_blocks
+from .._utils.stored import Stored
+from .duplicates import fingerprints
+from .stores import Job, Keep, keep_all, neighborhood_blocks, stack
+
+# Bounds on the points that one task gathers.
+_LEAST_TASK_BYTES = 2**24
+_MOST_TASK_BYTES = 2**28
+
+_CHECKED_ROWS = 64  # Of each chunk: a changed source seldom leaves them all as they were.
+
+
+class DaskStore(Stored):
+    """Rows of a Dask array, which are checked and transformed wherever their chunk is.
+
+    Once `prints` has the points' fingerprints, each chunk is compared with them as it is loaded.
+    """
+
+    prints: np.ndarray | None = None
+
+    def __init__(
+        self, X: Any, transform: Callable[[Matrix], Matrix], rows: np.ndarray | None = None
+    ) -> None:
+        self._X, self._transform = X, transform
+        self._rows = np.arange(X.shape[0]) if rows is None else rows
+        self._chunk_starts = np.cumsum([0, *X.chunks[0]])
+        self._starts = np.searchsorted(self._rows, self._chunk_starts)
+        point = transform(np.ones((1, X.shape[1]), X.dtype))
+        self.shape, self._point_bytes = (len(self._rows), point.shape[1]), point.nbytes
+
+    def subset(self, rows: np.ndarray) -> "DaskStore":
+        store = DaskStore(self._X, self._transform, self._rows[rows])
+        store.prints = None if self.prints is None else self.prints[rows]
+        return store
+
+    def _chunks(self) -> dict[int, Any]:
+        """The chunks that hold points, by number, as delayed arrays of those points."""
+        chunks = {}
+        for number, chunk in enumerate(self._X.to_delayed().ravel()):
+            span = slice(*self._starts[number : number + 2])
+            rows = self._rows[span]
+            if len(rows):
+                local = (rows - self._chunk_starts[number]).astype(np.int32)
+                prints = None if self.prints is None else _checked_rows(self.prints[span])
+                chunks[number] = task("load", _load, self._transform, local, prints)(chunk)
+        return chunks
+
+    def map_blocks(
+        self, function: Callable[[Matrix], Any], cost: float = 0, description: str | None = None
+    ) -> list[Any]:
+        cost = max(cost, self.shape[1])
+        chunks = self._chunks().values()
+        return gather([task(description, _run_blocks, function, cost)(part) for part in chunks])
+
+    def map_jobs(
+        self,
+        function: Callable[[Matrix, Any], Any],
+        jobs: Sequence[Job],
+        description: str | None = None,
+        keep: Keep = keep_all,
+    ) -> list[Any]:
+        import dask
+
+        chunks, tasks = self._chunks(), []
+        for run, needed in self._runs(jobs):
+            by_chunk = np.split(needed, np.searchsorted(needed, self._starts[1:-1]))
+            # A chunk is dealt out as soon as it is loaded. Otherwise it would wait on disk, and be
+            # read again for every run.
+            with dask.annotate(priority=1):
+                pieces = [
+                    task("pick", _pick, (rows - self._starts[owner]).astype(np.int32))(
+                        chunks[owner]
+                    )
+                    for owner, rows in enumerate(by_chunk)
+                    if len(rows)
+                ]
+            local = [
+                (np.searchsorted(needed, rows).astype(np.int32), argument) for rows, argument in run
+            ]
+            tasks.append(task(description, _run_jobs, function, local)(*pieces))
+        return [keep(place, result) for place, result in enumerate(gather(tasks))]
+
+    def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
+        """Runs of jobs, and the points that each needs: neighbouring jobs share many."""
+        # The user's chunks show how much a worker can hold.
+        chunk_bytes = max(self._X.chunks[0]) * self._X.shape[1] * self._X.dtype.itemsize
+        most = min(max(chunk_bytes, _LEAST_TASK_BYTES), _MOST_TASK_BYTES) // self._point_bytes
+        wanted, count, start = np.zeros(self.shape[0], dtype=bool), 0, 0
+        for stop, (rows, _) in enumerate(jobs, start=1):
+            count += int(np.count_nonzero(~wanted[rows]))
+            wanted[rows] = True
+            if count >= most or stop == len(jobs):
+                yield jobs[start:stop], np.flatnonzero(wanted)
+                wanted[:], count, start = False, 0, stop
+
+    def map_pairs(
+        self,
+        function: Callable[..., Any],
+        origins: np.ndarray,
+        indices: np.ndarray,
+        *tables: np.ndarray,
+        held: int | None = None,
+        description: str | None = None,
+    ) -> list[Any]:
+        jobs = []
+        for block in neighborhood_blocks(indices, self.shape[1]):
+            table = np.column_stack([origins[block], indices[block]])
+            needed, local = np.unique(table, return_inverse=True)
+            local = local.reshape(table.shape).astype(np.int32)
+            jobs.append((needed, [local, *(other[block] for other in tables)]))
+        return self.map_jobs(partial(_run_pairs, function), jobs, description)
+
+
+def task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
+    """A delayed function, with its first arguments fixed."""
+    import dask
+
+    # Inside a partial, the arrays are not searched for further Dask objects.
+    delayed = dask.delayed(partial(function, *fixed))
+    return partial(delayed, dask_key_name=f"{(name or 'block').lower()}-{uuid4().hex}")
+
+
+class _ForWorkers(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # A task has one thread, and nobody would see its bar.
+        return (Runner, (1,)) if isinstance(value, Runner) else NotImplemented
+
+
+def shared(value: Any) -> Any:
+    """A delayed copy for many tasks. Unlike scattered data, it outlives any worker."""
+    stream = io.BytesIO()
+    _ForWorkers(stream, pickle.HIGHEST_PROTOCOL).dump(value)
+    # Dask copies bytes at each step on their way, but not an array.
+    return task("share", pickle.loads, np.frombuffer(stream.getbuffer(), np.uint8))()
+
+
+def gather(tasks: list[Any]) -> list[Any]:
+    """Compute tasks that each give a list, and join the lists."""
+    import dask
+
+    with warnings.catch_warnings():
+        # The tasks carry the rows' positions, which are as large as the graph that comes back.
+        warnings.filterwarnings("ignore", "Sending large graph")
+        return [result for results in dask.compute(*tasks) for result in results]
+
+
+def _checked_rows(rows: np.ndarray) -> np.ndarray:
+    """A few evenly spaced rows."""
+    return rows[:: max(len(rows) // _CHECKED_ROWS, 1)].copy()
+
+
+def _load(
+    transform: Callable[[Matrix], Matrix],
+    rows: np.ndarray,
+    prints: np.ndarray | None,
+    chunk: Matrix,
+) -> Matrix:
+    if sparse.issparse(chunk):
+        raise TypeError("A Dask array must have dense chunks; pass a sparse X as a SciPy matrix.")
+    blocks = row_blocks(len(rows), chunk.shape[1])
+    points = stack([transform(check_features(chunk[rows[block]])) for block in blocks])
+    if prints is not None:
+        check_unchanged(_checked_rows(points), prints)
+    return points
+
+
+def check_unchanged(points: Matrix, prints: np.ndarray) -> None:
+    """Refuse points that no longer have their fingerprints."""
+    # Workers on different processors may round a computed chunk differently.
+    tolerance = 1e-3 * (prints[:, 1:] + np.median(prints[:, 1])) + 1e-9
+    if (abs(fingerprints(points) - prints) > tolerance).any():
+        raise ValueError(
+            "The Dask array X gives other rows than when fitting began. It is read again for "
+            "each step and for later results, so its source must not change. Fit again."
+        )
+
+
+def _pick(rows: np.ndarray, points: Matrix) -> Matrix:
+    return points[rows]
+
+
+def _run_blocks(function: Callable[[Matrix], Any], cost: float, points: Matrix) -> list[Any]:
+    return [function(points[block]) for block in row_blocks(len(points), cost)]
+
+
+def _run_jobs(function: Callable[[Matrix, Any], Any], jobs: list[Job], *pieces: Any) -> list[Any]:
+    points = stack(pieces)
+    return [function(points[rows], argument) for rows, argument in jobs]
+
+
+def _run_pairs(function: Callable[..., Any], points: Matrix, tables: list[np.ndarray]) -> Any:
+    table, *others = tables
+    return function(points[table[:, 0]], points, table[:, 1:], *others)

@@ -1,1 +1,0 @@
-"""GraphML files that restore a graph exactly, and that other programs open."""

@@ -1,1 +1,0 @@
-"""The NetworkX edge: conversion, annotations, builders and files."""

@@ -1,0 +1,1 @@
+"""Summaries, explanations, and which rows to look at."""

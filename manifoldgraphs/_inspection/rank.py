@@ -1,0 +1,132 @@
+"""More nodes like these."""
+
+from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._graph.adaptive import AdaptiveAffinity
+from .._graph.index import Index
+from .._graph.measured import MeasuredIndex
+from .._graph.metrics import MEASURED, make_metric
+from .._graph.points import draw_sample
+from .._graph.space import METRICS, Space
+from .._inputs.features import Nodes, are_named, is_frame
+from .._inputs.fills import fill_bounds
+from .._inputs.labels import align
+from .._learners.methods.one_way import OneWayGraph
+from .._learners.methods.ranking import one_way_scores, ranking_scores
+from .._networkx.source import Source, positions_of, read_source
+from .._utils.blocks import Runner
+from .._utils.process import thread_safe
+
+
+@thread_safe
+def rank(
+    graph: Any,
+    positives: Any,
+    negatives: Any = None,
+    *,
+    n_jobs: int | None = None,
+    direction: str | None = None,
+    weight: str | None = "weight",
+) -> dict[Hashable, float]:
+    """Order the nodes by how much they are like some examples.
+
+    This is manifold ranking: a node scores high if many short walks join it to the positives.
+    Where the rows behind the graph are known, their distance to the positives counts too.
+
+    Parameters
+    ----------
+    graph : networkx.Graph, sparse matrix, fitted affinity or fitted model
+        It is not changed. A model's own labels play no part.
+    positives : node, iterable of nodes, or boolean mask
+        Examples of what you are looking for.
+    negatives : node, iterable of nodes, or boolean mask, optional
+        Examples of what you are not looking for. Wrong answers near the top help most.
+    n_jobs : int, optional
+        Threads. None uses as many as BLAS does.
+    direction, weight
+        As for `propagate`. One way, the walk is personalized PageRank, and rows play no part.
+
+    Returns
+    -------
+    dict
+        Each node but the examples, with its score, best first. The best scores 1, and scores are
+        not probabilities. Without rows, a node that has no path from a positive scores 0.
+
+    See Also
+    --------
+    propagate : Give every node one of several classes.
+
+    References
+    ----------
+    Zhou, Weston, Gretton, Bousquet and Schoelkopf, "Ranking on Data Manifolds", NIPS 2003.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> list(mg.rank(nx.path_graph("abcde"), ["b"], negatives=["a"]))
+    ['c', 'd', 'e']
+    """
+    runner, source = Runner(n_jobs), read_source(graph, direction, weight, several=True)
+    nodes = source.graph.nodes
+    liked = _positions("positives", positives, nodes)
+    disliked = _positions("negatives", [] if negatives is None else negatives, nodes)
+    if not len(liked):
+        raise ValueError("positives is empty: give at least one node to find more of.")
+    if len(both := np.intersect1d(liked, disliked)):
+        raise ValueError(f"{nodes[both[0]]!r} is among both the positives and the negatives.")
+
+    examples = [liked, disliked] if len(disliked) else [liked]
+    if isinstance(source.graph, OneWayGraph):
+        logs = one_way_scores(source.graph.inflow, examples, runner)
+    else:
+        logs = ranking_scores(source.graph, _index_of(source, runner), examples, runner)
+    order = np.argsort(-logs, kind="stable")
+    order = order[np.isin(order, np.concatenate(examples), invert=True)]
+    best = logs[order[:1]]
+    scores = np.exp(logs[order] - np.where(np.isfinite(best), best, 0))
+    names = np.fromiter(nodes, object, len(nodes))[order] if are_named(nodes) else order
+    return dict(zip(names.tolist(), scores.tolist(), strict=True))
+
+
+def _index_of(source: Source, runner: Runner) -> Index | None:
+    """The rows as the graph's builder measured them, or None if they are not known."""
+    if source.graph.index is not None:
+        return source.graph.index
+    points, said = source.points(), source.attributes
+    metric = said.get("metric", "euclidean")
+    if points is None or not points.shape[1] or metric not in (*METRICS, *MEASURED):
+        return None
+    if not np.isfinite(points.data if sparse.issparse(points) else points).all():
+        return None
+    if metric in MEASURED:
+        return MeasuredIndex(points, make_metric(metric), runner)
+    sample = draw_sample(points)
+    bounds = None if sparse.issparse(points) else fill_bounds(points, None)
+    space = Space.fit(sample, metric, points.shape[0], bounds)
+    if said.get("builder", "adaptive_graph") == "adaptive_graph":
+        options = {name: said.get(name, True) for name in ("rescale", "denoise")}
+        space = AdaptiveAffinity(**options)._search_space(sample, space)
+    return Index(points, space=space, runner=runner)
+
+
+def _positions(name: str, given: Any, nodes: Nodes) -> np.ndarray:
+    """The distinct positions of one node, of several, or of a mask."""
+    if isinstance(given, Mapping) or is_frame(given) or getattr(given, "ndim", 1) > 1:
+        raise TypeError(
+            f"{name} must be nodes, or a mask of them; got a {type(given).__name__} that is "
+            "neither. For rows of a DataFrame, pass their index."
+        )
+    single = isinstance(given, str) or not isinstance(given, Iterable)
+    listed = [given] if single or (isinstance(given, tuple) and given in nodes) else list(given)
+    flags = [isinstance(value, bool | np.bool_) for value in listed]
+    # As nodes, a mask of zeros and ones would name the first two rows over and over.
+    if any(flags) or (len(listed) == len(nodes) > 2 and set(listed) <= {0, 1}):
+        if len(listed) != len(nodes):
+            raise ValueError(f"{name} is a mask of {len(listed)} values for {len(nodes)} nodes.")
+        return np.flatnonzero(align(given, nodes, by_key=are_named(nodes)) == 1)
+    return np.unique(np.array(listed and positions_of(listed, nodes), dtype=np.intp))

@@ -1,0 +1,1 @@
+"""From a fitted graph and labels to a prediction."""

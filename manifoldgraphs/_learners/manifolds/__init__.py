@@ -1,0 +1,1 @@
+"""Manifolds that cross: constrained clustering, decision sets and their learners."""

@@ -1,0 +1,87 @@
+"""What the methods of label propagation share. A method adds only its `solve`."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..._graph.fitted import FittedGraph, edge_means
+from ..._inputs.features import Rows
+from ..._inputs.labels import Labels
+from ..._utils.options import check_memory
+from ..attached import Attached
+from ..learner import Learner, Problem
+from ..prediction import Prediction
+from .priors import check_prior, class_shares, mass_weights
+
+_BYTES_PER_SCORE = 80  # A solve holds about ten arrays of scores.
+_MOST_DOUBT = 0.9999  # Leaves the likeliest class ahead.
+
+
+@dataclass(frozen=True)
+class Solution:
+    """A method's scores, and the same as rows that sum to 1."""
+
+    scores: np.ndarray
+    shares: np.ndarray
+    choices: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Method(Learner):
+    """A way to propagate classes, under its `name` in the table of methods."""
+
+    name: str = ""
+    class_prior: Any = None
+
+    def __post_init__(self) -> None:
+        check_prior(self.class_prior)
+
+    def solve(self, problem: Problem) -> Solution:
+        """Score every class at every node."""
+        raise NotImplementedError
+
+    def check(self, labels: Labels) -> None:
+        n_nodes, n_classes = len(labels.codes), len(labels.classes)
+        check_memory(
+            n_nodes * n_classes * _BYTES_PER_SCORE,
+            f"Scores of {n_classes:,} classes at {n_nodes:,} nodes",
+            "Use fewer classes in the labels, or a regressor if they are measurements.",
+        )
+        if self.class_prior is not None:
+            class_shares(self.class_prior, labels)
+
+    def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
+        problem, reached = Problem.of(graph, labels, self.runner)
+        solution = self.solve(problem)
+        factors = self.class_weights(problem, solution)
+        scores = np.zeros((len(reached), len(labels.classes)))
+        scores[reached] = solution.scores * factors
+        values = np.ones(scores.shape)
+        values[reached] = solution.shares * factors
+        known, given = graph.given(labels)
+        values[known] = given
+        values /= values.sum(axis=1, keepdims=True)
+        choices = {"method": self.name, **solution.choices}
+        return Prediction(graph, labels, self, values, reached, reached | known, choices, scores)
+
+    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
+        """The neighbours' mean, moved towards chance where a row is far from all of them."""
+        graph = prediction.graph
+        if graph.index is None or graph.index.is_legacy:
+            return super().predict(prediction, new)
+        attached = Attached.of(graph, new)
+        values = edge_means(attached.edges, prediction.pooled)
+        doubt = np.minimum(attached.isolation**2, _MOST_DOUBT)
+        return values + doubt[:, None] * (1 / values.shape[1] - values)
+
+    def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
+        """Class mass normalization: the factor that brings each class to its prior."""
+        if self.class_prior is None:
+            return np.ones(solution.scores.shape[1])
+        masses = self.class_masses(solution)[~problem.labels.labeled]
+        return mass_weights(masses, class_shares(self.class_prior, problem.labels))
+
+    def class_masses(self, solution: Solution) -> np.ndarray:
+        """What each node adds to the size of each class."""
+        return solution.scores

@@ -1,1 +1,0 @@
-"""Learning on manifolds that cross: decision sets, and manifold regularization."""

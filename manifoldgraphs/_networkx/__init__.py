@@ -1,0 +1,1 @@
+"""Graphs as NetworkX objects: the builders, annotations, conversion and GraphML."""

@@ -1,0 +1,93 @@
+"""Node attributes that stand for an array, and hold only indices into the shared data."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from .._graph.space import unit_rows
+from .._inputs.features import Matrix
+from .._utils.stored import Stored
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Annotation(Stored):
+    """A compact array: ``np.asarray`` expands it.
+
+    Fields are arrays, sparse matrices and scalars. A field named ``data`` holds the rows of X,
+    and is one object shared by all nodes of a graph.
+    """
+
+    def _expand(self) -> np.ndarray:
+        raise NotImplementedError
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self._expand(), dtype=dtype)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Annotation) or type(other) is not type(self):
+            return NotImplemented
+        names = [field.name for field in fields(self) if field.name != "data"]
+        return all(
+            np.array_equal(getattr(self, name), getattr(other, name)) for name in names
+        ) and np.array_equal(self._expand(), other._expand())
+
+    def __repr__(self) -> str:
+        shown = (
+            f"{field.name}={np.array2string(np.asarray(getattr(self, field.name)), precision=3)}"
+            for field in fields(self)
+            if field.name != "data"
+        )
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+def dense_rows(data: Matrix, rows: Any) -> np.ndarray:
+    """Some rows of the data, as a float64 array."""
+    selected = data[np.asarray(rows, dtype=np.intp)]
+    return np.asarray(selected.toarray() if sparse.issparse(selected) else selected, np.float64)
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class SparseRow(Annotation):
+    """A node's ``x`` when X is sparse."""
+
+    data: Matrix
+    row: int
+
+    def _expand(self) -> np.ndarray:
+        return dense_rows(self.data, [self.row])[0]
+
+
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Directions(Annotation):
+    """The unit directions that an M-fitted node chose, one a row.
+
+    Attributes
+    ----------
+    row : int
+        The node's own row of X.
+    rows : ndarray
+        The rows of X that the directions point to.
+    coefficients : ndarray
+        Their coefficients, which sum to 1. A negative one makes no edge.
+    candidates : ndarray
+        The rows that the fit could choose from, nearest first.
+    cosine : bool
+        Whether the directions run between rows scaled to length 1.
+    """
+
+    data: Matrix
+    row: int
+    rows: np.ndarray
+    coefficients: np.ndarray
+    candidates: np.ndarray
+    cosine: bool
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def _expand(self) -> np.ndarray:
+        points = dense_rows(self.data, [self.row, *self.rows])
+        points = unit_rows(points) if self.cosine else points
+        return unit_rows(points[1:] - points[0])

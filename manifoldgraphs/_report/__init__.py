@@ -1,1 +1,0 @@
-"""What reports and pages share: tables, and the rows as a person knows them."""

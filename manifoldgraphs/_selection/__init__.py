@@ -1,1 +1,0 @@
-"""Which rows to look at: to label, to check, or because they are like others."""

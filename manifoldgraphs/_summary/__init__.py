@@ -1,1 +1,0 @@
-"""A graph's health."""

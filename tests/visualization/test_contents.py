@@ -1,0 +1,252 @@
+import base64
+import io
+import json
+import pickle
+import re
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from PIL import Image
+from sklearn.datasets import make_blobs
+
+import manifoldgraphs as mg
+from manifoldgraphs._inspection.thumbnails import Thumbnails
+
+
+def contents(*arguments, **options):
+    page = mg.explore(*arguments, **options)._html
+    return json.loads(re.search('application/json">(.*?)</script>', page)[1])
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y = make_blobs(90, centers=3, cluster_std=1.5, random_state=0)
+    labels = {row: "abc"[y[row]] for row in range(0, 90, 8)}
+    return mg.GraphClassifier(method="gfhf").fit(X, labels), X, labels
+
+
+def test_every_kind_of_source_shows_its_predictions(fitted):
+    model, X, labels = fitted
+    G, expected = mg.adaptive_graph(X), contents(model)
+    assert [expected["classes"][code] for code in expected["codes"]] == model.transduction_.tolist()
+    assert expected["labeled"] == list(labels)
+    for given in [model.to_graph()], [G, mg.propagate(G, labels, "gfhf")], [mg.Campaign(model)]:
+        found = contents(*given)
+        for name in "classes", "codes", "labeled", "x", "neighbors":
+            assert found[name] == expected[name]
+        if len(given) == 2 or not isinstance(given[0], nx.Graph):
+            assert found["sources"] == expected["sources"]
+        else:  # A Graph does not say which method made its predictions, so the default explains.
+            assert found["sources"][1][0] == next(iter(mg.explain(G, labels, 1).sources))
+    found = contents(G, labels)
+    assert [found["classes"][c] for c in found["codes"]] == mg.propagate(G, labels).labels.tolist()
+    assert contents(mg.Campaign(X))["classes"] == contents(G)["classes"] == []
+
+
+def assert_named_as_by_explain(found, explain):
+    for row in set(range(len(found["names"]))) - set(found["labeled"]):
+        why = explain(row)
+        assert found["sources"][row] == why._main_sources()
+        assert next(iter(why.sources)) in found["sources"][row]
+        shares = [100 * why.sources[source] for source in found["sources"][row]]
+        np.testing.assert_allclose(found["shares"][row], shares, atol=0.7)
+
+
+@pytest.mark.parametrize(
+    ("method", "direction"),
+    [
+        *((name, "both") for name in ["auto", "gfhf", "lgc", "lnp", "poisson", "wnll", "mbo"]),
+        *((name, "forward") for name in ["auto", "lnp"]),
+    ],
+)
+def test_the_page_names_the_labels_that_explain_names(method, direction):
+    G, rng = (
+        nx.DiGraph(nx.connected_watts_strogatz_graph(24, 4, 0.3, seed=0)),
+        np.random.default_rng(0),
+    )
+    nx.set_edge_attributes(G, {edge: rng.lognormal() for edge in G.edges}, "weight")
+    labels = {row: "abc"[row % 3] for row in range(0, 24, 2)}
+    result = mg.propagate(G, labels, method, direction=direction)
+    found = contents(G, result, direction=direction)
+    assert_named_as_by_explain(found, lambda row: mg.explain(result, row))
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*unreached")
+@pytest.mark.parametrize("kind", [mg.GraphClassifier, mg.GraphRegressor])
+def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
+    X = np.random.default_rng(0).normal(size=(50, 3)) + 50 * (np.arange(50) >= 40)[:, None]
+    X[30] = X[3]
+    table = pd.DataFrame(X).assign(sign=np.where(X[:, 0] > 0, "plus", "minus"))
+    model = kind(mg.KNNAffinity(5)).fit(table, {row: int(X[row, 1] > 0) for row in range(16)})
+    assert not model.reached_.all()
+    assert_named_as_by_explain(contents(model), lambda row: mg.explain(model, row))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "limit", ["_inspection.shares._EXACT_WORK", "_learners.default.multilevel.WHOLE_ROWS"]
+)
+def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limit):
+    monkeypatch.setattr(f"manifoldgraphs.{limit}", 0)
+    monkeypatch.setattr("manifoldgraphs._inspection.shares._SHARED_WORK", 0)
+    model = mg.GraphClassifier().fit(digits[0][:600], dict(enumerate(digits[1][:100])))
+    sources, rows = contents(model)["sources"], range(100, 600)
+    same = [sources[row][0] == mg.explain(model, row)._main_sources()[0] for row in rows]
+    assert np.mean(same) >= 0.95
+
+
+def test_a_models_own_texts_and_pictures_are_shown_without_being_told(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 255, (30, 8, 8), np.uint8)
+    paths = [tmp_path / f"{row}.png" for row in range(30)]
+    for image, path in zip(pixels, paths, strict=True):
+        Image.fromarray(image).save(path)
+    table = pd.DataFrame({"note": [f"note <{row}> of a kind" for row in range(30)], "file": paths})
+    encoder = {
+        "note": lambda texts: [[len(text), text.count("1")] for text in texts],
+        "file": lambda files: [np.ravel(Image.open(file))[:5] / 255 for file in files],
+    }
+    model = mg.GraphClassifier(encoder=encoder).fit(table, {0: "a", 11: "b"})
+    found = contents(model)
+    assert (found["text"], found["images"]) == (
+        list(table.note),
+        contents(model, images=paths)["images"],
+    )
+    assert [name for name, _ in contents(model, data=table)["columns"]] == ["file"]
+    for why in (
+        mg.explain(model, 5),
+        mg.explain(model, 5, data=table),
+        *mg.explain(model, new=table[5:6]),
+    ):
+        assert str(why).count("note <5> of a kind") == 1
+        assert f"note <{next(iter(why.sources))}>" in str(why)
+        assert why._repr_html_().count("<img") == 3
+        assert found["images"][5] in pickle.loads(pickle.dumps(why))._repr_html_()
+    paths[5].unlink()
+    with pytest.warns(UserWarning, match="no longer be read"):
+        assert contents(model)["images"][4:6] == [found["images"][4], None]
+
+
+def test_unreached_nodes_have_no_class_and_sources_follow_the_arrows():
+    G = nx.DiGraph([("a", "b"), ("b", "c"), ("c", "d"), ("e", "c")])
+    found = contents(G, {"a": "x", "d": "y"}, direction="forward")
+    assert found["codes"] == [0, 0, 0, 1, -1]
+    assert found["sources"] == [[], [0], [0], [], []]
+
+
+@pytest.mark.parametrize("classes", [["a", "b"], [1, 2], [True, False]])
+def test_a_suspect_label_comes_with_the_class_that_it_looks_like(classes):
+    labels = dict(enumerate(classes[code] for code in [0, 1, 0, 0, 0, 1, 1, 1, 1, 1]))
+    found = contents(nx.barbell_graph(5, 0), labels)
+    row, given, others, _ = found["checks"][0]
+    assert (found["suspects"], row, len(found["checks"])) == (1, 1, 10)
+    assert [found["classes"][others], found["classes"][given]] == list(map(str, classes))
+
+
+def test_directions_and_covariances_belong_to_their_rows_in_a_part_of_a_graph():
+    X = np.random.default_rng(0).random((60, 2))
+    G = mg.manifold_fitted_graph(X, 8, 3).subgraph(range(10, 60))
+    found = contents(G, max_rows=40)
+    rows = list(map(int, found["names"]))
+    for row, ends, hundredths in zip(rows, found["directions"], found["hundredths"], strict=True):
+        fit = G.nodes[row]["directions"]
+        assert ends == [rows.index(end) if end in rows else None for end in fit.rows]
+        np.testing.assert_allclose(hundredths, 100 * fit.coefficients, atol=0.5)
+    G = mg.hellinger_graph(X)
+    found, scale = contents(G), 1e5 / np.ptp(X, axis=0).max()
+    for row, covariance in G.nodes(data="covariance"):
+        deviations, drawn, entries = found["covariances"][found["covarianceOf"][row]]
+        np.testing.assert_allclose(entries, covariance, rtol=0.01)
+        np.testing.assert_allclose(deviations, np.linalg.eigvalsh(covariance)[::-1] ** 0.5, 0.01)
+        plain = np.cov(X[covariance.rows].T)[[0, 0, 1], [0, 1, 1]]
+        np.testing.assert_allclose(drawn, scale**2 * plain, atol=1)
+
+
+@pytest.mark.parametrize("name", ["confidence", "novelty", "labeled", "prediction", "row", "x"])
+@pytest.mark.parametrize("value", ["high", 85, [1, 2], {"a": None}])
+def test_an_attribute_may_have_a_name_that_the_page_uses(name, value):
+    G = nx.path_graph(3)
+    G.nodes[1][name] = value
+    found = contents(G)
+    assert ["", str(value), ""] in [cells for _, cells in found["columns"]]
+    assert found["labeled"] == []
+
+
+def test_edges_keep_their_arrows_and_attributes():
+    G = nx.MultiDiGraph([(0, 1, {"kind": "cites"}), (1, 0, {"weight": 2}), (0, 1, {"year": 2020})])
+    assert contents(G, direction="both")["edges"][0] == ["→ kind cites; → year 2020; ← weight 2"]
+
+
+def test_text_may_be_named_and_tables_may_be_of_any_library(fitted):
+    model, columns = fitted[0], {"note": [f"n{row}" for row in range(90)], "size": [None, 2.5] * 45}
+    found = contents(model, data=pd.DataFrame(columns), text="note")
+    assert (found["text"], found["columns"]) == (columns["note"], [["size", ["", "2.5"] * 45]])
+    assert contents(model, data=pl.DataFrame(columns), text="note") == found
+    assert contents(nx.karate_club_graph(), text="club")["text"][0] == "Mr. Hi"
+
+
+def test_a_sample_keeps_the_labels_and_the_least_sure_and_holds_no_other_row(fitted):
+    model, _, labels = fitted
+    text = [f"secret {row}." for row in range(90)]
+    found, page = contents(model, text=text, max_rows=30), mg.explore(model, text=text, max_rows=30)
+    rows = list(map(int, found["names"]))
+    assert (len(rows), found["total"]) == (30, 90)
+    assert {*labels, model.to_frame().confidence.idxmin()} <= set(rows)
+    assert [row for row in range(90) if text[row] in page._html] == rows
+    assert {rows[source] for sources in found["sources"] for source in sources} <= set(labels)
+    assert all(model.affinity_.adjacency_[rows[0], rows[end]] for end in found["neighbors"][0])
+    assert len(contents(model, max_rows=1)["names"]) == len(labels)
+
+
+def test_the_page_is_repeatable_and_small_in_print(fitted):
+    page = mg.explore(fitted[0])
+    assert page._html == pickle.loads(pickle.dumps(mg.explore(fitted[0])))._html
+    assert len(repr(page)) < 100
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"text": "nothing"}, "names no column"),
+        ({"text": np.zeros((90, 2))}, "one column"),
+        ({"images": np.zeros((90, 7))}, "height, width"),
+        ({"images": np.zeros((3, 4, 4))}, "3 entries for 90 rows"),
+        ({"images": ["no-such.png"] * 90}, "image of row 0 cannot be read"),
+        ({"pos": np.zeros((90, 3))}, "pos is 3-D"),
+        ({"max_rows": 0}, "max_rows"),
+        ({"data": np.broadcast_to(0, (90, 120_000))}, "fewer columns"),
+    ],
+)
+def test_bad_input_is_refused(fitted, options, words):
+    with pytest.raises(ValueError, match=words):
+        mg.explore(fitted[0], **options)
+
+
+def test_every_kind_of_image_gives_the_same_thumbnail(tmp_path):
+    def shown(images):
+        uri = Thumbnails.read(images, range(1)).uri(0, 96)
+        return np.asarray(Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))).convert("L"))
+
+    pixels = (np.arange(36).reshape(6, 6) * 255 // 35).astype(np.uint8)
+    Image.fromarray(pixels).save(path := tmp_path / "a.png")
+    flat, rgb = pixels.reshape(1, -1), np.stack([pixels] * 3)
+    for images in (
+        *(pixels[None], pixels[None] / 255, flat, pd.DataFrame(flat), pl.DataFrame(flat)),
+        *([rgb], [rgb.transpose(1, 2, 0)], [Image.fromarray(pixels)], [path.read_bytes()]),
+        *([path], pd.Series([str(path)]), {0: path}, [Image.fromarray(pixels.astype("u2") * 257)]),
+    ):
+        np.testing.assert_array_equal(shown(images), pixels)
+    assert shown([Image.new("CMYK", (400, 200))]).shape == (48, 96)
+
+
+def test_the_scripts_and_styles_are_declared_as_package_data():
+    package = Path(mg.__file__).parent
+    declared = re.search("manifoldgraphs = (.*)", (package.parent / "setup.cfg").read_text())[1]
+    shipped = {path for pattern in declared.split(", ") for path in package.glob(pattern)}
+    assert shipped >= {
+        path for kind in ("js", "css", "html") for path in package.rglob(f"*.{kind}")
+    }
