@@ -16,12 +16,11 @@ from ._graph.knn import KNNAffinity
 from ._graph.manifold_fitted import ManifoldFittedAffinity
 from ._graph.radius import RadiusAffinity
 from ._graph.smce import SMCEAffinity
-from ._inspection.compare import GraphComparison, compare_graphs
 from ._inspection.explain import explain
 from ._inspection.explanation import Explanation
 from ._inspection.rank import rank
 from ._inspection.suggest import suggest_labels
-from ._inspection.summary import GraphSummary, summary
+from ._inspection.summary import GraphComparison, GraphSummary, compare_graphs, summary
 from ._inspection.suspect import suspect_labels
 from ._networkx.adjacency import adjacency
 from ._networkx.builders import (
@@ -34,7 +33,7 @@ from ._networkx.builders import (
     smce_graph,
     sparsity_induced_graph,
 )
-from ._networkx.graphml_files import read_graphml, write_graphml
+from ._networkx.graphml import read_graphml, write_graphml
 from ._networkx.propagate import PropagationResult, propagate
 from ._utils.stored import _restore  # noqa: F401
 from ._visualization.covariances import draw_covariances

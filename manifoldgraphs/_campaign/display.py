@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._inspection.details import as_text, read_details, unused_name
-from .._inspection.thumbnails import Thumbnails
+from .._inspection.details import Thumbnails, as_text, read_details, unused_name
 from .._networkx.source import Source
 
 _FORMULA = re.compile(r"(?![+-][\d.,]+(e[+-]?\d+)?\Z)\s*[=+\-@].", re.DOTALL | re.IGNORECASE)

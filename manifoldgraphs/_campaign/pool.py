@@ -22,7 +22,7 @@ from .._inputs.fingerprints import fingerprints
 from .._inputs.hints import has_evidence, read_hints, renamed, with_classes
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
-from .._inspection.measures import copy_groups
+from .._inspection.summary import copy_groups
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.source import Source, read_source

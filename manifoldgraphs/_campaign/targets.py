@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._graph.fitted import FittedGraph
-from .._inspection.screening import screening_scores
+from .._inspection.rank import screening_scores
 from .._learners.prediction import Prediction
 from .audit import Audit, allowance, most_errors, risk_of
 from .record import Record

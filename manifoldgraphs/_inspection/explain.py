@@ -14,12 +14,11 @@ from .._networkx.propagate import PropagationResult
 from .._networkx.source import Source, positions_of, read_source
 from .._utils.process import thread_safe
 from .beside import Beside, Column
-from .details import NodeValues, column_of, read_columns, unused_name
+from .details import NodeValues, Thumbnails, column_of, read_columns, unused_name
 from .explanation import Explanation, Explanations
 from .new_rows import new_values, read_new
 from .paths import paths_to_new_row, strongest_paths
 from .shares import favored, guesses_at, shares_at, shares_of_new_rows
-from .thumbnails import Thumbnails
 
 _PICTURE_SIDE = 144
 

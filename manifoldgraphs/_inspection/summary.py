@@ -1,7 +1,8 @@
 """A report on a graph."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,85 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._graph.fitted import FittedGraph
+from .._graph.space import unit_rows
+from .._inputs.features import Matrix, Nodes
 from .._inputs.labels import Labels
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.novelty import Novelty
 from .._learners.systems import reach
+from .._networkx.annotations import Covariance, Directions, dense_rows
 from .._networkx.convert import upper_edges
 from .._networkx.source import Source, read_source
 from .._utils.process import thread_safe
-from .measures import copy_groups, local_dimensions, range_of, residuals
 from .tables import Report, Table, counted, some
+
+_SAMPLED_NODES = 500  # Enough for a median and a range.
+_EXPLAINED = 0.97  # Leaves out the little variance that curvature and noise add.
+
+
+def range_of(values: Any) -> tuple[float, float, float] | None:
+    """The least, the median and the most, or None if there are no values."""
+    if not len(values):
+        return None
+    return float(np.min(values)), float(np.median(values)), float(np.max(values))
+
+
+def copy_groups(source: Source) -> np.ndarray:
+    """A number for each node, shared by nodes with the same ``x`` or at a ``distance`` of 0."""
+    if (G := source.G) is None:
+        return source.graph.copies
+    position = dict(zip(G, range(len(G)), strict=True))
+    pairs = [
+        (position[u], position[v])
+        for u, v, distance in G.edges(data="distance")
+        if isinstance(distance, Real) and distance == 0
+    ]
+    if (points := source.points()) is not None:
+        first: dict[bytes, int] = {}
+        pairs += [(first.setdefault(key, row), row) for row, key in enumerate(_row_keys(points))]
+    ends = np.array(pairs, dtype=np.int32).reshape(-1, 2)
+    links = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), (len(G), len(G)))
+    return connected_components(links, directed=False)[1]
+
+
+def _row_keys(points: Matrix) -> list[bytes]:
+    if not sparse.issparse(points):
+        return [row.tobytes() for row in points + 0.0]  # The sum turns -0.0 into 0.0.
+    cuts = points.indptr[1:-1]
+    rows = zip(np.split(points.indices, cuts), np.split(points.data, cuts), strict=True)
+    return [columns.tobytes() + values.tobytes() for columns, values in rows]
+
+
+def residuals(source: Source) -> list[float]:
+    """The fit's residual at each node that has one."""
+    values = (float(value) for value in source.column("residual") if isinstance(value, Real))
+    return [value for value in values if np.isfinite(value)]
+
+
+def local_dimensions(source: Source) -> list[int]:
+    """At a sample of annotated nodes, the axes that hold 97% of the neighbourhood's variance."""
+    pairs = zip(source.column("covariance"), source.column("directions"), strict=True)
+    found = [directions if covariance is None else covariance for covariance, directions in pairs]
+    found = [value for value in found if isinstance(value, Covariance | Directions)]
+    sample = np.random.default_rng(0).permutation(len(found))[:_SAMPLED_NODES]
+    return [_dimension(_centred_neighborhood(found[position])) for position in sample]
+
+
+def _centred_neighborhood(annotation: Covariance | Directions) -> np.ndarray:
+    if isinstance(annotation, Covariance):
+        return annotation.factor()
+    points = dense_rows(annotation.data, [annotation.row, *annotation.candidates])
+    points = unit_rows(points) if annotation.cosine else points
+    return points - points.mean(axis=0)
+
+
+def _dimension(offsets: np.ndarray) -> int:
+    if not offsets.any():
+        return 0
+    offsets = offsets / np.abs(offsets).max()
+    variances = np.linalg.eigvalsh(offsets @ offsets.T)[::-1]
+    return int(np.searchsorted(np.cumsum(variances), _EXPLAINED * variances.sum())) + 1
+
 
 Range = tuple[float, float, float]
 
@@ -353,3 +424,117 @@ def _crossing(weights: sparse.csr_array, known: Labels) -> dict[str, Any]:
             for pair in np.argsort(-totals, kind="stable")
         },
     }
+
+
+@dataclass(frozen=True, repr=False)
+class GraphComparison(Report):
+    """What `compare_graphs` found. It shows as a table with one column a graph.
+
+    Attributes
+    ----------
+    summaries : dict
+        Each graph's `GraphSummary`, by its name.
+    overlap : dict
+        For each graph, the edges that it and the first both have, over those that either has.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> both = mg.compare_graphs({"ring": nx.cycle_graph(4), "path": nx.path_graph(4)})
+    >>> both.summaries["path"].n_edges, both.overlap["path"]
+    (3, 0.75)
+    """
+
+    summaries: dict[Hashable, GraphSummary]
+    overlap: dict[Hashable, float]
+
+    def _table(self) -> Table:
+        columns = [report._figures() for report in self.summaries.values()]
+        names = dict.fromkeys(name for column in columns for name in column)
+        rows = [
+            [name, *(column.get(name) or "-" for column in columns)]
+            for name in names
+            if any(column.get(name) for column in columns)
+        ]
+        shared = (f"{share:.0%}" for share in self.overlap.values())
+        rows.insert(2, [f"shared with {next(iter(self.summaries))}", *shared])
+        notes = [
+            f"{name}: {tip}" for name, report in self.summaries.items() for tip in report.advice
+        ]
+        return Table("Graphs side by side", rows, ["", *map(str, self.summaries)], notes)
+
+
+@thread_safe
+def compare_graphs(
+    graphs: Mapping[Hashable, Any],
+    labels: Any = None,
+    *,
+    unlabeled: Any = "auto",
+    direction: str | None = None,
+    weight: str | None = "weight",
+) -> GraphComparison:
+    """Set the summaries of several graphs of the same data side by side.
+
+    Parameters
+    ----------
+    graphs : mapping
+        Graphs, matrices, affinities or models by name. They must have the same nodes, in any order.
+    labels : mapping, Series, array or str, optional
+        Labels, as for `propagate`. An array or an attribute's name refers to the first graph.
+    unlabeled : object, default="auto"
+        The value that marks an unlabelled node, as for `propagate`.
+    direction, weight
+        As for `propagate`.
+
+    Returns
+    -------
+    GraphComparison
+
+    See Also
+    --------
+    summary : The report on one graph.
+
+    Examples
+    --------
+    >>> import networkx as nx
+    >>> import manifoldgraphs as mg
+    >>> mg.compare_graphs({"ring": nx.cycle_graph(4), "path": nx.path_graph(4)})
+    Graphs side by side
+                        ring  path
+      nodes             4     4
+      edges             4     3
+      shared with ring  100%  75%
+      neighbours        2     1.5 (1 to 2)
+      weights           1     1
+      components        1     1
+      hubs              0     0
+      duplicates        0     0
+    """
+    if not isinstance(graphs, Mapping) or not graphs:
+        raise TypeError('graphs must map names to graphs, as in {"knn": G, "fitted": H}.')
+    sources = {
+        name: read_source(graph, direction, weight, several=True) for name, graph in graphs.items()
+    }
+    first = next(iter(graphs))
+    first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.weights
+    known = sources[first].classes(labels, unlabeled)
+    summaries, overlap = {}, {}
+    for name, source in sources.items():
+        weights = source.graph.weights
+        order = _order(source.graph.nodes, first_nodes, f"{name!r} and {first!r}")
+        summaries[name] = summarize(source, known and known.subset(order))
+        either = ((first_weights[order][:, order] > 0) + (weights > 0)).nnz
+        overlap[name] = (first_weights.nnz + weights.nnz - either) / either if either else 1.0
+    return GraphComparison(summaries, overlap)
+
+
+def _order(nodes: Nodes, first_nodes: Nodes, names: str) -> np.ndarray:
+    """Where each of `nodes` stands in the first graph."""
+    position_of = dict(zip(first_nodes, range(len(first_nodes)), strict=True))
+    if odd := position_of.keys() ^ set(nodes):
+        raise ValueError(
+            f"The graphs must have the same nodes, but {min(odd, key=repr)!r} is in only one of "
+            f"{names}. Compare subgraphs on the nodes that they share."
+        )
+    return np.array([position_of[node] for node in nodes], dtype=np.intp)

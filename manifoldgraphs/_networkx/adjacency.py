@@ -9,8 +9,7 @@ from scipy import sparse
 
 from .._inputs.weights import check_adjacency, compact
 from .._utils.process import thread_safe
-from .convert import graph_weights
-from .directed import read_arrows
+from .convert import graph_weights, read_arrows
 from .source import positions_of, read_source
 
 

@@ -16,9 +16,8 @@ from .._graph.fitted import FittedGraph
 from .._graph.hellinger import HellingerAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
 from .._inputs.features import is_dask
-from .annotations import Directions, SparseRow
+from .annotations import Covariance, Directions, SparseRow
 from .convert import build_graph, collector_paused, upper_edges
-from .covariance import Covariance
 
 
 @singledispatch

@@ -10,10 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from .annotations import Annotation
-from .graphml_arrays import SharedReader
 from .graphml_columns import OWN, flatten, is_name, restore
 from .graphml_document import Document, Record, keep
-from .graphml_values import DataRow, Decoder, Encoder, python_scalar, to_json
+from .graphml_values import DataRow, Decoder, Encoder, SharedReader, python_scalar, to_json
 from .graphml_view import readable_columns, view_columns
 
 VERSION = 1

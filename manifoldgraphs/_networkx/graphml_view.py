@@ -9,8 +9,7 @@ import networkx as nx
 import numpy as np
 
 from .._utils.options import TooLargeError
-from .annotations import Directions
-from .covariance import Covariance
+from .annotations import Covariance, Directions
 from .graphml_columns import visible
 from .graphml_values import python_scalar
 

@@ -25,8 +25,7 @@ from .._utils.extras import import_extra
 from .._utils.options import warn
 from .annotate import graph_attributes, node_attributes
 from .annotations import SparseRow
-from .convert import read_weights
-from .directed import graph_of_arrows, read_arrows
+from .convert import graph_of_arrows, read_arrows, read_weights
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._networkx.covariance import Covariance
+from .._networkx.annotations import Covariance
 from .._networkx.source import read_source
 from .._utils.options import check_between, check_count
 from .._utils.process import thread_safe

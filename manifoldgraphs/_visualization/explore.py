@@ -8,8 +8,7 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from .._inspection.details import read_details
-from .._inspection.thumbnails import Thumbnails
+from .._inspection.details import Thumbnails, read_details
 from .._networkx.source import read_source
 from .._utils.options import check_count
 from .._utils.process import thread_safe

@@ -7,8 +7,7 @@ import numpy as np
 from .._inputs.features import is_dask
 from .._inspection.details import as_text
 from .._networkx.annotate import node_columns
-from .._networkx.annotations import Directions
-from .._networkx.covariance import Covariance
+from .._networkx.annotations import Covariance, Directions
 from .._networkx.source import Source
 from .contents import is_plain
 from .embedding import strongest_edges

@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from manifoldgraphs._inspection import coverage, places, suggest
-from manifoldgraphs._inspection.heat import heat, normalized
+from manifoldgraphs._inspection.places import heat, normalized
 from manifoldgraphs._utils.blocks import Runner
 
 

@@ -22,8 +22,7 @@ from scipy import sparse
 
 import manifoldgraphs as mg
 from manifoldgraphs._networkx import graphml_schema as schema
-from manifoldgraphs._networkx.annotations import Annotation, Directions, SparseRow
-from manifoldgraphs._networkx.covariance import Covariance
+from manifoldgraphs._networkx.annotations import Annotation, Covariance, Directions, SparseRow
 from manifoldgraphs._networkx.graphml_values import ANNOTATIONS
 
 SAMPLE = Path(__file__).with_name("version-1.graphml")

@@ -14,7 +14,7 @@ from PIL import Image
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
-from manifoldgraphs._inspection.thumbnails import Thumbnails
+from manifoldgraphs._inspection.details import Thumbnails
 
 
 def contents(*arguments, **options):
