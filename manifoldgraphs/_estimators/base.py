@@ -12,7 +12,6 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._graph.fitted import fit_graph, is_precomputed
-from .._inputs.distances import read_distances
 from .._inputs.embedding import Encoding
 from .._inputs.features import (
     Nodes,
@@ -24,6 +23,7 @@ from .._inputs.features import (
     is_dask,
     is_frame,
     node_names,
+    read_distances,
     read_rows,
     record_rows,
 )

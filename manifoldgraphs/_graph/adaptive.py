@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.features import Matrix, Rows, is_dask
-from .._inputs.rounding import differ
+from .._inputs.magnitudes import differ
 from .._utils.blocks import one_blas_thread, row_blocks
 from .._utils.options import check_count, check_flag
 from .affinity import BaseAffinity, documented

@@ -9,10 +9,9 @@ from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.distances import read_distances
-from .._inputs.features import Matrix, Rows, in_memory, is_dask, read_rows
-from .._inputs.fills import fill_bounds
+from .._inputs.features import Matrix, Rows, in_memory, is_dask, read_distances, read_rows
 from .._inputs.fingerprints import fingerprints
+from .._inputs.magnitudes import fill_bounds
 from .._utils.blocks import Runner
 from .._utils.options import check_choice, clamp_count, draw_seed
 from .._utils.process import thread_safe

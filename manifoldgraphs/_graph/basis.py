@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
 from .._inputs.features import Matrix
-from .._inputs.rounding import differ
+from .._inputs.magnitudes import differ
 from .._utils.blocks import Runner, row_blocks
 from .._utils.stored import Stored
 from .space import SAMPLE_ROWS, sample_rows

@@ -14,8 +14,13 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
 from .._inputs.features import Matrix, Nodes, Rows, in_memory, is_dask
-from .._inputs.scaling import normalized_weights
-from .._inputs.weights import check_adjacency, check_new_edges, entry_rows, without_loops
+from .._inputs.weights import (
+    check_adjacency,
+    check_new_edges,
+    entry_rows,
+    normalized_weights,
+    without_loops,
+)
 from .._utils.blocks import Runner
 from .._utils.stored import Stored
 from .adaptive import AdaptiveAffinity

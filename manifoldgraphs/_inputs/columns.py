@@ -21,9 +21,8 @@ from .._utils.options import warn
 from .._utils.process import one_blas_thread
 from .._utils.stored import Stored
 from .class_names import find_twins
-from .fills import usual_values
+from .magnitudes import clear_empty_axes, differ, usual_values
 from .parsing import SPELLINGS, ParsedCells, parse_cell
-from .rounding import clear_empty_axes, differ
 
 KINDS = ("number", "date", "duration", "category", "text", *SPELLINGS["number"], *SPELLINGS["date"])
 """The ways of reading that a user can ask for."""

@@ -22,7 +22,7 @@ from .._utils.extras import import_extra
 from .._utils.process import one_blas_thread
 from .._utils.stored import Stored
 from .columns import TEXT_VARIANCE, Column
-from .rounding import clear_empty_axes
+from .magnitudes import clear_empty_axes
 
 _PICTURE = re.compile(r".*\.(jpe?g|png|gif|bmp|tiff?|webp|avif|p[bgp]m)", re.I)
 _BATCH = {"image": 32, "text": 256}  # A second or two of a small model's work.

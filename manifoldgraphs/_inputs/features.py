@@ -1,9 +1,9 @@
 """The one check that every table of features passes through."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, TypeAlias
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -15,15 +15,12 @@ from .._utils.stored import Stored
 from .columns import Column
 from .embedding import Encoding, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
-
-Matrix: TypeAlias = Any
-"""A 2-D NumPy array or a ``csr_array``."""
-
-Nodes: TypeAlias = Sequence[Hashable]
+from .types import Matrix, Nodes
 
 # A sparse matrix is no saving when it is narrow, and only a dense one can be centred.
 _NARROW = 1024
 _SMALL_CELLS = 2**22
+_ROUNDING = 1e-3  # Of the largest distance. A float32 product leaves this much on the diagonal.
 
 
 class NotAnArrayError(TypeError, ValueError):
@@ -266,3 +263,39 @@ def take_rows(X: Any, rows: np.ndarray) -> Any:
     if is_frame(X):
         return X.iloc[rows]
     return nw.from_native(X, eager_only=True)[rows].to_native() if is_table(X) else X[rows]
+
+
+def read_distances(X: Any, estimator: Any = None, *, reset: bool = True) -> Rows:
+    """Like `read_rows`, for the distances among the rows, or from new rows to the fitted ones.
+
+    A sparse matrix stays one, since an entry that it lacks is not zero but unknown.
+    """
+    if sparse.issparse(X):
+        values = sparse.csr_array(check_array(X, "csr", dtype=np.float64, input_name="X"))
+    else:
+        values = check_features(X)
+        values = values.toarray() if sparse.issparse(values) else values
+    listed = values.data if sparse.issparse(values) else values
+    if reset and values.shape[0] != values.shape[1]:
+        raise ValueError(
+            "With metric='precomputed', X must be the square matrix of distances between the rows; "
+            f"got shape {values.shape}."
+        )
+    if listed.min(initial=0) < 0:
+        raise ValueError(f"Negative values in data: X holds a distance of {listed.min()}.")
+    table = X if is_frame(X) else values
+    if not reset:
+        record_columns(estimator, table, values, reset=False)
+        return Rows(values, table)
+    if values.diagonal().max() > _ROUNDING * listed.max(initial=0):
+        raise ValueError(
+            "With metric='precomputed', the diagonal of X must be zero, as a row is at no distance "
+            "from itself. If X holds similarities, give it to an estimator with "
+            "graph='precomputed', or to propagate."
+        )
+    if is_frame(X) and set(X.columns) == set(X.index) and not X.columns.equals(X.index):
+        raise ValueError("The columns of X are not in the order of its rows. Pass X[X.index].")
+    rows = Rows(values, table, node_names(X, values.shape[0]))
+    if estimator is not None:
+        record_rows(estimator, rows)
+    return rows

@@ -8,8 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._graph.fitted import is_precomputed
-from .._inputs.distances import read_distances
-from .._inputs.features import Rows, is_frame, read_rows
+from .._inputs.features import Rows, is_frame, read_distances, read_rows
 from .._inputs.table import is_table
 from .._networkx.source import Source
 from .details import read_columns

@@ -16,8 +16,8 @@ from .._graph.metrics import MEASURED, make_metric
 from .._graph.points import draw_sample
 from .._graph.space import METRICS, Space, sample_rows
 from .._inputs.features import Nodes, are_named, is_frame
-from .._inputs.fills import fill_bounds
 from .._inputs.labels import align
+from .._inputs.magnitudes import fill_bounds
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.methods.ranking import one_way_scores, ranking_scores
 from .._networkx.source import Source, positions_of, read_source

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import dijkstra
 
 from ..._graph.fitted import FittedGraph
 from ..._inputs.labels import Labels
-from ..._inputs.scaling import normalized_weights
+from ..._inputs.weights import normalized_weights
 from ..._utils.blocks import Runner
 from ..._utils.options import check_between
 from ..asymmetric import AsymmetricSolver

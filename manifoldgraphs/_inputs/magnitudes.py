@@ -7,6 +7,8 @@ import numpy as np
 
 from .._utils.options import warn
 
+_ROUNDING = 1e-15  # A few steps of float64, as between 0.1 + 0.2 and 0.3.
+_EMPTY_AXIS = 1e-5  # Of the first singular value. float32 leaves about a hundredth of this.
 _WILD = 1e9  # Times the spread of the widest column: no measurement lies so far out.
 _FAR = 1e5  # Where a fill value is put: beyond all rows, yet leaving eleven digits for the rest.
 _SAMPLE_ROWS = 256  # The spread is needed only to an order of magnitude.
@@ -47,3 +49,13 @@ def fill_bounds(rows: np.ndarray, names: Sequence[Any] | None) -> np.ndarray | N
         "missing data, pass a DataFrame with NaN there."
     )
     return bounds
+
+
+def differ(low: Any, high: Any) -> Any:
+    """Whether a column's lowest and highest value are further apart than rounding explains."""
+    return high - low > _ROUNDING * np.maximum(abs(low), abs(high))
+
+
+def clear_empty_axes(svd: Any) -> None:
+    """Zero the axes of a fitted `TruncatedSVD` that are past the rank of its rows."""
+    svd.components_[svd.singular_values_ < _EMPTY_AXIS * svd.singular_values_[0]] = 0
