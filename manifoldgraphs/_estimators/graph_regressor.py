@@ -5,7 +5,7 @@ from typing import Any
 
 from .._learners.default.numbers import NumberEnsemble
 from .._learners.learner import Learner
-from .._learners.methods.gfhf import HarmonicRegression
+from .._learners.methods.diffusion import HarmonicRegression
 from .._utils.options import check_choice
 from .multi_output import MultiOutputRegressor
 

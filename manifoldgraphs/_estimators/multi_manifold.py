@@ -8,7 +8,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._inputs.features import Rows
-from .._learners.manifolds.set_graphs import CandidateGraphs
+from .._learners.manifolds.decision_sets import CandidateGraphs
 from .._learners.manifolds.set_mixture import SetMixture
 from .._learners.prediction import Prediction
 from .._utils.options import draw_seed

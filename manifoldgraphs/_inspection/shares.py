@@ -18,10 +18,9 @@ from .._learners.coarsen import membership
 from .._learners.held_out import codes_of
 from .._learners.learner import Problem
 from .._learners.linear import Solver
-from .._learners.methods.diffusion import LGC
+from .._learners.methods.diffusion import LGC, WNLL
 from .._learners.methods.one_way import OneWayHarmonic, flow
 from .._learners.methods.poisson import Poisson
-from .._learners.methods.wnll import WNLL
 from .._learners.prediction import Prediction
 from .._learners.systems import laplacian, reach
 from .._utils.blocks import Runner, row_blocks

@@ -10,7 +10,7 @@ from scipy import linalg
 from .._graph.fitted import FittedGraph
 from .._graph.space import sample_rows, squared_norms
 from .._inputs.labels import Labels, NoLabelError
-from .._learners.asymmetric import AsymmetricSolver
+from .._learners.linear import AsymmetricSolver
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.prediction import Prediction
 from .._learners.systems import components_of, degrees_of, laplacian

@@ -1,14 +1,34 @@
 """Conjugate gradients on all right-hand sides at once, with a multilevel preconditioner."""
 
 from collections.abc import Callable
+from math import ceil
 from typing import Any
 
 import numpy as np
 from scipy import linalg, sparse
 
-from .._utils.blocks import Runner, one_blas_thread
+from .._utils.blocks import Runner, one_blas_thread, row_blocks
 from .coarsen import coarsen, membership, nested_order
-from .strips import by_column, strip_blocks
+
+_STRIP_ROWS = 2**13  # Their part of a product fits the cache.
+
+
+def strip_blocks(n_rows: int) -> list[slice]:
+    """The rows of each strip."""
+    # Turning a strip costs a pass over all the columns, so strips grow with the matrix.
+    most = max(_STRIP_ROWS, int(20 * n_rows**0.5))
+    count = 1 if 2 * n_rows <= most else 2 * ceil(n_rows / (2 * most))  # Threads share them evenly.
+    return row_blocks(n_rows, 1, ceil(n_rows / count))
+
+
+def by_column(rows: sparse.csr_array) -> sparse.coo_array:
+    """A strip with its entries in the order of their columns.
+
+    A product then reads its dense operand once, front to back, and writes within the cache. Row by
+    row it would jump about that operand, which takes twice as long at a million nodes.
+    """
+    return rows.tocsc().tocoo(copy=False)
+
 
 MAX_ITERATIONS = 2000  # A sound graph takes under a hundred.
 

@@ -14,10 +14,9 @@ from .._graph.supplied import SuppliedSearch
 from .._inputs.features import Rows
 from .._inputs.labels import Labels, Targets
 from .._learners.default.method_table import make_method
-from .._learners.manifolds.routing import Routing
-from .._learners.manifolds.set_graphs import CandidateGraphs
-from .._learners.manifolds.set_mixture import FittedSets
-from .._learners.methods.gfhf import HarmonicRegression
+from .._learners.manifolds.decision_sets import CandidateGraphs
+from .._learners.manifolds.set_mixture import FittedSets, Routing
+from .._learners.methods.diffusion import HarmonicRegression
 from .._learners.prediction import Prediction
 from .._learners.systems import reach
 from .._utils.stored import State, bare, upgrades

@@ -6,7 +6,7 @@ from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners import conjugate, linear, strips
+from manifoldgraphs._learners import conjugate, linear
 from manifoldgraphs._utils.blocks import Runner
 
 
@@ -60,7 +60,7 @@ def test_uneven_degrees_take_few_iterations(monkeypatch):
 
 
 def test_threads_change_nothing(monkeypatch):
-    monkeypatch.setattr(strips, "_STRIP_ROWS", 500)
+    monkeypatch.setattr(conjugate, "_STRIP_ROWS", 500)
     matrix, rhs = system(nx.random_regular_graph(6, 3000, seed=0))
     np.testing.assert_array_equal(*(linear.Solver(matrix, Runner(n)).solve(rhs) for n in (1, 3)))
 

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners.asymmetric import AsymmetricSolver
+from manifoldgraphs._learners.linear import AsymmetricSolver
 from manifoldgraphs._learners.systems import laplacian
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unreached")

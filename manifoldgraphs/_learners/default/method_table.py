@@ -7,14 +7,11 @@ from ..._utils.blocks import Runner
 from ..._utils.options import check_choice, warn
 from ..learner import Learner
 from ..methods.balanced import Balanced
-from ..methods.diffusion import LGC, LNP
-from ..methods.gfhf import GFHF, HarmonicRegression
-from ..methods.mbo import PoissonMBO
+from ..methods.diffusion import GFHF, LGC, LNP, WNLL, HarmonicRegression
 from ..methods.method import Method
 from ..methods.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
 from ..methods.p_laplace import PLaplace
-from ..methods.poisson import Poisson
-from ..methods.wnll import WNLL
+from ..methods.poisson import Poisson, PoissonMBO
 from .classes import ClassEnsemble
 from .multi_output import EachColumn
 from .multilevel import Multilevel

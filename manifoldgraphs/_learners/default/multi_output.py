@@ -13,7 +13,7 @@ from ..._inputs.multi_output import MultiOutput
 from ..._utils.options import check_memory
 from ..attached import Attached
 from ..learner import Learner
-from ..methods.gfhf import HarmonicRegression
+from ..methods.diffusion import HarmonicRegression
 from ..methods.method import Method
 from ..prediction import Prediction
 

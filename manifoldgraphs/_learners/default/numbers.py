@@ -8,7 +8,7 @@ from scipy.special import softmax
 from ..._graph.fitted import FittedGraph
 from ..._inputs.labels import Targets
 from ..._utils.stored import Stored
-from ..methods.gfhf import HarmonicRegression
+from ..methods.diffusion import HarmonicRegression
 from ..prediction import Prediction
 from .ensemble import Ensemble
 from .member import Fit, Training

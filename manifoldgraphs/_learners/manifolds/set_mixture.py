@@ -1,39 +1,101 @@
 """Multi-manifold learning (Goldberg, Zhu, Singh, Xu and Nowak, 2009): a learner a decision set."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
 from operator import attrgetter
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, is_classifier, is_regressor
+from sklearn.base import BaseEstimator, TransformerMixin, is_classifier, is_regressor
+from sklearn.manifold import Isomap
 from sklearn.pipeline import Pipeline, make_pipeline
 
 from ..._graph.fitted import FittedGraph
+from ..._graph.index import Index
 from ..._graph.space import sample_rows
-from ..._inputs.features import Rows, take_rows
+from ..._inputs.features import Rows, check_features, take_rows
 from ..._inputs.labels import Labels
+from ..._utils.blocks import one_blas_thread, row_blocks
 from ..._utils.options import check_choice, check_count, check_flag, warn
 from ..._utils.stored import Stored
 from ..learner import Learner
 from ..prediction import Prediction
 from ..systems import reach
 from .bounds import SizeBounds, check_bounds
-from .chart import FEWEST_POINTS, GeodesicChart
-from .decision_sets import as_shares
+from .decision_sets import CandidateGraphs, as_shares, nodes_to_cut, one_hot
 from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegressor
-from .routing import Routing
-from .set_graphs import CandidateGraphs, nodes_to_cut
-from .set_learners import Task, is_constant
 from .set_search import (
     Split,
     SplitRanker,
+    Task,
     cross_validate,
+    is_constant,
     propose_splits,
     set_counts,
     split_by_class,
 )
+
+FEWEST_POINTS = 50  # Fewer do not outline a manifold.
+
+_LANDMARKS = 800  # Isomap is cubic in them.
+_NEIGHBORS = 12  # Keeps a sheet connected without short cuts.
+_MOST_COORDINATES = 10  # The landmarks cannot fill more dimensions.
+
+
+class GeodesicChart(Stored, TransformerMixin, BaseEstimator):
+    """Isomap on a sample of the distinct rows, whose cost therefore does not grow with them."""
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Unroll the rows, of which at least `FEWEST_POINTS` must be distinct."""
+        index = Index(check_features(X), neighbors="exact")
+        landmarks = index.points[sample_rows(len(index), _LANDMARKS)].astype(np.float64)
+        self._space = index.space
+        self.isomap_ = Isomap(
+            n_neighbors=_NEIGHBORS,
+            n_components=min(landmarks.shape[1], _MOST_COORDINATES),
+            eigen_solver="dense",
+        )
+        with one_blas_thread(), warnings.catch_warnings():
+            # A set may be in pieces. Isomap warns of that, and bridges them as it should.
+            warnings.filterwarnings("ignore", "The number of connected|Changing the sparsity")
+            self.isomap_.fit(landmarks)
+        return self
+
+    def transform(self, X: Any) -> np.ndarray:
+        """Give the rows' coordinates, in the units of X."""
+        points = self._space.transform(check_features(X)).astype(np.float64)
+        blocks = row_blocks(points.shape[0], _LANDMARKS)
+        return np.vstack([self.isomap_.transform(points[b]) for b in blocks]) / self._space.scale
+
+
+class Routing(Stored):
+    """A node votes for its own set alone. Any other row is routed as a new one would be."""
+
+    def __init__(self, split: Split, nearest: bool) -> None:
+        self.graph = graph = split.graph
+        self.votes = np.zeros((len(graph.nodes), split.n_sets))
+        self.votes[split.nodes] = split.vote_weights[:, None] * one_hot(split.sets)
+        self.nearest = None
+        if nearest:
+            index = graph.index_of(split.nodes)
+            self.nearest = index, split.nodes[index.first]
+        others = np.setdiff1d(np.arange(len(graph.nodes)), split.nodes)
+        if len(others) and split.n_sets > 1 and not nearest:
+            self.votes[others] = as_shares(graph.affinity._leave_one_out_edges(others) @ self.votes)
+        elif len(others):
+            self.votes[others] = self.shares(Rows(graph.features[others], None))
+
+    def shares(self, new: Rows) -> np.ndarray:
+        """Each row's shares in the sets."""
+        if self.votes.shape[1] == 1:
+            return np.ones((new.values.shape[0], 1))
+        if self.nearest is None:
+            return as_shares(self.graph.neighbor_means(new, self.votes))
+        index, nodes = self.nearest
+        return self.votes[nodes[index.query(index.transform(new.values), 1).indices[:, 0]]]
+
 
 _MOST_LABELED_NODES = 2000  # More would undo the cover's saving.
 

@@ -13,7 +13,7 @@ from ..._inputs.labels import Labels
 from ..._inputs.weights import normalized_weights
 from ..._utils.blocks import Runner
 from ..._utils.options import check_between
-from ..asymmetric import AsymmetricSolver
+from ..linear import AsymmetricSolver
 from ..prediction import Prediction
 from ..systems import degrees_of, diffuse, laplacian
 from .method import Method

@@ -1,12 +1,13 @@
 """Learning by the game-theoretic p-Laplacian (Flores, Calder and Lerman, 2022)."""
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
 
 from ..._utils.blocks import Runner
 from ..._utils.options import warn
-from ..anderson import fixed_point
 from ..learner import Problem
 from ..linear import Solver
 from ..systems import component_means
@@ -106,3 +107,36 @@ class _Equation:
             extremes += np.minimum.reduce(neighbors)
             extremes *= (1 - _MEAN_PART) / 2
             np.add(extremes, mean[block], out=out[block])
+
+
+_MEMORY = 5  # More past steps save few iterations, and cost a pass each.
+_RIDGE = 1e-6  # Past steps are nearly parallel.
+
+
+def fixed_point(
+    step: Callable[[np.ndarray], np.ndarray], start: np.ndarray, tolerance: float, max_steps: int
+) -> tuple[np.ndarray, bool]:
+    """Seek ``step(x) = x``, where each column is a problem of its own.
+
+    Returns the last result of `step`, and whether it moved no entry by more than `tolerance`.
+    """
+    n_rows, n_columns = start.shape
+    change_gaps, result_gaps = np.zeros((2, n_columns, _MEMORY, n_rows), start.dtype)
+    gram = np.zeros((n_columns, _MEMORY, _MEMORY))
+    guess, last = start, None
+    for count in range(max_steps):
+        result = step(guess)
+        change, values = np.subtract(result.T, guess.T, order="C"), result.T.copy()
+        if abs(change).max() <= tolerance:
+            return result, True
+        if last is not None:
+            slot = count % _MEMORY
+            np.subtract(change, last[0], out=change_gaps[:, slot])
+            np.subtract(values, last[1], out=result_gaps[:, slot])
+            gram[:, slot] = gram[:, :, slot] = (change_gaps @ change_gaps[:, slot, :, None])[..., 0]
+        last = change, values
+        # The mix of past steps that best cancels the change.
+        ridge = np.eye(_MEMORY) * (_RIDGE * gram + np.finfo(start.dtype).tiny)
+        mix = np.linalg.solve(gram + ridge, change_gaps @ change[:, :, None]).astype(start.dtype)
+        guess = (values - (mix.transpose(0, 2, 1) @ result_gaps)[:, 0]).T
+    return result, False

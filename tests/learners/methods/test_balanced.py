@@ -7,7 +7,7 @@ import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels, error
 from manifoldgraphs._inputs.labels import Labels
 from manifoldgraphs._learners.learner import Problem
-from manifoldgraphs._learners.methods.calibration import leave_one_out
+from manifoldgraphs._learners.methods.balanced import leave_one_out
 from manifoldgraphs._learners.methods.priors import estimate_shares
 from manifoldgraphs._utils.blocks import Runner
 

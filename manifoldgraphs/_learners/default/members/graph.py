@@ -14,7 +14,7 @@ from ...._utils.stored import Stored
 from ...coarsen import coarsen
 from ...held_out import conductances
 from ...learner import Problem
-from ...methods.gfhf import HarmonicRegression
+from ...methods.diffusion import HarmonicRegression
 from ...methods.priors import class_offsets, is_estimated, shares_and_trust
 from ...systems import degrees_of, harmonic, reach_of
 from ...walk import crossing, walk_of

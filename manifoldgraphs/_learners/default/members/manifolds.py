@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...manifolds.atlas import AtlasProcess, find_atlas
+from ...manifolds.patches import AtlasProcess, find_atlas
 from ..member import Fit, Member, Queries, Training
 
 _LEAD = 0.98  # A crossing misleads all the other members alike.

@@ -6,7 +6,7 @@ from scipy import linalg, sparse
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.neighbors import kneighbors_graph
 
-from manifoldgraphs._learners import eigen
+from manifoldgraphs._learners.manifolds import spectral
 
 
 def cloud(n_nodes, dimension=2, seed=0):
@@ -32,7 +32,7 @@ GRAPHS = {
     "star": lambda: nx.to_scipy_sparse_array(nx.star_graph(400)),
 }
 PATHS = {
-    "dense": {"eigen._DENSE_NODES": 1000},
+    "dense": {"manifolds.spectral._DENSE_NODES": 1000},
     "factored": {"linear._FACTOR_WORK": np.inf},
     "multigrid": {"linear._FACTOR_WORK": 0, "conjugate._COARSEST": 40},
 }
@@ -45,7 +45,7 @@ def test_matches_a_dense_decomposition(name, path, monkeypatch):
     for constant, value in PATHS[path].items():
         monkeypatch.setattr(f"manifoldgraphs._learners.{constant}", value)
     W = GRAPHS[name]()
-    values, vectors = eigen.laplacian_eigenpairs(W, 6, np.random.RandomState(0))
+    values, vectors = spectral.laplacian_eigenpairs(W, 6, np.random.RandomState(0))
     laplacian = sparse.csgraph.laplacian(W.toarray() / W.max(), normed=True)
     assert_allclose(values, linalg.eigvalsh(laplacian)[:6], atol=1e-7)
     assert_allclose(laplacian @ vectors, vectors * values, atol=2e-5)
@@ -54,13 +54,13 @@ def test_matches_a_dense_decomposition(name, path, monkeypatch):
 
 def test_the_largest_components_come_first():
     W = sparse.block_diag([cloud(20), cloud(40), cloud(30)]).tocsr()
-    values, vectors = eigen.laplacian_eigenpairs(W, 2, np.random.RandomState(0))
+    values, vectors = spectral.laplacian_eigenpairs(W, 2, np.random.RandomState(0))
     assert not values.any()
     assert (vectors != 0).sum(axis=0).tolist() == [40, 30]
 
 
 def test_no_convergence_warns(monkeypatch):
-    monkeypatch.setattr(eigen, "_MAX_ITERATIONS", 6)
-    monkeypatch.setattr(eigen, "_TOLERANCE", 1e-30)
+    monkeypatch.setattr(spectral, "_MAX_ITERATIONS", 6)
+    monkeypatch.setattr(spectral, "_TOLERANCE", 1e-30)
     with pytest.warns(ConvergenceWarning, match="did not converge"):
-        eigen.laplacian_eigenpairs(cloud(400), 3, np.random.RandomState(0))
+        spectral.laplacian_eigenpairs(cloud(400), 3, np.random.RandomState(0))
