@@ -10,12 +10,10 @@ from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRe
 from ._estimators.single_cell import label_anndata
 from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._graph.adaptive import AdaptiveAffinity
-from ._graph.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
+from ._graph.convex import NeighborhoodFittedAffinity, SMCEAffinity, SparsityInducedAffinity
+from ._graph.distance_graphs import KNNAffinity, RadiusAffinity
 from ._graph.hellinger import HellingerAffinity
-from ._graph.knn import KNNAffinity
 from ._graph.manifold_fitted import ManifoldFittedAffinity
-from ._graph.radius import RadiusAffinity
-from ._graph.smce import SMCEAffinity
 from ._inspection.explain import explain
 from ._inspection.explanation import Explanation
 from ._inspection.rank import rank

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from .._graph.assemble import choices_matrix
-from .._graph.exact import drop_self
+from .._graph.affinity import choices_matrix
 from .._graph.fitted import FittedGraph
+from .._graph.neighbors import drop_self
 from .._graph.space import sample_rows
 from .._graph.stores import stack
 from .._inputs.features import Matrix, Nodes, Rows

@@ -11,11 +11,10 @@ from .._inputs.features import Matrix, Rows, is_dask
 from .._inputs.magnitudes import differ
 from .._utils.blocks import one_blas_thread, row_blocks
 from .._utils.options import check_count, check_flag
-from .affinity import BaseAffinity, documented
-from .assemble import choices_matrix, with_duplicates
-from .duplicates import copy_radius, group_near_copies, regrouped
-from .exact import Neighbors
-from .reshape import column_scales, denoising_basis
+from .affinity import BaseAffinity, choices_matrix, documented, with_duplicates
+from .axes import column_scales, denoising_basis
+from .copies import copy_radius, group_near_copies, regrouped
+from .neighbors import Neighbors
 from .space import Space, sample_rows, without_outliers
 
 _NEIGHBORS = 20  # Enough to keep a cloud connected; along a curve the weights drop the surplus.

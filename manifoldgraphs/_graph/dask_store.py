@@ -14,7 +14,7 @@ from scipy import sparse
 from .._inputs.features import Matrix, check_features
 from .._utils.blocks import Runner, row_blocks
 from .._utils.stored import Stored
-from .duplicates import fingerprints
+from .copies import fingerprints
 from .stores import Job, Keep, keep_all, neighborhood_blocks, stack
 
 # Bounds on the points that one task gathers.

@@ -4,7 +4,8 @@ A finder proposes a few more neighbours than asked for, with a bound on its erro
 the bound leaves imprecise are measured again, and rows that it leaves in doubt get a wider search.
 """
 
-from typing import NamedTuple, Protocol
+from functools import cached_property, partial
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -12,137 +13,19 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from .._inputs.features import Matrix
-from .._utils.blocks import row_blocks
+from .._utils.blocks import Runner, row_blocks
+from .neighbors import TIE, Neighbors, cells_per_row, pair_squares, rank, smallest
 from .space import squared_norms
-
-TIE = 1e-10
-"""Squared distances that differ by less than this share are equal."""
+from .stores import LocalStore, Store, take
 
 # Precisions of a squared distance. A float32 product mostly gives ROUGH unaided.
 FINE = TIE / 10
 ROUGH = 1e-3
 
 _SPARE = 4  # Extra proposals, so that few rows need a second search.
-_MOST_POPS = 10  # Past this, repeated minima are slower than a selection.
 _FOLDED_DIMENSIONS = 128  # See ProductFinder.
 _COMMON = 0.1  # A sparse column in this share of the rows is quicker to multiply as a dense one.
-_CACHE_CELLS = 2**16  # Fits the processor's cache.
 _FLOAT32_SQUARES = 1e28  # Leaves room for sums below float32's 3e38.
-_LOW_BITS = 2**32 - 1  # A sort key holds a position there.
-
-
-class Neighbors(NamedTuple):
-    """For each query, its neighbours' positions and distances, nearest first."""
-
-    indices: np.ndarray
-    distances: np.ndarray
-
-    @classmethod
-    def join(cls, parts: list["Neighbors"]) -> "Neighbors":
-        """Stack the answers for consecutive blocks of queries."""
-        return cls(*(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
-
-
-def cells_per_row(points: Matrix) -> float:
-    """How many numbers a row holds, on average."""
-    return points.nnz / points.shape[0] if sparse.issparse(points) else points.shape[1]
-
-
-def pair_squares(left: Matrix, rows: np.ndarray, right: Matrix, others: np.ndarray) -> np.ndarray:
-    """Squared distances from ``left[rows]`` to ``right[others]``, by subtraction."""
-    squares = np.empty(len(rows))
-    for block in row_blocks(len(rows), cells_per_row(right), _CACHE_CELLS):
-        if sparse.issparse(right):
-            differences = right[others[block]] - left[rows[block]]
-        else:
-            differences = right.take(others[block], axis=0)
-            differences -= left.take(rows[block], axis=0)
-        squares[block] = squared_norms(differences)
-    return squares
-
-
-def rank(indices: np.ndarray, squares: np.ndarray) -> Neighbors:
-    """Sort each row by distance. Ties get one and the same distance, and go by position."""
-    order = np.argsort(squares, axis=1, kind="stable")  # The fastest on nearly sorted rows.
-    order += np.arange(len(order))[:, None] * order.shape[1]
-    indices, squares = indices.take(order), squares.take(order)
-    steps = np.ones(squares.shape, dtype=bool)
-    steps[:, 1:] = squares[:, :-1] < squares[:, 1:] * (1 - TIE)
-    tied = np.flatnonzero(~steps.all(axis=1))
-    if len(tied):
-        starts = np.maximum.accumulate(steps[tied] * np.arange(squares.shape[1]), axis=1)
-        squares[tied] = np.take_along_axis(squares[tied], starts, axis=1)
-        indices[tied] = np.sort((starts.astype(np.int64) << 32) + indices[tied]) & _LOW_BITS
-    return Neighbors(indices.astype(np.int32), np.sqrt(squares))
-
-
-def measure(queries: Matrix, points: Matrix, indices: np.ndarray) -> Neighbors:
-    """Measure and sort the given neighbours of each query."""
-    rows = np.repeat(np.arange(len(indices)), indices.shape[1])
-    squares = pair_squares(queries, rows, points, indices.ravel())
-    return rank(indices, squares.reshape(indices.shape))
-
-
-def drop_self(found: Neighbors, rows: np.ndarray) -> Neighbors:
-    """Remove each query's own row, or else its farthest neighbour. It reuses `found`'s memory."""
-    width, flat = found.indices.shape[1] - 1, [array.ravel() for array in found]
-    for block in row_blocks(len(rows), width, _CACHE_CELLS):
-        keep = found.indices[block] != rows[block, None]
-        keep[keep.all(axis=1), -1] = False
-        for array, kept in zip(found, flat, strict=True):
-            kept[block.start * width : block.stop * width] = array[block][keep]
-    return Neighbors(*(kept[: len(rows) * width].reshape(len(rows), width) for kept in flat))
-
-
-def recall(found: np.ndarray, truth: np.ndarray) -> float:
-    """The share of the true neighbours that are among those found."""
-    return float((found[:, :, None] == truth[:, None, :]).any(axis=1).mean())
-
-
-def smallest(values: np.ndarray, count: int) -> np.ndarray:
-    """The columns of each row's `count` smallest values, smallest first."""
-    n_rows, n_columns = values.shape
-    # A minimum is far cheaper than a partition. Deal the columns into piles: at least `count`
-    # values, and seldom many more, lie at or below the minimum that comes in place `count`.
-    depth = int(np.sqrt(n_columns / count))
-    n_piles = n_columns // depth
-    minima = values[:, : depth * n_piles].reshape(n_rows, depth, n_piles).min(axis=1)
-    minima.partition(count - 1, axis=1)
-    beyond = values > minima[:, count - 1, None]
-    finalists = np.flatnonzero(np.logical_not(beyond, out=beyond))
-
-    row_starts = n_columns * np.arange(n_rows + 1)
-    sizes = np.diff(np.searchsorted(finalists, row_starts))
-    filled = np.arange(sizes.max(initial=count)) < sizes[:, None]
-    keys = np.full(filled.shape, np.iinfo(np.int64).max)
-    keys[filled] = _sort_keys(values.take(finalists), finalists)
-    keys.sort(axis=1)
-    return (keys[:, :count] & _LOW_BITS) - row_starts[:-1, None]
-
-
-def pop_smallest(values: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """`smallest`, and the values there. Faster for a few, but spoils `values`; they are finite."""
-    if count > _MOST_POPS:
-        columns = smallest(values, count).astype(np.int32)
-        return columns, np.take_along_axis(values, columns, axis=1)
-    rows = np.arange(len(values))
-    columns = np.empty((len(values), count), np.int32)
-    popped = np.empty(columns.shape, values.dtype)
-    for place in range(count):
-        columns[:, place] = best = values.argmin(axis=1)
-        popped[:, place], values[rows, best] = values[rows, best], np.inf
-    return columns, popped
-
-
-def _sort_keys(values: np.ndarray, positions: np.ndarray) -> np.ndarray:
-    """Integers in the order of the values, with the positions as their low bits."""
-    if values.dtype == np.float32:
-        bits = values.view(np.int32)
-        ranks = (bits ^ ((bits >> 31) & (2**31 - 1))).astype(np.int64)
-    else:
-        ranks = np.empty(len(values), np.int64)
-        ranks[np.argsort(values)] = np.arange(len(values))
-    return (ranks << 32) | positions
 
 
 class Finder(Protocol):
@@ -256,3 +139,73 @@ def nearest(finder: Finder, queries: Matrix, k: int, precision: float = FINE) ->
             break
         pending, width = np.concatenate(doubtful), min(2 * width, n_points)
     return found
+
+
+_TREE_DIMENSIONS = 7  # Past this a k-d tree visits most leaves, and products are faster.
+_POINTS_PER_NEIGHBOR = 60  # With fewer, measuring each neighbour again outweighs the search.
+
+
+class ExhaustiveSearch:
+    """Finds the true nearest points."""
+
+    def __init__(self, store: Store, runner: Runner) -> None:
+        self._store, self._runner = store, runner
+        dense = isinstance(store, LocalStore) and isinstance(store.points, np.ndarray)
+        self.suits_tree = dense and store.shape[1] <= _TREE_DIMENSIONS
+
+    @cached_property
+    def _tree(self) -> TreeFinder:
+        assert isinstance(self._store, LocalStore)
+        return TreeFinder(self._store.points)
+
+    def search(self, k: int, rough: bool = False) -> Neighbors:
+        """The k nearest points of each point, itself included."""
+        store = self._store
+        if isinstance(store, LocalStore):
+            return self.query(store.points, k, rough)
+        blocks = (np.arange(block.start, block.stop) for block in row_blocks(*store.shape, 2**22))
+        return Neighbors.join([self.scan(take(store, rows), k) for rows in blocks])
+
+    def query(self, queries: Matrix, k: int, rough: bool = False) -> Neighbors:
+        """The k nearest points of each query. `rough` says that only their order matters."""
+        if not isinstance(self._store, LocalStore):
+            return self.scan(queries, k)
+        finder: Finder
+        points, order = self._store.points, np.arange(queries.shape[0])
+        few = points.shape[0] > _POINTS_PER_NEIGHBOR * k
+        if few and self.suits_tree:
+            finder = self._tree
+            # In the tree's own order, one query after another visits the same leaves.
+            order = self._tree.order if queries is points else order
+        else:
+            # float32 halves the product, but each neighbour must then be measured again.
+            finder = ProductFinder(points, np.float32 if few or rough else np.float64)
+        found = Neighbors(np.empty((len(order), k), np.int32), np.empty((len(order), k)))
+
+        def search(block: slice) -> None:
+            rows = order[block]
+            part = nearest(finder, queries[rows], k, ROUGH if rough else FINE)
+            found.indices[rows], found.distances[rows] = part
+
+        self._runner.map(search, row_blocks(len(order), finder.cost(k)), "Searching")
+        return found
+
+    def scan(self, queries: Matrix, k: int, precision: float = FINE) -> Neighbors:
+        """An exact search that brings the queries to each block of points in turn."""
+        sizes, parts = zip(
+            *self._store.map_blocks(
+                partial(_search_block, queries=queries, k=k, precision=precision)
+            ),
+            strict=True,
+        )
+        starts = np.cumsum([0, *sizes[:-1]])
+        indices = np.hstack([part.indices + s for part, s in zip(parts, starts, strict=True)])
+        found = rank(indices, np.hstack([part.distances for part in parts]) ** 2)
+        return Neighbors(found.indices[:, :k], found.distances[:, :k])
+
+
+def _search_block(
+    points: Matrix, queries: Matrix, k: int, precision: float
+) -> tuple[int, Neighbors]:
+    size = points.shape[0]
+    return size, nearest(ProductFinder(points, np.float32), queries, min(k, size), precision)

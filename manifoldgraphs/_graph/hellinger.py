@@ -22,12 +22,25 @@ from .._utils.options import (
     warn,
 )
 from . import gaussians
-from .affinity import BaseAffinity, documented
-from .assemble import choices_matrix
-from .cover import greedy_cover
+from .affinity import BaseAffinity, choices_matrix, documented
+from .axes import principal_basis
 from .index import Index
 from .space import Space, sample_rows
-from .subspace import principal_basis
+
+
+def greedy_cover(neighbors: np.ndarray, keep: np.ndarray, seed: int) -> np.ndarray:
+    """Visit the points in random order; pick each that no earlier pick has as a neighbour.
+
+    Returns the sorted picks, with the points in `keep` added.
+    """
+    covered = np.zeros(len(neighbors), dtype=bool)
+    picks = []
+    for point in np.random.default_rng(seed).permutation(len(neighbors)).tolist():
+        if not covered[point]:
+            picks.append(point)
+            covered[neighbors[point]] = True
+    return np.union1d(picks, keep).astype(np.intp)
+
 
 FEW_DIMENSIONS = 10  # Past this, 3 log n rows give only a rough covariance.
 

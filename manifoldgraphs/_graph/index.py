@@ -1,25 +1,85 @@
 """The one seam of neighbour search: the distinct rows, and the choice of how to search them."""
 
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._inputs.features import Matrix
-from .._utils.blocks import Runner
+from .._inputs.features import Matrix, is_dask
+from .._utils.blocks import Runner, row_blocks
 from .._utils.options import check_memory, warn
 from .._utils.stored import Stored
+from .copies import SAME, fingerprints, group_duplicates, regrouped
 from .dask_store import DaskStore
-from .duplicates import SAME, fingerprints, group_duplicates, regrouped
-from .exact import ROUGH, Neighbors, drop_self, recall
-from .exhaustive import ExhaustiveSearch
+from .exact import ROUGH, ExhaustiveSearch
 from .inverted_file import InvertedFile
-from .points import draw_sample, open_store, pair_distances, to_points
+from .neighbors import Neighbors, cells_per_row, drop_self, recall
 from .postings import POOR_RECALL, Postings
-from .space import Space, sample_rows, squared_norms
-from .stores import LocalStore, take
+from .space import SAMPLE_ROWS, Space, sample_rows, squared_norms
+from .stores import LocalStore, Store, identity, neighborhood_blocks, pair_distances, stack, take
 from .supplied import SuppliedSearch, check_neighbors
+
+
+def draw_sample(X: Matrix) -> Matrix:
+    """A few thousand rows of X, in memory."""
+    rows = sample_rows(X.shape[0], SAMPLE_ROWS)
+    return take(DaskStore(X, identity), rows) if is_dask(X) else X[rows]
+
+
+def open_store(X: Matrix, space: Space, runner: Runner) -> Store:
+    """The rows of X as points of a space."""
+    if is_dask(X):
+        return DaskStore(X, space.transform)
+    return LocalStore(to_points(X, space, runner), runner)
+
+
+def to_points(X: Matrix, space: Space, runner: Runner) -> Matrix:
+    """Rows in memory as points of a space, a block at a time."""
+    if space.centre is None:
+        return stack(LocalStore(X, runner).map_blocks(space.transform))
+    points = np.empty((X.shape[0], space.transform(X[:1]).shape[1]), space.dtype)
+
+    def fill(block: slice) -> None:
+        points[block] = space.transform(X[block])
+
+    runner.map(fill, row_blocks(*X.shape))
+    return points
+
+
+def map_neighborhoods(
+    index: "Index",
+    function: Callable[..., tuple[np.ndarray, ...]],
+    indices: np.ndarray,
+    *tables: np.ndarray,
+    queries: Matrix | None = None,
+    held: int | None = None,
+) -> tuple[np.ndarray, ...]:
+    """Call ``function(origins, points, indices, *tables)`` on blocks, and join its arrays.
+
+    The origins are `queries`, or else the points themselves. The function may be handed only
+    the points that it needs, renumbered, so it must not return their indices. `held` is as
+    in `Store.map_pairs`.
+    """
+    if queries is None:
+        # Cell by cell, a block needs few points, and finds them in the cache.
+        order = index.cells.order if index.cells else np.arange(len(index))
+        ordered = [table[order] if index.cells else table for table in (indices, *tables)]
+        parts = index.store.map_pairs(function, order, *ordered, held=held, description="Fitting")
+        back = np.argsort(order)
+        return tuple(np.concatenate(arrays)[back] for arrays in zip(*parts, strict=True))
+
+    def run(points: Matrix, own: list[Matrix]) -> tuple[np.ndarray, ...]:
+        origins, *others = own
+        local = np.arange(points.shape[0]).reshape(origins.shape[0], -1)
+        return function(origins, points, local, *others)
+
+    blocks = neighborhood_blocks(indices, cells_per_row(queries))
+    jobs = [(indices[b].ravel(), [table[b] for table in (queries, *tables)]) for b in blocks]
+    parts = index.store.map_jobs(run, jobs, "Fitting")
+    return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+
 
 _BYTES_PER_NEIGHBOR = 80  # The search's arrays, the weights and the adjacency together.
 _EXACT_POINTS = 20_000  # Up to here the exact search takes a second or two.

@@ -15,7 +15,7 @@ from .._inputs.features import Matrix
 from .._inputs.weights import entry_rows
 from .._utils.blocks import row_blocks
 from .._utils.stored import Stored
-from .exact import cells_per_row
+from .neighbors import cells_per_row
 from .space import unit_rows
 
 _CACHE_CELLS = 2**16  # Several passes over so few numbers stay in the processor's cache.

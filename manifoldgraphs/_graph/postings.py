@@ -12,7 +12,7 @@ from scipy import sparse
 from .._inputs.weights import compact
 from .._utils.blocks import Runner, row_blocks
 from .._utils.stored import Stored
-from .exact import Neighbors, cells_per_row, drop_self, measure, recall, smallest
+from .neighbors import Neighbors, cells_per_row, drop_self, measure, recall, smallest
 from .space import squared_norms
 
 # The lists' length, and the candidates for each neighbour. A query's cost grows with both, and not

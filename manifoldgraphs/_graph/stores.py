@@ -12,7 +12,7 @@ from scipy import sparse
 from .._inputs.features import Matrix
 from .._utils.blocks import Runner, row_blocks
 from .._utils.stored import Stored
-from .exact import cells_per_row
+from .neighbors import cells_per_row, pair_squares
 
 Job = tuple[np.ndarray, Any]
 """The positions of the points that a block function needs, and its second argument."""
@@ -138,3 +138,12 @@ def take(
     """Some points, in memory, after a `transform` that runs where they live."""
     jobs = [(rows[block], None) for block in row_blocks(len(rows), min(store.shape[1], 2**12))]
     return stack(store.map_jobs(lambda points, _: transform(points), jobs))
+
+
+def pair_distances(store: Store, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distance within each pair of points."""
+    return np.concatenate([[], *store.map_pairs(_pair_distances, rows, others[:, None])])
+
+
+def _pair_distances(origins: Matrix, points: Matrix, indices: np.ndarray) -> np.ndarray:
+    return np.sqrt(pair_squares(origins, np.arange(len(indices)), points, indices[:, 0]))

@@ -10,10 +10,9 @@ from .._inputs.features import Matrix, is_dask
 from .._inputs.weights import entry_rows
 from .._utils.options import warn
 from .._utils.stored import Stored
-from .exact import Neighbors, drop_self, measure, rank
-from .exhaustive import ExhaustiveSearch
-from .points import pair_distances
-from .stores import take
+from .exact import ExhaustiveSearch
+from .neighbors import Neighbors, drop_self, measure, rank
+from .stores import pair_distances, take
 
 NAMES = ("auto", "exact", "approximate")
 

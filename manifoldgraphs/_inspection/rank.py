@@ -10,10 +10,9 @@ from sklearn.svm import LinearSVC
 
 from .._graph.adaptive import AdaptiveAffinity
 from .._graph.fitted import FittedGraph
-from .._graph.index import Index
+from .._graph.index import Index, draw_sample
 from .._graph.measured import MeasuredIndex
 from .._graph.metrics import MEASURED, make_metric
-from .._graph.points import draw_sample
 from .._graph.space import METRICS, Space, sample_rows
 from .._inputs.features import Nodes, are_named, is_frame
 from .._inputs.labels import align

@@ -6,9 +6,9 @@ import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
-from .._graph.duplicates import SAME
-from .._graph.exact import cells_per_row
+from .._graph.copies import SAME
 from .._graph.fitted import FittedGraph
+from .._graph.neighbors import cells_per_row
 from .._graph.space import Space, sample_rows, squared_norms
 from .._inputs.features import Matrix, Rows, is_dask
 from .._inputs.weights import strongest_columns

@@ -7,13 +7,11 @@ import networkx as nx
 import numpy as np
 
 from .._graph.adaptive import AdaptiveAffinity
-from .._graph.convex import NeighborhoodFittedAffinity, SparsityInducedAffinity
+from .._graph.convex import NeighborhoodFittedAffinity, SMCEAffinity, SparsityInducedAffinity
+from .._graph.distance_graphs import KNNAffinity, RadiusAffinity
 from .._graph.fitted import FittedGraph
 from .._graph.hellinger import HellingerAffinity
-from .._graph.knn import KNNAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
-from .._graph.radius import RadiusAffinity
-from .._graph.smce import SMCEAffinity
 from .._utils.process import thread_safe
 from .annotate import to_graph
 

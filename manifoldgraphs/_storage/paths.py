@@ -5,7 +5,7 @@ from functools import partial
 from importlib import import_module
 from types import ModuleType, SimpleNamespace
 
-from .._graph.manifold_fit import ManifoldFit
+from .._graph.manifold_fitted import ManifoldFit
 from .._utils.options import TooLargeError
 from .._utils.stored import class_named
 

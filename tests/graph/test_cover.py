@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import KDTree
 
-from manifoldgraphs._graph.cover import greedy_cover
+from manifoldgraphs._graph.hellinger import greedy_cover
 
 
 @given(st.integers(0, 1000), st.integers(2, 12))

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
 
-from manifoldgraphs._graph.directions import DISTANCE_ERROR, CandidateDirections
 from manifoldgraphs._graph.exact import ROUGH
+from manifoldgraphs._graph.manifold_fitted import DISTANCE_ERROR, CandidateDirections
 
 
 def test_a_rough_search_is_good_enough():

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from manifoldgraphs._graph.exact import pop_smallest, smallest
+from manifoldgraphs._graph.neighbors import pop_smallest, smallest
 
 VALUES = st.one_of(st.integers(-3, 3).map(float), st.floats(allow_nan=False, width=32))
 

@@ -8,8 +8,7 @@ from sklearn.preprocessing import StandardScaler
 
 import manifoldgraphs as mg
 from manifoldgraphs._graph.index import Index
-from manifoldgraphs._graph.inverted_file import GOAL_RECALL
-from manifoldgraphs._graph.reverse import reverse_count, search_both_ways
+from manifoldgraphs._graph.inverted_file import GOAL_RECALL, reverse_count, search_both_ways
 from manifoldgraphs._graph.space import SAMPLE_ROWS, sample_rows
 
 

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
 import manifoldgraphs as mg
-from manifoldgraphs._graph import radius as module
+from manifoldgraphs._graph import distance_graphs as module
 
 
 def uneven_rows(seed, dimension):

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.stats import ortho_group
 
-from manifoldgraphs._graph.subspace import principal_basis
+from manifoldgraphs._graph.axes import principal_basis
 
 
 @pytest.mark.parametrize("noise", [0, 0.02])

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ..._graph.copies import fingerprints
 from ..._graph.dask_store import DaskStore, check_unchanged, gather, shared, task
-from ..._graph.duplicates import fingerprints
 from ..._graph.space import sample_rows
 from ..._graph.stores import identity, stack
 from ..._inputs.features import Matrix, Rows, check_features

@@ -11,11 +11,11 @@ from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 from scipy.special import softmax
 
+from ..._graph.axes import principal_basis
 from ..._graph.fitted import FittedGraph
 from ..._graph.gaussians import moments
 from ..._graph.mixture import Mixture, coarsening_mixtures
 from ..._graph.space import sample_rows, without_outliers
-from ..._graph.subspace import principal_basis
 from ..._inputs.features import Matrix, is_dask
 from ..._utils.blocks import one_blas_thread, row_blocks
 from ..._utils.stored import Stored

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._inputs.features import Matrix
-from .exact import Neighbors
+from .neighbors import Neighbors
 from .space import squared_norms
 
 SAME = 1e-13
