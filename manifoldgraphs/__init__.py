@@ -34,12 +34,10 @@ from ._networkx.builders import (
 from ._networkx.graphml import read_graphml, write_graphml
 from ._networkx.propagate import PropagationResult, propagate
 from ._utils.stored import _restore  # noqa: F401
-from ._visualization.covariances import draw_covariances
-from ._visualization.directions import draw_directions
-from ._visualization.explanation import draw_explanation
-from ._visualization.explore import explore
+from ._visualization.draw import draw, draw_explanation
+from ._visualization.explorer import explore
 from ._visualization.layout import layout
-from ._visualization.overview import draw
+from ._visualization.local_geometry import draw_covariances, draw_directions
 
 __version__ = "0.3.0"
 

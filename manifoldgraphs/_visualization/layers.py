@@ -1,201 +1,290 @@
 """The edges and the nodes of a picture."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import sparse
 
-from .._inputs.labels import UNLABELED, Labels
+from .._inputs.labels import Labels
 from .._learners.systems import degrees_of
 from .._networkx.convert import upper_edges
-from .canvas import Canvas, shortened
-from .coloring import MEASURES, Coloring
-from .palette import (
+from .colors import (
     BLUE,
     DARK,
     GREY,
-    MOST_DISTINCT,
+    SCORE_COLORMAPS,
+    Coloring,
     class_anchors,
     class_colors,
-    class_names,
-    class_styles,
+    class_markers,
+    distinct_names,
+    short_name,
 )
 
-MAX_EDGES = 10_000  # More would be a grey wash, and slow.
+if TYPE_CHECKING:
+    from .canvas import Canvas
 
-_MOST_NAMES = 200  # More could not be read.
-_BOLD_EDGES = 25  # Up to this many edges between classes can be followed one by one.
-_MOST_INK = 50  # Of all edges together, in lines across the picture. More, and all fade.
-_SHORT = 0.04  # Of the picture's width. A longer edge fades, or its ink would outweigh its ends.
-_ABOVE_NODES = 40  # A zorder above every layer of nodes.
-_MOST_SINGLE_EDGES = 2000  # See _bundled.
-_BUNDLE = 32  # Few enough edges to share one shade.
+MAX_EDGES = 10_000  # More edges would be a grey wash, and slow to draw.
 
-
-def default_size(n_nodes: int) -> float:
-    """A marker's area, such that the nodes cover a small part of the picture."""
-    return min(40.0, 330 / max(n_nodes, 1) ** 0.5)
+_MOST_BOLD_EDGES = 25  # So many edges between classes can still be followed one by one.
+_MOST_INK = 50  # All edges together may weigh as much as this many lines across the picture.
+_MOST_UNBATCHED_EDGES = 2000  # Up to here each edge is a line of its own, which is fast enough.
+_MOST_CLASS_NAMES = 200  # More names on one picture could not be read.
+_ABOVE_NODES = 40  # A zorder above every ordinary layer.
 
 
 def draw_edges(
     canvas: Canvas,
     weights: sparse.csr_array,
-    points: np.ndarray,
-    classes: Labels | None,
-    max_edges: int | None,
-    across_name: str = "between classes",
+    points: NDArray[np.float64],
+    classes: Labels | None = None,
+    max_edges: int | None = MAX_EDGES,
+    crossing_name: str = "between classes",
 ) -> None:
     """Draw the edges, darker as they are stronger, with those that join two classes dashed."""
-    rows, columns, values = upper_edges(weights)
-    roots = np.sqrt(degrees_of(weights))
-    strength = values / roots[rows] / roots[columns]
-    across = np.zeros(len(rows), bool)
+    rows, columns, edge_weights = upper_edges(weights)
+    root_degrees = np.sqrt(degrees_of(weights))
+    strengths = edge_weights / root_degrees[rows] / root_degrees[columns]
+    is_crossing = np.zeros(len(rows), bool)
     if classes is not None:
-        ends = classes.codes[rows], classes.codes[columns]
-        across = (ends[0] != ends[1]) & (np.minimum(*ends) != UNLABELED)
-    kept = _thinned(strength, across, max_edges)
+        have_classes = classes.labeled[rows] & classes.labeled[columns]
+        is_crossing = have_classes & (classes.codes[rows] != classes.codes[columns])
+
+    kept = _thin_edges(strengths, is_crossing, max_edges)
     if not kept.any():
         return
-    shade = np.minimum(strength / np.quantile(strength[kept], 0.9), 1)
+    segments = np.stack([points[rows[kept]], points[columns[kept]]], axis=1)
+    dashed = is_crossing[kept]
     width = float(np.clip(25 / np.sqrt(len(points)), 0.3, 1))
 
-    lengths = np.linalg.norm(points[rows] - points[columns], axis=1)
-    side = np.ptp(points, axis=0).max() or 1
-    short = max(_SHORT * side, 2 * np.median(lengths[kept]))
-    fading = short / np.maximum(lengths, short)
-    ink = width * (lengths * fading * (0.25 + 0.75 * shade))[kept].sum() / side
-    fading *= _MOST_INK / max(ink, _MOST_INK)
+    # The strongest tenth of the edges are opaque, and the weakest keep a quarter of that.
+    relative_strengths = strengths[kept] / np.quantile(strengths[kept], 0.9)
+    opacity = 0.25 + 0.75 * np.minimum(relative_strengths, 1)
+    faded = opacity * _fading(segments, width * opacity, np.ptp(points, axis=0).max())
+    _draw_segments(canvas, "edges", segments[~dashed], 0.6, 0.7 * faded[~dashed], linewidths=width)
 
-    def draw(gid: str, chosen: np.ndarray, grey: float, opacity: np.ndarray, **style: Any) -> None:
-        colors = np.full((chosen.sum(), 4), grey)
-        colors[:, 3] = (opacity * (0.25 + 0.75 * shade))[chosen]
-        segments = np.stack([points[rows[chosen]], points[columns[chosen]]], axis=1)
-        if canvas.dim == 2 and len(segments) > _MOST_SINGLE_EDGES:
-            segments, colors = _bundled(segments, colors)
-        canvas.lines(gid, segments, colors=colors, **style)
-
-    draw("edges", kept & ~across, 0.6, 0.7 * fading, linewidths=width)
-    dashed: dict[str, Any] = {"linewidths": width, "linestyles": [(0, (4, 2))]}
-    if across.sum() <= _BOLD_EDGES:
-        grey, opacity, dashed["zorder"] = 0.1, np.ones(len(rows)), _ABOVE_NODES
+    # A few edges between classes stand out above the nodes. Many would hide them, so they recede.
+    style = {"linewidths": width, "linestyles": [(0, (4, 2))]}
+    if is_crossing.sum() <= _MOST_BOLD_EDGES:
+        grey = 0.1
+        style["zorder"] = _ABOVE_NODES
     else:
-        grey, opacity = 0.4, 0.6 * fading
-    draw("cross-class edges", kept & across, grey, opacity, **dashed)
-    if across.any():
-        canvas.entry(across_name, color=str(grey), linestyle="dashed", linewidth=1)
+        grey = 0.4
+        opacity = 0.6 * faded
+    _draw_segments(canvas, "cross-class edges", segments[dashed], grey, opacity[dashed], **style)
+
+    if is_crossing.any():
+        canvas.legend_entry(crossing_name, color=str(grey), linestyle="dashed", linewidth=1)
     if not kept.all():
-        canvas.entry(f"{kept.sum():,} of {len(kept):,} edges", color=GREY, linewidth=1)
+        canvas.legend_entry(f"{kept.sum():,} of {len(kept):,} edges", color=GREY, linewidth=1)
 
 
-def _bundled(segments: np.ndarray, colors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Edges of like shade as one line, broken by NaN. Matplotlib's time goes by the line."""
-    order = np.argsort(colors[:, 3], kind="stable")
-    lines = np.full((len(order) + -len(order) % _BUNDLE, 3, 2), np.nan)
-    lines[: len(order), :2] = segments[order]
-    return lines.reshape(-1, 3 * _BUNDLE, 2), colors[order[::_BUNDLE]]
+def _thin_edges(
+    strengths: NDArray[np.float64], is_crossing: NDArray[np.bool_], max_edges: int | None
+) -> NDArray[np.bool_]:
+    """A mask of the strongest edges, in which those between classes keep their share."""
+    n_edges = len(strengths)
+    if max_edges is None or n_edges <= max_edges:
+        return np.ones(n_edges, bool)
 
+    # Ties are broken at random, so that equal weights thin evenly and not from one end.
+    order = np.random.default_rng(0).permutation(n_edges)
+    order = order[np.argsort(-strengths[order], kind="stable")]
+    crossing = order[is_crossing[order]]
+    within = order[~is_crossing[order]]
+    n_crossing = int(np.ceil(max_edges * len(crossing) / n_edges))
 
-def _thinned(strength: np.ndarray, across: np.ndarray, most: int | None) -> np.ndarray:
-    """A mask of the strongest edges, in which those across classes keep their share."""
-    if most is None or len(strength) <= most:
-        return np.ones(len(strength), bool)
-    # Ties fall at random, so that equal weights thin evenly and not from one end.
-    order = np.random.default_rng(0).permutation(len(strength))
-    order = order[np.argsort(-strength[order], kind="stable")]
-    n_across = int(np.ceil(most * across.sum() / len(across)))
-    kept = np.zeros(len(strength), bool)
-    kept[order[across[order]][:n_across]] = kept[order[~across[order]][: most - n_across]] = True
+    kept = np.zeros(n_edges, bool)
+    kept[crossing[:n_crossing]] = True
+    kept[within[: max_edges - n_crossing]] = True
     return kept
 
 
-def needs_names(coloring: Coloring) -> bool:
-    """Whether the classes are too many for a legend, so that their names go on the picture."""
-    known = coloring.classes
-    return coloring.values is None and known is not None and len(known.classes) > MOST_DISTINCT
+def _fading(
+    segments: NDArray[np.float64], ink_per_length: NDArray[np.float64], picture_width: float
+) -> NDArray[np.float64]:
+    """A factor on each edge's opacity, which fades long edges and all those of a dense graph."""
+    if picture_width == 0:
+        return np.ones(len(segments))
+    lengths = np.linalg.norm(segments[:, 0] - segments[:, 1], axis=1)
+    # A long edge gets no more ink in all than a short one, or it would outweigh its ends.
+    short_length = max(0.04 * picture_width, 2 * np.median(lengths))
+    fading = short_length / np.maximum(lengths, short_length)
+    ink = (lengths * fading * ink_per_length).sum() / picture_width
+    return fading * _MOST_INK / max(ink, _MOST_INK)
+
+
+def _draw_segments(
+    canvas: Canvas,
+    gid: str,
+    segments: NDArray[np.float64],
+    grey: float,
+    opacity: NDArray[np.float64],
+    **style: object,
+) -> None:
+    """Draw straight lines of one grey, each with its own opacity."""
+    if canvas.dim == 2 and len(segments) > _MOST_UNBATCHED_EDGES:
+        # Matplotlib's time goes by the number of lines. So a batch of edges of about the same
+        # opacity becomes one line, in which a point of NaN lifts the pen after each edge.
+        batch_size = 32
+        order = np.argsort(opacity, kind="stable")
+        opacity = opacity[order[::batch_size]]
+        strokes = np.full((len(opacity) * batch_size, 3, 2), np.nan)
+        strokes[: len(order), :2] = segments[order]
+        segments = strokes.reshape(len(opacity), 3 * batch_size, 2)
+    colors = np.full((len(segments), 4), grey)
+    colors[:, 3] = opacity
+    canvas.lines(gid, segments, colors=colors, **style)
+
+
+class _NodeStyles(NamedTuple):
+    """Each node's RGBA colour and marker, and whether it lacks what the picture is coloured by."""
+
+    colors: NDArray[np.float64]
+    markers: NDArray[np.str_]
+    is_missing: NDArray[np.bool_]
+
+
+def default_node_size(n_nodes: int) -> float:
+    """A marker's area, such that the nodes cover a small part of the picture."""
+    return min(40.0, 330 / max(n_nodes, 1) ** 0.5)
 
 
 def draw_nodes(
-    canvas: Canvas, points: np.ndarray, coloring: Coloring, size: float, legend: bool
+    canvas: Canvas, points: NDArray[np.float64], coloring: Coloring, size: float, legend: bool
 ) -> None:
     """Draw the nodes, with the labelled ones ringed and the unreached ones as crosses."""
-    from matplotlib.colors import to_rgba_array
+    from matplotlib.colors import to_rgba
 
-    known, prefix = coloring.classes, "set " if coloring.name == "decision_set" else ""
-    markers = np.full(len(points), "o")
     if coloring.values is not None:
-        colors, blank = _value_colors(canvas, coloring, legend), np.isnan(coloring.values)
-    elif known is not None:
-        palette, shapes = class_colors(points, known), class_styles(len(known.classes))[1]
-        colors = to_rgba_array([*palette, GREY])[known.codes]
-        markers, blank = np.array([*shapes, "o"])[known.codes], ~known.labeled
-        names = [prefix + shortened(name) for name in class_names(known.classes.tolist())]
-        if not needs_names(coloring):
-            for name, color, shape in zip(names, palette, shapes, strict=True):
-                canvas.entry(name, color=color, marker=shape)
-        elif legend:
-            anchors = class_anchors(points, known)
-            named = list(anchors)[:_MOST_NAMES]
-            spots = points[[anchors[code] for code in named]]
-            canvas.names(spots, [names[c] for c in named], [palette[c] for c in named])
-            canvas.entry(f"{len(anchors):,} classes", marker="none")
+        styles = _style_by_value(canvas, coloring, coloring.values, legend)
+    elif coloring.classes is not None:
+        styles = _style_by_class(canvas, points, coloring, coloring.classes, legend)
     else:
-        colors, blank = to_rgba_array([BLUE] * len(points)), np.zeros(len(points), bool)
-
+        styles = _NodeStyles(
+            colors=np.tile(to_rgba(BLUE), (len(points), 1)),
+            markers=np.full(len(points), "o"),
+            is_missing=np.zeros(len(points), bool),
+        )
+    unreached = coloring.unreached
     # Where every node has a label, rings would say nothing.
     ringed = coloring.labeled & ~coloring.labeled.all()
-    lost = coloring.unreached
-    # In the data's order, the last class would cover the others.
-    order = np.random.default_rng(0).permutation(len(points))
 
-    def draw(gid: str, chosen: np.ndarray, **style: Any) -> None:
-        for marker in np.unique(markers[chosen]).tolist():
-            some = order[(chosen & (markers == marker))[order]]
-            canvas.points(gid, points[some], c=colors[some], marker=marker, **style)
+    grey = styles.is_missing & ~unreached
+    if grey.any():
+        canvas.points("nodes", points[grey], color=GREY, s=size)
+        meaning = "no label" if coloring.name in ("", "prediction") else "none"
+        canvas.legend_entry(meaning, color=GREY, marker="o")
 
-    if (blank & ~lost).any():
-        canvas.points("nodes", points[blank & ~lost], color=GREY, s=size)
-        canvas.entry(
-            "no label" if coloring.name in ("", "prediction") else "none", color=GREY, marker="o"
-        )
-    draw("nodes", ~blank & ~lost & ~ringed, s=size)
-    if lost.any():
-        untinted = blank | (coloring.name in MEASURES)
-        tints = np.where(untinted[lost, None], to_rgba_array(DARK), colors[lost])
-        cross = {"s": max(size, 8), "marker": "x", "linewidths": 0.9}
-        canvas.points("unreached", points[lost], c=tints, **cross)
-        canvas.entry("unreached", color=DARK, marker="x")
+    plain = ~(styles.is_missing | unreached | ringed)
+    _scatter(canvas, "nodes", points, styles, plain, s=size)
+
+    if unreached.any():
+        # The score of an unreached node rests on no label, so its cross takes no colour from it.
+        is_dark = styles.is_missing[unreached] | (coloring.name in SCORE_COLORMAPS)
+        colors = np.where(is_dark[:, None], to_rgba(DARK), styles.colors[unreached])
+        area = max(size, 8)
+        canvas.points("unreached", points[unreached], c=colors, s=area, marker="x", linewidths=0.9)
+        canvas.legend_entry("unreached", color=DARK, marker="x")
+
     if ringed.any():
-        area = max(min(max(3 * size, 55), 3500 / ringed.sum()), 1.5 * size)
-        ring = min(np.sqrt(area) / 6, 1.2)
-        draw(
-            "halos",
-            ringed,
-            s=area,
-            edgecolors="white",
-            linewidths=3 * ring,
-            zorder=_ABOVE_NODES + 1,
-        )
-        draw(
-            "labeled", ringed, s=area, edgecolors="black", linewidths=ring, zorder=_ABOVE_NODES + 2
-        )
-        canvas.entry("labelled", color="black", marker="o", markerfacecolor="white", markersize=8)
+        _draw_rings(canvas, points, styles, ringed, size)
 
 
-def _value_colors(canvas: Canvas, coloring: Coloring, legend: bool) -> np.ndarray:
+def _draw_rings(
+    canvas: Canvas,
+    points: NDArray[np.float64],
+    styles: _NodeStyles,
+    ringed: NDArray[np.bool_],
+    size: float,
+) -> None:
+    """Draw the labelled nodes on top, each with a black ring inside a white halo."""
+    # A few rings are large. Many share a fixed area, but each stays larger than a plain node.
+    area = max(3 * size, 55)
+    area = min(area, 3500 / ringed.sum())
+    area = max(area, 1.5 * size)
+    width = min(np.sqrt(area) / 6, 1.2)
+    halo = {"edgecolors": "white", "linewidths": 3 * width, "zorder": _ABOVE_NODES + 1}
+    ring = {"edgecolors": "black", "linewidths": width, "zorder": _ABOVE_NODES + 2}
+    _scatter(canvas, "halos", points, styles, ringed, s=area, **halo)
+    _scatter(canvas, "labeled", points, styles, ringed, s=area, **ring)
+    canvas.legend_entry(
+        "labelled", color="black", marker="o", markerfacecolor="white", markersize=8
+    )
+
+
+def _scatter(
+    canvas: Canvas,
+    gid: str,
+    points: NDArray[np.float64],
+    styles: _NodeStyles,
+    chosen: NDArray[np.bool_],
+    **style: object,
+) -> None:
+    """Draw the chosen nodes, in one layer for each shape of marker."""
+    # The nodes are shuffled, since in sorted data the last class would cover the others.
+    shuffled = np.random.default_rng(0).permutation(len(points))
+    shuffled = shuffled[chosen[shuffled]]
+    markers = styles.markers[shuffled]
+    for marker in np.unique(markers).tolist():
+        nodes = shuffled[markers == marker]
+        canvas.points(gid, points[nodes], c=styles.colors[nodes], marker=marker, **style)
+
+
+def _style_by_value(
+    canvas: Canvas, coloring: Coloring, values: NDArray[np.float64], legend: bool
+) -> _NodeStyles:
+    """Colours from a colour map, whose bar is added to the picture."""
     from matplotlib.cm import ScalarMappable
     from matplotlib.colors import Normalize
 
-    values = np.asarray(coloring.values)
-    shown = values[~np.isnan(values) & ~coloring.unreached]
-    low, high = (shown.min(), shown.max()) if len(shown) else (0, 1)
-    if coloring.name == "confidence":
-        low, high = min(low, 0.5), 1
-    if coloring.name == "novelty":
-        low, high = 0, 1
-    scale = ScalarMappable(Normalize(low, high), MEASURES.get(coloring.name, "viridis"))
+    is_missing = np.isnan(values)
+    shown = values[~is_missing & ~coloring.unreached]
+    low = 0.0
+    high = 1.0
+    if len(shown) and coloring.name == "confidence":
+        low = min(shown.min(), 0.5)
+    elif len(shown) and coloring.name != "novelty":
+        low = shown.min()
+        high = shown.max()
+
+    scale = ScalarMappable(Normalize(low, high), SCORE_COLORMAPS.get(coloring.name, "viridis"))
     if legend:
-        bar = canvas.ax.figure.colorbar(
-            scale, ax=canvas.ax, location="bottom", shrink=0.5, pad=0.02
+        canvas.colorbar(scale, short_name(coloring.name))
+    return _NodeStyles(scale.to_rgba(values), np.full(len(values), "o"), is_missing)
+
+
+def _style_by_class(
+    canvas: Canvas, points: NDArray[np.float64], coloring: Coloring, labels: Labels, legend: bool
+) -> _NodeStyles:
+    """The colours and markers of the classes, whose names go in the legend or on the picture."""
+    from matplotlib.colors import to_rgba_array
+
+    colors = class_colors(points, labels)
+    markers = class_markers(len(labels.classes))
+    names = [short_name(name) for name in distinct_names(labels.classes.tolist())]
+    if coloring.name == "decision_set":
+        names = [f"set {name}" for name in names]
+
+    if not coloring.has_many_classes:
+        for name, color, marker in zip(names, colors, markers, strict=True):
+            canvas.legend_entry(name, color=color, marker=marker)
+    elif legend:
+        anchors = class_anchors(points, labels)
+        named = list(anchors)[:_MOST_CLASS_NAMES]
+        canvas.class_names(
+            points[[anchors[code] for code in named]],
+            [names[code] for code in named],
+            [colors[code] for code in named],
         )
-        bar.set_label(shortened(coloring.name), parse_math=False, usetex=False)
-    return scale.to_rgba(values)
+        canvas.legend_entry(f"{len(anchors):,} classes", marker="none")
+
+    # A node without a class has the code -1, which picks the last entry.
+    return _NodeStyles(
+        colors=to_rgba_array([*colors, GREY])[labels.codes],
+        markers=np.array([*markers, "o"])[labels.codes],
+        is_missing=~labels.labeled,
+    )

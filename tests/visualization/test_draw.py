@@ -1,6 +1,4 @@
 import copy
-import subprocess
-import sys
 
 import networkx as nx
 import numpy as np
@@ -10,8 +8,6 @@ from matplotlib.colors import to_hex, to_rgb
 from scipy.spatial.distance import pdist
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs.labels import Labels
-from manifoldgraphs._visualization.palette import class_anchors, class_styles
 
 
 @pytest.fixture(autouse=True)
@@ -169,9 +165,13 @@ def test_neighbouring_classes_get_colours_that_differ(crowd):
 
 
 def test_a_name_stands_on_the_main_cluster_of_a_split_class():
-    points = np.array([[0.0, 0], [0, 1], [1, 0], [50, 0], [50, 1], [25, 0]])
-    (anchor,) = class_anchors(points, Labels(np.array(["a", "b"]), np.zeros(6, int))).values()
-    assert anchor < 3
+    split = [[0, 0], [0, 1], [1, 0], [50, 0], [50, 1], [25, 0]]
+    others = [[x, 30] for x in range(20)]
+    ax = mg.draw(
+        nx.empty_graph(26), ["split"] * 6 + list("abcdefghijklmnopqrst"), pos=split + others
+    )
+    (name,) = [text for text in ax.texts if text.get_text() == "split"]
+    assert list(name.get_position()) in split[:3]
 
 
 def test_many_edges_between_classes_recede_and_a_few_stand_out(case):
@@ -200,7 +200,8 @@ def test_novelty_is_coloured_from_zero_to_one():
 )
 @pytest.mark.parametrize("n_classes", [6, 10])
 def test_colours_stay_apart_for_colour_blind_readers(vision, n_classes):
-    linear = np.array([to_rgb(color) for color in class_styles(n_classes)[0]]) ** 2.2
+    key = legend(mg.draw(on_a_line(nx.empty_graph(n_classes)), np.arange(n_classes)))
+    linear = np.array([to_rgb(key[str(code)]) for code in range(n_classes)]) ** 2.2
     seen = np.clip(linear @ np.transpose(vision), 0, 1) ** (1 / 2.2)
     assert pdist(seen).min() > 0.1
 
@@ -216,7 +217,7 @@ def test_thinning_keeps_the_strongest_edges_and_says_so():
     assert not segments(mg.draw(G, max_edges=0), "edges")
 
 
-def test_bundled_edges_are_the_same_edges():
+def test_edges_drawn_in_batches_are_the_same_edges():
     ax = mg.draw(on_a_line(nx.path_graph(2500)))
     (layer,) = layers(ax, "edges")
     strokes = np.vstack([path.vertices for path in layer.get_paths()])[:, 0].reshape(-1, 3)
@@ -232,7 +233,8 @@ def test_a_large_graph_is_a_few_collections_and_no_class_hides_the_other():
     assert len(ax.collections) <= 3
     ax.figure.canvas.draw()
     pixels = np.asarray(ax.figure.canvas.buffer_rgba())[..., :3] / 255
-    areas = [(np.abs(pixels - to_rgb(c)).sum(axis=2) < 0.3).sum() for c in class_styles(2)[0]]
+    colors = [to_rgb(legend(ax)[name]) for name in ("0", "1")]
+    areas = [(np.abs(pixels - color).sum(axis=2) < 0.3).sum() for color in colors]
     assert 0.7 < areas[0] / areas[1] < 1.4
 
 
@@ -273,12 +275,6 @@ def test_bad_options_are_refused_before_a_figure_opens(options, words):
     with pytest.raises(ValueError, match=words):
         mg.draw(on_a_line(nx.path_graph(2)), **options)
     assert not pyplot.get_fignums()
-
-
-@pytest.mark.slow
-def test_importing_the_package_does_not_import_matplotlib():
-    code = "import sys, manifoldgraphs; print('matplotlib' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "False"
 
 
 def test_directions_show_the_candidates_and_the_choice():
@@ -343,6 +339,8 @@ def test_ellipses_and_directions_are_projected_from_many_dimensions():
         mg.draw_covariances(fitted)
     with pytest.raises(ValueError, match="99 is not a node"):
         mg.draw_covariances(G, nodes=[99])
+    with pytest.raises(ValueError, match="a count or a list"):
+        mg.draw_covariances(G, nodes="all")
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from benchmarks.drawing import purity
-from manifoldgraphs._visualization.embedding import repulsion, strongest_edges
+from manifoldgraphs._visualization.edge_layout import repulsion, strongest_edges
 
 
 def placed(G, **options):
