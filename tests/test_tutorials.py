@@ -1,9 +1,11 @@
 import json
+import os
 import re
 from pathlib import Path
 
 import nbformat
 import pytest
+from jupyter_client import KernelManager
 from nbclient import NotebookClient
 
 ROOT = Path(__file__).parents[1]
@@ -31,16 +33,32 @@ def n_pictures(notebook):
     return sum("image/png" in output.get("data", {}) for output in outputs_of(notebook))
 
 
+@pytest.fixture(scope="module")
+def kernel():
+    """One kernel for all tutorials, since its start and imports take longer than most of them."""
+    # The kernel must choose its own backend, which is the one that shows pictures in a notebook.
+    environment = {name: value for name, value in os.environ.items() if name != "MPLBACKEND"}
+    manager = KernelManager(client_class="jupyter_client.asynchronous.AsyncKernelClient")
+    manager.start_kernel(cwd=ROOT, env=environment)
+    yield manager
+    manager.shutdown_kernel(now=True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", sorted(ROOT.glob("tutorials/*.ipynb")), ids=lambda path: path.stem)
-def test_a_tutorial_runs_without_warnings_and_shows_what_it_says(path, monkeypatch):
-    monkeypatch.delenv("MPLBACKEND", raising=False)
+def test_a_tutorial_runs_without_warnings_and_shows_what_it_says(path, kernel):
     notebook = nbformat.read(path, 4)
     assert not re.search(r"site-packages|/home/|/tmp/", json.dumps(notebook))
     n_stored = n_pictures(notebook)
+    # No tutorial may lean on the variables that an earlier one left.
+    notebook.cells.insert(0, nbformat.v4.new_code_cell("%reset -f"))
     notebook.cells.append(nbformat.v4.new_code_cell(f"assert {CLAIMS[path.stem]}"))
 
-    NotebookClient(notebook, resources={"metadata": {"path": ROOT}}).execute()
+    client = NotebookClient(notebook, km=kernel)
+    try:
+        client.execute()
+    finally:
+        client.kc.stop_channels()
 
     assert n_pictures(notebook) == n_stored > 0
     assert not [output for output in outputs_of(notebook) if "Warning" in output.get("text", "")]

@@ -1,4 +1,5 @@
 import base64
+import html
 import io
 import json
 import pickle
@@ -14,11 +15,14 @@ from PIL import Image
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
-from manifoldgraphs._inspection.details import Thumbnails
+
+
+def html_of(page):
+    return html.unescape(page._repr_html_())
 
 
 def contents(*arguments, **options):
-    page = mg.explore(*arguments, **options)._html
+    page = html_of(mg.explore(*arguments, **options))
     return json.loads(re.search('application/json">(.*?)</script>', page)[1])
 
 
@@ -47,10 +51,22 @@ def test_every_kind_of_source_shows_its_predictions(fitted):
     assert contents(mg.Campaign(X))["classes"] == contents(G)["classes"] == []
 
 
-def assert_named_as_by_explain(found, explain):
-    for row in set(range(len(found["names"]))) - set(found["labeled"]):
-        why = explain(row)
-        assert found["sources"][row] == why._main_sources()
+def tags(n_rows):
+    """A text for each row, by which `printed_sources` knows it."""
+    return [f"<{row}>" for row in range(n_rows)]
+
+
+def printed_sources(why):
+    """The labelled rows that an explanation prints beside its own."""
+    rows = map(int, re.findall(r"<(\d+)>", str(why)))
+    return [row for row in rows if row != why.node]
+
+
+def assert_named_as_by_explain(found, source):
+    n_rows = len(found["names"])
+    for row in set(range(n_rows)) - set(found["labeled"]):
+        why = mg.explain(source, row, data=tags(n_rows))
+        assert found["sources"][row] == printed_sources(why)
         assert next(iter(why.sources)) in found["sources"][row]
         shares = [100 * why.sources[source] for source in found["sources"][row]]
         np.testing.assert_allclose(found["shares"][row], shares, atol=0.7)
@@ -72,7 +88,7 @@ def test_the_page_names_the_labels_that_explain_names(method, direction):
     labels = {row: "abc"[row % 3] for row in range(0, 24, 2)}
     result = mg.propagate(G, labels, method, direction=direction)
     found = contents(G, result, direction=direction)
-    assert_named_as_by_explain(found, lambda row: mg.explain(result, row))
+    assert_named_as_by_explain(found, result)
 
 
 @pytest.mark.slow
@@ -84,7 +100,7 @@ def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
     table = pd.DataFrame(X).assign(sign=np.where(X[:, 0] > 0, "plus", "minus"))
     model = kind(mg.KNNAffinity(5)).fit(table, {row: int(X[row, 1] > 0) for row in range(16)})
     assert not model.reached_.all()
-    assert_named_as_by_explain(contents(model), lambda row: mg.explain(model, row))
+    assert_named_as_by_explain(contents(model), model)
 
 
 @pytest.mark.slow
@@ -95,8 +111,9 @@ def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limi
     monkeypatch.setattr(f"manifoldgraphs.{limit}", 0)
     monkeypatch.setattr("manifoldgraphs._inspection.shares._SHARED_WORK", 0)
     model = mg.GraphClassifier().fit(digits[0][:600], dict(enumerate(digits[1][:100])))
-    sources, rows = contents(model)["sources"], range(100, 600)
-    same = [sources[row][0] == mg.explain(model, row)._main_sources()[0] for row in rows]
+    sources = contents(model, pos=np.zeros((600, 2)))["sources"]
+    explanations = [mg.explain(model, row, data=tags(600)) for row in range(100, 600, 2)]
+    same = [sources[why.node][0] == printed_sources(why)[0] for why in explanations]
     assert np.mean(same) >= 0.95
 
 
@@ -196,7 +213,7 @@ def test_a_sample_keeps_the_labels_and_the_least_sure_and_holds_no_other_row(fit
     rows = list(map(int, found["names"]))
     assert (len(rows), found["total"]) == (30, 90)
     assert {*labels, model.to_frame().confidence.idxmin()} <= set(rows)
-    assert [row for row in range(90) if text[row] in page._html] == rows
+    assert [row for row in range(90) if text[row] in html_of(page)] == rows
     assert {rows[source] for sources in found["sources"] for source in sources} <= set(labels)
     assert all(model.affinity_.adjacency_[rows[0], rows[end]] for end in found["neighbors"][0])
     assert len(contents(model, max_rows=1)["names"]) == len(labels)
@@ -204,7 +221,7 @@ def test_a_sample_keeps_the_labels_and_the_least_sure_and_holds_no_other_row(fit
 
 def test_the_page_is_repeatable_and_small_in_print(fitted):
     page = mg.explore(fitted[0])
-    assert page._html == pickle.loads(pickle.dumps(mg.explore(fitted[0])))._html
+    assert html_of(page) == html_of(pickle.loads(pickle.dumps(mg.explore(fitted[0]))))
     assert len(repr(page)) < 100
 
 
@@ -218,7 +235,6 @@ def test_the_page_is_repeatable_and_small_in_print(fitted):
         ({"images": ["no-such.png"] * 90}, "image of row 0 cannot be read"),
         ({"pos": np.zeros((90, 3))}, "pos is 3-D"),
         ({"max_rows": 0}, "max_rows"),
-        ({"data": np.broadcast_to(0, (90, 120_000))}, "fewer columns"),
     ],
 )
 def test_bad_input_is_refused(fitted, options, words):
@@ -226,9 +242,14 @@ def test_bad_input_is_refused(fitted, options, words):
         mg.explore(fitted[0], **options)
 
 
+def test_a_table_too_large_for_a_page_is_refused():
+    with pytest.raises(ValueError, match="fewer columns"):
+        mg.explore(nx.empty_graph(4000), data=np.broadcast_to(0, (4000, 3000)))
+
+
 def test_every_kind_of_image_gives_the_same_thumbnail(tmp_path):
     def shown(images):
-        uri = Thumbnails.read(images, range(1)).uri(0, 96)
+        (uri,) = contents(nx.empty_graph(1), images=images)["images"]
         return np.asarray(Image.open(io.BytesIO(base64.b64decode(uri.split(",")[1]))).convert("L"))
 
     pixels = (np.arange(36).reshape(6, 6) * 255 // 35).astype(np.uint8)

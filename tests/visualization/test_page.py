@@ -29,18 +29,36 @@ pytestmark = pytest.mark.slow
 
 
 @contextmanager
-def opened(browser, explorer, folder, **device):
-    explorer.save(folder / "map.html")
-    page, faults = browser.new_page(offline=True, reduced_motion="reduce", **device), []
+def new_tab(browser, **device):
+    """A tab that must meet no error, and ask the network for nothing."""
+    page = browser.new_page(offline=True, reduced_motion="reduce", **device)
     page.set_default_timeout(20_000)
+    faults = []
     page.on("pageerror", lambda error: faults.append(error))
     page.on("console", lambda line: line.type == "error" and faults.append(line.text))
     page.on("request", lambda r: r.url.startswith(("file:", "data:", "blob:")) or faults.append(r))
-    page.goto((folder / "map.html").as_uri())
-    page.wait_for_selector("body[data-ready]")
     yield page
     page.close()
     assert not faults
+
+
+def load(tab, explorer, folder):
+    explorer.save(folder / "map.html")
+    tab.goto((folder / "map.html").as_uri())
+    tab.wait_for_selector("body[data-ready]")
+    return tab
+
+
+@pytest.fixture(scope="module")
+def spare_tab(browser):
+    with new_tab(browser) as tab:
+        yield tab
+
+
+@pytest.fixture
+def show(spare_tab, tmp_path):
+    """Open an explorer. Tests share the tab, since a new one costs more than the page in it."""
+    return lambda explorer: load(spare_tab, explorer, tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -61,8 +79,8 @@ def case():
 
 @pytest.fixture(scope="module")
 def shared_page(browser, case, tmp_path_factory):
-    with opened(browser, case[2], tmp_path_factory.mktemp("page")) as page:
-        yield page
+    with new_tab(browser) as tab:
+        yield load(tab, case[2], tmp_path_factory.mktemp("page"))
 
 
 @pytest.fixture
@@ -110,7 +128,8 @@ def test_a_click_lists_and_marks_the_neighbours_and_the_labels_behind_a_row(page
     neighbors = [int(name[1:]) for name in listed(page, "#neighbors")]
     assert weights[neighbors].tolist() == sorted(weights[weights > 0], reverse=True)
     sources = listed(page, "#sources")
-    assert sources == mg.explain(case[0], "r200")._main_sources()
+    why = mg.explain(case[0], "r200", data=[f"<r{row}>" for row in range(300)])
+    assert sources == [name for name in re.findall(r"<(r\d+)>", str(why)) if name != "r200"]
     assert set(page.evaluate("map.marked")) == {200, *neighbors, *(int(s[1:]) for s in sources)}
     page.locator("#sources .row").first.click()
     assert listed(page, "#detail .large") == sources[:1]
@@ -195,10 +214,10 @@ def test_the_map_is_coloured_by_class_and_by_confidence(page):
     page.click("#colorings >> text=Class")
 
 
-def test_a_sample_says_so(browser, case, tmp_path):
-    with opened(browser, mg.explore(case[0], max_rows=200), tmp_path) as page:
-        expect(page.locator("#sample")).to_contain_text("a sample of 200 rows")
-        expect(page.locator("#summary")).to_have_text("300 rows · 3 classes · 45 labels")
+def test_a_sample_says_so(show, case):
+    page = show(mg.explore(case[0], pos=np.zeros((300, 2)), max_rows=200))
+    expect(page.locator("#sample")).to_contain_text("a sample of 200 rows")
+    expect(page.locator("#summary")).to_have_text("300 rows · 3 classes · 45 labels")
 
 
 @pytest.mark.parametrize(
@@ -266,27 +285,28 @@ def test_a_dark_theme_darkens_the_page_and_the_map(page):
     page.emulate_media(color_scheme="light")
 
 
-def test_each_class_without_a_label_is_a_group_and_lone_labels_go_unchecked(browser, tmp_path):
+def test_each_class_without_a_label_is_a_group_and_lone_labels_go_unchecked(show):
     X, y = make_blobs([200, 200, 200, 60, 60], 8, random_state=0)
     with pytest.warns(UserWarning, match="unreached"):
         model = mg.GraphClassifier().fit(X, {int(np.argmax(y == c)): c for c in range(3)})
-    with opened(browser, mg.explore(model), tmp_path) as page:
-        page.click("text=Most novel")
-        typical = list(map(int, listed(page, "#groups")))[:2]
-        assert set(y[typical]) == {3, 4}
-        page.locator("#groups .row").first.click()
-        rows = [int(row["row"]) for row in downloaded(page)]
-        assert sorted(rows) == np.flatnonzero(y == y[typical[0]]).tolist()
-        page.click("#clear")
-        page.click("text=Suspect labels")
-        expect(page.locator("#list")).to_contain_text("No label could be checked")
-        expect(page.locator("#list")).not_to_contain_text("looks wrong")
+    page = show(mg.explore(model))
+    page.click("text=Most novel")
+    typical = list(map(int, listed(page, "#groups")))[:2]
+    assert set(y[typical]) == {3, 4}
+    page.locator("#groups .row").first.click()
+    rows = [int(row["row"]) for row in downloaded(page)]
+    assert sorted(rows) == np.flatnonzero(y == y[typical[0]]).tolist()
+    page.click("#clear")
+    page.click("text=Suspect labels")
+    expect(page.locator("#list")).to_contain_text("No label could be checked")
+    expect(page.locator("#list")).not_to_contain_text("looks wrong")
 
 
 def test_77_long_classes_on_a_phone(browser, tmp_path):
     G = nx.relabel_nodes(nx.ring_of_cliques(77, 3), "customer-2024-{:05}-of-the-north".format)
     labels = {node: f"{'a_long_class_name_' * 4}{at}" for at, node in enumerate(list(G)[::3])}
-    with opened(browser, mg.explore(G, labels), tmp_path, **PHONE) as page:
+    with new_tab(browser, **PHONE) as page:
+        load(page, mg.explore(G, labels), tmp_path)
         controls = page.locator("button:visible, select:visible, input:visible")
         boxes = controls.evaluate_all("(all) => all.map((one) => one.getBoundingClientRect())")
         assert min(box["height"] for box in boxes) >= 40
@@ -307,62 +327,62 @@ def test_77_long_classes_on_a_phone(browser, tmp_path):
         np.testing.assert_allclose(spot(page, 228), (x, y), atol=2)
 
 
-def test_a_small_graph_shows_its_edges_names_and_attributes(browser, tmp_path):
+def test_a_small_graph_shows_its_edges_names_and_attributes(show):
     G = nx.karate_club_graph()
     nx.set_node_attributes(G, "high", "confidence")
     result = mg.propagate(G, {0: "a", 33: "b"})
-    with opened(browser, mg.explore(G, result), tmp_path) as page:
-        expect(page.locator("#key")).to_contain_text("78 edges in view")
-        assert set(page.evaluate("map.written.map((box) => box.text)")) == set(map(str, G))
-        page.select_option("#edges", "across")
-        across = sum(result.labels[u] != result.labels[v] for u, v in G.edges)
-        expect(page.locator("#key")).to_contain_text(f"{across} edges in view")
-        assert has_color(page, (205, 115, 110))
-        page.select_option("#edges", "none")
-        assert not has_color(page, (205, 115, 110))
-        page.click("#colorings >> text=Club")
-        expect(page.locator("#key")).to_contain_text("Officer")
-        page.mouse.click(*spot(page, 0))
-        assert page.locator("#columns dd").all_inner_texts() == ["Mr. Hi", "high"]
-        weights = [f"weight {G[0][int(end)]['weight']}" for end in listed(page, "#neighbors")]
-        assert page.locator("#neighbors .note").all_inner_texts() == weights
-        assert len(weights) == G.degree[0]
+    page = show(mg.explore(G, result))
+    expect(page.locator("#key")).to_contain_text("78 edges in view")
+    assert set(page.evaluate("map.written.map((box) => box.text)")) == set(map(str, G))
+    page.select_option("#edges", "across")
+    across = sum(result.labels[u] != result.labels[v] for u, v in G.edges)
+    expect(page.locator("#key")).to_contain_text(f"{across} edges in view")
+    assert has_color(page, (205, 115, 110))
+    page.select_option("#edges", "none")
+    assert not has_color(page, (205, 115, 110))
+    page.click("#colorings >> text=Club")
+    expect(page.locator("#key")).to_contain_text("Officer")
+    page.mouse.click(*spot(page, 0))
+    assert page.locator("#columns dd").all_inner_texts() == ["Mr. Hi", "high"]
+    weights = [f"weight {G[0][int(end)]['weight']}" for end in listed(page, "#neighbors")]
+    assert page.locator("#neighbors .note").all_inner_texts() == weights
+    assert len(weights) == G.degree[0]
 
 
-def test_a_row_shows_its_directions_or_its_covariance_and_decision_set(browser, tmp_path):
+def test_a_row_shows_its_directions_or_its_covariance_and_decision_set(show):
     X, y = mg.datasets.make_dollar_sign(150, random_state=0)
     G = mg.manifold_fitted_graph(X, 8, 3)
-    with opened(browser, mg.explore(G), tmp_path) as page:
-        page.locator("#list .row").nth(7).click()
-        fit = G.nodes[7]["directions"]
-        assert listed(page, "#directions") == list(map(str, fit.rows))
-        shown = re.findall(r"Coefficient (-?[\d.]+)", page.inner_text("#directions"))
-        np.testing.assert_allclose(np.array(shown, float), fit.coefficients, atol=0.005)
+    page = show(mg.explore(G))
+    page.locator("#list .row").nth(7).click()
+    fit = G.nodes[7]["directions"]
+    assert listed(page, "#directions") == list(map(str, fit.rows))
+    shown = re.findall(r"Coefficient (-?[\d.]+)", page.inner_text("#directions"))
+    np.testing.assert_allclose(np.array(shown, float), fit.coefficients, atol=0.005)
     G = mg.MultiManifoldRegressor().fit(X, dict(enumerate(y[:20]))).to_graph()
-    with opened(browser, mg.explore(G), tmp_path) as page:
-        page.locator("#list .row").nth(37).click()
-        entries = np.array(page.locator("#covariance td").all_inner_texts(), float)
-        np.testing.assert_allclose(entries, np.ravel(G.nodes[37]["covariance"]), 0.01)
-        expect(page.locator("#columns")).to_have_text(f"decision_set{G.nodes[37]['decision_set']}")
+    page = show(mg.explore(G))
+    page.locator("#list .row").nth(37).click()
+    entries = np.array(page.locator("#covariance td").all_inner_texts(), float)
+    np.testing.assert_allclose(entries, np.ravel(G.nodes[37]["covariance"]), 0.01)
+    expect(page.locator("#columns")).to_have_text(f"decision_set{G.nodes[37]['decision_set']}")
 
 
-def test_a_regression_has_suspects_and_the_sources_that_explain_names(browser, tmp_path):
+def test_a_regression_has_suspects_and_the_sources_that_explain_names(show):
     X, y = load_diabetes(return_X_y=True)
-    model = mg.GraphRegressor().fit(X, dict(enumerate(y[:80])) | {5: 900.0})
-    with opened(browser, mg.explore(model), tmp_path) as page:
-        page.click("text=Suspect labels")
-        rows = downloaded(page)
-        assert [int(row["row"]) for row in rows] == mg.suspect_labels(model)
-        assert (rows[0]["row"], rows[0]["given"]) == ("5", "900")
-        assert float(rows[0]["proposed"]) < 300
-        page.click("#clear")
-        page.fill("#search", "200")
-        expect(page.locator("#list .name").first).to_have_text("row 200")
-        page.locator("#list .row").first.click()
-        assert listed(page, "#sources") == list(map(str, mg.explain(model, 200).sources))[:3]
+    model = mg.GraphRegressor().fit(X[:150], dict(enumerate(y[:40])) | {5: 900.0})
+    page = show(mg.explore(model))
+    page.click("text=Suspect labels")
+    rows = downloaded(page)
+    assert [int(row["row"]) for row in rows] == mg.suspect_labels(model)
+    assert (rows[0]["row"], rows[0]["given"]) == ("5", "900")
+    assert float(rows[0]["proposed"]) < 300
+    page.click("#clear")
+    page.fill("#search", "100")
+    expect(page.locator("#list .name").first).to_have_text("row 100")
+    page.locator("#list .row").first.click()
+    assert listed(page, "#sources") == list(map(str, mg.explain(model, 100).sources))[:3]
 
 
-def test_a_campaigns_page_has_its_result_marks_and_guarantee(browser, tmp_path):
+def test_a_campaigns_page_has_its_result_marks_and_guarantee(show):
     X, y = make_blobs(200, 4, centers=3, cluster_std=2.5, random_state=0)
     campaign = mg.Campaign(X)
     campaign.label(dict(enumerate(y[:20])))
@@ -370,37 +390,37 @@ def test_a_campaigns_page_has_its_result_marks_and_guarantee(browser, tmp_path):
     audited = campaign.audit(30)
     campaign.label({row: y[row] for row in audited})
     result = campaign.result()
-    with opened(browser, mg.explore(campaign), tmp_path) as page:
-        expect(page.locator("#guarantee")).to_have_text(str(campaign.guarantee()))
-        rows = pd.DataFrame(downloaded(page))
-        assert rows.prediction.tolist() == result.label.astype(str).tolist()
-        assert rows.source.tolist() == result.source.tolist()
-        assert set(np.flatnonzero(rows.audited == "True")) == set(audited)
-        assert np.flatnonzero(rows.skipped == "True").tolist() == [25]
-        page.click("#marks >> text=1 skipped")
-        expect(page.locator("#list .facts")).to_have_text([re.compile("predicted.*skipped")])
-        page.click("#marks >> text=given")
-        expect(page.locator("#count")).to_have_text(f"{(result.source == 'given').sum()} rows")
+    page = show(mg.explore(campaign))
+    expect(page.locator("#guarantee")).to_have_text(str(campaign.guarantee()))
+    rows = pd.DataFrame(downloaded(page))
+    assert rows.prediction.tolist() == result.label.astype(str).tolist()
+    assert rows.source.tolist() == result.source.tolist()
+    assert set(np.flatnonzero(rows.audited == "True")) == set(audited)
+    assert np.flatnonzero(rows.skipped == "True").tolist() == [25]
+    page.click("#marks >> text=1 skipped")
+    expect(page.locator("#list .facts")).to_have_text([re.compile("predicted.*skipped")])
+    page.click("#marks >> text=given")
+    expect(page.locator("#count")).to_have_text(f"{(result.source == 'given').sum()} rows")
 
 
-def test_a_model_without_labels_shows_its_names_and_guesses(browser, tmp_path):
+def test_a_model_without_labels_shows_its_names_and_guesses(show):
     X, y, centres = make_blobs(90, 6, cluster_std=2.5, random_state=0, return_centers=True)
     model = mg.GraphClassifier(classes=dict(zip("abc", centres, strict=True)))
     model.fit(X, {}, guesses={"rules": ["abc"[code] for code in y]})
-    with opened(browser, mg.explore(model), tmp_path) as page:
-        page.locator("#list .row").first.click()
-        for words in f"From names{'abc'[y[0]]} (weight", f"Guess of rules{'abc'[y[0]]}":
-            expect(page.locator("#detail")).to_contain_text(words)
+    page = show(mg.explore(model))
+    page.locator("#list .row").first.click()
+    for words in f"From names{'abc'[y[0]]} (weight", f"Guess of rules{'abc'[y[0]]}":
+        expect(page.locator("#detail")).to_contain_text(words)
 
 
 @pytest.mark.parametrize("kind", ["one node", "regressor"])
-def test_pages_without_classes(browser, tmp_path, kind):
+def test_pages_without_classes(show, kind):
     X = np.arange(40.0)[:, None]
     source = (
         nx.empty_graph(1) if kind == "one node" else mg.GraphRegressor().fit(X, {0: 1.5, 39: 4})
     )
-    with opened(browser, mg.explore(source), tmp_path) as page:
-        expect(page.locator("#classes")).to_be_hidden()
-        assert downloaded(page)[0].get("prediction") == (None if kind == "one node" else "1.5")
-        page.mouse.click(*spot(page, 0))
-        expect(page.locator("#neighbors")).to_be_visible()
+    page = show(mg.explore(source))
+    expect(page.locator("#classes")).to_be_hidden()
+    assert downloaded(page)[0].get("prediction") == (None if kind == "one node" else "1.5")
+    page.mouse.click(*spot(page, 0))
+    expect(page.locator("#neighbors")).to_be_visible()
