@@ -1,6 +1,7 @@
 """The campaign: it asks, people answer, and it ends when the whole result is shown to be good."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
@@ -16,7 +17,7 @@ from .._networkx.source import Source
 from .._utils.extras import import_extra
 from .._utils.options import check_between, check_count, draw_seed, warn
 from .._utils.process import thread_safe
-from .._utils.stored import bare
+from .._utils.stored import Recorded, State, with_fields
 from . import people, results
 from .answers import first_answers, read_answers, read_classes, unpack
 from .audit import Accuracy, Audit, rows_needed
@@ -24,6 +25,7 @@ from .desk import Desk
 from .pool import Pool
 from .progress import COLUMNS
 from .record import Record
+from .saved import SavedCampaign
 from .session import Session
 from .stages import remaining, settled_stage
 from .status import guarantee, plot_history, status
@@ -31,7 +33,7 @@ from .store import FileStore, MemoryStore, Step
 from .targets import Evidence, Guarantee, target_of
 
 
-class Campaign(Report):
+class Campaign(Recorded, Report):
     """A labelling job, from no labels to a whole data set that is shown to be good enough.
 
     Answer the rows that `ask` gives until it gives none. It first learns, then audits a random
@@ -625,11 +627,22 @@ class Campaign(Report):
         print(f"Open this link to label: {server.url}", flush=True)
         return server.wait() if block else server
 
+    _saved: SavedCampaign
+
+    @cached_property
+    def _desk(self) -> Desk:
+        """The constructor sets it, so this runs only after a pickle's cache was dropped."""
+        return Desk.open(self._saved)
+
+    def _record(self) -> State:
+        saved = self._desk.saved() if "_desk" in vars(self) else self._saved
+        return super()._record() | {"_saved": saved}
+
     def __copy__(self) -> "Campaign":
         with self._desk.reading() as record:
             desk = Desk(self._desk.store, Record(record.pool, record.steps), self._desk.seed)
         desk.progress.last = self._desk.progress.last
-        return bare(type(self), _desk=desk)
+        return with_fields(type(self), {"_desk": desk})
 
     @thread_safe
     def _table(self) -> Table:

@@ -4,32 +4,40 @@ import json
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
+from dataclasses import fields, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from .._estimators.graph_classifier import GraphClassifier
+from .._graph.fitted import FittedGraph
+from .._graph.saved import SavedGraph
+from .._inputs.features import Rows
+from .._learners.methods.method import Method
 from .._learners.prediction import Prediction
 from .._networkx.source import Source
 from .._utils.options import warn
 from .._utils.process import thread_safe
-from .._utils.stored import Stored
+from .._utils.stored import own_fields
 from .answers import warn_of_new_classes
 from .audit import allowance
 from .people import is_open_to, own_answers, second_opinions
 from .plan import Ending, Plan, Planner
-from .pool import Pool
+from .pool import GraphWithCopies, Pool
 from .progress import Progress, Question
 from .record import Record
+from .saved import SavedCampaign
 from .stages import next_rows, remaining, settled_stage, stage_of
 from .status import is_too_early, notes, rare_class
-from .store import MemoryStore, Step
+from .store import FileStore, MemoryStore, Step
 from .targets import target_of
 
 LARGE = 20_000  # With fewer rows, nobody minds waiting for the graph and a fit.
 
 
-class Desk(Stored):
+class Desk:
     """Many threads may use it at once. No fit runs while the record or the file is locked.
 
     A labelling screen needs only the members from `source` on, none of which waits for a fit.
@@ -43,6 +51,8 @@ class Desk(Stored):
 
     _size = 20  # How many rows were last asked for at once.
 
+    __getstate__ = own_fields
+
     # These are not pickled.
     _lock = cached_property(lambda _: threading.RLock())
     _planning = cached_property(lambda _: threading.Lock())
@@ -55,6 +65,63 @@ class Desk(Stored):
         record = Record(self._pool, self._steps)
         self._steps = record.steps
         return record
+
+    def saved(self) -> SavedCampaign:
+        """What a pickle records."""
+        pool = self._pool
+        if pool.built is None:
+            assert pool.rows is not None
+            graph = SavedGraph(pool.nodes, pool.rows.values)
+        else:
+            graph = SavedGraph.of(pool.built)
+        # A campaign that began from a result or a model learns with the settings that it was lent.
+        estimator, learner = pool.estimator, getattr(pool.learner, "blend", pool.learner)
+        if isinstance(estimator, GraphClassifier) and isinstance(learner, Method):
+            estimator = copy(estimator)
+            estimator.method = learner.name
+            estimator.class_prior = learner.class_prior
+            estimator.alpha = getattr(learner, "alpha", None)
+        return SavedCampaign(
+            steps=self._steps,
+            seed=self.seed,
+            path=getattr(self.store, "path", None),
+            batch=self._batch[0],
+            batch_round=self._batch[1],
+            graph=graph,
+            estimator=estimator,
+            reader=pool.reader,
+            hints=getattr(learner, "hints", {}),
+            unlabeled=pool.unlabeled,
+            fingerprints=pool.fingerprints,
+            empty=getattr(pool.rows, "empty", None),
+            copies=getattr(pool.built, "groups", None),
+            data=pool.data if pool.keeps_data else None,
+        )
+
+    @classmethod
+    def open(cls, saved: SavedCampaign) -> "Desk":
+        """The desk of a pickle whose cache was dropped."""
+        learner, nodes = saved.estimator._learner(), saved.graph.nodes
+        if saved.hints:
+            learner = replace(learner, hints=saved.hints)
+        filed = saved.path is not None
+        reader = saved.reader or saved.estimator
+        pool = Pool(nodes, learner, saved.reader, saved.unlabeled, filed, saved.fingerprints)
+        pool.estimator = saved.estimator
+        pool.data = saved.data
+        pool.keeps_data = saved.data is not None
+        if saved.graph.weights is None:
+            values = saved.graph.rows
+            pool.rows = Rows(values, values, nodes, getattr(reader, "_encoder", None), saved.empty)
+        else:
+            pool.built = saved.graph.open()
+        if saved.copies is not None:
+            kept = {each.name: getattr(pool.built, each.name) for each in fields(FittedGraph)}
+            pool.built = GraphWithCopies(**kept, groups=saved.copies)
+        store = MemoryStore() if saved.path is None else FileStore(saved.path)
+        desk = cls(store, Record(pool, saved.steps), saved.seed)
+        desk._batch = saved.batch, saved.batch_round
+        return desk
 
     @contextmanager
     def reading(self) -> Iterator[Record]:

@@ -1,13 +1,13 @@
 """Join rows to a fitted graph. The edges among the rows that it had stay as they are."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._graph.affinity import choices_matrix
-from .._graph.fitted import FittedGraph
+from .._graph.fitted import FittedGraph, GrownGraph
 from .._graph.neighbors import drop_self
 from .._graph.space import sample_rows
 from .._graph.stores import stack
@@ -15,16 +15,6 @@ from .._inputs.features import Matrix, Nodes, Rows
 from .._inputs.weights import compact, entry_rows
 
 _SAMPLED_NODES = 1000  # Enough for the median weight at each rank.
-
-
-@dataclass(frozen=True, eq=False)
-class GrownGraph(FittedGraph):
-    """A graph with added rows. Its affinity knows only the first rows, those of the `base`."""
-
-    base: FittedGraph = field(kw_only=True)
-
-    def extend(self, new: Rows) -> sparse.csr_array:
-        return _widened(self.base.extend(new), len(self.nodes))
 
 
 def grow(graph: FittedGraph, new: Rows, nodes: Nodes) -> GrownGraph:

@@ -26,7 +26,7 @@ from .._inspection.summary import copy_groups
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.source import Source, read_source
-from .._utils.stored import Stored
+from .._utils.stored import own_fields
 from .growth import grow
 from .store import FileStore, MemoryStore, Vectors, portable
 
@@ -46,7 +46,7 @@ class GraphWithCopies(FittedGraph):
 
 
 @dataclass(eq=False)
-class Pool(Stored):
+class Pool:
     """The rows' `nodes`, their `learner`, and the estimator or affinity that reads new rows.
 
     A pool that is `filed` knows its rows by names that a file can hold, and by their
@@ -65,6 +65,11 @@ class Pool(Stored):
     rows: Rows | None = None
     data: Any = None
     estimator: Any = None
+    keeps_data: bool = False
+    """Only a table that came in an old pickle goes into a new one."""
+
+    def _fields_to_pickle(self) -> dict[str, object]:
+        return own_fields(self) | {"data": self.data if self.keeps_data else None}
 
     @classmethod
     def of(
@@ -138,7 +143,7 @@ class Pool(Stored):
         if self.built is None:
             with _BUILDING:
                 if self.built is None:
-                    self.built, self.rows = self.reader._build(self.rows), None
+                    self.built, self.rows = self.estimator._build(self.rows), None
         return self.built
 
     def model(self, prediction: Prediction) -> Any:
@@ -257,7 +262,7 @@ def _joined(table: Any, more: Any) -> Any:
 def _fingerprints_of(source: Source) -> np.ndarray | None:
     affinity, points = source.graph.affinity, source.graph.rows
     if (of_table := getattr(affinity, "_fingerprints", None)) is not None:
-        return of_table.reshape(len(of_table), -1)  # A pickle of 0.2.0 has one rule's alone.
+        return of_table
     points = points if source.G is None else source.points()
     columns = getattr(affinity, "feature_names_in_", None)
     return None if points is None else fingerprints(points, columns)

@@ -84,7 +84,7 @@ class Transaction:
         db.executemany("INSERT INTO decided VALUES (?, ?, ?)", labeled)
 
 
-class MemoryStore(Stored):
+class MemoryStore:
     """The steps that the campaign already knows are all there are."""
 
     @contextmanager

@@ -1,8 +1,9 @@
 """What the estimators share: they check input, call a learner, and set their attributes last."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from operator import attrgetter
+from copy import copy
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Self
 
 import networkx as nx
@@ -12,6 +13,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils.validation import check_is_fitted
 
 from .._graph.fitted import fit_graph, is_precomputed
+from .._graph.saved import SavedGraph
 from .._inputs.embedding import Encoding
 from .._inputs.features import (
     Nodes,
@@ -41,12 +43,15 @@ from .._networkx.annotate import to_graph
 from .._networkx.convert import read_weights, write_columns
 from .._networkx.source import Source
 from .._utils.blocks import Runner
+from .._utils.extras import import_extra
+from .._utils.options import quietly
 from .._utils.process import thread_safe
-from .._utils.stored import Stored
+from .._utils.stored import Recorded, State
+from .saved import SavedFit
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class GraphEstimator(Stored, BaseEstimator):
+class GraphEstimator(Recorded, BaseEstimator):
     """An estimator with a ``graph`` option."""
 
     n_jobs: int | None = None
@@ -94,24 +99,64 @@ class GraphEstimator(Stored, BaseEstimator):
         return tags
 
 
-class _OnDemand:
-    """A fitted attribute that the prediction holds, and that a large problem makes on first use."""
-
-    def __init__(self, path: str) -> None:
-        self._read = attrgetter(f"_prediction.{path}")
-
-    def __get__(self, model: Any, owner: type) -> Any:
-        if model is None:
-            return self
-        check_is_fitted(model)
-        return self._read(model)
-
-
 class SemiSupervised(GraphEstimator):
     """A subclass has its options as fields, and makes its `Learner` from them."""
 
-    _prediction: Prediction
-    affinity_ = _OnDemand("graph.affinity")
+    _recorded = ("_encoder", "_fit_parameters")
+    _saved: SavedFit | None = None
+    """The record of the fit, if the model came from a pickle. Its results take precedence."""
+
+    @property
+    def affinity_(self) -> Any:
+        """The fitted graph."""
+        check_is_fitted(self)
+        if self._saved is not None and self._saved.graph.weights is not None:
+            return self._saved.graph.affinity
+        return self._prediction.graph.affinity
+
+    def _record(self) -> State:
+        if "transduction_" not in vars(self):
+            return super()._record()
+        return super()._record() | {"_saved": self._saved or self._save_fit()}
+
+    def _save_fit(self) -> SavedFit:
+        prediction = self._prediction
+        learnt = prediction.for_new_rows
+        saved = SavedFit(
+            graph=SavedGraph.of(prediction.graph),
+            labels=prediction.labels,
+            hints=getattr(learnt.learner, "hints", {}),
+            values=prediction.values if prediction.has_values else None,
+            columns=self._columns() if prediction.has_columns else {},
+            has_all_columns=prediction.has_columns,
+        )
+        saved.columns["reached"] = self.reached_
+        if self.transduction_.ndim == 1:
+            saved.columns["prediction"] = self.transduction_
+        if learnt is prediction:
+            return saved
+        sample = SavedGraph.of(learnt.graph)
+        return replace(saved, sample=sample, sample_positions=prediction.positions)
+
+    @cached_property
+    def _prediction(self) -> Prediction:
+        """`fit` sets it, so this runs only after a pickle's cache was dropped."""
+        check_is_fitted(self, "transduction_")
+        assert self._saved is not None
+        as_fitted = copy(self)  # The parameters may have been set again since the fit.
+        vars(as_fitted).update(vars(self).get("_fit_parameters", {}))
+        learner = as_fitted._learner()
+        if self._saved.hints:
+            learner = replace(learner, hints=self._saved.hints)
+        with quietly():
+            prediction = as_fitted._learn_again(learner, self._saved)
+        if self._saved.values is None or not prediction.has_values:
+            return prediction
+        return replace(prediction, values=self._saved.values)
+
+    def _learn_again(self, learner: Learner, saved: SavedFit) -> Prediction:
+        """The prediction that today's learner makes from a record."""
+        return learner.fit(saved.graph.open(), saved.labels).filled()
 
     def _learner(self) -> Learner:
         raise NotImplementedError
@@ -135,6 +180,8 @@ class SemiSupervised(GraphEstimator):
         affinity = prediction.for_new_rows.graph.affinity
         return {
             "_prediction": prediction,
+            "_saved": None,
+            "_fit_parameters": self.get_params(deep=False),
             "transduction_": prediction.answers,
             "reached_": prediction.reached,
             "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
@@ -159,9 +206,9 @@ class SemiSupervised(GraphEstimator):
         self
         """
         learner, rows = self._learner(), self._read(X, is_precomputed(self.graph))
-        return self._record(rows, self._learn(learner, rows, self._encode(y, rows.nodes)))
+        return self._set_fitted(rows, self._learn(learner, rows, self._encode(y, rows.nodes)))
 
-    def _record(self, rows: Rows, prediction: Prediction) -> Self:
+    def _set_fitted(self, rows: Rows, prediction: Prediction) -> Self:
         attributes = self._attributes(prediction.completed())
         record_rows(self, rows)
         self.__dict__.update(attributes)
@@ -197,7 +244,11 @@ class SemiSupervised(GraphEstimator):
         return np.concatenate([prediction.learner.predict(prediction, part) for part in parts])
 
     def _columns(self) -> dict[str, np.ndarray]:
-        return self._prediction.columns()
+        if self._saved is None:
+            return self._prediction.columns()
+        if self._saved.has_all_columns:
+            return self._saved.columns
+        return self._prediction.columns() | self._saved.columns
 
     def _as_source(self) -> Source:
         check_is_fitted(self)
@@ -214,7 +265,10 @@ class SemiSupervised(GraphEstimator):
             Indexed by the rows' names: ``prediction``, a classifier's ``confidence`` and
             ``novelty``, ``reached``, ``labeled``, and ``decision_set`` if the estimator has those.
         """
-        return self._as_source().to_frame()
+        check_is_fitted(self)
+        pd = import_extra("pandas", "pandas")
+        graph = (self._saved or self._prediction).graph
+        return pd.DataFrame(self._columns(), pd.Index(graph.nodes))
 
     @thread_safe
     def to_graph(self, *, annotate: bool = True) -> nx.Graph:
@@ -230,8 +284,9 @@ class SemiSupervised(GraphEstimator):
         networkx.Graph
             The builder's graph, whose nodes also carry the columns of `to_frame`.
         """
-        source = self._as_source()
-        return write_columns(to_graph(source.graph, annotate), source.graph.nodes, source.columns)
+        check_is_fitted(self)
+        graph = self._prediction.graph
+        return write_columns(to_graph(graph, annotate), graph.nodes, self._columns())
 
     def set_params(self, **params: Any) -> Self:
         """Set parameters, such as ``graph__n_neighbors``, and return the estimator."""
@@ -250,7 +305,13 @@ class Classifier(ClassifierMixin, SemiSupervised):
 
     unlabeled: Any = "auto"
 
-    label_distributions_ = _OnDemand("values")
+    @property
+    def label_distributions_(self) -> np.ndarray:
+        """The class probabilities of each fitted row. A large model makes them on first use."""
+        check_is_fitted(self)
+        if self._saved is not None and self._saved.values is not None:
+            return self._saved.values
+        return self._prediction.values
 
     def _encode(self, y: Any, nodes: Nodes) -> Labels:
         labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=are_named(nodes))

@@ -1,6 +1,6 @@
 """What the clusterers share: the reading of their bounds."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
@@ -10,7 +10,7 @@ from .._inputs.labels import align, encode_labels
 from .._learners.manifolds.bounds import SizeBounds, check_bounds
 from .._utils.options import check_count
 from .._utils.process import thread_safe
-from .._utils.stored import Stored
+from .._utils.stored import Recorded
 
 
 def read_bounds(
@@ -50,7 +50,9 @@ def _labeled_rows(values: np.ndarray, unlabeled: Any) -> np.ndarray:
     return encode_labels(names, range(len(names)), unlabeled=unlabeled).labeled
 
 
-class Clusterer(ClusterMixin, Stored, BaseEstimator):
+class Clusterer(ClusterMixin, Recorded, BaseEstimator):
+    _recorded: ClassVar[tuple[str, ...]] = ("_encoder",)
+
     @thread_safe
     def fit_predict(self, X: Any, y: Any = None) -> np.ndarray:
         """Fit, and return `labels_`, which meet the bounds.

@@ -150,7 +150,7 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
             return super().fit(X, y)
         learner, rows = self._hinted(y), self._read(X, is_precomputed(self.graph))
         learner, labels = self._with_hints(learner, rows, y, guesses, {})
-        return self._record(rows, self._learn(learner, rows, labels))
+        return self._set_fitted(rows, self._learn(learner, rows, labels))
 
     @thread_safe
     def refit(self, y: Any) -> Self:
@@ -202,6 +202,8 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
     def novelty_(self) -> np.ndarray:
         """How likely each fitted row is to be of a class that has no label."""
         check_is_fitted(self)
+        if self._saved is not None and "novelty" in self._saved.columns:
+            return self._saved.columns["novelty"]
         return self._prediction.novelty
 
     @thread_safe

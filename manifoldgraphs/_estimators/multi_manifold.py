@@ -1,19 +1,22 @@
 """The multi-manifold classifier and regressor."""
 
 from copy import deepcopy
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.features import Rows
+from .._learners.learner import Learner
 from .._learners.manifolds.decision_sets import CandidateGraphs
 from .._learners.manifolds.set_mixture import SetMixture
 from .._learners.prediction import Prediction
 from .._utils.options import draw_seed
 from .._utils.process import thread_safe
 from .base import Classifier, Regressor, SemiSupervised
+from .saved import SavedFit
 
 
 @dataclass(eq=False, repr=False)
@@ -38,11 +41,45 @@ class _MultiManifold(SemiSupervised):
 
     def _attributes(self, prediction: Prediction) -> dict[str, Any]:
         sets, models = prediction.state.sets, prediction.state.models
-        own = {"decision_sets_": sets, "estimators_": models, "n_sets_": len(models)}
+        own = {"decision_sets_": sets, "n_sets_": len(models)}
         return super()._attributes(prediction) | own
 
+    @property
+    def estimators_(self) -> list[Any]:
+        """Each decision set's learner."""
+        check_is_fitted(self)
+        return self._prediction.state.models
+
+    def _save_fit(self) -> SavedFit:
+        saved = super()._save_fit()
+        if self._fit_parameters["estimator"] is None:
+            return saved
+        state = self._prediction.state
+        # A geodesic model wraps the user's estimator in a chart, which is not frozen.
+        set_models = None if self._fit_parameters["geodesic"] else state.models
+        return replace(saved, set_models=set_models, table=state.graphs.rows.table_to_pickle)
+
+    def _learn_again(self, learner: Learner, saved: SavedFit) -> Prediction:
+        assert isinstance(learner, SetMixture) and saved.values is not None
+        graph = saved.graph.open()
+        encoder = getattr(self, "_encoder", None)
+        table = saved.table
+        if table is None and (self.estimator is None or encoder is None):
+            table = graph.features
+        empty = getattr(graph.affinity, "_empty", None)
+        candidates = self._build(Rows(graph.features, table, graph.nodes, encoder, empty))
+        return learner.fit_to_sets(
+            candidates,
+            graph,
+            saved.labels,
+            saved.values,
+            self.decision_sets_,
+            self.n_sets_,
+            saved.set_models,
+        )
+
     def _columns(self) -> dict[str, np.ndarray]:
-        return super()._columns() | {"decision_set": self._prediction.state.sets}
+        return super()._columns() | {"decision_set": self.decision_sets_}
 
     @thread_safe
     def assign(self, X: Any) -> np.ndarray:

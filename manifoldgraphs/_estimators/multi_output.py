@@ -14,6 +14,7 @@ from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.source import Source
 from .base import Classifier, Regressor, SemiSupervised, kept_weights, names_for_scoring
+from .saved import SavedFit
 
 _LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.
 
@@ -27,7 +28,7 @@ class MultiOutputEstimator(SemiSupervised):
 
     @property
     def _several(self) -> MultiOutput | None:
-        labels = getattr(getattr(self, "_prediction", None), "labels", None)
+        labels = (self._saved or self._prediction).labels
         return labels if isinstance(labels, MultiOutput) else None
 
     def _read_several(self, y: Any, nodes: Nodes) -> MultiOutput:
@@ -47,6 +48,9 @@ class MultiOutputEstimator(SemiSupervised):
 
     def _relearn(self, learner: Learner, labels: Any) -> Prediction:
         return super()._relearn(_suited(learner, labels), labels)
+
+    def _learn_again(self, learner: Learner, saved: SavedFit) -> Prediction:
+        return super()._learn_again(_suited(learner, saved.labels), saved)
 
     def _as_source(self) -> Source:
         source = super()._as_source()

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._graph.adaptive import AdaptiveAffinity
@@ -9,12 +10,13 @@ from .._graph.space import METRICS
 from .._inputs.features import Rows, is_dask
 from .._learners.default.classes import ClassEnsemble
 from .._learners.default.deferred import DeferredGraph
-from .._learners.default.sampled import Sampled
+from .._learners.default.sampled import Sampled, SampledPrediction
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._utils.process import thread_safe
 from .base import Classifier
 from .dask_results import lazy_results
+from .saved import SavedFit
 
 WHOLE_GRAPH_ROWS = 500_000  # Up to here, the whole graph and its solve take the client a GB or two.
 
@@ -45,6 +47,28 @@ class ClusterClassifier(Classifier):
         if isinstance(graph, DeferredGraph) and isinstance(learner, ClassEnsemble):
             return Sampled(blend=learner, runner=learner.runner).fit(graph, labels)
         return super()._relearn(learner, labels)
+
+    def _learn_again(self, learner: Learner, saved: SavedFit) -> Prediction:
+        """Learn from the recorded sample alone, since the whole array may be out of reach."""
+        if saved.sample is None:
+            return super()._learn_again(learner, saved)
+        assert isinstance(learner, ClassEnsemble)
+        small = learner.fit(saved.sample.open(), saved.labels.subset(saved.sample_positions))
+        rows = Rows(saved.graph.rows, saved.graph.rows, saved.graph.nodes)
+        codes = np.zeros(len(rows.nodes), np.min_scalar_type(len(self.classes_)))
+        for code, name in enumerate(self.classes_):
+            codes[self.transduction_ == name] = code
+        return SampledPrediction(
+            graph=DeferredGraph(self.graph, rows, self._run_options()),
+            labels=saved.labels,
+            learner=Sampled(blend=learner, runner=learner.runner),
+            choices=self.choices_,
+            follows={},
+            small=small,
+            positions=saved.sample_positions,
+            kept_codes=codes,
+            reached=self.reached_,
+        )
 
     @thread_safe
     def to_dask(self) -> tuple[Any, Any]:

@@ -1,6 +1,7 @@
 """Spectral clustering under bounds on the clusters' sizes."""
 
 from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
 from typing import Any, Self
 
 import networkx as nx
@@ -8,7 +9,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from .._graph.fitted import fit_graph
+from .._graph.fitted import FittedGraph, fit_graph
+from .._graph.saved import SavedGraph
 from .._inputs.features import Matrix, are_named, record_rows
 from .._learners.manifolds.decision_sets import one_hot
 from .._learners.manifolds.kmeans import constrained_kmeans
@@ -89,6 +91,8 @@ class SizeConstrainedSpectralClustering(Clusterer, GraphEstimator):
     unlabeled: Any = "auto"
     n_init: int = 10
 
+    _recorded = ("_encoder", "_saved_graph")
+
     @thread_safe
     def fit(self, X: Any, y: Any = None) -> Self:
         """Cluster the rows or nodes.
@@ -126,6 +130,7 @@ class SizeConstrainedSpectralClustering(Clusterer, GraphEstimator):
         ).labels
         record_rows(self, rows)
         self._graph, self.labels_ = graph, labels
+        self._saved_graph = SavedGraph.of(graph)
         self.nodes_, self.affinity_ = graph.nodes, graph.affinity
         return self
 
@@ -146,6 +151,11 @@ class SizeConstrainedSpectralClustering(Clusterer, GraphEstimator):
         if self.affinity_ is None:
             raise ValueError("predict needs a model fitted on rows, not on a graph. Use labels_.")
         return self._graph.neighbor_means(self._read_new(X), one_hot(self.labels_)).argmax(axis=1)
+
+    @cached_property
+    def _graph(self) -> FittedGraph:
+        """`fit` sets it, so this runs only after a pickle's cache was dropped."""
+        return self._saved_graph.open()
 
     def _is_graph(self, X: Any) -> bool:
         if isinstance(self.graph, str):

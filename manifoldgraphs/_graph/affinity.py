@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import dataclass
+from threading import RLock
 from typing import Any, Self
 
 import numpy as np
@@ -14,9 +15,9 @@ from .._inputs.fingerprints import fingerprints
 from .._inputs.magnitudes import fill_bounds
 from .._inputs.weights import compact
 from .._utils.blocks import Runner
-from .._utils.options import check_choice, clamp_count, draw_seed
+from .._utils.options import check_choice, clamp_count, draw_seed, quietly
 from .._utils.process import thread_safe
-from .._utils.stored import Stored
+from .._utils.stored import Recorded, State
 from .index import Index, draw_sample, open_store
 from .measured import ListedIndex, MeasuredIndex
 from .metrics import MEASURED, make_metric
@@ -88,6 +89,8 @@ def with_duplicates(
 _FLOAT32_POINTS = 500_000
 _LIGHTEST = 1e-30  # Leaves room for the halving and softening of `symmetrized`.
 
+_restoring = RLock()
+
 _SHARED_OPTIONS = """symmetrize : {"mean", "max", "mutual", "soft_mutual"}
         How the two directions of an edge combine. "mutual" keeps only edges that both ends
         chose; "soft_mutual" also keeps the rest, at a thousandth of their weight.
@@ -124,7 +127,7 @@ def documented(cls: Any) -> Any:
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class BaseAffinity(Stored, BaseEstimator):
+class BaseAffinity(Recorded, BaseEstimator):
     """A subclass says how many neighbours it wants, and how it weighs them."""
 
     _count_option = "n_neighbors"
@@ -134,6 +137,19 @@ class BaseAffinity(Stored, BaseEstimator):
     _encoder = None
     # What `Rows` knows of the fitted rows, under the same names.
     _tabular = _empty = _texts = _images = None
+    _keeps_raw_cells = False  # Only the texts and pictures of an old pickle go into a new one.
+
+    _recorded = (
+        "_fit_parameters",
+        "_encoder",
+        "_data",
+        "_empty",
+        "_fingerprints",
+        "_annotations",
+        "_texts",
+        "_images",
+        "_keeps_raw_cells",
+    )
 
     symmetrize: str = "mean"
     metric: Any = "euclidean"
@@ -158,10 +174,41 @@ class BaseAffinity(Stored, BaseEstimator):
         self
         """
         fitted = copy(self)  # A fit that fails or is interrupted leaves the last one whole.
-        fitted.__dict__.pop("choices_", None)
+        for name in "choices_", "_lacks_cache", "_keeps_raw_cells":
+            fitted.__dict__.pop(name, None)
         fitted._fit(X)
+        fitted._fit_parameters = self.get_params(deep=False)
+        fitted._annotations = fitted._annotate()
         self.__dict__ = fitted.__dict__
         return self
+
+    def _annotate(self) -> State:
+        """The plain arrays behind the attributes that this builder gives to nodes and edges."""
+        return {}
+
+    def _fields_to_pickle(self) -> State:
+        fields = super()._fields_to_pickle()
+        if not self._keeps_raw_cells:
+            fields.pop("_texts", None)
+            fields.pop("_images", None)
+        return fields
+
+    def _restore_cache(self) -> None:
+        """Fit a copy to the recorded rows and take its search, if a pickle's cache was dropped."""
+        if not self._lacks_cache:
+            return
+        with _restoring, quietly():
+            if not self._lacks_cache:  # Another thread was first.
+                return
+            rows = self._data
+            if self.metric != "precomputed":
+                rows = Rows(rows, rows, self.nodes_, self._encoder, self._empty)
+            fresh = copy(self)
+            vars(fresh).update(vars(self).get("_fit_parameters", {}))
+            fresh.fit(rows)
+            cache = vars(fresh).keys() - fresh._record().keys() - set(self._recorded)
+            vars(self).update({name: vars(fresh)[name] for name in cache})
+            self._lacks_cache = False
 
     def _fit(self, X: Any) -> None:
         check_choice("symmetrize", self.symmetrize, SYMMETRIZE)
@@ -252,6 +299,7 @@ class BaseAffinity(Stored, BaseEstimator):
         """
         check_is_fitted(self, "adjacency_")
         rows = self._read(X, False).values
+        self._restore_cache()
         return stack([self._extend(part) for part in in_memory(rows)])
 
     def _extend(self, rows: Matrix) -> sparse.csr_array:

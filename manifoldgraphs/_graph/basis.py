@@ -9,7 +9,6 @@ from sklearn.utils.extmath import randomized_svd
 from .._inputs.features import Matrix
 from .._inputs.magnitudes import differ
 from .._utils.blocks import Runner, row_blocks
-from .._utils.stored import Stored
 from .space import SAMPLE_ROWS, sample_rows
 
 _CLIP = 4  # In deviations, so that one wild value cannot rule a row.
@@ -36,7 +35,7 @@ _REDUNDANT_COLUMNS = 200
 
 
 @dataclass(frozen=True, eq=False)
-class Basis(Stored):
+class Basis:
     """The map ``standardize(x) @ axes - offset``, to points with a mean squared length of 1.
 
     Counts of terms have no `centre`. `is_table` tells rows whose columns each mean something from

@@ -13,7 +13,6 @@ from scipy import sparse
 
 from .._inputs.features import Matrix, check_features
 from .._utils.blocks import Runner, row_blocks
-from .._utils.stored import Stored
 from .copies import fingerprints
 from .stores import Job, Keep, keep_all, neighborhood_blocks, stack
 
@@ -24,7 +23,7 @@ _MOST_TASK_BYTES = 2**28
 _CHECKED_ROWS = 64  # Of each chunk: a changed source seldom leaves them all as they were.
 
 
-class DaskStore(Stored):
+class DaskStore:
     """Rows of a Dask array, which are checked and transformed wherever their chunk is.
 
     Once `prints` has the points' fingerprints, each chunk is compared with them as it is loaded.

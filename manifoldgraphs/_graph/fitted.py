@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from threading import Lock
 from typing import Any, TypeVar
@@ -22,7 +22,7 @@ from .._inputs.weights import (
     without_loops,
 )
 from .._utils.blocks import Runner
-from .._utils.stored import Stored
+from .._utils.stored import own_fields
 from .adaptive import AdaptiveAffinity
 from .affinity import BaseAffinity
 from .index import Index
@@ -32,7 +32,7 @@ Derived = TypeVar("Derived")
 
 
 @dataclass(frozen=True, eq=False)
-class FittedGraph(Stored):
+class FittedGraph:
     """Symmetric weights with no diagonal, their nodes, and the rows behind them if known.
 
     Nothing that takes one knows which builder made it, and nothing changes it.
@@ -44,12 +44,19 @@ class FittedGraph(Stored):
     index: Index | None = None
     affinity: Any = None
 
+    is_deferred = False
+    """Whether the weights are built only when they are asked for. A pickle leaves those out."""
+
+    __getstate__ = own_fields  # What is derived holds locks, and is made again on demand.
+
     @classmethod
     def of(cls, affinity: Any, rows: Rows | None = None) -> "FittedGraph":
         """The graph of a fitted affinity, ours or the user's. `rows` must be those of its fit."""
         if not hasattr(affinity, "adjacency_"):
             raise NotFittedError(f"This {type(affinity).__name__} has no adjacency_: fit it first.")
         ours = isinstance(affinity, BaseAffinity)
+        if ours:
+            affinity._restore_cache()
         weights = affinity.adjacency_
         weights = weights if ours else without_loops(check_adjacency(weights))
         nodes = rows.nodes if rows else getattr(affinity, "nodes_", range(weights.shape[0]))
@@ -108,7 +115,7 @@ class FittedGraph(Stored):
     @property
     def neighborhoods(self) -> sparse.csr_array:
         """The weights to average over. Near-copies all have their first's edges to other groups."""
-        if self.index is None or self.index.is_legacy:
+        if self.index is None:
             return self.adjacency
         groups = self.near_copies
         if groups.max() == len(groups) - 1:
@@ -155,6 +162,7 @@ class FittedGraph(Stored):
     def extend(self, new: Rows) -> sparse.csr_array:
         """The weights from new rows to the nodes. Without an affinity, the rows are those."""
         if isinstance(self.affinity, BaseAffinity):
+            self.affinity._restore_cache()  # A cluster's workers may run other code.
             edges = self.affinity._extend(new.values)
             return edges if new.empty is None else sparse.diags_array(1.0 - new.empty) @ edges
         edges = new.values if self.affinity is None else self.affinity.extend(new.table)
@@ -183,6 +191,18 @@ class FittedGraph(Stored):
         index, parts = self.index_of(positions), in_memory(rows[np.flatnonzero(~among)])
         found = [index.query(index.transform(part), 1).indices[:, 0] for part in parts]
         return positions[index.first[np.concatenate(found)]]
+
+
+@dataclass(frozen=True, eq=False)
+class GrownGraph(FittedGraph):
+    """A graph with added rows. Its affinity knows only the first rows, those of the `base`."""
+
+    base: FittedGraph = field(kw_only=True)
+
+    def extend(self, new: Rows) -> sparse.csr_array:
+        edges = self.base.extend(new)
+        shape = edges.shape[0], len(self.nodes)
+        return sparse.csr_array((edges.data, edges.indices, edges.indptr), shape)
 
 
 def edge_means(edges: sparse.csr_array, values: np.ndarray) -> np.ndarray:

@@ -189,6 +189,17 @@ class HellingerAffinity(BaseAffinity):
         )
         return choices_matrix(ends, values, len(index)) + links + links.T
 
+    def _annotate(self) -> dict[str, object]:
+        scale = self._metric_space.scale
+        return {
+            "first": self._index.first,
+            "inverse": self._index.inverse,
+            "members": self._members,
+            "node_of": self._node_of,
+            "hellinger": self._hellinger,
+            "ridge": float(self._ridge / scale / scale),
+        }
+
     def _choose_nodes(self) -> None:
         index = self._index
         kept = index.inverse[_positions(self.keep, len(index.inverse))]

@@ -10,7 +10,6 @@ from sklearn.utils.extmath import safe_sparse_dot
 from .._inputs.features import Matrix, is_dask
 from .._utils.blocks import Runner, row_blocks
 from .._utils.options import check_memory, warn
-from .._utils.stored import Stored
 from .copies import SAME, fingerprints, group_duplicates, regrouped
 from .dask_store import DaskStore
 from .exact import ROUGH, ExhaustiveSearch
@@ -87,7 +86,7 @@ _PROBES = 300  # Enough to estimate the recall within about a point.
 _FOREIGN_RECALL = 0.3  # Any sound metric on the same rows agrees with ours more than this.
 
 
-class Index(Stored):
+class Index:
     """The distinct rows of X in a `Space`, and the search among them.
 
     Attributes
@@ -101,12 +100,9 @@ class Index(Stored):
     blank : int
         The point of the rows that are `empty` or `Space.is_blank`, or -1. It is no other point's
         neighbour.
-    is_legacy : bool
-        Whether it was stored by 0.1.0 or 0.2.0, whose models must predict as they did.
     """
 
     blank = -1
-    is_legacy = False
     cells: InvertedFile | Postings | None = None
 
     @property

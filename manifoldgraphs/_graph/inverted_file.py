@@ -16,7 +16,6 @@ from sklearn.utils.extmath import randomized_svd
 
 from .._inputs.features import Matrix
 from .._utils.blocks import Runner, one_blas_thread, row_blocks
-from .._utils.stored import Stored
 from .exact import ROUGH, ProductFinder, nearest
 from .neighbors import Neighbors, pair_squares, pop_smallest, rank
 from .space import SAMPLE_ROWS, sample_rows, squared_norms, without_outliers
@@ -106,7 +105,7 @@ _REVERSE_DIMENSIONS = 256
 
 
 @dataclass(frozen=True)
-class Router(Stored):
+class Router:
     """Finds a point's nearest cells, along the leading principal axes."""
 
     basis: np.ndarray | None
@@ -215,7 +214,7 @@ def _listings_needed(routes: np.ndarray, proposed: int) -> int:
     return min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
 
 
-class InvertedFile(Stored):
+class InvertedFile:
     """Cells over a store, each point listed in as many as it takes to reach `GOAL_RECALL`.
 
     `probes` are some points, and `truth` their true neighbours.

@@ -271,6 +271,15 @@ class ManifoldFittedAffinity(BaseAffinity):
         self.residuals_ = fit.residuals[self._index.inverse]
         return fit.chosen, fit.weights
 
+    def _annotate(self) -> dict[str, object]:
+        return {
+            "first": self._index.first,
+            "inverse": self._index.inverse,
+            "chosen": self._chosen,
+            "coefficients": self._coefficients,
+            "candidates": self._candidates,
+        }
+
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
         fit = self._solve(found, queries)
         return fit.chosen, fit.weights

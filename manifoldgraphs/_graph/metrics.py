@@ -14,7 +14,6 @@ from sklearn.metrics.pairwise import manhattan_distances
 from .._inputs.features import Matrix
 from .._inputs.weights import entry_rows
 from .._utils.blocks import row_blocks
-from .._utils.stored import Stored
 from .neighbors import cells_per_row
 from .space import unit_rows
 
@@ -25,7 +24,7 @@ Measure = Callable[[Matrix], np.ndarray]
 
 
 @dataclass(frozen=True)
-class Metric(Stored):
+class Metric:
     """A distance by name, or a function of two rows. It stands where a `Space` would."""
 
     option: Any

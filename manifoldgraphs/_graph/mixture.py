@@ -12,7 +12,6 @@ from scipy import sparse
 from scipy.spatial import KDTree
 
 from .._utils.blocks import row_blocks
-from .._utils.stored import Stored
 from . import gaussians
 
 _ROWS_PER_PATCH = 10  # At the start; fewer give no covariance.
@@ -35,7 +34,7 @@ def _monomials(points: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Mixture(Stored):
+class Mixture:
     """Gaussian patches, each with the number of rows that it explains."""
 
     counts: np.ndarray

@@ -11,7 +11,6 @@ from scipy import sparse
 
 from .._inputs.weights import compact
 from .._utils.blocks import Runner, row_blocks
-from .._utils.stored import Stored
 from .neighbors import Neighbors, cells_per_row, drop_self, measure, recall, smallest
 from .space import squared_norms
 
@@ -22,14 +21,12 @@ _EFFORTS = (128, 6), (256, 12), (512, 12), (1024, 12)
 POOR_RECALL = 0.8  # Below this, the default's error is clearly above that with exact neighbours.
 
 
-class Postings(Stored):
+class Postings:
     """The inverted index of some sparse points."""
-
-    _centres, _length, _candidates = False, 128, 8  # As in stored models of 0.2.0.
 
     def __init__(self, points: sparse.csr_array, runner: Runner, effort: tuple[int, int]) -> None:
         self._points, self._runner = points, runner
-        self._centres, (self._length, self._candidates) = True, effort
+        self._length, self._candidates = effort
         self.order = np.arange(points.shape[0])
 
     @classmethod
@@ -53,7 +50,7 @@ class Postings(Stored):
             values = lists.data[lists.indptr[column] : lists.indptr[column + 1]]
             unlisted = np.argsort(-abs(values), kind="stable")[self._length :]
             # The rows that are left out count as 0, so a listed one counts by its lead over them.
-            values -= self._centres * values[unlisted].sum() / (points.shape[0] - self._length)
+            values -= values[unlisted].sum() / (points.shape[0] - self._length)
             values[unlisted] = 0
         return compact(lists), points, squared_norms(points)
 

@@ -7,7 +7,6 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.features import Matrix
-from .._utils.stored import Stored
 
 METRICS = ("euclidean", "cosine")
 SAMPLE_ROWS = 4096  # Gives means and variances to about 2%.
@@ -78,7 +77,7 @@ def without_outliers(sample: Matrix, usual_share: float = 0.99) -> Matrix:
 
 
 @dataclass(frozen=True)
-class Space(Stored):
+class Space:
     """The map ``((x - centre) * scale) @ basis``, after unit length for the cosine metric.
 
     A matrix product loses the distances of data far from the origin, hence the centre.

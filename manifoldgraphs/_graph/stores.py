@@ -11,7 +11,6 @@ from scipy import sparse
 
 from .._inputs.features import Matrix
 from .._utils.blocks import Runner, row_blocks
-from .._utils.stored import Stored
 from .neighbors import cells_per_row, pair_squares
 
 Job = tuple[np.ndarray, Any]
@@ -80,7 +79,7 @@ def neighborhood_blocks(indices: np.ndarray, width: float) -> list[slice]:
     return row_blocks(len(indices), indices.shape[1] * (width + 16))
 
 
-class LocalStore(Stored):
+class LocalStore:
     """Points in memory, worked on by threads."""
 
     def __init__(self, points: Matrix, runner: Runner) -> None:

@@ -9,7 +9,6 @@ from sklearn.base import clone
 from .._inputs.features import Matrix, is_dask
 from .._inputs.weights import entry_rows
 from .._utils.options import warn
-from .._utils.stored import Stored
 from .exact import ExhaustiveSearch
 from .neighbors import Neighbors, drop_self, measure, rank
 from .stores import pair_distances, take
@@ -60,7 +59,7 @@ def listed_count(neighbors: Any, asked: int, option: str | None) -> int:
     return min(asked, max(listed, 1))
 
 
-class SuppliedSearch(Stored):
+class SuppliedSearch:
     """The user's choice of neighbours, measured in our space."""
 
     def __init__(self, option: Any, X: Matrix, first: np.ndarray) -> None:

@@ -200,10 +200,8 @@ class CategoryEncoder(Stored):
     """One column of 0 and 1 a category. A gap is a category, and a new one is all zeros."""
 
     kind, tabular = "category", True
-    normalizes = False  # In older pickles.
 
     def __init__(self, values: np.ndarray) -> None:
-        self.normalizes = True
         self.encoder = (
             OneHotEncoder(
                 sparse_output=False, handle_unknown="ignore", max_categories=_MOST_CATEGORIES
@@ -214,7 +212,7 @@ class CategoryEncoder(Stored):
         self.width = len(self.encoder.get_feature_names_out())
 
     def read(self, column: Column) -> np.ndarray:
-        return column.normalized if self.normalizes else column.texts
+        return column.normalized
 
     def encode(self, texts: np.ndarray) -> np.ndarray:
         return self.encoder.transform(texts[:, None])
@@ -224,10 +222,9 @@ class TextEncoder(Stored):
     """Latent semantic analysis of the TF-IDF of a text's runs of characters, in any language."""
 
     kind, tabular = "text", False
-    length: int | None = None  # In older pickles, which read all of a text as it is.
 
     def __init__(self, distinct: np.ndarray) -> None:
-        self.length = _TEXT_LENGTH
+        self.length: int | None = _TEXT_LENGTH
         sample = distinct[:: len(distinct) // _TEXT_SAMPLE + 1]
         self.counter = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
         counts = self.counter.fit_transform(text[: self.length] for text in sample)
@@ -241,7 +238,7 @@ class TextEncoder(Stored):
         self.scale = np.sqrt(points.var(axis=0).sum() / TEXT_VARIANCE) or 1.0
 
     def read(self, column: Column) -> np.ndarray:
-        return column.normalized if self.length else column.texts
+        return column.normalized
 
     def encode(self, texts: np.ndarray) -> np.ndarray:
         distinct, inverse = np.unique(texts, return_inverse=True)

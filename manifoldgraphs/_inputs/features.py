@@ -11,7 +11,6 @@ from scipy import sparse
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .._utils.stored import Stored
 from .columns import Column
 from .embedding import Encoding, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
@@ -28,7 +27,7 @@ class NotAnArrayError(TypeError, ValueError):
 
 
 @dataclass(frozen=True, eq=False)
-class Rows(Stored):
+class Rows:
     """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name.
 
     `empty` is a mask of the rows that have no content, `texts` and `images` are the raw cells to
@@ -44,6 +43,23 @@ class Rows(Stored):
     texts: np.ndarray | None = None
     images: np.ndarray | None = None
     given: Any = None
+
+    @property
+    def table_to_pickle(self) -> Any:
+        """The `table`, or None if a column may hold texts or pictures."""
+        if self.encoder is None or self.table is self.values:
+            return self.table
+        harmless = {"number", "boolean", "date", "duration", "category", "empty"}
+        return self.table if harmless.issuperset(self.encoder.kinds.values()) else None
+
+    def _fields_to_pickle(self) -> dict[str, object]:
+        """A pickle holds no raw text or picture."""
+        return vars(self) | {
+            "table": self.table_to_pickle,
+            "texts": None,
+            "images": None,
+            "given": None,
+        }
 
     @property
     def tabular(self) -> np.ndarray | None:

@@ -37,6 +37,7 @@ def explain(
     direction: str | None = None,
     weight: str | None = "weight",
     data: Any = None,
+    images: Any = None,
     new: Any = None,
 ) -> Any:
     """Trace a node's predicted class back to the labelled nodes.
@@ -63,7 +64,9 @@ def explain(
     data : DataFrame, Series, sequence or mapping, optional
         The fitted rows as people know them: a table, or one text a row. The explanation then
         shows the row beside its main sources. A pandas index is matched to the rows' names. The
-        texts or pictures that a model was fitted on are shown without it.
+        texts or pictures that a model was fitted on are shown without it, unless it was pickled.
+    images : array, Series, sequence or mapping, optional
+        One picture for each fitted row, as for `explore`, to show in a notebook.
     new : array, DataFrame or sparse matrix, optional
         Instead of `node`: rows that were not fitted, as for the model's ``predict``.
 
@@ -95,6 +98,7 @@ def explain(
       0    cat    75%    purrs
       4    dog    25%    barks
     """
+    given_labels = labels
     source = read_source(G, direction, weight).named_by(labels)
     if isinstance(labels, PropagationResult):
         source, labels = replace(source, prediction=labels._prediction_on(source)), None
@@ -117,10 +121,14 @@ def explain(
         labels, unlabeled, method, features=features, class_prior=class_prior, alpha=alpha
     )
     if rows is None:
+        if prediction is source.prediction and not isinstance(given_labels, PropagationResult):
+            source.warn_if_changed(np.array([row]))
         own = {name: column.take([row])[0] for name, column in values.items()}
-        return _with_data([_explain_row(prediction, row)], [own], values, source, source, [row])[0]
+        return _with_data(
+            [_explain_row(prediction, row)], [own], values, source, source, [row], images
+        )[0]
     owns, whys = new_values(new, len(rows.nodes), list(values)), _explain_new(prediction, rows)
-    return Explanations(_with_data(whys, owns, values, source, rows, range(len(whys))))
+    return Explanations(_with_data(whys, owns, values, source, rows, range(len(whys)), images))
 
 
 def _with_data(
@@ -130,17 +138,23 @@ def _with_data(
     source: Source,
     asked: Source | Rows,
     rows: Sequence[int],
+    images: object,
 ) -> list[Explanation]:
     """Show each of the `rows` that were `asked` about beside its sources, if anything is known."""
     kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
     uncompared = {str(name) for name, kind in kinds.items() if kind == "identifier"}
-    own_cells = _raw_cells(asked)
-    for kind, cells in _raw_cells(source).items():
+    fitted_cells = _raw_cells(source)
+    if images is not None:  # Pictures are shown in a column of their names, which these lack.
+        fitted_cells["picture"] = np.full(len(source.graph.nodes), "", object)
+    own_cells = fitted_cells if asked is source else _raw_cells(asked)
+    for kind, cells in fitted_cells.items():
         name = column_of(cells, values) or unused_name(kind, values)
         values = {name: NodeValues(cells, np.arange(len(cells)))} | values
         uncompared.add(name)
         if kind in own_cells:
             owns = [own | {name: own_cells[kind][row]} for own, row in zip(owns, rows, strict=True)]
+    pictures = Thumbnails.of(source, images)
+    own_pictures = pictures if asked is source else Thumbnails.of(asked)
     if not values:
         return whys
     columns = {
@@ -148,7 +162,7 @@ def _with_data(
         for name, column in values.items()
     }
     position_of = {node: position for position, node in enumerate(source.graph.nodes)}
-    own_pictures, pictures, found = Thumbnails.of(asked), Thumbnails.of(source), []
+    found = []
     for why, own, row in zip(whys, owns, rows, strict=True):
         sources = {node: position_of[node] for node in why._main_sources()}
         beside = Beside.of(columns, own, sources)

@@ -37,7 +37,7 @@ class Attached:
         nearest = strongest_columns(edges)
         if graph.index is None or graph.rows is None or is_dask(graph.rows):
             return cls(edges, nearest, np.zeros(len(nearest)), (edges > 0).sum(axis=1) == 1)
-        if graph.index.is_legacy or not isinstance(graph.index.space, Space):
+        if not isinstance(graph.index.space, Space):
             queries = graph.index.transform(new.values)
             gaps = graph.index.distances_to(queries, graph.copies[nearest])
             gaps = gaps / graph.derived(_spacing)

@@ -9,7 +9,6 @@ from .._graph.basis import Basis
 from .._graph.fitted import FittedGraph
 from .._inputs.features import Matrix, is_dask
 from .._utils.blocks import Runner, one_blas_thread, row_blocks
-from .._utils.stored import Stored
 from .walk import step, transitions, walk_of
 
 # Personalized PageRank, with the restart and the most steps of Gasteiger et al. (2019).
@@ -34,7 +33,7 @@ class View:
 
 
 @dataclass(frozen=True, eq=False)
-class Coordinates(Stored):
+class Coordinates:
     """All that the default learns from the rows without labels."""
 
     graph: FittedGraph

@@ -11,7 +11,6 @@ from .._graph.fitted import FittedGraph
 from .._inputs.features import Rows
 from .._inputs.labels import Labels
 from .._utils.blocks import Runner
-from .._utils.stored import Stored
 from .prediction import Prediction
 from .systems import components_of, inverse_row, laplacian
 
@@ -51,7 +50,7 @@ def split_by_class(probabilities: Any, codes: np.ndarray, parts: np.ndarray) -> 
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Learner(Stored):
+class Learner:
     """Checked settings, which turn a graph and labels into a `Prediction`."""
 
     runner: Runner = field(default_factory=Runner)

@@ -9,7 +9,6 @@ from .._graph.fitted import FittedGraph
 from .._graph.space import sample_rows, squared_norms, unit_rows
 from .._inputs.labels import Labels, Targets
 from .._utils.blocks import one_blas_thread, row_blocks
-from .._utils.stored import Stored
 from .attached import Attached
 from .coordinates import coordinates_of
 from .held_out import codes_of
@@ -35,7 +34,7 @@ _LEAST_LABELS = 20  # Fewer may lie together by chance, so their spacing says no
 
 
 @dataclass(frozen=True, eq=False)
-class Novelty(Stored):
+class Novelty:
     """Each node's `measures` of remoteness, in logarithms, and what is usual for them.
 
     One is how unlikely a short walk is to meet a label. The others, where there are rows, are the

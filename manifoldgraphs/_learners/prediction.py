@@ -9,7 +9,7 @@ import numpy as np
 from .._graph.fitted import FittedGraph
 from .._inputs.labels import UNLABELED, Labels
 from .._utils.options import warn
-from .._utils.stored import Stored
+from .._utils.stored import own_fields
 from .attached import Attached
 from .held_out import by_folds
 from .novelty import Novelty
@@ -26,7 +26,7 @@ def margins(values: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Prediction(Stored):
+class Prediction:
     """A learner's answer at every node of a graph.
 
     Attributes
@@ -63,6 +63,18 @@ class Prediction(Stored):
     state: Any = None
     known_novelty: Novelty | None = None
     known_held_out: np.ndarray | None = None
+
+    __getstate__ = own_fields
+
+    @property
+    def has_values(self) -> bool:
+        """Whether `values` are at hand. A pickle never forces those that are made on demand."""
+        return True
+
+    @property
+    def has_columns(self) -> bool:
+        """The same for `columns`."""
+        return True
 
     @property
     def codes(self) -> np.ndarray:

@@ -36,9 +36,10 @@ def edge_columns(affinity: Any, rows: np.ndarray, others: np.ndarray) -> dict[st
 def _fitted_directions(affinity: ManifoldFittedAffinity, annotate: bool) -> dict[str, list[Any]]:
     columns = {"residual": affinity.residuals_.tolist()}
     if annotate:
-        first, inverse = affinity._index.first, affinity._index.inverse
-        found = first[affinity._chosen], affinity._coefficients, first[affinity._candidates]
-        cosine = affinity._metric_space.cosine
+        fit = affinity._annotations
+        first, inverse = fit["first"], fit["inverse"]
+        found = first[fit["chosen"]], fit["coefficients"], first[fit["candidates"]]
+        cosine = affinity.metric == "cosine"
         columns["directions"] = [
             Directions(affinity._data, row, chosen, coefficients, candidates, cosine)
             for row, (chosen, coefficients, candidates) in enumerate(
@@ -52,14 +53,13 @@ def _fitted_directions(affinity: ManifoldFittedAffinity, annotate: bool) -> dict
 def _covariances(affinity: HellingerAffinity, annotate: bool) -> dict[str, list[Any]]:
     if not annotate:
         return {}
-    index, space = affinity._index, affinity._metric_space
-    ridge = float(affinity._ridge / space.scale / space.scale)
+    fit = affinity._annotations
     covariances = [
-        Covariance(affinity._data, rows, ridge, space.cosine)
-        for rows in index.first.astype(np.int32)[affinity._members]
+        Covariance(affinity._data, rows, fit["ridge"], affinity.metric == "cosine")
+        for rows in fit["first"].astype(np.int32)[fit["members"]]
     ]
     # A row outside the cover shares the Gaussian of the node that it hangs on.
-    return {"covariance": [covariances[node] for node in affinity._node_of[index.inverse].tolist()]}
+    return {"covariance": [covariances[node] for node in fit["node_of"][fit["inverse"]].tolist()]}
 
 
 @edge_columns.register
@@ -68,7 +68,7 @@ def _hellinger_distances(
 ) -> dict[str, list[Any]]:
     if not len(rows):
         return {"hellinger": []}
-    distances, points = affinity._hellinger, affinity._index.inverse
+    distances, points = affinity._annotations["hellinger"], affinity._annotations["inverse"]
     either_way = distances.maximum(distances.T)
     return {"hellinger": np.ravel(either_way[points[rows], points[others]]).tolist()}
 

@@ -75,6 +75,23 @@ class Source:
         pd = import_extra("pandas", "pandas")
         return pd.DataFrame(self.columns, pd.Index(self.graph.nodes))
 
+    def warn_if_changed(self, rows: np.ndarray) -> None:
+        """Warn if a stored model, which this release fitted again, now gives rows other classes."""
+        prediction = self.prediction
+        if prediction is None or "prediction" not in self.columns:
+            return
+        if not isinstance(prediction.labels, Labels):
+            return
+        rows = rows[prediction.answered[rows]]
+        classes = prediction.labels.classes[prediction.values_at(rows).argmax(axis=1)]
+        changed = rows[classes != self.columns["prediction"][rows]]
+        if len(changed):
+            warn(
+                f"This model was stored by another release, and this one gives {len(changed):,} of "
+                f"these rows another class, such as {self.graph.nodes[changed[0]]!r}. The reasons "
+                "shown are for the new classes. Call refit to replace the stored results."
+            )
+
     def points(self, name: str = "x") -> Matrix | None:
         """The nodes' rows, or None unless all have a vector `name` of one length, in memory."""
         if self.G is None and name == "x":

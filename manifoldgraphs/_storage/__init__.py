@@ -1,7 +1,7 @@
-"""The past, in one place: how the pickles of older releases open today."""
+"""One reader for each old format of pickles. It lifts out the record, and runs no old algorithm."""
 
-from importlib import import_module
-from pkgutil import iter_modules
+from .._utils.stored import READERS
+from . import format_0, format_1, format_2
 
-for _file in iter_modules(__path__):
-    import_module(f"{__name__}.{_file.name}")
+READERS.update({0: format_0.read, 1: format_1.read, 2: format_2.read})
+format_0.provide_old_modules()

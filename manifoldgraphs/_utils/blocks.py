@@ -14,7 +14,6 @@ from tqdm import tqdm
 
 from .process import blas_threads
 from .process import one_blas_thread as one_blas_thread
-from .stored import Stored
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -65,7 +64,7 @@ class _Team:
 
 
 @dataclass(frozen=True)
-class Runner(Stored):
+class Runner:
     """How to run blocks: on how many threads, and whether to show a bar."""
 
     n_jobs: int | None = None

@@ -4,7 +4,9 @@ import math
 import os
 import sys
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
@@ -13,6 +15,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class TooLargeError(MemoryError, ValueError):
@@ -21,10 +24,22 @@ class TooLargeError(MemoryError, ValueError):
 
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code that called the package."""
+    if _is_quiet.get():
+        return
     frame, level = sys._getframe(), 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silence `warn` on this thread, for work that is repeated and has warned the first time."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

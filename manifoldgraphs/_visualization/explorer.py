@@ -152,6 +152,8 @@ def explore(
 
     predicted = read_predictions(source, labels)
     rows = _choose_rows(predicted, max_rows)
+    if labels is None and guarantee is None:
+        source.warn_if_changed(rows)
     points = _scale_to_map(node_positions(source, pos, ax=None, dim=2), rows)
     image_uris = None
     if thumbnails is not None:

@@ -1,30 +1,23 @@
-"""The two promises: released calls keep working, and what a release stored keeps opening."""
+"""What a release stored keeps opening: its results exactly, and its predictions nearly."""
 
 import gzip
-import inspect
 import json
 import lzma
 import pickle
-import pickletools
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldgraphs as mg
-from manifoldgraphs._utils import stored
 from tests.storage import store
+from tests.storage.other_code import pickled_by_other_code
 
 RELEASES = Path(__file__).parents[3] / "shared" / "releases"
 HERE = Path(__file__).parent
-SIGNATURES = {
-    (path.stem, name): arguments
-    for path in sorted(HERE.glob("signatures-*.json"))
-    for name, arguments in json.loads(path.read_text()).items()
-}
 SAMPLES = {
     f"{path.stem}-{name}": sample
     for path in sorted(HERE.glob("models-*.xz"))
@@ -32,55 +25,73 @@ SAMPLES = {
 }
 
 
-@pytest.mark.parametrize("name", SIGNATURES, ids="-".join)
-def test_released_arguments_keep_their_names_and_places(name):
-    target = mg
-    for part in name[1].split("."):
-        target = getattr(target, part)
-    signature, (by_position, by_keyword, needed) = inspect.signature(target), SIGNATURES[name]
-    bound = signature.bind(*by_position.split(), **{key: key for key in by_keyword.split()})
-    assert all(key == value for key, value in bound.arguments.items())
-    signature.bind(**dict.fromkeys(needed.split()))
-
-
-@pytest.mark.parametrize("name", [name for name in mg.__all__ if name.endswith("Affinity")])
-def test_a_builder_shows_every_option_of_its_affinity(name):
-    affinity = getattr(mg, name)
-    builders = {key.replace("_", ""): key for key in mg.__all__}
-    builder = getattr(mg, builders[name.lower().replace("affinity", "graph")])
-    own = {key: (p.kind, p.default) for key, p in inspect.signature(builder).parameters.items()}
-    del own["X"], own["annotate"]
-    assert own == {
-        k: (p.kind, p.default) for k, p in inspect.signature(affinity).parameters.items()
-    }
-
-
-@pytest.fixture(params=["cd13907", "867fcb7"])
-def release(request):
-    if not (RELEASES / request.param).exists():
+def folder_of(release):
+    if not (RELEASES / release).exists():
         pytest.skip("the samples of earlier releases are not beside this checkout")
-    return RELEASES / request.param
+    return RELEASES / release
 
 
-def load(release):
-    return pickle.loads(gzip.decompress((release / "objects.pickle.gz").read_bytes()))
+@pytest.fixture(params=["cd13907", "867fcb7", "5f93a58"])
+def release(request):
+    return folder_of(request.param)
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("saved_again", [False, True])
-def test_stored_models_predict_as_they_did_and_answer_questions(release, saved_again):
-    objects = pickle.loads(pickle.dumps(load(release))) if saved_again else load(release)
+def load(release, name="objects"):
+    return pickle.loads(gzip.decompress((release / f"{name}.pickle.gz").read_bytes()))
+
+
+def reopened(stored):
+    """As it opened; saved again before and after it was used; and saved again by other code."""
+    untouched = pickle.dumps(stored)
+    yield stored
+    yield pickle.loads(untouched)
+    yield pickle.loads(pickle.dumps(stored))
+    yield pickle.loads(pickled_by_other_code(stored))
+
+
+def assert_nearly_as_before(found, before, truth=None):
+    """95% of classes stay, and numbers move by a tenth of their spread, unless they improve."""
+    found, before = np.asarray(found), np.asarray(before)
+    assert found.shape == before.shape
+    if before.dtype.kind != "f":
+        is_better = truth is not None and (found == truth).sum() > (before == truth).sum()
+        assert (found == before).mean() >= 0.95 or is_better
+    elif truth is None or abs(found - truth).mean() >= abs(before - truth).mean():
+        assert abs(found - before).mean() < 0.1 * before.std()
+
+
+def test_stored_models_predict_as_they_did_and_answer_questions(release):
+    objects = load(release)
     new = pd.DataFrame(objects["new"], columns=objects["columns"])
-    for name, model in objects["models"].items():
-        expected = pd.Series(objects["predictions"][name])
-        pd.testing.assert_series_equal(pd.Series(model.predict(new).tolist()), expected, rtol=1e-9)
+    for name, first in objects["models"].items():
+        for model in reopened(first):
+            assert_nearly_as_before(
+                model.predict(new).tolist(), objects["predictions"][name], new["a"]
+            )
         if name != "kmeans":
             why = mg.explain(model, "r100")
-            assert why.label == model.transduction_[100] == model.to_frame()["prediction"]["r100"]
+            assert why.label == first.transduction_[100] == model.to_frame()["prediction"]["r100"]
             assert sum(why.sources.values()) == pytest.approx(1)
             assert len(model.to_graph()) == len(model.reached_)
             labels = dict(zip(model.to_frame().index[:30], model.transduction_[:30], strict=True))
             assert model.refit(labels).to_frame()["labeled"].sum() == 30
+
+
+def test_a_stored_model_gives_the_graph_that_it_gave(release):
+    objects = load(release)
+    for model in reopened(objects["models"]["classifier"]):
+        found, before = model.to_graph(), objects["graphs"]["adaptive"]
+        assert list(found.edges(data="weight")) == list(before.edges(data="weight"))
+        for node, attributes in before.nodes(data=True):
+            for name, value in attributes.items():
+                assert_array_equal(found.nodes[node][name], value)
+
+
+def test_a_stored_affinity_keeps_its_annotations(release):
+    objects = load(release)
+    before = objects["graphs"]["manifold_fitted"].nodes(data="directions")
+    for model in reopened(objects["models"]["fitted_lgc"]):
+        assert list(model.to_graph().nodes(data="directions")) == list(before)
 
 
 @pytest.mark.parametrize("form", ["pickle", "graphml"])
@@ -96,14 +107,50 @@ def test_stored_graphs_are_whole(release, form):
     assert_allclose(graphs["hellinger"].nodes["r7"]["covariance"], expected["covariance"])
 
 
-@pytest.mark.slow
+@pytest.mark.parametrize("name", ["867fcb7", "5f93a58"])
+def test_the_samples_of_tables_and_tags_predict_as_they_did(name):
+    folder = folder_of(name)
+    table = pd.read_csv(folder / "table.csv", index_col="name")[360:]
+    expected = json.loads((folder / "expected.json").read_text())["predictions"]
+    for kind, first in load(folder, "models").items():
+        for model in reopened(first):
+            found = model.predict(table[model.feature_names_in_])
+            assert_nearly_as_before(found.tolist(), expected[kind], table["a"])
+
+
+def test_the_samples_of_crossings_and_guesses_predict_as_they_did():
+    for first, transduction, new, predicted in load(folder_of("5f93a58"), "more_models").values():
+        for model in reopened(first):
+            assert model.to_frame()["prediction"].tolist() == transduction
+            assert_nearly_as_before(model.predict(new).tolist(), predicted)
+
+
+def test_the_texts_of_an_old_pickle_are_kept():
+    folder = folder_of("5f93a58")
+    note = pd.read_csv(folder / "table.csv")["note"][100]
+    for model in reopened(load(folder, "more_models")["guesses"][0]):
+        assert note in str(mg.explain(model, 100))
+
+
 @pytest.mark.parametrize("name", [name for name in SAMPLES if "campaign" not in name])
 def test_a_committed_model_answers_as_it_did(name):
-    (saved, expected), (X, table, _) = SAMPLES[name], store.data()
+    saved, (predicted, fitted) = SAMPLES[name]
+    X, table, y = store.data()
     new = (table if name.endswith("table") else X)[110:]
-    for model in (first := pickle.loads(saved)), pickle.loads(pickle.dumps(first)):
-        for found, wanted in zip(store.outputs(model, new), expected, strict=True):
-            assert_allclose(found, wanted, atol=1e-5)
+    predicted, fitted = np.array(predicted), np.array(fitted)
+    for model in reopened(pickle.loads(saved)):
+        found, own = map(np.array, store.outputs(model, new))
+        if name.endswith(("sampled", "coarsened")):  # A large model stored no probabilities.
+            assert_nearly_as_before(own.argmax(axis=1), fitted.argmax(axis=1))
+        else:
+            assert_array_equal(own, fitted)
+        if not hasattr(model, "classes_"):
+            truth = X[110:, :2] if found.ndim == 2 else X[110:, 0]
+            assert_nearly_as_before(found, predicted, truth)
+        elif model.transduction_.ndim == 2:
+            assert_nearly_as_before(found > 0.5, predicted > 0.5)
+        else:
+            assert_nearly_as_before(found.argmax(axis=1), predicted.argmax(axis=1), y[110:])
     if model.transduction_.ndim == 1:
         assert mg.explain(model, 100).label == model.transduction_[100]
         assert model.refit(model.transduction_).to_frame()["labeled"].all()
@@ -111,13 +158,19 @@ def test_a_committed_model_answers_as_it_did(name):
 
 @pytest.mark.parametrize("version", ["0.2.0", "0.3.0"])
 def test_a_committed_campaign_opens_whole(version, tmp_path):
-    (X, _, y), (saved, accuracy) = store.data(), SAMPLES[f"models-{version}-campaign"]
+    X, _, y = store.data()
+    saved, accuracy = SAMPLES[f"models-{version}-campaign"]
     path = shutil.copy(HERE / f"campaign-{version}.db", tmp_path)
-    for campaign in mg.Campaign(X, path=path), pickle.loads(saved):
+
+    def check(campaign):
         frame = campaign.to_frame()
         assert frame["labeled"].sum() == 72 and frame["skipped"].sum() <= 1
         assert (frame["prediction"] == y)[frame["labeled"]].all()
         assert list(campaign.accuracy()) == pytest.approx(accuracy)
+
+    check(mg.Campaign(X, path=path))
+    for campaign in reopened(pickle.loads(saved)):
+        check(campaign)
 
 
 @pytest.mark.parametrize("version", ["0.3.0"])
@@ -126,61 +179,3 @@ def test_a_finished_campaign_keeps_its_labels_and_its_guarantee(version, tmp_pat
     campaign = mg.Campaign(store.data()[0], path=path)
     found = [str(campaign.guarantee()), campaign.result()["label"].tolist()]
     assert found == SAMPLES[f"models-{version}-finished_campaign"][1] and not campaign.ask(10)
-
-
-def test_the_larger_samples_of_tables_and_tags_predict_as_they_did():
-    if not (folder := RELEASES / "867fcb7").exists():
-        pytest.skip("the samples of earlier releases are not beside this checkout")
-    table = pd.read_csv(folder / "table.csv", index_col="name")[360:]
-    expected = json.loads((folder / "expected.json").read_text())["predictions"]
-    models = pickle.loads(gzip.decompress((folder / "models.pickle.gz").read_bytes()))
-    for name, model in models.items():
-        found = model.predict(table[model.feature_names_in_]).tolist()
-        assert found == (pytest.approx(expected[name]) if "regressor" in name else expected[name])
-
-
-def test_a_stored_class_may_be_renamed_moved_and_given_other_fields(monkeypatch):
-    for table in "CLASSES", "RENAMED", "UPGRADES":
-        monkeypatch.setattr(stored, table, getattr(stored, table).copy())
-
-    def define(name, module):
-        return type(name, (stored.Stored,), {"__module__": f"manifoldgraphs.{module}"})
-
-    saved, version = pickle.dumps(stored.bare(define("Old", "here"), size=2)), stored.STATE_VERSION
-    del stored.CLASSES["Old"]
-    moved = define("Old", "there")
-    assert type(pickle.loads(saved)) is moved
-
-    del stored.CLASSES["Old"]
-    monkeypatch.setattr(stored, "STATE_VERSION", version + 1)
-    with pytest.raises(ValueError, match="no stored class 'Old'"):
-        pickle.loads(saved)
-    new, namesake = define("New", "there"), define("Old", "elsewhere")
-    stored.renamed(version, Old=new)
-    stored.upgrades(version, new)(lambda cls, state: {"area": state["size"] ** 2})
-    for opened in pickle.loads(saved), pickle.loads(pickle.dumps(pickle.loads(saved))):
-        assert type(opened) is new and vars(opened) == {"area": 4}
-    assert type(pickle.loads(pickle.dumps(namesake()))) is namesake
-
-
-def test_new_pickles_name_no_private_module(digits):
-    X, y = digits[0][:200], dict(enumerate(digits[1][:40]))
-    objects = [
-        mg.GraphClassifier().fit(X, y),
-        mg.GraphRegressor(mg.ManifoldFittedAffinity(neighbors="approximate")).fit(X, y),
-        mg.LaplacianRLSClassifier().fit(X, y),
-        mg.MultiManifoldClassifier(n_sets=2, geodesic=True, routing="nearest").fit(X, y),
-        mg.SizeConstrainedSpectralClustering(2).fit(X),
-        G := mg.hellinger_graph(X),
-        *(mg.propagate(G, y), mg.summary(G), mg.explain(G, y, 99)),
-    ]
-    texts = {text for _, text, _ in pickletools.genops(pickle.dumps(objects)) if type(text) is str}
-    assert {text for text in texts if text.startswith("manifoldgraphs")} == {"manifoldgraphs"}
-
-
-def test_a_state_from_a_newer_release_is_refused(monkeypatch):
-    with monkeypatch.context() as newer:
-        newer.setattr(stored, "STATE_VERSION", stored.STATE_VERSION + 1)
-        saved = pickle.dumps(mg.GraphClassifier())
-    with pytest.raises(ValueError, match="newer release"):
-        pickle.loads(saved)

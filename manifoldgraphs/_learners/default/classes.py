@@ -10,7 +10,6 @@ from scipy.special import softmax
 from ..._graph.fitted import FittedGraph
 from ..._graph.space import sample_rows
 from ..._inputs.labels import UNLABELED, Labels
-from ..._utils.stored import Stored
 from ..coarsen import membership
 from ..methods.method import Method
 from ..methods.priors import class_offsets, class_shares, is_estimated, shares_and_trust
@@ -36,7 +35,7 @@ _MOST_DOUBT = 0.9999
 
 
 @dataclass(frozen=True, eq=False)
-class ClassOutput(Stored):
+class ClassOutput:
     """From the members' logits to probabilities.
 
     The `discriminant` is added with a `weight`, and `offsets` bring the classes to a given prior.

@@ -9,14 +9,13 @@ from scipy import sparse
 from ..._graph.fitted import FittedGraph
 from ..._inputs.weights import compact, without_loops
 from ..._utils.blocks import Runner
-from ..._utils.stored import Stored
 from ..coarsen import coarsen
 
 _MOST_GROUPS = 20_000  # The default is as accurate on a sample this large as on any.
 
 
 @dataclass(frozen=True, eq=False)
-class Coarsening(Stored):
+class Coarsening:
     """Each row's group, and the summed weights among the groups. It knows no label."""
 
     graph: FittedGraph

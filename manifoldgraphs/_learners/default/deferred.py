@@ -13,6 +13,8 @@ from ..._inputs.features import Matrix, Rows
 class DeferredGraph(FittedGraph):
     """Its `rows` and `nodes` cost nothing. All else builds the graph, which pickles leave out."""
 
+    is_deferred = True
+
     _option: Any
     run_options: dict[str, Any]
 

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._graph.space import squared_norms
-from ..._utils.stored import Stored
 from ..coordinates import View
 
 _SHRINKAGE = 0.3  # Of the covariance, towards a sphere.
@@ -14,7 +13,7 @@ _LARGE_CELLS = 2**18  # Of the points. Past this, single precision saves much ti
 
 
 @dataclass(frozen=True, eq=False)
-class Discriminant(Stored):
+class Discriminant:
     """Gaussian classes with one covariance. Thousands of rows place them better than a few labels.
 
     A row is first moved towards its neighbourhood's mean, by the share `smoothing`, and may

@@ -14,7 +14,6 @@ from ..._graph.fitted import FittedGraph
 from ..._inputs.features import Rows, take_rows
 from ..._inputs.labels import UNLABELED, Labels, Targets
 from ..._utils.blocks import one_blas_thread, row_blocks
-from ..._utils.stored import Stored
 from ..attached import Attached
 from ..coordinates import Coordinates
 from ..learner import Learner
@@ -25,7 +24,7 @@ from .members import MEMBERS
 
 
 @dataclass(frozen=True, eq=False)
-class FittedEnsemble(Stored):
+class FittedEnsemble:
     """The `members`, the `factors` on their scores, and the task's `output` of the sum.
 
     `learnt` marks the classes that have a label, if some have none.

@@ -11,7 +11,6 @@ from ..._graph.fitted import FittedGraph
 from ..._graph.space import sample_rows, squared_norms
 from ..._inputs.labels import Labels
 from ..._utils.blocks import Runner, row_blocks
-from ..._utils.stored import Stored
 from ..attached import Attached
 from ..coordinates import Coordinates, View, coordinates_of
 from ..held_out import codes_of, places
@@ -165,7 +164,7 @@ class Fit:
     lead: float = 0.0
 
 
-class Member(Stored):
+class Member:
     """One voice in the default."""
 
     uses_labels = True

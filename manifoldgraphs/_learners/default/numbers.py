@@ -7,7 +7,6 @@ from scipy.special import softmax
 
 from ..._graph.fitted import FittedGraph
 from ..._inputs.labels import Targets
-from ..._utils.stored import Stored
 from ..methods.diffusion import HarmonicRegression
 from ..prediction import Prediction
 from .ensemble import Ensemble
@@ -20,7 +19,7 @@ _MOST_TILT, _MOST_STEPS, _TOLERANCE = 1e9, 100, 1e-11
 
 
 @dataclass(frozen=True)
-class NumberOutput(Stored):
+class NumberOutput:
     """From the scale of ``Training.targets`` to that of the user, and within the given range."""
 
     centre: float

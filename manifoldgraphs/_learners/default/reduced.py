@@ -43,6 +43,9 @@ class ReducedPrediction(Prediction):
 
     __repr__ = object.__repr__  # A dataclass's would read the values.
 
+    has_values = property(lambda self: False)
+    has_columns = property(lambda self: "_brief" in vars(self))
+
     def collect(self, keep: Keep) -> list[np.ndarray]:
         """What `keep` makes of each block's answers, joined over all rows."""
         raise NotImplementedError

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
-from ..._utils.stored import Stored
 from ..prediction import Prediction
 from .ensemble import Ensemble
 from .member import Fit, Training
@@ -22,7 +21,7 @@ _LEAST_SPREAD = 1e-6  # Scores that vary less are rounding.
 
 
 @dataclass(frozen=True, eq=False)
-class TagOutput(Stored):
+class TagOutput:
     """Each tag's probability."""
 
     offsets: np.ndarray

@@ -12,7 +12,6 @@ from ..._graph.adaptive import AdaptiveAffinity
 from ..._graph.fitted import FittedGraph, fit_graph
 from ..._graph.hellinger import FEW_DIMENSIONS, HellingerAffinity, default_cover, default_n_local
 from ..._inputs.features import Rows
-from ..._utils.stored import Stored
 from .bounds import SizeBounds
 from .kmeans import constrained_kmeans
 from .spectral import laplacian_eigenpairs, unit_embedding
@@ -110,7 +109,7 @@ _MOST_UNCOVERED_ROWS = 10_000  # Cutting a larger graph would take most of the f
 
 
 @dataclass(frozen=True, eq=False)
-class CandidateGraphs(Stored):
+class CandidateGraphs:
     """Builds each graph once. Only a cover, which holds the labelled rows, changes with them."""
 
     rows: Rows

@@ -12,7 +12,6 @@ from sklearn.metrics.pairwise import euclidean_distances
 from ..._graph.space import SAMPLE_ROWS, Space, inliers, sample_rows
 from ..._inputs.features import Matrix, check_features
 from ..._utils.blocks import one_blas_thread, row_blocks
-from ..._utils.stored import Stored
 
 TUNING_ROWS = 300  # Each sharpness costs a decomposition that is cubic in them.
 _LANDMARKS = 1000  # The final solve is cubic in them.
@@ -36,7 +35,7 @@ def typical_square(squares: np.ndarray) -> float:
 
 
 @dataclass(frozen=True)
-class GaussianKernel(Stored):
+class GaussianKernel:
     """``exp(-gamma * |x - landmark|**2) + 1``; the constant stands for an intercept."""
 
     space: Space
@@ -116,7 +115,7 @@ def as_probabilities(scores: np.ndarray) -> np.ndarray:
     return shares / shares.sum(axis=1, keepdims=True)
 
 
-class _TunedKernelRidge(Stored, BaseEstimator):
+class _TunedKernelRidge(BaseEstimator):
     def _fit_targets(self, X: Any, targets: np.ndarray) -> Self:
         with one_blas_thread():
             return self._solve(check_features(X), targets)

@@ -18,7 +18,6 @@ from ..._graph.mixture import Mixture, coarsening_mixtures
 from ..._graph.space import sample_rows, without_outliers
 from ..._inputs.features import Matrix, is_dask
 from ..._utils.blocks import one_blas_thread, row_blocks
-from ..._utils.stored import Stored
 from ..systems import components_of
 from .spectral import unit_embedding
 
@@ -38,7 +37,7 @@ _LABELS_WORTH = 3  # In weighing mixtures. Trusting all labels would leave only 
 
 
 @dataclass(frozen=True, eq=False)
-class Atlas(Stored):
+class Atlas:
     """Several tilings of a graph's points by patches, and how alike each one's patches are."""
 
     graph: FittedGraph
@@ -122,7 +121,7 @@ def _solve(kernel: np.ndarray, noise: float, targets: np.ndarray) -> tuple[np.nd
 
 
 @dataclass(frozen=True, eq=False)
-class AtlasProcess(Stored):
+class AtlasProcess:
     """The mean of one Gaussian process a mixture, whose kernel is likeness times nearness."""
 
     atlas: Atlas

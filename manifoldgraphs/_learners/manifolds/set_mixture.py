@@ -19,12 +19,11 @@ from ..._inputs.features import Rows, check_features, take_rows
 from ..._inputs.labels import Labels
 from ..._utils.blocks import one_blas_thread, row_blocks
 from ..._utils.options import check_choice, check_count, check_flag, warn
-from ..._utils.stored import Stored
 from ..learner import Learner
 from ..prediction import Prediction
 from ..systems import reach
 from .bounds import SizeBounds, check_bounds
-from .decision_sets import CandidateGraphs, as_shares, nodes_to_cut, one_hot
+from .decision_sets import CandidateGraphs, as_shares, nodes_to_cut
 from .kernel_ridge import TUNING_ROWS, TunedKernelClassifier, TunedKernelRegressor
 from .set_search import (
     Split,
@@ -44,7 +43,7 @@ _NEIGHBORS = 12  # Keeps a sheet connected without short cuts.
 _MOST_COORDINATES = 10  # The landmarks cannot fill more dimensions.
 
 
-class GeodesicChart(Stored, TransformerMixin, BaseEstimator):
+class GeodesicChart(TransformerMixin, BaseEstimator):
     """Isomap on a sample of the distinct rows, whose cost therefore does not grow with them."""
 
     def fit(self, X: Any, y: Any = None) -> Self:
@@ -70,13 +69,13 @@ class GeodesicChart(Stored, TransformerMixin, BaseEstimator):
         return np.vstack([self.isomap_.transform(points[b]) for b in blocks]) / self._space.scale
 
 
-class Routing(Stored):
+class Routing:
     """A node votes for its own set alone. Any other row is routed as a new one would be."""
 
     def __init__(self, split: Split, nearest: bool) -> None:
         self.graph = graph = split.graph
         self.votes = np.zeros((len(graph.nodes), split.n_sets))
-        self.votes[split.nodes] = split.vote_weights[:, None] * one_hot(split.sets)
+        self.votes[split.nodes] = split.vote_weights[:, None] * np.eye(split.n_sets)[split.sets]
         self.nearest = None
         if nearest:
             index = graph.index_of(split.nodes)
@@ -104,7 +103,7 @@ _SAFE_UNLABELED_MIN = 50
 
 
 @dataclass(frozen=True, eq=False)
-class FittedSets(Stored):
+class FittedSets:
     """The state of a `SetMixture`'s prediction."""
 
     graphs: CandidateGraphs
@@ -162,6 +161,41 @@ class SetMixture(Learner):
         routing = Routing(split, self.routing == "nearest")
         memberships = as_shares(routing.votes)
         sets = memberships.argmax(axis=1)
+        models = self._fit_models(graph, labels, split, sets, overall)
+        values, choices = task.mix(models, table, memberships), choices | {"n_sets": split.n_sets}
+        return self._prediction(
+            FittedSets(graph, task, routing, sets, models), labels, values, choices
+        )
+
+    def fit_to_sets(
+        self,
+        graphs: CandidateGraphs,
+        graph: FittedGraph,
+        labels: Any,
+        values: np.ndarray,
+        sets: np.ndarray,
+        n_sets: int,
+        models: list[Any] | None,
+    ) -> Prediction:
+        """The prediction of a stored model, which keeps its graph, values, sets and models."""
+        task, known = self._task(labels), np.flatnonzero(labels.labeled)
+        nodes = nodes_to_cut(graph, known)
+        split = Split(
+            graph, nodes, sets[nodes], np.ones(len(nodes)), 0.0, np.eye(n_sets)[sets[nodes]]
+        )
+        if models is None:
+            overall = task.fit(
+                take_rows(self._table(graphs.rows), known), labels.as_matrix()[known]
+            )
+            models = self._fit_models(graphs, labels, split, sets, overall)
+        state = FittedSets(graphs, task, Routing(split, self.routing == "nearest"), sets, models)
+        return self._prediction(state, labels, values, {"n_sets": n_sets})
+
+    def _fit_models(
+        self, graph: CandidateGraphs, labels: Any, split: Split, sets: np.ndarray, overall: Any
+    ) -> list[Any]:
+        task, table = self._task(labels), self._table(graph.rows)
+        targets, known = labels.as_matrix(), np.flatnonzero(labels.labeled)
         refusals: list[str] = []
         models = task.fit_sets(
             take_rows(table, known), targets[known], sets[known], split.n_sets, overall, refusals
@@ -178,15 +212,15 @@ class SetMixture(Learner):
                 f"The estimator refused the labelled rows of {len(refusals)} of {split.n_sets} "
                 f"decision sets, which predict a constant. Raise labeled_min. {refusals[0]}"
             )
-        values, choices = task.mix(models, table, memberships), choices | {"n_sets": split.n_sets}
-        reached, answered = (
-            reach(split.graph.adjacency, labels.labeled)[0],
-            np.ones(len(sets), bool),
-        )
-        state = FittedSets(graph, task, routing, sets, models)
-        return Prediction(
-            split.graph, labels, self, values, reached, answered, choices, state=state
-        )
+        return models
+
+    def _prediction(
+        self, state: FittedSets, labels: Any, values: np.ndarray, choices: dict[str, Any]
+    ) -> Prediction:
+        graph = state.routing.graph
+        reached = reach(graph.adjacency, labels.labeled)[0]
+        answered = np.ones(len(values), bool)
+        return Prediction(graph, labels, self, values, reached, answered, choices, state=state)
 
     def refit(self, last: Prediction, labels: Any) -> Prediction:
         return self.fit(last.state.graphs, labels)
@@ -213,6 +247,11 @@ class SetMixture(Learner):
         by_name = isinstance(self.estimator, Pipeline) or not (
             self.estimator is None or rows.encoded
         )
+        if by_name and rows.table is None:
+            raise ValueError(
+                "The estimator learns from the table's own cells, and a pickle holds no raw text. "
+                "Call fit with the table."
+            )
         return rows.table if by_name else rows.values
 
     def _find_split(

@@ -14,7 +14,6 @@ from ..._graph.fitted import FittedGraph
 from ..._graph.hellinger import HellingerAffinity
 from ..._inputs.features import Matrix, take_rows
 from ..._utils.blocks import one_blas_thread
-from ..._utils.stored import Stored
 from .bounds import SizeBounds
 from .decision_sets import absorb_unlabeled, as_shares, move_strays, one_hot, spectral_cuts
 from .kernel_ridge import GaussianKernel, as_probabilities, tune, typical_square, within_reach
@@ -36,7 +35,7 @@ def losses(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Task(Stored):
+class Task:
     """What is learnt, and by what. `classes` is None for regression.
 
     Targets and outputs are matrices: one column a class, or a single one of real values.

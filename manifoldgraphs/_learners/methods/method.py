@@ -68,7 +68,7 @@ class Method(Learner):
     def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
         """The neighbours' mean, moved towards chance where a row is far from all of them."""
         graph = prediction.graph
-        if graph.index is None or graph.index.is_legacy:
+        if graph.index is None:
             return super().predict(prediction, new)
         attached = Attached.of(graph, new)
         values = edge_means(attached.edges, prediction.pooled)

@@ -15,7 +15,6 @@ from ...._graph.basis import Basis
 from ...._inputs.features import Matrix
 from ...._inputs.labels import Labels
 from ...._utils.blocks import Runner
-from ...._utils.stored import Stored
 from ...coordinates import View
 from ..member import Fit, Member, Queries, Training
 
@@ -30,7 +29,7 @@ _MOST_COLUMNS_TRIED = 64
 
 
 @dataclass(frozen=True, eq=False)
-class Forest(Stored):
+class Forest:
     """Trees on standardized `rows`, with one column of `targets` a class, or a single one.
 
     Only these are stored: scikit-learn's trees do not open in another version, so they are regrown.

@@ -10,7 +10,6 @@ from scipy.special import expit
 from ...._graph.fitted import FittedGraph
 from ...._graph.space import sample_rows
 from ...._inputs.labels import UNLABELED, Labels
-from ...._utils.stored import Stored
 from ...coarsen import coarsen
 from ...held_out import conductances
 from ...learner import Problem
@@ -39,7 +38,7 @@ _DOUBT = 0.08
 
 
 @dataclass(frozen=True, eq=False)
-class Reading(Stored):
+class Reading:
     """Harmonic scores as logits. In many dimensions they are all but constant, hence the `gain`."""
 
     masses: np.ndarray
@@ -65,7 +64,7 @@ class Reading(Stored):
 
 
 @dataclass(frozen=True, eq=False)
-class Readings(Stored):
+class Readings:
     """Two readings of the harmonic scores, mixed by the degree of `balance`.
 
     With few labels the plain scores mostly tell which labels are central, and balancing mends

@@ -15,7 +15,6 @@ from scipy.special import softmax
 
 from ...._graph.space import sample_rows, squared_norms
 from ...._utils.blocks import Runner
-from ...._utils.stored import Stored
 from ...coordinates import View
 from ...held_out import codes_of
 from ..member import Fit, Member, Queries, Training
@@ -34,7 +33,7 @@ _WHITENING_LABELS = 50  # Fewer cannot tell whether narrow axes matter.
 
 
 @dataclass(frozen=True, eq=False)
-class RidgeKernel(Stored):
+class RidgeKernel:
     """``exp(-sharpness * d**2)``, or the inner product if `sharpness` is 0, after the `gains`.
 
     It may see the rows `smoothed` over the graph, and at `unit` length.

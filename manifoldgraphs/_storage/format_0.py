@@ -1,0 +1,117 @@
+"""The pickles of 0.1.0, which have no format number, and name the modules of their classes."""
+
+import sys
+from importlib import import_module
+from types import ModuleType
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from .._estimators.base import SemiSupervised
+from .._estimators.saved import SavedFit
+from .._estimators.spectral_clustering import SizeConstrainedSpectralClustering
+from .._graph.affinity import BaseAffinity
+from .._graph.saved import SavedGraph
+from .._inputs.labels import UNLABELED, Labels, Targets
+from .._utils.stored import FROZEN, OldFields, State
+from . import format_2
+
+# Each module of 0.1.0, with those of its classes that are not frozen.
+_MODULES = {
+    "_affinities.adaptive": "",
+    "_affinities.convex": "",
+    "_affinities.hellinger": "",
+    "_affinities.knn": "",
+    "_affinities.manifold_fitted": "",
+    "_estimators.chart": "GeodesicChart",
+    "_estimators.clusterers": "",
+    "_estimators.graph_classifier": "",
+    "_estimators.graph_regressor": "",
+    "_estimators.kernel_ridge": "GaussianKernel TunedKernelClassifier TunedKernelRegressor",
+    "_estimators.laplacian_rls": "",
+    "_estimators.multi_manifold": "",
+    "_estimators.set_learners": "Task",
+    "_geometry.manifold_fit": "ManifoldFit",
+    "_graphs.annotations": "",
+    "_graphs.covariance": "",
+    "_graphs.propagate": "",
+    "_inputs.blocks": "Runner",
+    "_inputs.labels": "",
+    "_inspection.compare": "",
+    "_inspection.explain": "",
+    "_inspection.summary": "",
+    "_propagation.spread": "Recipe",
+    "_search.cells": "Cells Router",
+    "_search.dask_store": "DaskStore",
+    "_search.index": "Index",
+    "_search.space": "Space",
+    "_search.stores": "LocalStore",
+}
+
+
+def provide_old_modules() -> None:
+    """Let pickle find each class under the module that it had."""
+    for name, private_classes in _MODULES.items():
+        path = f"manifoldgraphs.{name}"
+        try:
+            module = import_module(path)
+        except ModuleNotFoundError:
+            module = sys.modules[path] = ModuleType(path)
+        vars(module).update(dict.fromkeys(private_classes.split(), OldFields))
+        vars(module)["__getattr__"] = _frozen_class
+
+
+def _frozen_class(name: str) -> type:
+    if name not in FROZEN:
+        raise AttributeError(f"The module has no attribute {name!r}.")
+    return FROZEN[name]
+
+
+def read(instance: object, old: State) -> State:
+    """Today's attributes of an object."""
+    if isinstance(instance, BaseAffinity):
+        if "_fit" in old:
+            old["_chosen"], old["_coefficients"] = old["_fit"].tuple_values[:2]
+        return format_2.read(instance, old)
+    if isinstance(instance, SemiSupervised) and "transduction_" in old:
+        return _read_model(old)
+    # A clusterer that was fitted on a graph kept no edges, so it cannot be inspected.
+    if isinstance(instance, SizeConstrainedSpectralClustering) and old.get("affinity_") is not None:
+        return old | {"_saved_graph": _graph_of(old["affinity_"])}
+    return old
+
+
+def _graph_of(affinity: BaseAffinity) -> SavedGraph:
+    weights = affinity.adjacency_
+    return SavedGraph(getattr(affinity, "nodes_", range(weights.shape[0])), None, weights, affinity)
+
+
+def _read_model(old: State) -> State:
+    record = {name: value for name, value in old.items() if not name.startswith("_")}
+    graph = _graph_of(record.pop("affinity_"))
+    if "classes_" in old:
+        values = record.pop("label_distributions_")
+    else:
+        values = old["transduction_"][:, None]
+    labels = old.get("_labels") or _answers_as_labels(old, values)
+
+    components = connected_components(graph.weights, directed=False)[1]
+    record.setdefault("reached_", np.isin(components, components[labels.labeled]))
+    record.setdefault("choices_", {})
+    columns = {"prediction": old["transduction_"], "reached": record["reached_"]}
+
+    set_models = None
+    if "estimators_" in old:
+        columns["decision_set"] = old["decision_sets_"]
+        del record["estimators_"]
+        if old["estimator"] is not None and not old["geodesic"]:
+            set_models = old["estimators_"]
+    saved = SavedFit(graph, labels, values=values, columns=columns, set_models=set_models)
+    return record | {"_saved": saved}
+
+
+def _answers_as_labels(old: State, values: np.ndarray) -> Labels | Targets:
+    """Most models kept only which rows had a label, so their answers there stand for the labels."""
+    if "classes_" in old:
+        return Labels(old["classes_"], np.where(old["_labeled"], values.argmax(axis=1), UNLABELED))
+    return Targets(np.where(old["_labeled"][:, None], values, np.nan))
