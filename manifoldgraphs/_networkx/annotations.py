@@ -19,6 +19,8 @@ class Annotation(Stored):
     and is one object shared by all nodes of a graph.
     """
 
+    data: Matrix
+
     def _expand(self) -> np.ndarray:
         raise NotImplementedError
 
@@ -52,7 +54,6 @@ def dense_rows(data: Matrix, rows: Any) -> np.ndarray:
 class SparseRow(Annotation):
     """A node's ``x`` when X is sparse."""
 
-    data: Matrix
     row: int
 
     def _expand(self) -> np.ndarray:
@@ -77,7 +78,6 @@ class Directions(Annotation):
         Whether the directions run between rows scaled to length 1.
     """
 
-    data: Matrix
     row: int
     rows: np.ndarray
     coefficients: np.ndarray
@@ -107,7 +107,6 @@ class Covariance(Annotation):
         Whether the rows are scaled to length 1 first.
     """
 
-    data: Matrix
     rows: np.ndarray
     ridge: float
     cosine: bool

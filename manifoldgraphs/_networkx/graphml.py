@@ -1,4 +1,8 @@
-"""Named files, compressed or not, and open ones."""
+"""Write and read GraphML files: named ones, compressed or not, and open ones.
+
+Writing goes from a graph to a document (graphml_schema.py) to XML (graphml_xml.py), and reading
+goes back.
+"""
 
 import bz2
 import gzip
@@ -6,10 +10,11 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from io import BufferedIOBase
 from itertools import islice
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, cast
 from uuid import uuid4
 from xml.etree.ElementTree import ParseError
 from xml.parsers import expat
@@ -18,125 +23,23 @@ import networkx as nx
 
 from .._utils.options import TooLargeError, check_count, check_flag, warn
 from .._utils.process import thread_safe
-from .graphml_document import document_lines
-from .graphml_parsing import read_document
 from .graphml_schema import from_document, to_document
+from .graphml_view import Positions
+from .graphml_xml import document_lines, read_document
 
-# NetworkX's suffixes, and yEd's.
-_COMPRESSION: dict[str, Any] = {".gz": gzip, ".gzip": gzip, ".graphmlz": gzip, ".bz2": bz2}
-_LINES_PER_WRITE = 1000
+FileName = str | os.PathLike[str]
 
-
-class InputFile:
-    """A file to read, which refuses to give more than `max_bytes`."""
-
-    def __init__(self, path: Any, max_bytes: int) -> None:
-        self._path, self._max_bytes = path, int(max_bytes)
-        self._is_open = hasattr(path, "read")
-        self.name = getattr(path, "name", "the file") if self._is_open else os.fsdecode(path)
-        self._compression = None if self._is_open else _compression(self.name)
-        self._size: int | None = None
-        self._n_read = 0
-
-    @contextmanager
-    def opened(self) -> Iterator[None]:
-        """Open a named file for a while. A file that came open stays so."""
-        opener: Any = self._compression.open if self._compression else open
-        with nullcontext(self._path) if self._is_open else opener(self._path, "rb") as self._stream:
-            yield
-
-    def check_size(self) -> None:
-        """Refuse a named file that is too large before any of it is parsed."""
-        if self._compression:
-            while self.read(2**20):
-                pass
-            self._size, self._n_read = self._n_read, self._stream.seek(0)
-        elif not self._is_open and os.path.isfile(self._path):
-            self._size = os.path.getsize(self._path)
-            self._check(self._size)
-
-    def read(self, size: int) -> Any:
-        """The next bytes, or characters if the file was opened as text."""
-        chunk = self._stream.read(size)
-        self._n_read += len(chunk)
-        self._check(self._n_read)
-        return chunk
-
-    def size(self) -> str:
-        """What is known of the size once decompressed, in words."""
-        return f"{self._size:,} bytes" if self._size else f"at least {self._n_read:,} bytes"
-
-    def _check(self, size: int) -> None:
-        if size > self._max_bytes:
-            raise ValueError(
-                f"at {self.size()}, it is larger than max_bytes={self._max_bytes:,}; "
-                "raise that limit"
-            )
-
-
-def write_lines(lines: Iterator[str], path: Any) -> None:
-    """Write XML, whose first line declares UTF-8, to a named file or an open one."""
-    if not hasattr(path, "write"):
-        with _replacing(Path(path)) as stream, _compressing(stream, _compression(path)) as packed:
-            _write_bytes(lines, packed)
-    elif hasattr(path, "encoding"):
-        # Undeclared ASCII is right in whatever encoding the file was opened.
-        for line in islice(lines, 1, None):
-            path.write(line.encode("ascii", "xmlcharrefreplace").decode())
-    else:
-        _write_bytes(lines, path)
-
-
-def _write_bytes(lines: Iterator[str], stream: IO[bytes]) -> None:
-    while batch := list(islice(lines, _LINES_PER_WRITE)):
-        stream.write("".join(batch).encode())
-
-
-def _compression(path: str | os.PathLike[str]) -> Any:
-    return _COMPRESSION.get(Path(path).suffix.lower())
-
-
-def _compressing(stream: IO[bytes], compression: Any) -> Any:
-    if compression is gzip:
-        # With no name or time in its header, the same graph gives the same bytes.
-        return gzip.GzipFile("", "wb", 6, stream, mtime=0)
-    return compression.open(stream, "wb") if compression else nullcontext(stream)
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[IO[bytes]]:
-    """A new file that takes the place of `path` if all goes well."""
-    target = path.resolve()
-    if not target.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
-    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
-        raise PermissionError(f"Cannot write {path}: it is read-only, or not a regular file.")
-    draft = target.with_name(f".{uuid4().hex}.tmp")
-    try:
-        with open(draft, "xb") as stream:
-            if target.exists():
-                shutil.copymode(target, draft)
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        os.replace(draft, target)
-    finally:
-        draft.unlink(missing_ok=True)
-
-
-# A warning lists no more than this many of the things that were not kept.
-_MAX_NOTES = 10
-
-_NO_MEMORY = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
+_COMPRESSION = {".gz": gzip, ".gzip": gzip, ".graphmlz": gzip, ".bz2": bz2}  # NetworkX's and yEd's.
+_MAX_NOTES = 10  # A warning lists no more than this many of the things that were not kept.
 
 
 @thread_safe
 def write_graphml(
     G: nx.Graph,
-    path: str | os.PathLike[str] | IO[Any],
+    path: FileName | IO,
     *,
     annotate: bool = True,
-    pos: Any = None,
+    pos: Positions | None = None,
     readable: bool = False,
 ) -> None:
     """Write a graph as GraphML that `read_graphml` restores and other programs open.
@@ -181,11 +84,59 @@ def write_graphml(
     if not isinstance(G, nx.Graph):
         raise TypeError(f"Expected a networkx.Graph; got {type(G).__name__}.")
     check_flag("readable", readable)
-    write_lines(document_lines(to_document(G, annotate, pos, readable)), path)
+    lines = document_lines(to_document(G, annotate, pos, readable))
+
+    if not hasattr(path, "write"):
+        target = Path(path)
+        with _replacing(target) as file, _compressing(file, target) as stream:
+            _write_bytes(lines, stream)
+    elif hasattr(path, "encoding"):
+        # The first line declares UTF-8. Without it, ASCII is right in whatever encoding is open.
+        for line in islice(lines, 1, None):
+            path.write(line.encode("ascii", "xmlcharrefreplace").decode())
+    else:
+        _write_bytes(lines, cast(IO[bytes], path))
+
+
+def _write_bytes(lines: Iterator[str], stream: IO[bytes] | BufferedIOBase) -> None:
+    while batch := list(islice(lines, 1000)):
+        stream.write("".join(batch).encode())
+
+
+def _compressing(file: IO[bytes], path: Path) -> AbstractContextManager[IO[bytes] | BufferedIOBase]:
+    """A stream into the file, compressed as the suffix of `path` says."""
+    compression = _COMPRESSION.get(path.suffix.lower())
+    if compression is gzip:
+        # With no name or time in its header, the same graph gives the same bytes.
+        return gzip.GzipFile(filename="", mode="wb", compresslevel=6, fileobj=file, mtime=0)
+    if compression is bz2:
+        return bz2.BZ2File(file, "wb")
+    return nullcontext(file)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A new file that takes the place of `path` if all goes well."""
+    target = path.resolve()
+    if not target.parent.is_dir():
+        raise FileNotFoundError(f"Cannot write {path}: its folder does not exist.")
+    if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+        raise PermissionError(f"Cannot write {path}: it is read-only, or not a regular file.")
+    draft = target.with_name(f".{uuid4().hex}.tmp")
+    try:
+        with open(draft, "xb") as stream:
+            if target.exists():
+                shutil.copymode(target, draft)
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        os.replace(draft, target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 @thread_safe
-def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10**9) -> nx.Graph:
+def read_graphml(path: FileName | IO, *, max_bytes: int = 10**9) -> nx.Graph:
     """Read a GraphML file from `write_graphml` or from another program. It runs no code.
 
     Parameters
@@ -228,36 +179,106 @@ def read_graphml(path: str | os.PathLike[str] | IO[Any], *, max_bytes: int = 10*
     [0, '0', ('a', 1)]
     """
     check_count("max_bytes", max_bytes)
-    source = InputFile(path, max_bytes)
-    notes: dict[str, None] = {}
-    with source.opened():
-        G = _read(source, notes.setdefault)
+    notes: dict[str, None] = {}  # A set that keeps its order.
+    with _opened(path, int(max_bytes)) as file:
+        G = _read_graph(file, notes.setdefault)
     if G is None:
         raise TooLargeError(
-            f"Cannot read {source.name}: memory ran out. It holds {source.size()}, and a graph "
-            f"takes several times that. Lower max_bytes={max_bytes:,} to refuse it at once."
+            f"Cannot read {file.name}: memory ran out. It holds {file.describe_size()}, and a "
+            f"graph takes several times that. Lower max_bytes={max_bytes:,} to refuse it at once."
         )
     if notes:
-        more = f"; and {len(notes) - _MAX_NOTES} more" if len(notes) > _MAX_NOTES else ""
-        warn(f"Reading {source.name}: {'; '.join(list(notes)[:_MAX_NOTES])}{more}.")
+        shown = list(notes)[:_MAX_NOTES]
+        if len(notes) > len(shown):
+            shown.append(f"and {len(notes) - len(shown)} more")
+        warn(f"Reading {file.name}: {'; '.join(shown)}.")
     return G
 
 
-def _read(source: InputFile, note: Callable[[str], None]) -> nx.Graph | None:
+class _LimitedFile:
+    """A file to read, which refuses to give more than `max_bytes`."""
+
+    def __init__(
+        self,
+        stream: IO,
+        name: str,
+        max_bytes: int,
+        size: int | None = None,
+        is_compressed: bool = False,
+    ) -> None:
+        self.name = name
+        self._stream = stream
+        self._max_bytes = max_bytes
+        self._size = size
+        self._is_compressed = is_compressed
+        self._n_read = 0
+
+    def check_size(self) -> None:
+        """Refuse a named file that is too large, before any of it is parsed."""
+        if self._is_compressed:
+            # Only a pass over the whole tells its true size.
+            while self.read(2**20):
+                pass
+            self._size = self._n_read
+            self._n_read = 0
+            self._stream.seek(0)
+        elif self._size is not None:
+            self._refuse_if_over(self._size)
+
+    def read(self, size: int = -1) -> bytes | str:
+        """The next bytes, or characters if the file was opened as text."""
+        chunk = self._stream.read(size)
+        self._n_read += len(chunk)
+        self._refuse_if_over(self._n_read)
+        return chunk
+
+    def describe_size(self) -> str:
+        """What is known of the size once decompressed, in words."""
+        if self._size:
+            return f"{self._size:,} bytes"
+        return f"at least {self._n_read:,} bytes"
+
+    def _refuse_if_over(self, size: int) -> None:
+        if size > self._max_bytes:
+            raise ValueError(
+                f"at {self.describe_size()}, it is larger than max_bytes={self._max_bytes:,}; "
+                "raise that limit"
+            )
+
+
+@contextmanager
+def _opened(path: FileName | IO, max_bytes: int) -> Iterator[_LimitedFile]:
+    """Open a named file for a while. A file that came open stays so."""
+    if hasattr(path, "read"):
+        yield _LimitedFile(cast(IO, path), getattr(path, "name", "the file"), max_bytes)
+        return
+    name = os.fsdecode(path)
+    compression = _COMPRESSION.get(Path(name).suffix.lower())
+    if compression:
+        with compression.open(name, "rb") as stream:
+            yield _LimitedFile(stream, name, max_bytes, is_compressed=True)
+    else:
+        with open(name, "rb") as stream:
+            yield _LimitedFile(stream, name, max_bytes, size=os.path.getsize(name))
+
+
+def _read_graph(file: _LimitedFile, note: Callable[[str], None]) -> nx.Graph | None:
     """The graph, or None if memory runs out: a traceback would hold on to what was read."""
     try:
-        source.check_size()
-        return from_document(read_document(source, note))
+        file.check_size()
+        return from_document(read_document(file, note))
     except TooLargeError as error:
-        raise TooLargeError(f"Cannot read {source.name}: {error}") from error
+        raise TooLargeError(f"Cannot read {file.name}: {error}") from error
     except MemoryError:
         return None
     except Exception as error:
-        if isinstance(error, ParseError) and error.code == _NO_MEMORY:
+        no_memory = expat.errors.codes[expat.errors.XML_ERROR_NO_MEMORY]
+        if isinstance(error, ParseError) and error.code == no_memory:
             return None
-        if isinstance(error, OSError) and error.errno is not None:  # The disk's fault.
+        # An error number means a fault of the disk. A damaged archive gives none.
+        if isinstance(error, OSError) and error.errno is not None:
             raise
-        raise ValueError(f"Cannot read {source.name}: {_cause(error)}.") from error
+        raise ValueError(f"Cannot read {file.name}: {_cause(error)}.") from error
 
 
 def _cause(error: Exception) -> str:
