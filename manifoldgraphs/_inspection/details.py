@@ -1,253 +1,310 @@
-"""What a person knows a row by: its text and its columns, matched to the nodes."""
+"""What a person knows a row by: its text, its columns and its picture, matched to the nodes."""
+
+from __future__ import annotations
 
 import io
 import os
 from base64 import b64encode
-from collections.abc import Hashable, Mapping
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import isqrt
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._graph.space import sample_rows
-from .._inputs.features import Nodes, Rows, are_named, is_frame
+from .._inputs.features import Rows, are_named, is_frame
 from .._inputs.table import is_table
+from .._inputs.types import Nodes
 from .._networkx.source import Source
 from .._utils.options import warn
 
-_DIGITS = 6  # Significant digits of a fraction that are worth reading.
-_COMPARED = 100  # Rows that tell one column from another.
+if TYPE_CHECKING:
+    import pandas as pd
+    from PIL.Image import Image
+
+_DIGITS = 6  # The significant digits of a fraction that are worth reading.
+_COMPARED_ROWS = 100  # These are enough to tell one column from another.
+_MAX_PNG_SIDE = 32  # Up to this size every pixel shows, and a lossless file is small.
+_CHANNEL_COUNTS = (1, 3, 4)
 
 
 @dataclass(frozen=True)
 class NodeValues:
-    """One value a node. They stay in the user's container until some are asked for."""
+    """One value a node. They stay in the user's container until some are asked for.
 
-    values: Any
+    `order` says where each node's value stands in `values`.
+    """
+
+    values: pd.Series | nw.Series | np.ndarray | Sequence[object]
     order: np.ndarray
 
-    def take(self, nodes: Any) -> list[Any]:
+    def take(self, nodes: Sequence[int] | np.ndarray) -> list:
         """The values at some nodes' positions, with None where one is missing."""
-        values, rows = self.values, self.order[nodes]
-        if hasattr(values, "iloc"):
-            found = values.iloc[rows]
-            return found.astype(object).where(found.notna(), None).tolist()
-        found = (
-            values[rows].to_list() if isinstance(values, nw.Series) else [values[r] for r in rows]
-        )
-        return [None if isinstance(v, float | np.floating) and np.isnan(v) else v for v in found]
+        rows = self.order[nodes]
+        if hasattr(self.values, "iloc"):
+            series = self.values.iloc[rows]
+            return series.astype(object).where(series.notna(), None).tolist()
+        if isinstance(self.values, nw.Series):
+            found = self.values[rows].to_list()
+        else:
+            found = [self.values[row] for row in rows]
+        return [None if _is_nan(value) else value for value in found]
 
 
-@dataclass(frozen=True)
-class Details:
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float | np.floating) and bool(np.isnan(value))
+
+
+class Details(NamedTuple):
     """The rows' text, if there is one, and their other columns."""
 
     text: NodeValues | None
     columns: dict[str, NodeValues]
 
 
-def read_details(source: Source, text: Any, data: Any) -> Details:
+def read_details(source: Source, text: object, data: object) -> Details:
     """`text` may name a column of `data` or a node attribute. By default it is the model's own."""
     nodes = source.graph.nodes
     columns = {} if data is None else read_columns(data, nodes)
-    if text is None and source.texts is not None:
+    if text is None:
+        if source.texts is None:
+            return Details(None, columns)
         text = column_of(source.texts, columns) or source.texts
-    if isinstance(text, str):
-        if text in columns:
-            return Details(columns.pop(text), columns)
-        name, text = text, source.column(text)
-        if all(value is None for value in text):
-            raise ValueError(
-                f"text={name!r} names no column of data and no node attribute. Give such a name, "
-                "or one text a row."
-            )
-    return Details(None if text is None else read_column(text, nodes, "text"), columns)
+    if not isinstance(text, str):
+        return Details(_read_column(text, nodes, "text"), columns)
+    if text in columns:
+        return Details(columns.pop(text), columns)
+
+    attribute = source.column(text)
+    if all(value is None for value in attribute):
+        raise ValueError(
+            f"text={text!r} names no column of data and no node attribute. Give such a name, "
+            "or one text a row."
+        )
+    return Details(_read_column(attribute, nodes, "text"), columns)
 
 
 def column_of(texts: np.ndarray, columns: dict[str, NodeValues]) -> str | None:
     """The name of the column that holds a model's own texts, so that they are not shown twice."""
-    rows = sample_rows(len(texts), _COMPARED)
+    rows = sample_rows(len(texts), _COMPARED_ROWS)
+    expected = texts[rows].tolist()
     for name, column in columns.items():
-        if [as_text(value).strip() for value in column.take(rows)] == texts[rows].tolist():
+        if [as_text(value).strip() for value in column.take(rows)] == expected:
             return name
     return None
 
 
 def read_columns(data: Any, nodes: Nodes) -> dict[str, NodeValues]:
     """The columns of a table or a 2-D array. Anything else is one column."""
-    columns: Any
     if is_frame(data):
-        columns = data.items()
+        named_columns = list(data.items())
     elif is_table(data):
         data = nw.from_native(data, eager_only=True)
-        columns = zip(data.columns, data.iter_columns(), strict=True)
+        named_columns = list(zip(data.columns, data.iter_columns(), strict=True))
     elif isinstance(data, np.ndarray) and data.ndim == 2:
-        columns = enumerate(data.T)
+        named_columns = list(enumerate(data.T))
     else:
-        return {str(getattr(data, "name", None) or "text"): read_column(data, nodes, "data")}
-    found: dict[str, NodeValues] = {}
-    order = row_order(data, nodes, "data")
-    for name, values in columns:
-        found[unused_name(str(name), found)] = NodeValues(values, order)
-    return found
+        name = getattr(data, "name", None) or "text"
+        return {str(name): _read_column(data, nodes, "data")}
+
+    order = _row_order(data, nodes, "data")
+    columns: dict[str, NodeValues] = {}
+    for name, values in named_columns:
+        columns[unused_name(str(name), columns)] = NodeValues(values, order)
+    return columns
 
 
-def read_column(values: Any, nodes: Nodes, name: str) -> NodeValues:
-    """One value a node, from a mapping, a Series or a sequence."""
+def _read_column(values: Any, nodes: Nodes, argument: str) -> NodeValues:
+    """One value a node, from a mapping, a Series or a sequence. Errors name the `argument`."""
     if isinstance(values, Mapping):
         if not any(node in values for node in nodes):
-            raise ValueError(f"No key of {name} is a row. Rows have names such as {nodes[0]!r}.")
+            raise ValueError(
+                f"No key of {argument} is a row. Rows have names such as {nodes[0]!r}."
+            )
         values = [values.get(node) for node in nodes]
     if len(getattr(values, "shape", ())) > 1:
-        raise ValueError(f"{name} must be one column; got the shape {values.shape}.")
-    order = row_order(values, nodes, name)
-    if not hasattr(values, "iloc"):
-        values = nw.from_native(values, allow_series=True, pass_through=True)
-        values = values if isinstance(values, nw.Series | np.ndarray) else list(values)
+        raise ValueError(f"{argument} must be one column; got the shape {values.shape}.")
+    order = _row_order(values, nodes, argument)
+    if hasattr(values, "iloc"):
+        return NodeValues(values, order)
+    values = nw.from_native(values, allow_series=True, pass_through=True)
+    if not isinstance(values, nw.Series | np.ndarray):
+        values = list(values)
     return NodeValues(values, order)
 
 
-def row_order(values: Any, nodes: Nodes, name: str) -> np.ndarray:
+def _row_order(values: Any, nodes: Nodes, argument: str) -> np.ndarray:
     """Where each node stands in `values`: by name if both have names, and else by position."""
     if isinstance(values, str | bytes | set) or not hasattr(values, "__len__"):
-        raise TypeError(f"{name} must have one entry a row; got {type(values).__name__}.")
-    keys = values.index.tolist() if hasattr(values, "iloc") else None
-    if keys is not None and keys != list(nodes):
+        raise TypeError(f"{argument} must have one entry a row; got {type(values).__name__}.")
+    if hasattr(values, "iloc") and values.index.tolist() != list(nodes):
         if are_named(nodes):
-            return _order_by_name(values.index, nodes, name)
-        if len(keys) == len(nodes) and set(keys) == set(nodes):
+            return _order_by_name(values.index, nodes, argument)
+        if len(values) == len(nodes) and set(values.index.tolist()) == set(nodes):
             warn(
-                f"The index of {name} is shuffled and the rows have no names, so they are matched "
-                "by position. Use reset_index(drop=True) to keep that, or else sort_index()."
+                f"The index of {argument} is shuffled and the rows have no names, so they are "
+                "matched by position. Use reset_index(drop=True) to keep that, or else "
+                "sort_index()."
             )
     if len(values) != len(nodes):
-        raise ValueError(f"{name} has {len(values):,} entries for {len(nodes):,} rows.")
+        raise ValueError(f"{argument} has {len(values):,} entries for {len(nodes):,} rows.")
     return np.arange(len(nodes))
 
 
-def _order_by_name(index: Any, nodes: Nodes, name: str) -> np.ndarray:
+def _order_by_name(index: pd.Index, nodes: Nodes, argument: str) -> np.ndarray:
     if index.has_duplicates:
-        raise ValueError(f"The index of {name} repeats {index[index.duplicated()].tolist()[0]!r}.")
+        repeated = index[index.duplicated()].tolist()[0]
+        raise ValueError(f"The index of {argument} repeats {repeated!r}.")
     position_of = {key: position for position, key in enumerate(index.tolist())}
     for node in nodes:
         if node not in position_of:
             raise ValueError(
-                f"The index of {name} lacks the row {node!r}. It is matched to the rows by name; "
-                "a list or an array is matched by position."
+                f"The index of {argument} lacks the row {node!r}. It is matched to the rows by "
+                "name; a list or an array is matched by position."
             )
     return np.array([position_of[node] for node in nodes], np.intp)
 
 
-def unused_name(name: str, taken: Any) -> str:
-    """The name, with a mark added until it is not among those taken."""
+def unused_name(name: str, taken: Container[object]) -> str:
+    """The name, with underscores added until it is not among those taken."""
     while name in taken:
         name += "_"
     return name
 
 
-def as_text(value: Any) -> str:
+def as_text(value: object) -> str:
     """A cell, as a person would write it."""
+    if value is None:
+        return ""
     if isinstance(value, float | np.floating):
-        is_large = 10**_DIGITS <= abs(float(value)) < 2**53
-        return f"{value:.0f}" if is_large else f"{value:.{_DIGITS}g}"
+        # A large number may be an id or an amount, so it keeps its digits and gets no exponent.
+        if 10**_DIGITS <= abs(float(value)) < 2**53:
+            return f"{value:.0f}"
+        return f"{value:.{_DIGITS}g}"
     if isinstance(value, datetime):
         return str(value).removesuffix(" 00:00:00")
-    return "" if value is None else str(value)
+    return str(value)
 
 
-_LOSSLESS_SIDE = 32  # Up to here every pixel shows, and PNG is small.
-_CHANNELS = 1, 3, 4
+class _PixelRange(NamedTuple):
+    black: float
+    white: float
+
+    @classmethod
+    def of(cls, pixels: np.ndarray) -> _PixelRange:
+        black = min(float(np.nanmin(pixels)), 0)
+        white = float(np.nanmax(pixels))
+        return cls(black, white if white > black else black + 1)
 
 
 @dataclass(frozen=True)
 class Thumbnails:
-    """One image a node. If they came as one array, all share its `limits` of black and white."""
+    """One image a node, small enough to put in a page.
 
-    cells: NodeValues
+    Images that came as one array share a `pixel_range`. One that cannot be read is an error if it
+    `is_required`, and else a warning.
+    """
+
+    images: NodeValues
     nodes: Nodes
-    limits: tuple[float, float] | None
+    pixel_range: _PixelRange | None = None
     is_required: bool = True
 
     @classmethod
-    def of(cls, source: Source | Rows, images: Any = None) -> "Thumbnails | None":
+    def of(cls, source: Source | Rows, images: object = None) -> Thumbnails | None:
         """Those that are given, or else the source's own, whose files may have moved since."""
         nodes = source.nodes if isinstance(source, Rows) else source.graph.nodes
         if images is not None:
             return cls.read(images, nodes)
         if source.images is None:
             return None
-        return cls(NodeValues(source.images, np.arange(len(nodes))), nodes, None, False)
+        return cls(NodeValues(source.images, np.arange(len(nodes))), nodes, is_required=False)
 
     @classmethod
-    def read(cls, images: Any, nodes: Nodes) -> "Thumbnails":
+    def read(cls, images: Any, nodes: Nodes) -> Thumbnails:
         """From an array or table of pixels, or from arrays, Pillow images, paths or bytes."""
         if len(getattr(images, "shape", ())) < 2:
-            found = cls(read_column(images, nodes, "images"), nodes, None)
+            thumbnails = cls(_read_column(images, nodes, "images"), nodes)
         else:
-            order = row_order(images, nodes, "images")
-            stack = images.to_numpy() if is_frame(images) or is_table(images) else images
-            stack = np.asarray(stack)
-            _check_pixels(stack[0])
-            found = cls(NodeValues(stack, order), nodes, _limits(stack))
-        found.uri(0, 1)  # A wrong kind of image is refused at once.
-        return found
+            order = _row_order(images, nodes, "images")
+            if is_frame(images) or is_table(images):
+                images = images.to_numpy()
+            stack = np.asarray(images)
+            _checked_pixels(stack[0])
+            thumbnails = cls(NodeValues(stack, order), nodes, _PixelRange.of(stack))
+        thumbnails.uri(0, side=1)  # This refuses a wrong kind of image at once.
+        return thumbnails
 
     def uri(self, position: int, side: int) -> str | None:
         """A node's image as a data URI, at most `side` pixels wide and high."""
-        (value,), file = self.cells.take([position]), io.BytesIO()
+        [value] = self.images.take([position])
         if value is None:
             return None
         try:
-            image = self._open(value, self.nodes[position], side)
+            image = self._thumbnail(value, self.nodes[position], side)
         except ValueError:
             if self.is_required:
                 raise
             warn("Some pictures can no longer be read from their files, and are not shown.")
             return None
-        kind = "png" if max(image.size) <= _LOSSLESS_SIDE else "webp"
-        image.save(file, kind)
-        return f"data:image/{kind};base64,{b64encode(file.getvalue()).decode()}"
+        file_format = "png" if max(image.size) <= _MAX_PNG_SIDE else "webp"
+        file = io.BytesIO()
+        image.save(file, file_format)
+        return f"data:image/{file_format};base64,{b64encode(file.getvalue()).decode()}"
 
-    def _open(self, value: Any, node: Hashable, side: int) -> Any:
-        from PIL import Image, ImageOps
+    def _thumbnail(self, value: object, node: Hashable, side: int) -> Image:
+        from PIL import Image  # Pillow comes with Matplotlib.
 
-        image: Any = value
         if isinstance(value, str | os.PathLike | bytes):
-            try:
-                with Image.open(io.BytesIO(value) if isinstance(value, bytes) else value) as opened:
-                    opened.draft(None, (side, side))  # A JPEG decodes faster at a smaller size.
-                    image = ImageOps.exif_transpose(opened)
-            except OSError as error:
-                raise ValueError(f"The image of row {node!r} cannot be read: {error}") from error
-        if not isinstance(image, Image.Image) or image.mode[0] in "IF":  # Those have over 8 bits.
-            pixels = _check_pixels(np.asarray(image))
-            low, high = self.limits or _limits(pixels)
-            shades = np.nan_to_num((pixels.astype(float) - low) / (high - low)).clip(0, 1)
+            value = _open_image(value, node, side)
+        # The modes I and F have more than 8 bits, so they must be scaled as arrays are.
+        if isinstance(value, Image.Image) and value.mode[0] not in "IF":
+            image = value
+        else:
+            pixels = _checked_pixels(np.asarray(value))
+            black, white = self.pixel_range or _PixelRange.of(pixels)
+            shades = np.nan_to_num((pixels.astype(float) - black) / (white - black)).clip(0, 1)
             image = Image.fromarray(np.rint(255 * shades).astype(np.uint8))
+
+        # Converting also copies, so the user's own image is not shrunk.
         image = image.convert(image.mode if image.mode in ("L", "RGB") else "RGBA")
         image.thumbnail((side, side))
         image.info.clear()  # A colour profile can be larger than the thumbnail.
         return image
 
 
-def _check_pixels(pixels: np.ndarray) -> np.ndarray:
-    """One image as rows, columns and perhaps channels."""
-    if pixels.ndim == 1 and isqrt(len(pixels)) ** 2 == len(pixels):
-        pixels = pixels.reshape(isqrt(len(pixels)), isqrt(len(pixels)))
-    if pixels.ndim == 3 and pixels.shape[2] not in _CHANNELS:
-        pixels = np.moveaxis(pixels, 0, 2) if len(pixels) in _CHANNELS else pixels
-    is_image = pixels.ndim == 2 or (pixels.ndim == 3 and pixels.shape[2] in _CHANNELS)
-    if not is_image or not pixels.size or pixels.dtype.kind not in "biuf":
+def _open_image(file: str | os.PathLike | bytes, node: Hashable, side: int) -> Image:
+    """The upright image of a file or of its bytes."""
+    from PIL import Image, ImageOps
+
+    try:
+        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file) as opened:
+            opened.draft(None, (side, side))  # A JPEG decodes faster at a smaller size.
+            return ImageOps.exif_transpose(opened)
+    except OSError as error:
+        raise ValueError(f"The image of row {node!r} cannot be read: {error}") from error
+
+
+def _checked_pixels(pixels: np.ndarray) -> np.ndarray:
+    """One image as rows, columns and perhaps channels. It may come flat, or with channels first."""
+    if pixels.ndim == 1:
+        side = isqrt(len(pixels))
+        if side * side == len(pixels):
+            pixels = pixels.reshape(side, side)
+    if pixels.ndim == 3:
+        first, _, last = pixels.shape
+        if first in _CHANNEL_COUNTS and last not in _CHANNEL_COUNTS:
+            pixels = np.moveaxis(pixels, 0, 2)
+
+    has_channels = pixels.ndim == 3 and pixels.shape[2] in _CHANNEL_COUNTS
+    if not (pixels.ndim == 2 or has_channels) or not pixels.size or pixels.dtype.kind not in "biuf":
         raise ValueError(
             "Each of the images must be a path, a Pillow image, or numbers of shape (height, "
             f"width) with 1, 3 or 4 channels; got {pixels.dtype} of shape {pixels.shape}."
         )
-    return pixels[..., 0] if pixels.ndim == 3 and pixels.shape[2] == 1 else pixels
-
-
-def _limits(pixels: np.ndarray) -> tuple[float, float]:
-    low, high = min(float(np.nanmin(pixels)), 0), float(np.nanmax(pixels))
-    return low, high if high > low else low + 1
+    if has_channels and pixels.shape[2] == 1:
+        return pixels[..., 0]
+    return pixels

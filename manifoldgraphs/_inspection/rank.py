@@ -1,7 +1,6 @@
-"""More nodes like these."""
+"""More nodes like these: manifold ranking, and the order in which to screen for a rare class."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -14,21 +13,25 @@ from .._graph.index import Index, draw_sample
 from .._graph.measured import MeasuredIndex
 from .._graph.metrics import MEASURED, make_metric
 from .._graph.space import METRICS, Space, sample_rows
-from .._inputs.features import Nodes, are_named, is_frame
+from .._inputs.features import are_named, is_frame
 from .._inputs.labels import align
 from .._inputs.magnitudes import fill_bounds
+from .._inputs.types import Nodes
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.methods.ranking import one_way_scores, ranking_scores
-from .._networkx.source import Source, positions_of, read_source
+from .._networkx.source import GraphLike, Source, positions_of, read_source
 from .._utils.blocks import Runner
 from .._utils.process import thread_safe
+
+_PRESUMED_NEGATIVES = 400  # This many unread rows stand in as negatives, as nearly all of them are.
+_WEIGHT_AGAINST_WORDS = 0.15  # The weight of each other kind of evidence, where there are texts.
 
 
 @thread_safe
 def rank(
-    graph: Any,
-    positives: Any,
-    negatives: Any = None,
+    graph: GraphLike,
+    positives: Hashable | Iterable[Hashable],
+    negatives: Hashable | Iterable[Hashable] | None = None,
     *,
     n_jobs: int | None = None,
     direction: str | None = None,
@@ -73,69 +76,81 @@ def rank(
     >>> list(mg.rank(nx.path_graph("abcde"), ["b"], negatives=["a"]))
     ['c', 'd', 'e']
     """
-    runner, source = Runner(n_jobs), read_source(graph, direction, weight, several=True)
+    runner = Runner(n_jobs)
+    source = read_source(graph, direction, weight, several=True)
     nodes = source.graph.nodes
-    liked = _positions("positives", positives, nodes)
-    disliked = _positions("negatives", [] if negatives is None else negatives, nodes)
-    if not len(liked):
-        raise ValueError("positives is empty: give at least one node to find more of.")
-    if len(both := np.intersect1d(liked, disliked)):
-        raise ValueError(f"{nodes[both[0]]!r} is among both the positives and the negatives.")
-
-    examples = [liked, disliked] if len(disliked) else [liked]
+    examples = _read_examples(positives, negatives, nodes)
     if isinstance(source.graph, OneWayGraph):
-        logs = one_way_scores(source.graph.inflow, examples, runner)
+        log_scores = one_way_scores(source.graph.inflow, examples, runner)
     else:
-        logs = ranking_scores(source.graph, _index_of(source, runner), examples, runner)
-    order = np.argsort(-logs, kind="stable")
+        log_scores = ranking_scores(source.graph, _index_of(source, runner), examples, runner)
+
+    order = np.argsort(-log_scores, kind="stable")
     order = order[np.isin(order, np.concatenate(examples), invert=True)]
-    best = logs[order[:1]]
-    scores = np.exp(logs[order] - np.where(np.isfinite(best), best, 0))
+    log_scores = log_scores[order]
+    if len(order) and np.isfinite(log_scores[0]):
+        log_scores -= log_scores[0]
     names = np.fromiter(nodes, object, len(nodes))[order] if are_named(nodes) else order
-    return dict(zip(names.tolist(), scores.tolist(), strict=True))
+    return dict(zip(names.tolist(), np.exp(log_scores).tolist(), strict=True))
+
+
+def _read_examples(positives: object, negatives: object, nodes: Nodes) -> list[np.ndarray]:
+    """The positions of the positives, and then those of the negatives if there are any."""
+    positive = _positions("positives", positives, nodes)
+    negative = _positions("negatives", [] if negatives is None else negatives, nodes)
+    if not len(positive):
+        raise ValueError("positives is empty: give at least one node to find more of.")
+    if not len(negative):
+        return [positive]
+    in_both = np.intersect1d(positive, negative)
+    if len(in_both):
+        raise ValueError(f"{nodes[in_both[0]]!r} is among both the positives and the negatives.")
+    return [positive, negative]
+
+
+def _positions(argument: str, given: object, nodes: Nodes) -> np.ndarray:
+    """The distinct positions of one node, of several, or of a mask."""
+    if isinstance(given, Mapping) or is_frame(given) or getattr(given, "ndim", 1) > 1:
+        raise TypeError(
+            f"{argument} must be nodes, or a mask of them; got a {type(given).__name__} that is "
+            "neither. For rows of a DataFrame, pass their index."
+        )
+    is_one_node = isinstance(given, str) or (isinstance(given, tuple) and given in nodes)
+    listed = list(given) if isinstance(given, Iterable) and not is_one_node else [given]
+
+    has_flags = any(isinstance(value, bool | np.bool_) for value in listed)
+    # As nodes, a mask of zeros and ones would name the first two rows over and over.
+    is_zeros_and_ones = len(listed) == len(nodes) > 2 and set(listed) <= {0, 1}
+    if not (has_flags or is_zeros_and_ones):
+        return np.unique(np.array(positions_of(listed, nodes), dtype=np.intp))
+    if len(listed) != len(nodes):
+        raise ValueError(f"{argument} is a mask of {len(listed)} values for {len(nodes)} nodes.")
+    return np.flatnonzero(align(given, nodes, by_key=are_named(nodes)) == 1)
 
 
 def _index_of(source: Source, runner: Runner) -> Index | None:
     """The rows as the graph's builder measured them, or None if they are not known."""
     if source.graph.index is not None:
         return source.graph.index
-    points, said = source.points(), source.attributes
-    metric = said.get("metric", "euclidean")
+
+    # A Graph holds the rows on its nodes, and the builder's parameters as its attributes.
+    points = source.points()
+    parameters = source.attributes
+    metric = parameters.get("metric", "euclidean")
     if points is None or not points.shape[1] or metric not in (*METRICS, *MEASURED):
         return None
     if not np.isfinite(points.data if sparse.issparse(points) else points).all():
         return None
     if metric in MEASURED:
         return MeasuredIndex(points, make_metric(metric), runner)
+
     sample = draw_sample(points)
     bounds = None if sparse.issparse(points) else fill_bounds(points, None)
     space = Space.fit(sample, metric, points.shape[0], bounds)
-    if said.get("builder", "adaptive_graph") == "adaptive_graph":
-        options = {name: said.get(name, True) for name in ("rescale", "denoise")}
+    if parameters.get("builder", "adaptive_graph") == "adaptive_graph":
+        options = {name: parameters.get(name, True) for name in ("rescale", "denoise")}
         space = AdaptiveAffinity(**options)._search_space(sample, space)
     return Index(points, space=space, runner=runner)
-
-
-def _positions(name: str, given: Any, nodes: Nodes) -> np.ndarray:
-    """The distinct positions of one node, of several, or of a mask."""
-    if isinstance(given, Mapping) or is_frame(given) or getattr(given, "ndim", 1) > 1:
-        raise TypeError(
-            f"{name} must be nodes, or a mask of them; got a {type(given).__name__} that is "
-            "neither. For rows of a DataFrame, pass their index."
-        )
-    single = isinstance(given, str) or not isinstance(given, Iterable)
-    listed = [given] if single or (isinstance(given, tuple) and given in nodes) else list(given)
-    flags = [isinstance(value, bool | np.bool_) for value in listed]
-    # As nodes, a mask of zeros and ones would name the first two rows over and over.
-    if any(flags) or (len(listed) == len(nodes) > 2 and set(listed) <= {0, 1}):
-        if len(listed) != len(nodes):
-            raise ValueError(f"{name} is a mask of {len(listed)} values for {len(nodes)} nodes.")
-        return np.flatnonzero(align(given, nodes, by_key=are_named(nodes)) == 1)
-    return np.unique(np.array(listed and positions_of(listed, nodes), dtype=np.intp))
-
-
-_PRESUMED = 400  # Unread rows that stand in as negatives, as nearly all of them are.
-_BESIDE_WORDS = 0.15  # The weight of each other kind of evidence, where there are texts.
 
 
 def screening_scores(
@@ -147,19 +162,23 @@ def screening_scores(
     its words leads (Cormack and Grossman, "Autonomy and Reliability of Continuous Active
     Learning for Technology-Assisted Review", 2015).
     """
-    examples = [rows for rows in map(np.flatnonzero, (found, read & ~found)) if len(rows)]
+    positives = np.flatnonzero(found)
+    negatives = np.flatnonzero(read & ~found)
+    examples = [rows for rows in (positives, negatives) if len(rows)]
     scores = _standardized(ranking_scores(graph, graph.index, examples, Runner()))
     if chances is not None:
         scores += _standardized(np.log(chances + 1e-12))
-    rows = np.union1d(np.flatnonzero(read), sample_rows(len(read), _PRESUMED))
-    if (words := graph.derived(_words)) is None or found[rows].all():
+
+    words = graph.derived(_words)
+    training = np.union1d(np.flatnonzero(read), sample_rows(len(read), _PRESUMED_NEGATIVES))
+    if words is None or found[training].all():
         return scores
     model = LinearSVC(C=0.1, class_weight="balanced", dual=True, tol=1e-2, random_state=0)
-    margins = model.fit(words[rows], found[rows]).decision_function(words)
-    return _standardized(margins) + _BESIDE_WORDS * scores
+    model.fit(words[training], found[training])
+    return _standardized(model.decision_function(words)) + _WEIGHT_AGAINST_WORDS * scores
 
 
-def _words(graph: FittedGraph) -> Any:
+def _words(graph: FittedGraph) -> sparse.csr_matrix | None:
     texts = getattr(getattr(graph, "base", graph).affinity, "_texts", None)
     if texts is None or not any(char.isalnum() for text in texts for char in text or ""):
         return None
@@ -169,5 +188,7 @@ def _words(graph: FittedGraph) -> Any:
 
 
 def _standardized(scores: np.ndarray) -> np.ndarray:
-    scores = np.maximum(scores, scores[np.isfinite(scores)].min(initial=0))
+    """Scores with mean 0 and deviation 1. Minus infinity is first raised to a finite floor."""
+    floor = scores[np.isfinite(scores)].min(initial=0)
+    scores = np.maximum(scores, floor)
     return (scores - scores.mean()) / (scores.std() or 1)

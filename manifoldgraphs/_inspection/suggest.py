@@ -1,8 +1,15 @@
-"""Which nodes to label next."""
+"""Which nodes to label next.
+
+A Gaussian process is laid over the nodes, and each choice is the node whose label most lowers its
+variance, weighted by each node's need of a label. This is greedy V-optimal design (Ji and Han,
+"A Variance Minimization Criterion to Active Learning on Graphs", 2012).
+"""
+
+from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
@@ -10,31 +17,34 @@ from scipy import linalg
 from .._graph.fitted import FittedGraph
 from .._graph.space import sample_rows, squared_norms
 from .._inputs.labels import Labels, NoLabelError
+from .._inputs.types import LabelsLike
 from .._learners.linear import AsymmetricSolver
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.prediction import Prediction
 from .._learners.systems import components_of, degrees_of, laplacian
-from .._networkx.source import positions_of, read_source
+from .._networkx.source import GraphLike, positions_of, read_source
 from .._utils.blocks import Runner, row_blocks
 from .._utils.options import check_count, draw_seed, warn
 from .._utils.process import one_blas_thread, thread_safe
-from .places import places_of
+from .heat import heat_embedding
 from .summary import copy_groups
 
-_SAMPLED_NODES = 2000  # Their covariance takes a fraction of a second.
-_MOST_AT_ONCE = 250  # Leaves eight sampled nodes for each that is chosen.
-_LEAST_NEED = 1e-3  # Where all is sure, the choice goes by distance from the labels.
-_DEGREE_POWER = 0.1  # A slight favour for nodes that pass their label on more strongly.
+_N_CANDIDATES = 2000  # Their covariance takes a fraction of a second.
+_MAX_AT_ONCE = 250  # This leaves eight candidates for each node that is chosen.
+_MAX_LABELS = 1000  # Beyond this, only each candidate's nearest label is taken into account.
+_MIN_NEED = 1e-3  # Where every node is sure, the choice goes by distance from the labels.
+_DEGREE_POWER = 0.1  # This slightly favours nodes that pass their label on more strongly.
+_NOISE = 0.1  # The variance of the part of a label that says nothing of its neighbours.
 
 
 @thread_safe
 def suggest_labels(
-    G: Any,
+    G: GraphLike,
     n: int,
-    labels: Any = None,
+    labels: LabelsLike | None = None,
     *,
-    unlabeled: Any = "auto",
-    random_state: Any = None,
+    unlabeled: object = "auto",
+    random_state: int | np.random.RandomState | None = None,
     exclude: Iterable[Hashable] | None = None,
     direction: str | None = None,
     weight: str | None = "weight",
@@ -91,16 +101,18 @@ def suggest_labels(
     source = read_source(G, direction, weight).named_by(labels)
     graph = source.graph
     excluded = np.zeros(len(graph.nodes), bool)
-    excluded[positions_of([] if exclude is None else list(exclude), graph.nodes)] = True
+    if exclude is not None:
+        excluded[positions_of(list(exclude), graph.nodes)] = True
+
     if isinstance(graph, OneWayGraph):
-        chosen = suggest_upstream(graph, int(n), source.classes(labels, unlabeled), excluded)
-        return [graph.nodes[position] for position in chosen]
-    try:
-        prediction = source.predict_quietly(labels, unlabeled)
-    except NoLabelError:
-        prediction = None
-    batch = choose_rows(graph, copy_groups(source), prediction, int(n), excluded, seed)
-    return [graph.nodes[position] for position in batch.tolist()]
+        batch = _choose_upstream(graph, int(n), source.classes(labels, unlabeled), excluded)
+    else:
+        try:
+            prediction = source.predict_quietly(labels, unlabeled)
+        except NoLabelError:
+            prediction = None
+        batch = choose_rows(graph, copy_groups(source), prediction, int(n), excluded, seed).tolist()
+    return [graph.nodes[position] for position in batch]
 
 
 def choose_rows(
@@ -111,180 +123,234 @@ def choose_rows(
     excluded: np.ndarray,
     seed: int,
 ) -> np.ndarray:
-    """The positions of a batch. The first of equal rows stands for them all."""
+    """The positions of a batch. The first of each group of `copies` stands for them all."""
     labeled = np.zeros(len(copies), bool) if prediction is None else prediction.labels.labeled
-    groups, free, sizes = np.unique(copies, return_index=True, return_counts=True)
-    is_open = ~np.isin(groups, copies[labeled | excluded])
-    free, sizes = free[is_open], sizes[is_open]
-    if n > len(free):
-        warn(f"n={n}, but only {len(free)} nodes are left to suggest; suggesting them all.")
-    n, rng = min(n, len(free)), np.random.default_rng(seed)
-    if not n:
-        return free[:0]
+    groups, firsts, sizes = np.unique(copies, return_index=True, return_counts=True)
+    is_free = ~np.isin(groups, copies[labeled | excluded])
+    free = firsts[is_free]
+    n = _batch_size(n, len(free))
+    batch = np.empty(0, np.intp)
+    if n == 0:
+        return batch
+
+    # A blank row is near no other, so its label would say nothing, and it comes last.
+    own_needs = np.where(graph.blank, _MIN_NEED**2, _needs(prediction))
     needs = np.zeros(len(copies))
-    # A blank row is near no other, so its label would say nothing.
-    needs[free] = sizes * np.where(graph.blank, _LEAST_NEED**2, _needs(prediction))[free]
-    batch = free[:0]
+    needs[free] = sizes[is_free] * own_needs[free]
+    rng = np.random.default_rng(seed)
     with one_blas_thread():
         while len(batch) < n:
             known = np.append(np.flatnonzero(labeled), batch)
-            batch = np.append(batch, _choose(graph, known, needs, n - len(batch), rng))
+            batch = np.append(batch, _choose_some(graph, known, needs, n - len(batch), rng))
             needs[batch] = 0
     return batch
 
 
+def _batch_size(n: int, n_free: int) -> int:
+    if n > n_free:
+        warn(f"n={n}, but only {n_free} nodes are left to suggest; suggesting them all.")
+    return min(n, n_free)
+
+
 def _needs(prediction: Prediction | None) -> np.ndarray | float:
-    """How much each node wants a label: its best two classes are close, or it is like neither."""
+    """How much each node needs a label: its best two classes are close, or it is like neither."""
     if prediction is None:
         return 1.0
     has_classes = isinstance(prediction.labels, Labels) and len(prediction.labels.classes) > 1
-    doubt = 1 - prediction.margin if has_classes else 1.0
-    return doubt + prediction.novelty + _LEAST_NEED
+    uncertainty = 1 - prediction.margin if has_classes else 1.0
+    return uncertainty + prediction.novelty + _MIN_NEED
 
 
-def _choose(
+class _Candidates(NamedTuple):
+    """Some nodes, and the need of all the nodes that each stands for."""
+
+    positions: np.ndarray
+    needs: np.ndarray
+
+
+def _choose_some(
     graph: FittedGraph, known: np.ndarray, needs: np.ndarray, n: int, rng: np.random.Generator
 ) -> np.ndarray:
     """Up to n of the nodes that have a need, given that the `known` ones have labels."""
-    places, degrees = graph.derived(places_of), graph.derived(_degrees)
-    count, components = min(n, _MOST_AT_ONCE), graph.derived(components_of)
-    owed = _owed(components, known, (needs > 0) & ~graph.blank, n)[:count]
-    sample, weights = _sample(needs, rng)
-    # A small component may have missed the sample.
-    missed = np.flatnonzero(
-        np.isin(components, np.setdiff1d(owed, components[sample])) & (needs > 0)
+    embedding = graph.derived(heat_embedding)
+    degrees = graph.derived(_degrees)
+    components = graph.derived(components_of)
+    n_now = min(n, _MAX_AT_ONCE)
+    is_useful = (needs > 0) & ~graph.blank
+    required = _components_to_label(components, known, is_useful, n)[:n_now]
+
+    # A small component may have missed the sample, and then its first node joins it.
+    sample = _sample_by_need(needs, rng)
+    missed = np.setdiff1d(required, components[sample.positions])
+    in_missed = np.flatnonzero(np.isin(components, missed) & (needs > 0))
+    _, firsts = np.unique(components[in_missed], return_index=True)
+    added = in_missed[firsts]
+    candidates = np.append(sample.positions, added)
+
+    covariance = _posterior(embedding.at(candidates), embedding.at(known), n, graph.runner)
+    is_required = np.isin(components[candidates], required)
+    chosen = _greedy_design(
+        covariance,
+        n_now,
+        needs=np.append(sample.needs, needs[added]),
+        preferences=(degrees[candidates] / degrees.max()) ** _DEGREE_POWER,
+        required=np.where(is_required, components[candidates], -1),
     )
-    missed = missed[np.unique(components[missed], return_index=True)[1]]
-    sample, weights = np.append(sample, missed), np.append(weights, needs[missed])
-
-    covariance = covariance_given(places.at(sample), places.at(known), n, graph.runner)
-    merits = (degrees[sample] / degrees.max()) ** _DEGREE_POWER
-    groups = np.where(np.isin(components[sample], owed), components[sample], -1)
-    return sample[most_telling(covariance, weights, merits, count, groups)]
-
-
-def _sample(needs: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """Nodes drawn by need, so that a rare class is not missed, and the need that each stands for.
-
-    This is priority sampling (Duffield, Lund and Thorup).
-    """
-    free = np.flatnonzero(needs)
-    if len(free) <= _SAMPLED_NODES:
-        return free, needs[free]
-    priorities = needs[free] / (1 - rng.random(len(free)))
-    order = np.argpartition(-priorities, _SAMPLED_NODES)
-    sample = np.sort(free[order[:_SAMPLED_NODES]])
-    return sample, np.maximum(needs[sample], priorities[order[_SAMPLED_NODES]])
-
-
-def _owed(components: np.ndarray, known: np.ndarray, free: np.ndarray, n: int) -> np.ndarray:
-    """The components without a label, largest first. Crumbs may not eat up the batch."""
-    sizes = np.bincount(components)
-    unlabeled = np.setdiff1d(np.flatnonzero(np.bincount(components[free])), components[known])
-    n_large = int((sizes[unlabeled] >= len(components) / (n + len(known)) / 10).sum())
-    return unlabeled[np.argsort(-sizes[unlabeled], kind="stable")][: n_large + max(3, n // 5)]
+    return candidates[chosen]
 
 
 def _degrees(graph: FittedGraph) -> np.ndarray:
     return degrees_of(graph.adjacency)
 
 
-_NOISE = 0.1  # The part of a label that says nothing of its neighbours.
-_WIDTH = 1.0  # Of the kernel, in squared distances to the edge of a label's fair share of points.
-_MOST_LABELS = 1000  # Beyond this, only each point's nearest label is taken into account.
-_PROBED_POINTS = 200  # Enough for a median distance.
-
-
-def covariance_given(
-    points: np.ndarray, known: np.ndarray, n_more: int, runner: Runner
+def _components_to_label(
+    components: np.ndarray, known: np.ndarray, is_useful: np.ndarray, n: int
 ) -> np.ndarray:
-    """The covariance among `points` once the `known` ones have labels.
+    """The components without a label that must get one in a batch of n, largest first."""
+    sizes = np.bincount(components)
+    with_useful_node = np.flatnonzero(np.bincount(components[is_useful]))
+    unlabeled = np.setdiff1d(with_useful_node, components[known])
+    largest_first = unlabeled[np.argsort(-sizes[unlabeled], kind="stable")]
 
-    The kernel narrows as labels grow dense, so the choice moves from large groups to details.
+    # Only a few tiny components are taken, or they could use up the batch.
+    nodes_per_label = len(components) / (n + len(known))
+    n_large = int((sizes[unlabeled] >= nodes_per_label / 10).sum())
+    n_tiny = max(3, n // 5)
+    return largest_first[: n_large + n_tiny]
+
+
+def _sample_by_need(needs: np.ndarray, rng: np.random.Generator) -> _Candidates:
+    """Draw nodes by their need, so that a rare class is not missed.
+
+    This is priority sampling (Duffield, Lund and Thorup).
     """
-    rank = min(max(len(points) // (len(known) + n_more), 2), len(points) - 1)
-    probed = _squares(points[sample_rows(len(points), _PROBED_POINTS)], points)
-    # The floor lies above rounding, for graphs whose groups are single points.
-    width = _WIDTH * np.median(np.partition(probed, rank, axis=1)[:, rank]) + 1e-4
+    free = np.flatnonzero(needs)
+    if len(free) <= _N_CANDIDATES:
+        return _Candidates(free, needs[free])
+    priorities = needs[free] / (1 - rng.random(len(free)))
+    order = np.argpartition(-priorities, _N_CANDIDATES)
+    positions = np.sort(free[order[:_N_CANDIDATES]])
+    threshold = priorities[order[_N_CANDIDATES]]
+    return _Candidates(positions, np.maximum(needs[positions], threshold))
 
-    def kernel(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        values = _squares(left, right)
-        values /= width
-        np.sqrt(np.minimum(values, 400, out=values), out=values)
-        return np.exp(np.negative(values, out=values), out=values)
 
-    def explained() -> np.ndarray | float:
-        if not len(known):
-            return 0.0
-        among = kernel(known, known) + _NOISE * np.eye(len(known), dtype=points.dtype)
-        factor = linalg.cholesky(among.T, lower=True, overwrite_a=True)
-        told = linalg.solve_triangular(factor, kernel(points, known).T, lower=True)
-        return told.T @ told
-
-    if len(known) > _MOST_LABELS:
+def _posterior(points: np.ndarray, known: np.ndarray, n_more: int, runner: Runner) -> np.ndarray:
+    """The covariance among `points` once the `known` points have labels."""
+    width = _kernel_width(points, n_labels=len(known) + n_more)
+    if len(known) > _MAX_LABELS:
         blocks = row_blocks(len(points), len(known), 2**23)
-        nearest = [_squares(points[block], known).argmin(axis=1) for block in blocks]
+        nearest = [_squared_distances(points[block], known).argmin(axis=1) for block in blocks]
         known = known[np.unique(np.concatenate(nearest))]
-    less, covariance = runner.together(explained, partial(kernel, points, points))
-    covariance -= less
+    explained, covariance = runner.together(
+        partial(_explained_covariance, points, known, width),
+        partial(_kernel, points, points, width),
+    )
+    covariance -= explained
     return covariance
 
 
-def most_telling(
-    covariance: np.ndarray, needs: np.ndarray, merits: np.ndarray, n: int, owed: np.ndarray
-) -> np.ndarray:
-    """In turn, the point whose label most lowers the variance, weighted by `needs`.
+def _kernel_width(points: np.ndarray, n_labels: int) -> float:
+    """The typical squared distance to the edge of one label's fair share of the points.
 
-    `merits` are factors on the gains. `owed` numbers groups that must each get a point, at most n
-    of them, and is -1 elsewhere.
+    The kernel narrows as labels grow dense, so the choice moves from large groups to details.
     """
-    needs = (needs / needs.max()).astype(covariance.dtype)
-    variances, told = covariance.diagonal().copy(), np.zeros((n, len(needs)), covariance.dtype)
-    overlaps = np.square(covariance) @ needs
-    chosen, free, owed = [], np.ones(len(needs), bool), owed.copy()
-    for turn in range(n):
-        must_pay = len(np.unique(owed[owed >= 0])) >= n - turn
-        gains = merits * overlaps / (np.maximum(variances, 0) + _NOISE)
-        best = np.where(owed >= 0 if must_pay else free, gains, -np.inf).argmax()
-        chosen.append(best)
-        free[best], owed[owed == owed[best]] = False, -1
-        # The covariance falls by one outer product, so the gains follow without rebuilding it.
-        column = covariance[best] - told[:turn, best] @ told[:turn]
-        column /= np.sqrt(max(variances[best], 0) + _NOISE)
-        weighted = needs * column
-        product = covariance @ weighted - (told[:turn] @ weighted) @ told[:turn]
-        overlaps += column * (column * (column @ weighted) - 2 * product)
-        variances -= column**2
-        told[turn] = column
-    return np.array(chosen)
+    share = min(max(len(points) // n_labels, 2), len(points) - 1)
+    probes = points[sample_rows(len(points), 200)]  # These are enough for a median.
+    to_edge = np.partition(_squared_distances(probes, points), share, axis=1)[:, share]
+    # The floor lies above rounding error, for graphs whose groups are single points.
+    return np.median(to_edge) + 1e-4
 
 
-def _squares(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _kernel(left: np.ndarray, right: np.ndarray, width: float) -> np.ndarray:
+    """``exp(-distance / sqrt(width))``, computed in one array."""
+    values = _squared_distances(left, right)
+    values /= width
+    np.minimum(values, 400, out=values)  # Products of smaller values would be subnormal, and slow.
+    np.sqrt(values, out=values)
+    np.negative(values, out=values)
+    return np.exp(values, out=values)
+
+
+def _explained_covariance(
+    points: np.ndarray, known: np.ndarray, width: float
+) -> np.ndarray | float:
+    """The part of the covariance among `points` that labels at the `known` points account for."""
+    if not len(known):
+        return 0.0
+    among_known = _kernel(known, known, width) + _NOISE * np.eye(len(known), dtype=points.dtype)
+    factor = linalg.cholesky(among_known.T, lower=True, overwrite_a=True)
+    whitened = linalg.solve_triangular(factor, _kernel(points, known, width).T, lower=True)
+    return whitened.T @ whitened
+
+
+def _squared_distances(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     squares = -2 * left @ right.T
     squares += squared_norms(left)[:, None]
     squares += squared_norms(right)
     return np.maximum(squares, 0, out=squares)
 
 
-_ALPHA = 0.9  # A label says little of nodes more than ten steps on.
-_TOLERANCE = 1e-8  # Ample for an order.
-_COVERED = 1e-3  # The need that a reached node keeps at most, beside 1 for an unreached one.
+def _greedy_design(
+    covariance: np.ndarray, n: int, needs: np.ndarray, preferences: np.ndarray, required: np.ndarray
+) -> np.ndarray:
+    """In turn, the point whose label most lowers the variance, weighted by `needs`.
+
+    `preferences` are factors on the gains. `required` numbers the groups that must each get a
+    point, at most n of them, and is -1 elsewhere.
+    """
+    needs = (needs / needs.max()).astype(covariance.dtype)
+    required = required.copy()
+    is_free = np.ones(len(needs), bool)
+    variances = covariance.diagonal().copy()
+    # A label at a point lowers the weighted variance by its overlap over its own variance.
+    overlaps = np.square(covariance) @ needs
+    # After some turns, the covariance left is `covariance - updates.T @ updates`. It is never
+    # formed, since the gains can be brought up to date with one product.
+    updates = np.zeros((n, len(needs)), covariance.dtype)
+
+    chosen = []
+    for turn in range(n):
+        is_required = required >= 0
+        n_spare_turns = n - turn - len(np.unique(required[is_required]))
+        allowed = is_free if n_spare_turns > 0 else is_required
+        gains = preferences * overlaps / (np.maximum(variances, 0) + _NOISE)
+        best = np.where(allowed, gains, -np.inf).argmax()
+        chosen.append(best)
+        is_free[best] = False
+        required[required == required[best]] = -1
+
+        earlier = updates[:turn]
+        update = covariance[best] - earlier[:, best] @ earlier
+        update /= np.sqrt(max(variances[best], 0) + _NOISE)
+        weighted = needs * update
+        product = covariance @ weighted - (earlier @ weighted) @ earlier
+        overlaps += update * (update * (update @ weighted) - 2 * product)
+        variances -= update**2
+        updates[turn] = update
+    return np.array(chosen)
 
 
-def suggest_upstream(
+def _choose_upstream(
     graph: OneWayGraph, n: int, known: Labels | None, excluded: np.ndarray
 ) -> list[int]:
-    """In turn, the node that flows into most of what the labels and the earlier choices miss."""
-    matrix, degrees = laplacian(graph.inflow, _ALPHA), degrees_of(graph.inflow)[:, None]
-    down, up = AsymmetricSolver(matrix), AsymmetricSolver(matrix.T.tocsr())
+    """In a one-way graph: in turn, the node that flows into most of what the others miss."""
+    system = laplacian(graph.inflow, 0.9)  # A label says little of nodes more than ten steps on.
+    downstream = AsymmetricSolver(system)
+    upstream = AsymmetricSolver(system.T.tocsr())
+    tolerance = 1e-8
+    degrees = degrees_of(graph.inflow)[:, None]
     taken = np.zeros(len(degrees), bool) if known is None else known.labeled.copy()
-    chosen, n_free = [], int((~taken & ~excluded).sum())
-    if n > n_free:
-        warn(f"n={n}, but only {n_free} nodes are left to suggest; suggesting them all.")
-    for _ in range(min(n, n_free)):
-        heard = np.maximum(down.solve(degrees * taken[:, None], _TOLERANCE)[:, 0], 0)
-        need = np.where(graph.downstream(taken), _COVERED / (1 + heard / (heard.mean() or 1)), 1)
-        merit = (degrees * up.solve((need * ~taken)[:, None], _TOLERANCE))[:, 0]
-        chosen.append(int(np.where(taken | excluded, -np.inf, merit).argmax()))
-        taken[chosen[-1]] = True
+
+    chosen = []
+    for _ in range(_batch_size(n, int((~taken & ~excluded).sum()))):
+        influence = downstream.solve(degrees * taken[:, None], tolerance)[:, 0]
+        influence = np.maximum(influence, 0)
+        relative_influence = influence / (influence.mean() or 1)
+        # A node that a label reaches needs far less than one that none does.
+        needs = np.where(graph.downstream(taken), _MIN_NEED / (1 + relative_influence), 1)
+        needs[taken] = 0
+        gains = (degrees * upstream.solve(needs[:, None], tolerance))[:, 0]
+        best = int(np.where(taken | excluded, -np.inf, gains).argmax())
+        chosen.append(best)
+        taken[best] = True
     return chosen

@@ -1,107 +1,36 @@
-"""A report on a graph."""
+"""A report on a graph, and on several graphs of the same nodes side by side."""
 
-from collections.abc import Hashable, Iterator, Mapping
-from dataclasses import dataclass
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from .._graph.fitted import FittedGraph
-from .._graph.space import unit_rows
-from .._inputs.features import Matrix, Nodes
 from .._inputs.labels import Labels
+from .._inputs.types import LabelsLike, Matrix, Nodes
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.novelty import Novelty
 from .._learners.systems import reach
-from .._networkx.annotations import Covariance, Directions, dense_rows
+from .._networkx.annotations import Covariance, Directions
 from .._networkx.convert import upper_edges
-from .._networkx.source import Source, read_source
+from .._networkx.source import GraphLike, Source, read_source
 from .._utils.process import thread_safe
 from .tables import Report, Table, counted, some
 
-_SAMPLED_NODES = 500  # Enough for a median and a range.
-_EXPLAINED = 0.97  # Leaves out the little variance that curvature and noise add.
-
-
-def range_of(values: Any) -> tuple[float, float, float] | None:
-    """The least, the median and the most, or None if there are no values."""
-    if not len(values):
-        return None
-    return float(np.min(values)), float(np.median(values)), float(np.max(values))
-
-
-def copy_groups(source: Source) -> np.ndarray:
-    """A number for each node, shared by nodes with the same ``x`` or at a ``distance`` of 0."""
-    if (G := source.G) is None:
-        return source.graph.copies
-    position = dict(zip(G, range(len(G)), strict=True))
-    pairs = [
-        (position[u], position[v])
-        for u, v, distance in G.edges(data="distance")
-        if isinstance(distance, Real) and distance == 0
-    ]
-    if (points := source.points()) is not None:
-        first: dict[bytes, int] = {}
-        pairs += [(first.setdefault(key, row), row) for row, key in enumerate(_row_keys(points))]
-    ends = np.array(pairs, dtype=np.int32).reshape(-1, 2)
-    links = sparse.coo_array((np.ones(len(ends)), tuple(ends.T)), (len(G), len(G)))
-    return connected_components(links, directed=False)[1]
-
-
-def _row_keys(points: Matrix) -> list[bytes]:
-    if not sparse.issparse(points):
-        return [row.tobytes() for row in points + 0.0]  # The sum turns -0.0 into 0.0.
-    cuts = points.indptr[1:-1]
-    rows = zip(np.split(points.indices, cuts), np.split(points.data, cuts), strict=True)
-    return [columns.tobytes() + values.tobytes() for columns, values in rows]
-
-
-def residuals(source: Source) -> list[float]:
-    """The fit's residual at each node that has one."""
-    values = (float(value) for value in source.column("residual") if isinstance(value, Real))
-    return [value for value in values if np.isfinite(value)]
-
-
-def local_dimensions(source: Source) -> list[int]:
-    """At a sample of annotated nodes, the axes that hold 97% of the neighbourhood's variance."""
-    pairs = zip(source.column("covariance"), source.column("directions"), strict=True)
-    found = [directions if covariance is None else covariance for covariance, directions in pairs]
-    found = [value for value in found if isinstance(value, Covariance | Directions)]
-    sample = np.random.default_rng(0).permutation(len(found))[:_SAMPLED_NODES]
-    return [_dimension(_centred_neighborhood(found[position])) for position in sample]
-
-
-def _centred_neighborhood(annotation: Covariance | Directions) -> np.ndarray:
-    if isinstance(annotation, Covariance):
-        return annotation.factor()
-    points = dense_rows(annotation.data, [annotation.row, *annotation.candidates])
-    points = unit_rows(points) if annotation.cosine else points
-    return points - points.mean(axis=0)
-
-
-def _dimension(offsets: np.ndarray) -> int:
-    if not offsets.any():
-        return 0
-    offsets = offsets / np.abs(offsets).max()
-    variances = np.linalg.eigvalsh(offsets @ offsets.T)[::-1]
-    return int(np.searchsorted(np.cumsum(variances), _EXPLAINED * variances.sum())) + 1
-
-
 Range = tuple[float, float, float]
+"""The least, the median and the most."""
 
-_HUB_FACTOR = 4  # Times the median degree; a healthy kNN graph stays below.
-_HUB_EXCESS = 10  # So that small graphs have no hubs.
-_POOR_RESIDUAL = 0.5  # Halfway from flat to a single direction.
-_POOR_CROSSING = 0.1  # Past this, labels leak between classes.
+_HUB_FACTOR = 4  # In a healthy kNN graph, no degree is this many times the median.
+_HUB_EXCESS = 10  # A hub must also exceed the median by this, so that small graphs have none.
+_POOR_RESIDUAL = 0.5  # This is halfway from a flat neighbourhood to a single direction.
+_POOR_CROSSING = 0.1  # Past this share of the weight, labels leak between classes.
 _ENOUGH_EDGES = 20  # A share of fewer edges is noise.
-_NOVEL = 0.5
-
-# A smaller group of new-looking nodes is more often a remote corner of a known class.
-_GROUP_NODES = 10
-_GROUP_SHARE = 0.01
+_EXPLAINED_VARIANCE = 0.97  # This leaves out the little that curvature and noise add.
 
 
 @dataclass(frozen=True, repr=False)
@@ -170,12 +99,12 @@ class GraphSummary(Report):
     duplicates: list[list[Hashable]]
     local_dimension: Range | None
     residual: Range | None
-    class_counts: dict[Any, int] | None = None
+    class_counts: dict[Hashable, int] | None = None
     unlabeled_components: list[list[Hashable]] | None = None
     n_labeled_edges: int | None = None
     cross_class_weight: float | None = None
     cross_class_share: float | None = None
-    cross_class_pairs: dict[tuple[Any, Any], float] | None = None
+    cross_class_pairs: dict[tuple[Hashable, Hashable], float] | None = None
     conflicts: list[list[Hashable]] | None = None
     novel_groups: list[list[Hashable]] | None = None
 
@@ -195,23 +124,19 @@ class GraphSummary(Report):
 
     def _advice_on_shape(self) -> Iterator[str]:
         if self.isolated:
-            yield (
-                f"No edge meets {counted(len(self.isolated), 'node')} ({some(self.isolated)})."
-                + self._if_built(
-                    ' Use more neighbours, or symmetrize="soft_mutual" in place of "mutual".'
-                )
-            )
+            isolated = counted(len(self.isolated), "node")
+            remedy = ' Use more neighbours, or symmetrize="soft_mutual" in place of "mutual".'
+            yield f"No edge meets {isolated} ({some(self.isolated)}).{self._if_built(remedy)}"
         if self.class_counts is None and self.n_components > len(self.isolated) + 1:
+            remedy = self._if_built(", or use more neighbours")
             yield (
                 f"Each of the {self.n_components:,} components needs a label of its own. "
-                f"Let suggest_labels choose them{self._if_built(', or use more neighbours')}."
+                f"Let suggest_labels choose them{remedy}."
             )
         if self.hubs:
+            hubs = some(list(self.hubs))
             remedy = ' Build the graph with symmetrize="soft_mutual", or scale the columns.'
-            yield (
-                f"Hubs ({some(list(self.hubs))}) can carry a label across classes."
-                + self._if_built(remedy)
-            )
+            yield f"Hubs ({hubs}) can carry a label across classes.{self._if_built(remedy)}"
         if self.residual and self.residual[1] > _POOR_RESIDUAL:
             yield (
                 "The median residual is high, so neighbourhoods are far from flat. "
@@ -220,60 +145,70 @@ class GraphSummary(Report):
 
     def _advice_on_labels(self) -> Iterator[str]:
         if self.unlabeled_components:
-            firsts = [members[0] for members in self.unlabeled_components]
-            yield (
-                f"No label reaches {counted(sum(map(len, self.unlabeled_components)), 'node')} in "
-                f"{counted(len(firsts), 'component')}. Label a node in each ({some(firsts)})"
-                f"{self._if_built(', or use more neighbours')}."
-            )
+            size = _nodes_in(self.unlabeled_components, "component")
+            firsts = some([members[0] for members in self.unlabeled_components])
+            remedy = self._if_built(", or use more neighbours")
+            yield f"No label reaches {size}. Label a node in each ({firsts}){remedy}."
         if self.novel_groups:
+            size = _nodes_in(self.novel_groups, "group")
+            firsts = some([members[0] for members in self.novel_groups])
             yield (
-                f"High novelty: {counted(sum(map(len, self.novel_groups)), 'node')} in "
-                f"{counted(len(self.novel_groups), 'group')} look new, and may be of a class that "
-                f"has no label. Label a node in each ({some([g[0] for g in self.novel_groups])})."
+                f"High novelty: {size} look new, and may be of a class that has no label. "
+                f"Label a node in each ({firsts})."
             )
         if self.conflicts:
             yield f"Equal rows have different labels: {some(self.conflicts, 2)}. Correct them."
-        is_telling = (self.n_labeled_edges or 0) >= _ENOUGH_EDGES
-        if self.cross_class_pairs and is_telling and (self.cross_class_share or 0) > _POOR_CROSSING:
+        has_enough_edges = (self.n_labeled_edges or 0) >= _ENOUGH_EDGES
+        is_leaky = (self.cross_class_share or 0) > _POOR_CROSSING
+        if self.cross_class_pairs and has_enough_edges and is_leaky:
             first, second = next(iter(self.cross_class_pairs))
+            remedy = self._if_built(", scale the columns, or try another graph")
             yield (
-                f"Much weight joins different classes, most of all {first!r} and {second!r}. Check "
-                "the labels with suspect_labels"
-                f"{self._if_built(', scale the columns, or try another graph')}."
+                f"Much weight joins different classes, most of all {first!r} and {second!r}. "
+                f"Check the labels with suspect_labels{remedy}."
             )
 
     def _figures(self) -> dict[str, str]:
-        """The table's rows, short enough to stand side by side."""
+        """The table's rows, short enough to stand side by side. An unknown figure is empty."""
+        components = f"{self.n_components:,}"
+        if self.n_components > 1:
+            components += f" (sizes {some(self.component_sizes)})"
+        n_duplicates = sum(len(group) - 1 for group in self.duplicates)
         figures = {
             "nodes": f"{self.n_nodes:,}",
             "edges": f"{self.n_edges:,}",
-            "neighbours": _range(self.degree, ",g"),
-            "weights": _range(self.weight, ".2g"),
-            "components": f"{self.n_components:,}"
-            + (f" (sizes {some(self.component_sizes)})" if self.n_components > 1 else ""),
+            "neighbours": _format_range(self.degree, ",g"),
+            "weights": _format_range(self.weight, ".2g"),
+            "components": components,
             "hubs": f"{len(self.hubs):,}",
-            "duplicates": f"{sum(map(len, self.duplicates)) - len(self.duplicates):,}",
-            "local dimension": _range(self.local_dimension, "g"),
-            "fit residual": _range(self.residual, ".2g"),
+            "duplicates": f"{n_duplicates:,}",
+            "local dimension": _format_range(self.local_dimension, "g"),
+            "fit residual": _format_range(self.residual, ".2g"),
         }
         if self.class_counts is not None and self.unlabeled_components is not None:
-            n_labels, n_classes = sum(self.class_counts.values()), len(self.class_counts)
-            figures["labels"] = f"{n_labels:,} in {n_classes:,} class{'es' * (n_classes > 1)}"
+            n_labels = sum(self.class_counts.values())
+            n_classes = len(self.class_counts)
+            noun = "classes" if n_classes > 1 else "class"
+            figures["labels"] = f"{n_labels:,} in {n_classes:,} {noun}"
             figures["unlabelled components"] = f"{len(self.unlabeled_components):,}"
             figures["edges with two labels"] = f"{self.n_labeled_edges:,}"
-            if self.cross_class_share is not None:
-                figures["their weight across classes"] = f"{self.cross_class_share:.2%}"
+        if self.cross_class_share is not None:
+            figures["their weight across classes"] = f"{self.cross_class_share:.2%}"
         return figures
 
     def _table(self) -> Table:
-        rows = [row for row in self._figures().items() if row[1]]
-        return Table(
-            f"Graph from {self.builder}" if self.builder else "Graph", rows, (), self.advice
-        )
+        title = f"Graph from {self.builder}" if self.builder else "Graph"
+        rows = [(name, figure) for name, figure in self._figures().items() if figure]
+        return Table(title, rows, notes=self.advice)
 
 
-def _range(values: Range | None, style: str) -> str:
+def _nodes_in(groups: list[list[Hashable]], noun: str) -> str:
+    """Such as "5 nodes in 2 components"."""
+    n_nodes = sum(len(group) for group in groups)
+    return f"{counted(n_nodes, 'node')} in {counted(len(groups), noun)}"
+
+
+def _format_range(values: Range | None, style: str) -> str:
     if values is None:
         return ""
     least, median, most = (format(value, style) for value in values)
@@ -282,10 +217,10 @@ def _range(values: Range | None, style: str) -> str:
 
 @thread_safe
 def summary(
-    G: Any,
-    labels: Any = None,
+    G: GraphLike,
+    labels: LabelsLike | None = None,
     *,
-    unlabeled: Any = "auto",
+    unlabeled: object = "auto",
     direction: str | None = None,
     weight: str | None = "weight",
 ) -> GraphSummary:
@@ -332,98 +267,152 @@ def summary(
     - No label reaches 2 nodes in 1 component. Label a node in each (3).
     """
     source = read_source(G, direction, weight, several=True)
-    return summarize(source, source.classes(labels, unlabeled))
+    return _summarize(source, source.classes(labels, unlabeled))
 
 
-def summarize(source: Source, known: Labels | None) -> GraphSummary:
-    """The summary of a graph that has been read."""
-    nodes, weights = source.graph.nodes, source.graph.weights
+def _summarize(source: Source, known: Labels | None) -> GraphSummary:
+    graph = source.graph
+    nodes = graph.nodes
     labeled = np.zeros(len(nodes), bool) if known is None else known.labeled
-    reached, components = reach(weights, labeled)
-    if isinstance(source.graph, OneWayGraph):
-        reached = source.graph.downstream(labeled)
-    degrees = np.diff(weights.indptr)
+    reached, components = reach(graph.weights, labeled)
+    degrees = np.diff(graph.weights.indptr)
     copies = copy_groups(source)
-    duplicates = _members(copies, np.bincount(copies)[copies] > 1)
-
-    def named(groups: list[np.ndarray]) -> list[list[Hashable]]:
-        return [[nodes[position] for position in group.tolist()] for group in groups]
-
-    with_labels: dict[str, Any] = {}
-    if known is not None:
-        counts = np.bincount(known.codes[labeled]).tolist()
-        with_labels = {
-            "class_counts": dict(zip(known.classes.tolist(), counts, strict=True)),
-            "unlabeled_components": named(_members(components, ~reached)),
-            "conflicts": named([g for g in duplicates if len(set(known.codes[g[labeled[g]]])) > 1]),
-            "novel_groups": named(_novel_groups(source.graph, labeled)),
-            **_crossing(weights, known),
-        }
-    return GraphSummary(
+    has_copy = np.bincount(copies)[copies] > 1
+    duplicates = _members(copies, has_copy)
+    report = GraphSummary(
         builder=source.attributes.get("builder"),
         n_nodes=len(nodes),
-        n_edges=weights.nnz // 2,
-        degree=range_of(degrees),
-        weight=range_of(weights.data),
+        n_edges=graph.weights.nnz // 2,
+        degree=_range_of(degrees),
+        weight=_range_of(graph.weights.data),
         component_sizes=sorted(np.bincount(components).tolist(), reverse=True),
-        isolated=named([np.flatnonzero(degrees == 0)])[0],
-        hubs={nodes[position]: degree for position, degree in _hubs(weights, copies)},
-        duplicates=named(duplicates),
-        local_dimension=range_of(local_dimensions(source)),
-        residual=range_of(residuals(source)),
-        **with_labels,
+        isolated=[nodes[position] for position in np.flatnonzero(degrees == 0).tolist()],
+        hubs=_hubs(graph, copies),
+        duplicates=_named(duplicates, nodes),
+        local_dimension=_range_of(_local_dimensions(source)),
+        residual=_range_of(_residuals(source)),
     )
+    if known is None:
+        return report
+
+    if isinstance(graph, OneWayGraph):
+        reached = graph.downstream(labeled)
+    counts = np.bincount(known.codes[labeled]).tolist()
+    conflicts = [group for group in duplicates if len(set(known.codes[group[labeled[group]]])) > 1]
+    report = replace(
+        report,
+        class_counts=dict(zip(known.classes.tolist(), counts, strict=True)),
+        unlabeled_components=_named(_members(components, ~reached), nodes),
+        conflicts=_named(conflicts, nodes),
+        novel_groups=_named(_novel_groups(graph, labeled), nodes),
+    )
+    return _with_cross_class_weights(report, graph.weights, known)
+
+
+def _range_of(values: np.ndarray | Sequence[float]) -> Range | None:
+    if not len(values):
+        return None
+    return float(np.min(values)), float(np.median(values)), float(np.max(values))
 
 
 def _members(groups: np.ndarray, kept: np.ndarray) -> list[np.ndarray]:
     """The kept positions of each group, largest group first."""
     positions = np.flatnonzero(kept)
+    if not len(positions):
+        return []
     positions = positions[np.argsort(groups[positions], kind="stable")]
-    parts = np.split(positions, np.flatnonzero(np.diff(groups[positions])) + 1)
-    return sorted(filter(len, parts), key=lambda part: (-len(part), part[0]))
+    starts = np.flatnonzero(np.diff(groups[positions])) + 1
+    return sorted(np.split(positions, starts), key=lambda members: (-len(members), members[0]))
+
+
+def _named(groups: list[np.ndarray], nodes: Nodes) -> list[list[Hashable]]:
+    return [[nodes[position] for position in group.tolist()] for group in groups]
+
+
+def _hubs(graph: FittedGraph, copies: np.ndarray) -> dict[Hashable, int]:
+    """The nodes with far more neighbours than is usual, not counting their own copies."""
+    rows, columns, _ = upper_edges(graph.weights)
+    between_distinct = copies[rows] != copies[columns]
+    if not between_distinct.any():
+        return {}
+    degrees = np.bincount(np.concatenate([rows[between_distinct], columns[between_distinct]]))
+    median = np.median(degrees[degrees > 0])
+    hubs = np.flatnonzero(degrees > max(_HUB_FACTOR * median, median + _HUB_EXCESS))
+    hubs = hubs[np.argsort(-degrees[hubs], kind="stable")]
+    return {graph.nodes[hub]: int(degrees[hub]) for hub in hubs.tolist()}
+
+
+def _residuals(source: Source) -> list[float]:
+    """The fit's residual at each node that has one."""
+    values = [float(value) for value in source.column("residual") if isinstance(value, Real)]
+    return [value for value in values if np.isfinite(value)]
+
+
+def _local_dimensions(source: Source) -> list[int]:
+    """The dimension of the neighbourhood at up to 500 annotated nodes."""
+    annotations = []
+    pairs = zip(source.column("covariance"), source.column("directions"), strict=True)
+    for covariance, directions in pairs:
+        annotation = directions if covariance is None else covariance
+        if isinstance(annotation, Covariance | Directions):
+            annotations.append(annotation)
+    sample = np.random.default_rng(0).permutation(len(annotations))[:500]
+    return [_dimension(annotations[position]._neighborhood()) for position in sample]
+
+
+def _dimension(points: np.ndarray) -> int:
+    """The number of principal axes that hold nearly all of the points' variance."""
+    offsets = points - points.mean(axis=0)
+    if not offsets.any():
+        return 0
+    offsets /= np.abs(offsets).max()  # Their squares could overflow or vanish.
+    variances = np.linalg.eigvalsh(offsets @ offsets.T)[::-1]
+    return int(np.searchsorted(np.cumsum(variances), _EXPLAINED_VARIANCE * variances.sum())) + 1
 
 
 def _novel_groups(graph: FittedGraph, labeled: np.ndarray) -> list[np.ndarray]:
-    is_novel = Novelty.fit(graph, labeled).values > _NOVEL
-    novel, inner = np.flatnonzero(is_novel), graph.adjacency[is_novel][:, is_novel]
-    groups = connected_components(inner, directed=False)[1]
-    is_large = np.bincount(groups)[groups] >= max(_GROUP_NODES, _GROUP_SHARE * len(labeled))
-    degrees = np.diff(inner.indptr)
-    return [novel[g[np.argsort(-degrees[g], kind="stable")]] for g in _members(groups, is_large)]
+    """Connected groups of nodes that look like no labelled class, best-connected node first."""
+    is_novel = Novelty.fit(graph, labeled).values > 0.5
+    novel = np.flatnonzero(is_novel)
+    among_novel = graph.adjacency[is_novel][:, is_novel]
+    _, groups = connected_components(among_novel, directed=False)
+    # A smaller group is more often a remote corner of a known class.
+    min_size = max(10, 0.01 * len(labeled))
+    is_large = np.bincount(groups)[groups] >= min_size
+
+    degrees = np.diff(among_novel.indptr)
+    return [
+        novel[members[np.argsort(-degrees[members], kind="stable")]]
+        for members in _members(groups, is_large)
+    ]
 
 
-def _hubs(weights: sparse.csr_array, copies: np.ndarray) -> list[tuple[int, int]]:
-    rows, columns, _ = upper_edges(weights)
-    apart = copies[rows] != copies[columns]
-    if not apart.any():
-        return []
-    degrees = np.bincount(np.concatenate([rows[apart], columns[apart]]))
-    median = np.median(degrees[degrees > 0])
-    hubs = np.flatnonzero(degrees > max(_HUB_FACTOR * median, median + _HUB_EXCESS))
-    return sorted(zip(hubs.tolist(), degrees[hubs].tolist(), strict=True), key=lambda hub: -hub[1])
+def _with_cross_class_weights(
+    report: GraphSummary, adjacency: sparse.csr_array, known: Labels
+) -> GraphSummary:
+    """Add the figures on the edges that have a label at both ends."""
+    rows, columns, weights = upper_edges(adjacency)
+    is_labeled = known.labeled[rows] & known.labeled[columns]
+    end_classes = np.sort([known.codes[rows[is_labeled]], known.codes[columns[is_labeled]]], axis=0)
+    # The weights are summed in units of the largest, or their sums could overflow.
+    unit = float(weights[is_labeled].max(initial=0)) or 1.0
+    weights = weights[is_labeled] / unit
 
-
-def _crossing(weights: sparse.csr_array, known: Labels) -> dict[str, Any]:
-    rows, columns, values = upper_edges(weights)
-    both = known.labeled[rows] & known.labeled[columns]
-    ends, values = (
-        np.sort([known.codes[rows[both]], known.codes[columns[both]]], axis=0),
-        values[both],
-    )
-    across, unit = ends[0] != ends[1], float(values.max(initial=0)) or 1.0
-    values = values / unit  # Sums of the weights themselves could overflow.
-    pairs, pair_of = np.unique(ends[:, across], axis=1, return_inverse=True)
-    totals = np.bincount(pair_of.ravel(), values[across])
+    crosses = end_classes[0] != end_classes[1]
+    pairs, pair_of_edge = np.unique(end_classes[:, crosses], axis=1, return_inverse=True)
+    totals = np.bincount(pair_of_edge.ravel(), weights[crosses])
     classes = known.classes.tolist()
-    return {
-        "n_labeled_edges": len(values),
-        "cross_class_weight": unit * float(totals.sum()),
-        "cross_class_share": float(totals.sum() / values.sum()) if len(values) else None,
-        "cross_class_pairs": {
-            (classes[pairs[0, pair]], classes[pairs[1, pair]]): unit * float(totals[pair])
-            for pair in np.argsort(-totals, kind="stable")
-        },
-    }
+    pair_weights = {}
+    for pair in np.argsort(-totals, kind="stable"):
+        first, second = pairs[:, pair]
+        pair_weights[classes[first], classes[second]] = unit * float(totals[pair])
+    return replace(
+        report,
+        n_labeled_edges=len(weights),
+        cross_class_weight=unit * float(totals.sum()),
+        cross_class_share=float(totals.sum() / weights.sum()) if len(weights) else None,
+        cross_class_pairs=pair_weights,
+    )
 
 
 @dataclass(frozen=True, repr=False)
@@ -451,26 +440,27 @@ class GraphComparison(Report):
 
     def _table(self) -> Table:
         columns = [report._figures() for report in self.summaries.values()]
-        names = dict.fromkeys(name for column in columns for name in column)
-        rows = [
-            [name, *(column.get(name) or "-" for column in columns)]
-            for name in names
-            if any(column.get(name) for column in columns)
-        ]
-        shared = (f"{share:.0%}" for share in self.overlap.values())
-        rows.insert(2, [f"shared with {next(iter(self.summaries))}", *shared])
-        notes = [
-            f"{name}: {tip}" for name, report in self.summaries.items() for tip in report.advice
-        ]
+        rows = []
+        for name in dict.fromkeys(name for column in columns for name in column):
+            figures = [column.get(name) for column in columns]
+            if any(figures):
+                rows.append([name, *(figure or "-" for figure in figures)])
+        first = next(iter(self.summaries))
+        shares = [f"{share:.0%}" for share in self.overlap.values()]
+        rows.insert(2, [f"shared with {first}", *shares])  # It follows the nodes and the edges.
+
+        notes = []
+        for graph_name, report in self.summaries.items():
+            notes += [f"{graph_name}: {advice}" for advice in report.advice]
         return Table("Graphs side by side", rows, ["", *map(str, self.summaries)], notes)
 
 
 @thread_safe
 def compare_graphs(
-    graphs: Mapping[Hashable, Any],
-    labels: Any = None,
+    graphs: Mapping[Hashable, GraphLike],
+    labels: LabelsLike | None = None,
     *,
-    unlabeled: Any = "auto",
+    unlabeled: object = "auto",
     direction: str | None = None,
     weight: str | None = "weight",
 ) -> GraphComparison:
@@ -516,25 +506,64 @@ def compare_graphs(
     sources = {
         name: read_source(graph, direction, weight, several=True) for name, graph in graphs.items()
     }
-    first = next(iter(graphs))
-    first_nodes, first_weights = sources[first].graph.nodes, sources[first].graph.weights
-    known = sources[first].classes(labels, unlabeled)
-    summaries, overlap = {}, {}
+    first_name = next(iter(sources))
+    first = sources[first_name].graph
+    known = sources[first_name].classes(labels, unlabeled)
+
+    summaries = {}
+    overlap = {}
     for name, source in sources.items():
-        weights = source.graph.weights
-        order = _order(source.graph.nodes, first_nodes, f"{name!r} and {first!r}")
-        summaries[name] = summarize(source, known and known.subset(order))
-        either = ((first_weights[order][:, order] > 0) + (weights > 0)).nnz
-        overlap[name] = (first_weights.nnz + weights.nnz - either) / either if either else 1.0
+        order = _positions_in_first(source.graph.nodes, first.nodes, f"{name!r} and {first_name!r}")
+        summaries[name] = _summarize(source, None if known is None else known.subset(order))
+        overlap[name] = _edge_overlap(first.weights[order][:, order], source.graph.weights)
     return GraphComparison(summaries, overlap)
 
 
-def _order(nodes: Nodes, first_nodes: Nodes, names: str) -> np.ndarray:
-    """Where each of `nodes` stands in the first graph."""
-    position_of = dict(zip(first_nodes, range(len(first_nodes)), strict=True))
-    if odd := position_of.keys() ^ set(nodes):
+def _positions_in_first(nodes: Nodes, first_nodes: Nodes, graph_names: str) -> np.ndarray:
+    position_of = {node: position for position, node in enumerate(first_nodes)}
+    unshared = position_of.keys() ^ set(nodes)
+    if unshared:
         raise ValueError(
-            f"The graphs must have the same nodes, but {min(odd, key=repr)!r} is in only one of "
-            f"{names}. Compare subgraphs on the nodes that they share."
+            f"The graphs must have the same nodes, but {min(unshared, key=repr)!r} is in only one "
+            f"of {graph_names}. Compare subgraphs on the nodes that they share."
         )
     return np.array([position_of[node] for node in nodes], dtype=np.intp)
+
+
+def _edge_overlap(left: sparse.csr_array, right: sparse.csr_array) -> float:
+    """The Jaccard index of two sets of edges."""
+    n_either = ((left > 0) + (right > 0)).nnz
+    if n_either == 0:
+        return 1.0
+    n_both = left.nnz + right.nnz - n_either
+    return n_both / n_either
+
+
+def copy_groups(source: Source) -> np.ndarray:
+    """A number for each node, shared by nodes with the same ``x`` or at a ``distance`` of 0."""
+    G = source.G
+    if G is None:
+        return source.graph.copies
+    position_of = {node: position for position, node in enumerate(G)}
+    pairs = [
+        (position_of[u], position_of[v])
+        for u, v, distance in G.edges(data="distance")
+        if isinstance(distance, Real) and distance == 0
+    ]
+    points = source.points()
+    if points is not None:
+        first_with: dict[bytes, int] = {}
+        for row, key in enumerate(_row_bytes(points)):
+            pairs.append((first_with.setdefault(key, row), row))
+    ends = np.array(pairs, dtype=np.int32).reshape(-1, 2)
+    links = sparse.coo_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), (len(G), len(G)))
+    return connected_components(links, directed=False)[1]
+
+
+def _row_bytes(points: Matrix) -> list[bytes]:
+    """Bytes for each row, which are equal where the rows are."""
+    if isinstance(points, np.ndarray):
+        return [row.tobytes() for row in points + 0.0]  # The sum turns -0.0 into 0.0.
+    starts = points.indptr[1:-1]
+    rows = zip(np.split(points.indices, starts), np.split(points.data, starts), strict=True)
+    return [columns.tobytes() + values.tobytes() for columns, values in rows]

@@ -1,7 +1,14 @@
-"""Which given labels the others contradict."""
+"""Which given labels the others contradict.
+
+Each label is predicted without itself, and Bayes' rule gives its chance of being wrong. The share
+of wrong labels and the sharpness of those held-out predictions are both unknown. So the chance is
+a mean over a grid of the two, weighted by how well each pair explains all the labels.
+"""
+
+from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -9,27 +16,28 @@ from scipy.special import softmax
 
 from .._graph.space import sample_rows
 from .._inputs.labels import Labels, Targets
+from .._inputs.types import LabelsLike
 from .._learners.coarsen import membership
 from .._learners.coordinates import coordinates_of
 from .._learners.novelty import directions_of
 from .._learners.prediction import Prediction
-from .._networkx.source import read_source
+from .._networkx.source import GraphLike, read_source
 from .._utils.process import thread_safe
 
-LEAST_SCORE = 0.15
-"""Below this chance of being wrong, a label takes longer to check than it is worth."""
+_MIN_SCORE = 0.15  # Below this chance of being wrong, a label is not worth the time to check.
 
-# The share of wrong labels and the sharpness of the held-out answers are both unknown. The scores
-# are means over a grid of the two, weighted by how well each pair explains all the labels.
+# The grid. Its priors are log-normal, around the usual rate and a sharpness of 1.
 _RATES = np.geomspace(0.002, 0.3, 16)
-_USUAL_RATE, _RATE_SPREAD = 0.05, 1.0
+_USUAL_RATE = 0.05
 _SHARPNESSES = np.geomspace(0.25, 4, 13)
-_SHARPNESS_SPREAD = 0.7
-_LIKENESS_WEIGHTS = 0, 0.5, 1, 2  # Likewise unknown: a class's mean says little of a curved class.
-_MOST_LABELS = 5000  # Enough to weigh the grid.
-_HARD = 0.3  # Of the misses that the learner expects, the share that it is too sure of.
-_WILD = 3  # How far out a wrong target typically lies, in spreads.
-_TAIL = 4  # Degrees of freedom of a sound target's error, which is far larger at the edges.
+_SHARPNESS_DEVIATION = 0.7
+# The weight of similarity to a class is unknown too: a mean says little of a curved class.
+_SIMILARITY_WEIGHTS = (0, 0.5, 1, 2)
+_MAX_LABELS = 5000  # These are enough to weigh the grid.
+
+_OVERCONFIDENCE = 0.3  # Of the misses that the learner expects, the share that it is too sure of.
+_OUTLIER_SPREADS = 3  # How far from the median a wrong target typically lies.
+_DEGREES_OF_FREEDOM = 4  # A sound target's error has long tails: it is far larger at the edges.
 
 
 class Suspects(NamedTuple):
@@ -40,12 +48,22 @@ class Suspects(NamedTuple):
     scores: np.ndarray
 
 
+class _Likelihoods(NamedTuple):
+    """Each label's likelihood, with a column for each label and a row for each sharpness.
+
+    The rows may run through the sharpnesses several times, for models that are equally likely.
+    """
+
+    if_right: np.ndarray
+    if_wrong: np.ndarray
+
+
 @thread_safe
 def suspect_labels(
-    G: Any,
-    labels: Any = None,
+    G: GraphLike,
+    labels: LabelsLike | None = None,
     *,
-    unlabeled: Any = "auto",
+    unlabeled: object = "auto",
     direction: str | None = None,
     weight: str | None = "weight",
 ) -> list[Hashable]:
@@ -85,112 +103,165 @@ def suspect_labels(
     [1]
     """
     source = read_source(G, direction, weight).named_by(labels)
-    found = find_suspects(source.predict_quietly(labels, unlabeled))
-    return [source.graph.nodes[position] for position in found.positions.tolist()]
+    suspects = find_suspects(source.predict_quietly(labels, unlabeled))
+    return [source.graph.nodes[position] for position in suspects.positions.tolist()]
 
 
 def find_suspects(prediction: Prediction) -> Suspects:
     """The labels or targets that have a fair chance of being wrong."""
-    labels, held_out = prediction.labels, prediction.held_out
-    tried = ~np.isnan(held_out[:, 0])
-    positions, held_out = np.flatnonzero(labels.labeled)[tried], held_out[tried]
+    was_predicted = ~np.isnan(prediction.held_out[:, 0])
+    positions = np.flatnonzero(prediction.labels.labeled)[was_predicted]
+    held_out = prediction.held_out[was_predicted]
     if not len(positions):
         return Suspects(positions, positions, np.empty(0))
-    if isinstance(labels, Labels):
-        codes = labels.codes[positions]
-        likeness = _likeness(prediction, positions)
-        scores = chances_of_error(*_class_likelihoods(held_out, codes, likeness))
-        proposed = labels.classes[held_out.argmax(axis=1)]
-        scores *= held_out[np.arange(len(codes)), codes] < held_out.max(axis=1)
+
+    if isinstance(prediction.labels, Labels):
+        scored = _score_classes(prediction, positions, held_out)
     else:
-        proposed, targets = held_out[:, 0], labels.values[positions, 0]
-        scores = chances_of_error(*_target_likelihoods(proposed, targets))
-        if len(aside := positions[(scores > 0.5) & (abs(_offsets(targets)[0]) > _WILD)]):
-            # One wild target spoils the predictions of all the others.
-            proposed = _predicted_without(prediction, aside)[positions]
-            scores = chances_of_error(*_target_likelihoods(proposed, targets))
-    order = np.argsort(-scores, kind="stable")[: (scores >= LEAST_SCORE).sum()]
-    return Suspects(positions[order], proposed[order], scores[order])
+        scored = _score_targets(prediction, positions, held_out[:, 0])
+    worst_first = np.argsort(-scored.scores, kind="stable")
+    kept = worst_first[scored.scores[worst_first] >= _MIN_SCORE]
+    return Suspects(positions[kept], scored.proposed[kept], scored.scores[kept])
 
 
 def chances_of_error(if_right: np.ndarray, if_wrong: np.ndarray) -> np.ndarray:
-    """Bayes' rule, from each label's likelihood at each sharpness, were it right or wrong.
+    """Each label's chance of being wrong, from its `_Likelihoods`, as a mean over the grid."""
+    n_models, n_labels = if_right.shape
+    sample = sample_rows(n_labels, _MAX_LABELS)
+    rates = _RATES[:, None, None]
+    mixtures = (1 - rates) * if_right[:, sample] + rates * if_wrong[:, sample]
 
-    The rows may run through the sharpnesses several times, for models that are equally likely.
-    """
-    sample, rates = sample_rows(if_right.shape[1], _MOST_LABELS), _RATES[:, None, None]
-    fits = np.log((1 - rates) * if_right[:, sample] + rates * if_wrong[:, sample]).sum(axis=2)
-    fits -= (np.log(np.resize(_SHARPNESSES, len(if_right))) / _SHARPNESS_SPREAD) ** 2 / 2
-    fits -= (np.log(_RATES[:, None] / _USUAL_RATE) / _RATE_SPREAD) ** 2 / 2
-    chances = np.zeros(if_right.shape[1])
-    for rate, weights in zip(_RATES, softmax(fits), strict=True):
+    # The grid has a row for each rate, and a column for each model.
+    log_posterior = np.log(mixtures).sum(axis=2)
+    sharpnesses = np.resize(_SHARPNESSES, n_models)
+    log_posterior -= (np.log(sharpnesses) / _SHARPNESS_DEVIATION) ** 2 / 2
+    log_posterior -= np.log(_RATES[:, None] / _USUAL_RATE) ** 2 / 2
+
+    chances = np.zeros(n_labels)
+    for rate, weights in zip(_RATES, softmax(log_posterior), strict=True):
         wrong = rate * if_wrong
-        chances += (weights[:, None] * wrong / (wrong + (1 - rate) * if_right)).sum(axis=0)
+        either = wrong + (1 - rate) * if_right
+        chances += (weights[:, None] * wrong / either).sum(axis=0)
     return chances
 
 
-def _predicted_without(prediction: Prediction, aside: np.ndarray) -> np.ndarray:
-    """Each labelled node's value without its own target, and without those set `aside`."""
-    values = prediction.labels.values.copy()
-    values[aside] = np.nan
-    again = prediction.learner.refit(prediction, Targets(values))
-    found = again.values[:, 0].copy()
-    found[again.labels.labeled] = again.held_out[:, 0]
-    return found
+def _score_classes(prediction: Prediction, positions: np.ndarray, held_out: np.ndarray) -> Suspects:
+    """Score the labels at `positions`, from their `held_out` probabilities."""
+    codes = prediction.labels.codes[positions]
+    similarity = _class_similarity(prediction, positions)
+    scores = chances_of_error(*_class_likelihoods(held_out, codes, similarity))
+    is_contradicted = held_out[np.arange(len(codes)), codes] < held_out.max(axis=1)
+    proposed = prediction.labels.classes[held_out.argmax(axis=1)]
+    return Suspects(positions, proposed, scores * is_contradicted)
 
 
-def _likeness(prediction: Prediction, positions: np.ndarray) -> np.ndarray | None:
-    """Each label's mean cosine with the other labels of each class, in deviations.
+def _class_similarity(prediction: Prediction, positions: np.ndarray) -> np.ndarray | None:
+    """Each labelled row's mean cosine with the other labelled rows of each class, standardized.
 
     A learner ranks the likeliest classes well, but hardly tells an unlikely one from an absurd one.
     """
-    graph, labels = prediction.graph, prediction.labels
+    graph = prediction.graph
     if prediction.known_held_out is None or graph.derived(coordinates_of) is None:
         return None
-    points, members = graph.derived(directions_of)[positions], labels.subset(positions).as_matrix()
-    groups = membership(np.unique(graph.near_copies[positions], return_inverse=True)[1], np.float64)
-    # Less the label itself, and its near-copies.
-    own, counts = groups @ (groups.T @ members), members.sum(axis=0)
-    cosines = (points @ (points.T @ members) - own) / np.maximum(counts - own, 1)
+    points = graph.derived(directions_of)[positions]
+    one_hot = prediction.labels.subset(positions).as_matrix()
+    cosine_sums = points @ (points.T @ one_hot)
+
+    # The row itself and its near-copies are no evidence. Each has added a cosine of 1.
+    _, groups = np.unique(graph.near_copies[positions], return_inverse=True)
+    members = membership(groups, np.float64)
+    n_own = members @ (members.T @ one_hot)
+    n_others = np.maximum(one_hot.sum(axis=0) - n_own, 1)
+
+    cosines = (cosine_sums - n_own) / n_others
     cosines -= cosines.mean(axis=1, keepdims=True)
     return cosines / (cosines.std() or 1)
 
 
 def _class_likelihoods(
-    held_out: np.ndarray, codes: np.ndarray, likeness: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """A wrong label is any other class, either at random or as other rows' mistakes suggest.
+    held_out: np.ndarray, codes: np.ndarray, similarity: np.ndarray | None = None
+) -> _Likelihoods:
+    """A wrong label is any other class, either at random or as other rows' mistakes suggest."""
+    if_right = _likelihoods_if_right(held_out, codes, similarity)
 
-    A right one that is hard to predict is still among the likeliest few.
-    """
-    logs, rows, found = np.log(held_out + 1e-12), np.arange(len(codes)), []
-    by_rank = 1 / np.arange(1, held_out.shape[1] + 1) ** 2
-    hard = _HARD * (1 - held_out.max(axis=1).mean())
-    for logits in [logs] if likeness is None else (logs + w * likeness for w in _LIKENESS_WEIGHTS):
-        own = np.array([softmax(power * logits, axis=1)[rows, codes] for power in _SHARPNESSES])
+    n_others = max(held_out.shape[1] - 1, 1)
+    predicted = held_out.argmax(axis=1)
+    is_mistake = predicted != codes
+    confusion = np.zeros((n_others + 1, n_others + 1))
+    np.add.at(confusion, (predicted, codes), is_mistake)
+    # This is Laplace's rule of succession, from the mistakes other than the row's own.
+    n_other_mistakes = confusion.sum(axis=1)[predicted] - 1
+    repeat_chance = confusion[predicted, codes] / np.maximum(n_other_mistakes + n_others, 1)
+
+    at_random = 1 / n_others
+    by_confusion = np.where(is_mistake, repeat_chance, at_random)
+    return _Likelihoods(
+        if_right=np.vstack([if_right, if_right]),
+        if_wrong=np.vstack([(1 - if_right) * at_random, (1 - if_right) * by_confusion]),
+    )
+
+
+def _likelihoods_if_right(
+    held_out: np.ndarray, codes: np.ndarray, similarity: np.ndarray | None
+) -> np.ndarray:
+    """A right label follows the prediction or, if that is overconfident, still ranks high in it."""
+    log_probabilities = np.log(held_out + 1e-12)
+    models = [log_probabilities]
+    if similarity is not None:
+        models = [log_probabilities + weight * similarity for weight in _SIMILARITY_WEIGHTS]
+    overconfident_share = _OVERCONFIDENCE * (1 - held_out.max(axis=1).mean())
+    rank_weights = 1 / np.arange(1, held_out.shape[1] + 1) ** 2
+
+    rows = np.arange(len(codes))
+    likelihoods = []
+    for logits in models:
         ranks = (logits > logits[rows, codes][:, None]).sum(axis=1)
-        found.append((1 - hard) * own + hard * by_rank[ranks] / by_rank.sum())
-    own, n_others = np.vstack(found), max(held_out.shape[1] - 1, 1)
-    best, mistakes = held_out.argmax(axis=1), np.zeros((n_others + 1,) * 2)
-    np.add.at(mistakes, (best, codes), best != codes)
-    # Laplace's rule of succession, from the other mistakes.
-    repeated = mistakes[best, codes] / np.maximum(mistakes.sum(axis=1)[best] - 1 + n_others, 1)
-    shares = 1 / n_others, np.where(best != codes, repeated, 1 / n_others)
-    return np.vstack([own, own]), np.vstack([(1 - own) * share for share in shares])
+        by_rank = overconfident_share * rank_weights[ranks] / rank_weights.sum()
+        for sharpness in _SHARPNESSES:
+            probability = softmax(sharpness * logits, axis=1)[rows, codes]
+            likelihoods.append((1 - overconfident_share) * probability + by_rank)
+    return np.array(likelihoods)
 
 
-def _target_likelihoods(held_out: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _score_targets(prediction: Prediction, positions: np.ndarray, held_out: np.ndarray) -> Suspects:
+    """Score the targets at `positions`, from their `held_out` values."""
+    targets = prediction.labels.values[positions, 0]
+    scores = chances_of_error(*_target_likelihoods(held_out, targets))
+
+    # One wild target spoils the predictions of all the others, so predict again without it.
+    is_far = np.abs(targets - np.median(targets)) / _spread(targets) > _OUTLIER_SPREADS
+    outliers = positions[is_far & (scores > 0.5)]
+    if len(outliers):
+        held_out = _held_out_without(prediction, outliers)[positions]
+        scores = chances_of_error(*_target_likelihoods(held_out, targets))
+    return Suspects(positions, held_out, scores)
+
+
+def _held_out_without(prediction: Prediction, outliers: np.ndarray) -> np.ndarray:
+    """Each node's value without its own target, and without those of the `outliers`."""
+    targets = prediction.labels.values.copy()
+    targets[outliers] = np.nan
+    refitted = prediction.learner.refit(prediction, Targets(targets))
+    values = refitted.values[:, 0].copy()
+    values[refitted.labels.labeled] = refitted.held_out[:, 0]
+    return values
+
+
+def _target_likelihoods(held_out: np.ndarray, targets: np.ndarray) -> _Likelihoods:
     """A sound target is near its prediction. A wrong one is anywhere, with long tails."""
-    offsets, spread = _offsets(targets)
+    spread = _spread(targets)
     errors = (targets - held_out) / spread
-    # Most errors are nearly 0 where targets are flat, and that says nothing of the rest.
-    widths = max(np.median(np.abs(errors)), 0.02) / _SHARPNESSES[:, None]
-    if_right = stats.t.pdf(errors, _TAIL, scale=widths)
-    return if_right, np.broadcast_to(stats.cauchy.pdf(offsets, 0, _WILD) + 1e-300, if_right.shape)
+    # Where targets are flat, most errors are nearly 0, which says nothing of the rest.
+    typical_error = max(np.median(np.abs(errors)), 0.02)
+    scales = typical_error / _SHARPNESSES[:, None]
+    if_right = stats.t.pdf(errors, _DEGREES_OF_FREEDOM, scale=scales)
+
+    offsets = (targets - np.median(targets)) / spread
+    if_wrong = stats.cauchy.pdf(offsets, scale=_OUTLIER_SPREADS) + 1e-300
+    return _Likelihoods(if_right, np.broadcast_to(if_wrong, if_right.shape))
 
 
-def _offsets(targets: np.ndarray) -> tuple[np.ndarray, float]:
-    """From the median, in units of a spread that nine in ten keep to; and that spread."""
-    offsets = targets - np.median(targets)
-    spread = np.quantile(np.abs(offsets), 0.9, method="lower") or np.abs(offsets).max() or 1
-    return offsets / spread, spread
+def _spread(targets: np.ndarray) -> float:
+    """The distance from the median that nine targets in ten keep within. It is never 0."""
+    distances = np.abs(targets - np.median(targets))
+    return np.quantile(distances, 0.9, method="lower") or distances.max() or 1

@@ -1,14 +1,13 @@
-"""One report, as text and as HTML."""
+"""One report, as text and as HTML, and the phrases that messages share."""
 
 import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
 from .._utils.stored import Stored
 
-_WIDTH = 88  # Fits a notebook's cell and most terminals.
+_LINE_WIDTH = 88  # This fits a notebook's cell and most terminals.
 
 
 @dataclass(frozen=True)
@@ -26,28 +25,44 @@ class Table:
     pictures: Sequence[str | None] = ()
 
     def text(self) -> str:
-        rows = [self.header, *self.rows] if self.header and self.rows else self.rows
+        """The table as plain text, in aligned columns."""
+        rows = list(self.rows)
+        if self.header and rows:
+            rows.insert(0, self.header)
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-        lines = [("  " + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
-        notes = [textwrap.fill(f"- {note}", _WIDTH, subsequent_indent="  ") for note in self.notes]
-        more = ["\n\n".join(table.text() for table in self.more)]
-        return "\n".join(filter(None, [self.title, *lines, *notes, *more]))
+
+        lines = [self.title]
+        for row in rows:
+            cells = [cell.ljust(width) for cell, width in zip(row, widths, strict=True)]
+            lines.append(("  " + "  ".join(cells)).rstrip())
+        for note in self.notes:
+            lines.append(textwrap.fill(f"- {note}", _LINE_WIDTH, subsequent_indent="  "))
+        lines.append("\n\n".join(table.text() for table in self.more))
+        return "\n".join(line for line in lines if line)
 
     def html(self) -> str:
-        rows = [_cells("th", self.header)] if self.header and self.rows else []
-        rows += [_cells("td", row) for row in self.rows]
-        if any(self.pictures):
-            firsts = [""] * (len(rows) - len(self.rows)) + list(map(_image, self.pictures))
-            rows = [f"<td>{first}</td>{row}" for first, row in zip(firsts, rows, strict=True)]
-        rows = [f"<tr>{row}</tr>" for row in rows]
-        notes = "".join(f"<li>{_text(note)}</li>" for note in self.notes)
-        parts = (
-            f"<p><b>{_text(self.title)}</b></p>" if self.title else "",
-            f"<table>{''.join(rows)}</table>" if rows else "",
-            f"<ul>{notes}</ul>" if notes else "",
-            *(table.html() for table in self.more),
-        )
+        """The table as HTML, with all its text escaped."""
+        parts = []
+        if self.title:
+            parts.append(f"<p><b>{_escaped(self.title)}</b></p>")
+        if self.rows:
+            parts.append(f"<table>{self._html_rows()}</table>")
+        if self.notes:
+            items = "".join(f"<li>{_escaped(note)}</li>" for note in self.notes)
+            parts.append(f"<ul>{items}</ul>")
+        parts.extend(table.html() for table in self.more)
+        # These classes keep a notebook from reading any of the text as a formula.
         return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'
+
+    def _html_rows(self) -> str:
+        rows = [_cells("td", row) for row in self.rows]
+        pictures = list(self.pictures)
+        if self.header:
+            rows.insert(0, _cells("th", self.header))
+            pictures.insert(0, None)
+        if any(pictures):
+            rows = [_picture_cell(uri) + row for uri, row in zip(pictures, rows, strict=True)]
+        return "".join(f"<tr>{row}</tr>" for row in rows)
 
 
 class Report(Stored):
@@ -65,22 +80,29 @@ class Report(Stored):
 
 def counted(count: int, noun: str) -> str:
     """Such as "1 node" or "2,000 nodes"."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
-def some(items: Sequence[Any], most: int = 3) -> str:
-    """The first few items."""
-    return ", ".join(map(repr, items[:most])) + (", ..." if len(items) > most else "")
+def some(items: Sequence[object], most: int = 3) -> str:
+    """The first few items, and dots if there are more."""
+    shown = [repr(item) for item in items[:most]]
+    if len(items) > most:
+        shown.append("...")
+    return ", ".join(shown)
 
 
 def _cells(tag: str, row: Sequence[str]) -> str:
-    return "".join(f'<{tag} style="text-align:left">{_text(cell)}</{tag}>' for cell in row)
+    return "".join(f'<{tag} style="text-align:left">{_escaped(cell)}</{tag}>' for cell in row)
 
 
-def _image(uri: str | None) -> str:
-    return f'<img src="{escape(uri)}" alt="" style="width:72px;max-width:none">' if uri else ""
+def _picture_cell(uri: str | None) -> str:
+    if not uri:
+        return "<td></td>"
+    return f'<td><img src="{escape(uri)}" alt="" style="width:72px;max-width:none"></td>'
 
 
-def _text(text: str) -> str:
+def _escaped(text: str) -> str:
     # A dollar sign in an element of its own cannot open a formula in a notebook.
     return escape(text).replace("$", "<span>$</span>")

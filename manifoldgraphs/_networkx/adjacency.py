@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._inputs.weights import check_adjacency, compact
 from .._utils.process import thread_safe
-from .convert import graph_weights, read_arrows
+from .convert import graph_weights, read_directed
 from .source import positions_of, read_source
 
 
@@ -50,7 +50,7 @@ def adjacency(
     array([[0., 2.],
            [2., 0.]])
     """
-    if found := read_arrows(G, direction, weight):
+    if found := read_directed(G, direction, weight):
         nodes, weights = found
     elif isinstance(G, nx.Graph):
         nodes, weights = list(G), graph_weights(G)

@@ -101,13 +101,14 @@ def graph_attributes(affinity: Any) -> dict[str, Any]:
 
 def to_graph(graph: FittedGraph, annotate: bool = True) -> nx.Graph:
     """A new Graph of a fitted graph."""
-    rows, others, weights = upper_edges(graph.weights)
+    upper = upper_edges(graph.weights)
+    rows, others, weights = upper
     with collector_paused():
         edges = {"weight": weights.tolist()}
         if isinstance(graph.affinity, BaseAffinity):
             edges["distance"] = graph.affinity._edge_distances(rows, others).tolist()
         edges |= edge_columns(graph.affinity, rows, others)
-        G = build_graph(graph.nodes, graph.weights, node_attributes(graph, annotate), edges)
+        G = build_graph(graph.nodes, upper, node_attributes(graph, annotate), edges)
     G.graph.update(graph_attributes(graph.affinity))
     return G
 

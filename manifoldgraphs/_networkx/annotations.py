@@ -1,13 +1,13 @@
-"""Node attributes that stand for an array, and hold only indices into the shared data."""
+"""Node attributes that stand for an array, and hold only indices into the shared rows of X."""
 
 from dataclasses import dataclass, fields
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
 from .._graph.space import unit_rows
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._utils.stored import Stored
 
 
@@ -15,8 +15,8 @@ from .._utils.stored import Stored
 class Annotation(Stored):
     """A compact array: ``np.asarray`` expands it.
 
-    Fields are arrays, sparse matrices and scalars. A field named ``data`` holds the rows of X,
-    and is one object shared by all nodes of a graph.
+    `data` holds the rows of X, and is one object shared by all nodes of a graph. The other fields
+    are arrays and scalars. A new subclass needs an entry in graphml_values.py.
     """
 
     data: Matrix
@@ -24,30 +24,37 @@ class Annotation(Stored):
     def _expand(self) -> np.ndarray:
         raise NotImplementedError
 
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    def _own_fields(self) -> dict[str, np.ndarray]:
+        names = [field.name for field in fields(self) if field.name != "data"]
+        return {name: np.asarray(getattr(self, name)) for name in names}
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> np.ndarray:
         return np.asarray(self._expand(), dtype=dtype)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, Annotation) or type(other) is not type(self):
             return NotImplemented
-        names = [field.name for field in fields(self) if field.name != "data"]
-        return all(
-            np.array_equal(getattr(self, name), getattr(other, name)) for name in names
-        ) and np.array_equal(self._expand(), other._expand())
+        for name, value in self._own_fields().items():
+            if not np.array_equal(value, getattr(other, name)):
+                return False
+        # The data is compared only where it is used, since a file stores no other rows.
+        return np.array_equal(self._expand(), other._expand())
 
     def __repr__(self) -> str:
-        shown = (
-            f"{field.name}={np.array2string(np.asarray(getattr(self, field.name)), precision=3)}"
-            for field in fields(self)
-            if field.name != "data"
-        )
+        shown = [
+            f"{name}={np.array2string(value, precision=3)}"
+            for name, value in self._own_fields().items()
+        ]
         return f"{type(self).__name__}({', '.join(shown)})"
 
 
-def dense_rows(data: Matrix, rows: Any) -> np.ndarray:
-    """Some rows of the data, as a float64 array."""
+def dense_rows(data: Matrix, rows: ArrayLike, cosine: bool = False) -> np.ndarray:
+    """Some rows of the data as a float64 array, scaled to length 1 if `cosine`."""
     selected = data[np.asarray(rows, dtype=np.intp)]
-    return np.asarray(selected.toarray() if sparse.issparse(selected) else selected, np.float64)
+    if sparse.issparse(selected):
+        selected = selected.toarray()
+    points = np.asarray(selected, np.float64)
+    return unit_rows(points) if cosine else points
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -87,9 +94,11 @@ class Directions(Annotation):
     def __len__(self) -> int:
         return len(self.rows)
 
+    def _neighborhood(self) -> np.ndarray:
+        return dense_rows(self.data, [self.row, *self.candidates], self.cosine)
+
     def _expand(self) -> np.ndarray:
-        points = dense_rows(self.data, [self.row, *self.rows])
-        points = unit_rows(points) if self.cosine else points
+        points = dense_rows(self.data, [self.row, *self.rows], self.cosine)
         return unit_rows(points[1:] - points[0])
 
 
@@ -113,9 +122,11 @@ class Covariance(Annotation):
 
     def factor(self) -> np.ndarray:
         """The thin matrix F for which the covariance is ``F.T @ F + ridge * I``."""
-        points = dense_rows(self.data, self.rows)
-        points = unit_rows(points) if self.cosine else points
+        points = self._neighborhood()
         return (points - points.mean(axis=0)) / np.sqrt(max(len(points) - 1, 1))
+
+    def _neighborhood(self) -> np.ndarray:
+        return dense_rows(self.data, self.rows, self.cosine)
 
     def _expand(self) -> np.ndarray:
         factor = self.factor()

@@ -1,35 +1,46 @@
 """The graph builders: each is an affinity plus one conversion."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+from sklearn.base import TransformerMixin
 
 from .._graph.adaptive import AdaptiveAffinity
+from .._graph.affinity import BaseAffinity
 from .._graph.convex import NeighborhoodFittedAffinity, SMCEAffinity, SparsityInducedAffinity
 from .._graph.distance_graphs import KNNAffinity, RadiusAffinity
 from .._graph.fitted import FittedGraph
 from .._graph.hellinger import HellingerAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
+from .._inputs.types import RowsLike
 from .._utils.process import thread_safe
 from .annotate import to_graph
+
+Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
+Neighbors: TypeAlias = str | TransformerMixin | sparse.sparray | sparse.spmatrix
+Seed: TypeAlias = int | np.random.RandomState | None
 
 _GRAPH_BYTES_PER_EDGE = 600  # An edge of a Graph with two attributes, and the arrays behind it.
 
 
 @thread_safe
 def adaptive_graph(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int | None = None,
     *,
     rescale: bool = True,
     denoise: bool = True,
     symmetrize: str = "max",
-    metric: Any = "euclidean",
-    neighbors: Any = "auto",
+    metric: Metric = "euclidean",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -60,21 +71,32 @@ def adaptive_graph(
     >>> G.edges[1, 2]["distance"]
     2.0
     """
-    return _build(AdaptiveAffinity, **locals())
+    affinity = AdaptiveAffinity(
+        n_neighbors=n_neighbors,
+        rescale=rescale,
+        denoise=denoise,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def knn_graph(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int = 6,
     *,
     weights: str = "gaussian",
     bandwidth: float | None = None,
     symmetrize: str = "mean",
-    metric: Any = "euclidean",
-    neighbors: Any = "auto",
+    metric: Metric = "euclidean",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -110,21 +132,32 @@ def knn_graph(
     >>> list(mg.knn_graph([[0], [1], [10], [11]], n_neighbors=1).edges)
     [(0, 1), (2, 3)]
     """
-    return _build(KNNAffinity, **locals())
+    affinity = KNNAffinity(
+        n_neighbors=n_neighbors,
+        weights=weights,
+        bandwidth=bandwidth,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def radius_graph(
-    X: Any,
+    X: RowsLike,
     radius: float = 1.0,
     *,
     weights: str = "gaussian",
     bandwidth: float | None = None,
     symmetrize: str = "max",
     metric: str = "euclidean",
-    neighbors: Any = "auto",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -156,25 +189,32 @@ def radius_graph(
     >>> list(mg.radius_graph([[0], [1], [3], [10]], 2).edges)
     [(0, 1), (1, 2)]
     """
-    return _build(_radius_affinity, **locals())
-
-
-def _radius_affinity(**options: Any) -> RadiusAffinity:
-    affinity = RadiusAffinity(**options)
+    affinity = RadiusAffinity(
+        radius=radius,
+        weights=weights,
+        bandwidth=bandwidth,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    # The fit refuses a radius whose edges would not fit in memory, and a Graph takes far more.
     affinity._bytes_per_edge = _GRAPH_BYTES_PER_EDGE
-    return affinity
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def neighborhood_fitted_graph(
-    X: Any,
+    X: RowsLike,
     n_neighbors: int = 6,
     *,
     symmetrize: str = "mean",
-    metric: Any = "euclidean",
-    neighbors: Any = "auto",
+    metric: Metric = "euclidean",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -210,20 +250,29 @@ def neighborhood_fitted_graph(
     >>> list(mg.neighborhood_fitted_graph([[0], [1], [2]], n_neighbors=2).edges)
     [(0, 1), (1, 2)]
     """
-    return _build(NeighborhoodFittedAffinity, **locals())
+    affinity = NeighborhoodFittedAffinity(
+        n_neighbors=n_neighbors,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def sparsity_induced_graph(
-    X: Any,
+    X: RowsLike,
     n_candidates: int = 20,
     *,
     noise: float = 0.05,
     symmetrize: str = "mean",
-    metric: Any = "euclidean",
-    neighbors: Any = "auto",
+    metric: Metric = "euclidean",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -259,21 +308,31 @@ def sparsity_induced_graph(
     >>> list(mg.sparsity_induced_graph([[0], [1], [2]], n_candidates=2).edges)
     [(0, 1), (1, 2)]
     """
-    return _build(SparsityInducedAffinity, **locals())
+    affinity = SparsityInducedAffinity(
+        n_candidates=n_candidates,
+        noise=noise,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def manifold_fitted_graph(
-    X: Any,
+    X: RowsLike,
     n_candidates: int = 20,
     sparsity: int = 6,
     *,
     max_iter: int | None = None,
     symmetrize: str = "mean",
-    metric: Any = "euclidean",
-    neighbors: Any = "auto",
+    metric: Metric = "euclidean",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -314,20 +373,31 @@ def manifold_fitted_graph(
     >>> directions.rows.tolist(), directions.coefficients.round(2).tolist()
     ([1, 2], [0.5, 0.5])
     """
-    return _build(ManifoldFittedAffinity, **locals())
+    affinity = ManifoldFittedAffinity(
+        n_candidates=n_candidates,
+        sparsity=sparsity,
+        max_iter=max_iter,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def smce_graph(
-    X: Any,
+    X: RowsLike,
     n_candidates: int = 20,
     *,
     penalty: float = 10.0,
     symmetrize: str = "max",
     metric: str = "euclidean",
-    neighbors: Any = "auto",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
@@ -363,15 +433,25 @@ def smce_graph(
     >>> list(mg.smce_graph([[0], [1], [2]], n_candidates=2).edges)
     [(0, 1), (1, 2)]
     """
-    return _build(SMCEAffinity, **locals())
+    affinity = SMCEAffinity(
+        n_candidates=n_candidates,
+        penalty=penalty,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 @thread_safe
 def hellinger_graph(
-    X: Any,
+    X: RowsLike,
     cover: bool | int = False,
     *,
-    keep: Any = None,
+    keep: ArrayLike | None = None,
     n_local: int | None = None,
     n_neighbors: int | None = None,
     n_candidates: int = 100,
@@ -380,60 +460,78 @@ def hellinger_graph(
     robust: bool = True,
     max_dimension: int = 30,
     symmetrize: str = "max",
-    metric: Any = "euclidean",
-    neighbors: Any = "auto",
+    metric: Metric = "euclidean",
+    neighbors: Neighbors = "auto",
     n_jobs: int | None = None,
-    random_state: Any = None,
+    random_state: Seed = None,
     progress: bool = False,
     annotate: bool = True,
 ) -> nx.Graph:
     """Build the Hellinger graph, whose edges are weak between manifolds that cross.
 
-    Parameters
-    ----------
-    X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-        The rows. A DataFrame's index names the nodes.
-    cover : bool or int, default=False
-        Make nodes of only about n / log n of the rows; see `HellingerAffinity`.
-    annotate : bool, default=True
-        If false, nodes carry scalars only.
-    keep, n_local, n_neighbors, n_candidates, sigma, ridge, robust, max_dimension, symmetrize
-        As in `HellingerAffinity`.
-    metric, neighbors, n_jobs, random_state, progress
-        As in `HellingerAffinity`.
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            The rows. A DataFrame's index names the nodes.
+        cover : bool or int, default=False
+            Make nodes of only about n / log n of the rows; see `HellingerAffinity`.
+        annotate : bool, default=True
+            If false, nodes carry scalars only.
+        keep, n_local, n_neighbors, n_candidates, sigma, ridge, robust, max_dimension, symmetrize
+            As in `HellingerAffinity`.
+        metric, neighbors, n_jobs, random_state, progress
+            As in `HellingerAffinity`.
 
-    Returns
-    -------
-    networkx.Graph
-        Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
-        ``covariance``, which ``np.asarray`` expands.
+        Returns
+        -------
+        networkx.Graph
+            Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
+            ``covariance``, which ``np.asarray`` expands.
 
-    See Also
-    --------
-    HellingerAffinity : The same graph, for an estimator's ``graph``.
+        See Also
+        --------
+        HellingerAffinity : The same graph, for an estimator's ``graph``.
 
-    References
-    ----------
-    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+        References
+        ----------
+        Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
 
-    Examples
-    --------
-    >>> import numpy as np
-    >>> import manifoldgraphs as mg
-    >>> X, _ = mg.datasets.make_dollar_sign(500, random_state=0)
-    >>> G = mg.hellinger_graph(X)
-    >>> np.asarray(G.nodes[0]["covariance"]).shape
-    (3, 3)
-    >>> len(mg.hellinger_graph(X, cover=True)) < 100
-    True
+        Examples
+        --------
+        >>> import numpy as np
+    from numpy.typing import ArrayLike
+    from scipy import sparse
+    from sklearn.base import TransformerMixin
+        >>> import manifoldgraphs as mg
+        >>> X, _ = mg.datasets.make_dollar_sign(500, random_state=0)
+        >>> G = mg.hellinger_graph(X)
+        >>> np.asarray(G.nodes[0]["covariance"]).shape
+        (3, 3)
+        >>> len(mg.hellinger_graph(X, cover=True)) < 100
+        True
     """
-    return _build(HellingerAffinity, **locals())
-
-
-def _build(kind: Callable[..., Any], X: Any, annotate: bool, **options: Any) -> nx.Graph:
-    affinity = kind(**options).fit(X)
-    G = to_graph(FittedGraph.of(affinity), annotate)
-    if hasattr(affinity, "cover_"):
-        outside = np.setdiff1d(np.arange(len(G)), affinity.cover_).tolist()
-        G.remove_nodes_from([affinity.nodes_[row] for row in outside])
+    affinity = HellingerAffinity(
+        cover=cover,
+        keep=keep,
+        n_local=n_local,
+        n_neighbors=n_neighbors,
+        n_candidates=n_candidates,
+        sigma=sigma,
+        ridge=ridge,
+        robust=robust,
+        max_dimension=max_dimension,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    G = _build(affinity, X, annotate)
+    outside_cover = np.setdiff1d(np.arange(len(G)), affinity.cover_).tolist()
+    G.remove_nodes_from([affinity.nodes_[row] for row in outside_cover])
     return G
+
+
+def _build(affinity: BaseAffinity, X: RowsLike, annotate: bool) -> nx.Graph:
+    return to_graph(FittedGraph.of(affinity.fit(X)), annotate)

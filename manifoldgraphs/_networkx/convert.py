@@ -1,18 +1,17 @@
 """Between a ``networkx.Graph`` and a sparse adjacency. Nothing is cached on a graph."""
 
 import gc
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice, repeat
-from operator import methodcaller
-from typing import Any
+from itertools import chain, islice
+from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 from scipy import sparse
 
 from .._graph.fitted import FittedGraph
-from .._inputs.features import Nodes
+from .._inputs.types import Nodes
 from .._inputs.weights import (
     check_adjacency,
     check_new_edges,
@@ -24,52 +23,91 @@ from .._inputs.weights import (
 from .._learners.methods.one_way import OneWayGraph
 from .._utils.options import check_choice, warn
 
-_WEIGHT_LIKE = ("weight", "weights", "similarity", "distance", "dist", "length", "cost")
-_SAMPLED_EDGES = 100  # Edges mostly all have the same attributes.
+Columns = dict[str, list]
+"""Attributes by name, each with one value for every node or for every edge."""
+
+
+class Adjacency(NamedTuple):
+    """Nodes, and at [i, j] the weight with which node i passes labels to node j."""
+
+    nodes: Nodes
+    weights: sparse.csr_array
+
+
+class EdgeList(NamedTuple):
+    """Edges by the positions of their ends."""
+
+    rows: np.ndarray
+    columns: np.ndarray
+    weights: np.ndarray
+
+
+def read_weights(graph: object) -> Adjacency:
+    """The checked weights of an undirected Graph or a symmetric matrix, without self-loops."""
+    if isinstance(graph, nx.Graph):
+        return Adjacency(list(graph), without_loops(graph_weights(graph)))
+    weights = check_adjacency(graph)
+    return Adjacency(range(weights.shape[0]), without_loops(weights))
 
 
 def graph_weights(G: nx.Graph) -> sparse.csr_array:
-    """A Graph's checked weights in the order of ``list(G)``, self-loops included."""
+    """An undirected Graph's checked weights in the order of ``list(G)``, self-loops included."""
     if G.is_directed():
         raise ValueError(
             "The graph is directed, and an estimator's is not. Pass adjacency(G, direction='both'),"
             " or use propagate, whose direction may also be 'forward' or 'backward'."
         )
-    if found := read_arrows(G, None, "weight"):  # It is a multigraph.
-        return found[1]
     nodes = list(G)
-    # A view lists its nodes and its adjacency in different orders, so look each node up.
-    with collector_paused():
-        neighborhoods = list(map(dict(G.adjacency()).__getitem__, nodes))
-    starts = np.zeros(len(nodes) + 1, dtype=np.int64)
-    np.cumsum(np.fromiter(map(len, neighborhoods), np.int64, len(nodes)), out=starts[1:])
-    position_of = dict(zip(nodes, range(len(nodes)), strict=True))
-    ends: Iterable[Any] = chain.from_iterable(neighborhoods)
-    if set(map(type, nodes)) != {int} or nodes != list(range(len(nodes))):
-        ends = map(position_of.__getitem__, ends)
-    columns = np.fromiter(ends, np.int64, starts[-1])
+    if G.is_multigraph():
+        return _symmetrized(_edge_weights(G, "weight"), nodes)
 
-    edges = chain.from_iterable(map(methodcaller("values"), neighborhoods))
-    try:
-        weights = np.fromiter([edge.get("weight", 1) for edge in edges], np.float64, starts[-1])
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Every edge's weight must be a number: {error}.") from error
-    matrix = sparse.csr_array((weights, columns, starts), shape=(len(nodes), len(nodes)))
-    check_weights(matrix, nodes)
-    matrix = compact(matrix)
-    if nx.is_frozen(G) and (matrix != matrix.T).nnz:
+    weights = _simple_graph_weights(G, nodes)
+    check_weights(weights, nodes)
+    weights = compact(weights)
+    if nx.is_frozen(G) and not _is_symmetric(weights):
         raise ValueError(
             "The graph is an undirected view of a directed one, whose edges weigh differently each "
             "way. Pass the directed graph itself, with direction='both'."
         )
-    if (matrix.data == 1).all():
+    if (weights.data == 1).all():
         _warn_of_unused_weights(G)
-    return matrix
+    return weights
+
+
+def _simple_graph_weights(G: nx.Graph, nodes: Nodes) -> sparse.csr_array:
+    """Each node's dictionary of neighbours becomes a row, with no loop over the edge view."""
+    # A view lists its nodes and its adjacency in different orders, so look each node up.
+    with collector_paused():
+        neighbors_of = dict(G.adjacency())
+        neighborhoods = [neighbors_of[node] for node in nodes]
+    degrees = np.fromiter(map(len, neighborhoods), np.int64, len(nodes))
+    starts = np.concatenate([[0], np.cumsum(degrees)])
+    n_entries = starts[-1]
+
+    neighbors: Iterable[Hashable] = chain.from_iterable(neighborhoods)
+    are_positions = set(map(type, nodes)) == {int} and nodes == list(range(len(nodes)))
+    if not are_positions:
+        position_of = {node: position for position, node in enumerate(nodes)}
+        neighbors = map(position_of.__getitem__, neighbors)
+    columns = np.fromiter(neighbors, np.int64, n_entries)
+
+    values = [edge.get("weight", 1) for edges in neighborhoods for edge in edges.values()]
+    weights = _as_numbers(values, "weight")
+    return sparse.csr_array((weights, columns, starts), shape=(len(nodes), len(nodes)))
+
+
+def _as_numbers(values: list[object], attribute: str | None) -> np.ndarray:
+    try:
+        return np.fromiter(values, np.float64, len(values))
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Every edge's {attribute} must be a number: {error}.") from error
 
 
 def _warn_of_unused_weights(G: nx.Graph) -> None:
-    names = {name for *_, edge in islice(G.edges(data=True), _SAMPLED_EDGES) for name in edge}
-    unused = sorted(name for name in map(str, names) if name.lower() in _WEIGHT_LIKE)
+    first_edges = islice(G.edges(data=True), 100)  # Edges mostly all have the same attributes.
+    names = {str(name) for _, _, attributes in first_edges for name in attributes}
+    weight_like = ("weight", "weights", "similarity", "distance", "dist", "length", "cost")
+    unused = sorted(name for name in names if name.lower() in weight_like)
     if unused and "weight" not in names:
         warn(
             f"The edges have {unused[0]!r} but no 'weight', so each counts 1. Set 'weight' to a "
@@ -77,12 +115,141 @@ def _warn_of_unused_weights(G: nx.Graph) -> None:
         )
 
 
-def read_weights(graph: Any) -> tuple[Nodes, sparse.csr_array]:
-    """The nodes and checked weights of a Graph or matrix, without self-loops."""
-    if isinstance(graph, nx.Graph):
-        return list(graph), without_loops(graph_weights(graph))
-    weights = check_adjacency(graph)
-    return range(weights.shape[0]), without_loops(weights)
+def read_directed(given: object, direction: str | None, weight: str | None) -> Adjacency | None:
+    """The weights that the options `direction` and `weight` ask for, self-loops included.
+
+    It is None for what the options do not concern, such as a model or a plain undirected graph.
+    """
+    if direction is not None:
+        check_choice("direction", direction, ("both", "forward", "backward"))
+    if isinstance(given, nx.Graph):
+        if not given.is_directed():
+            if weight == "weight":
+                return None
+            direction = "both"
+        if direction is None:
+            raise ValueError(
+                "The graph is directed. Say how labels travel: direction='both' ignores the "
+                "arrows, direction='forward' goes along them, from an edge's source to its target, "
+                "and direction='backward' goes against them. Where there is no such option, pass "
+                "G.to_undirected()."
+            )
+        return _oriented(list(given), _edge_weights(given, weight), direction)
+
+    if weight != "weight":
+        raise ValueError(
+            f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; "
+            f"got {type(given).__name__}."
+        )
+    if direction is None or not isinstance(given, np.ndarray | sparse.sparray | sparse.spmatrix):
+        return None
+    is_square = given.ndim == 2 and given.shape[0] == given.shape[1]
+    if not is_square or given.dtype.kind not in "biuf":
+        return None
+    weights = compact(check_new_edges(given, given.shape))
+    if _is_symmetric(weights):
+        return None
+    return _oriented(range(weights.shape[0]), weights, direction)
+
+
+def directed_graph(adjacency: Adjacency) -> FittedGraph:
+    """The graph of `read_directed`. It is one-way unless each edge has its equal the other way."""
+    nodes = adjacency.nodes
+    weights = without_loops(adjacency.weights)
+    if _is_symmetric(weights):
+        return FittedGraph(weights, nodes)
+    return OneWayGraph(_symmetrized(weights, nodes), nodes, arrows=weights)
+
+
+def _oriented(nodes: Nodes, weights: sparse.csr_array, direction: str) -> Adjacency:
+    if direction == "both":
+        return Adjacency(nodes, _symmetrized(weights, nodes))
+    if direction == "backward":
+        return Adjacency(nodes, compact(weights.T))
+    return Adjacency(nodes, weights)
+
+
+def _symmetrized(weights: sparse.csr_array, nodes: Nodes) -> sparse.csr_array:
+    """The sum of both directions, with each self-loop counted once."""
+    summed = compact(weights + without_loops(weights).T)
+    check_weights(summed, nodes)  # A sum may have overflowed.
+    return summed
+
+
+def _is_symmetric(matrix: sparse.csr_array) -> bool:
+    return (matrix != matrix.T).nnz == 0
+
+
+def _edge_weights(G: nx.Graph, weight: str | None) -> sparse.csr_array:
+    """Each edge once, from its first end to its second, with parallel edges summed."""
+    if not isinstance(weight, str | int | None):
+        raise TypeError(f"weight must be the name of an edge attribute, or None; got {weight!r}.")
+    nodes = list(G)
+    position_of = {node: position for position, node in enumerate(nodes)}
+    sources = []
+    targets = []
+    values = []
+    for source, target, attributes in G.edges(data=True):
+        sources.append(position_of[source])
+        targets.append(position_of[target])
+        values.append(attributes.get(weight, 1))
+    is_custom = weight not in ("weight", None)
+    if is_custom and values and not any(weight in edge for _, _, edge in G.edges(data=True)):
+        raise ValueError(f"No edge has the attribute {weight!r}. weight=None counts each as 1.")
+    weights = _as_numbers(values, weight)
+
+    # Built row by row, the matrix keeps parallel edges apart. They are checked before they are
+    # summed, or a negative one could hide, and after, since a sum may overflow.
+    rows = np.array(sources, np.int64)
+    order = np.argsort(rows, kind="stable")
+    starts = np.searchsorted(rows[order], np.arange(len(nodes) + 1))
+    columns = np.array(targets, np.int64)[order]
+    matrix = sparse.csr_array((weights[order], columns, starts), shape=(len(nodes), len(nodes)))
+    check_weights(matrix, nodes)
+    matrix = compact(matrix)
+    check_weights(matrix, nodes)
+    return matrix
+
+
+def upper_edges(weights: sparse.csr_array) -> EdgeList:
+    """Each edge of a symmetric matrix once, from its lower end to its upper end."""
+    rows = entry_rows(weights)
+    is_upper = rows < weights.indices
+    return EdgeList(rows[is_upper], weights.indices[is_upper], weights.data[is_upper])
+
+
+def build_graph(
+    nodes: Nodes, edges: EdgeList, node_columns: Columns, edge_columns: Columns
+) -> nx.Graph:
+    """A Graph with these attributes. It is several times faster than ``add_edges_from``."""
+    n_nodes = len(nodes)
+    n_edges = len(edges.rows)
+    # Each edge's number, from 1, stands at both its ends, so that they share one dictionary.
+    coords = (edges.rows, edges.columns)
+    numbers = sparse.csr_array((np.arange(1, n_edges + 1), coords), shape=(n_nodes, n_nodes))
+    numbers = compact(numbers + numbers.T)
+    names = np.fromiter(nodes, dtype=object, count=n_nodes)
+    attributes = np.fromiter(_dictionaries(edge_columns, n_edges), dtype=object, count=n_edges)
+
+    neighbors = names[numbers.indices].tolist()
+    entries = zip(neighbors, attributes[numbers.data - 1].tolist(), strict=True)
+    degrees = np.diff(numbers.indptr).tolist()
+    neighborhoods = [dict(islice(entries, degree)) for degree in degrees]
+
+    G = nx.Graph()
+    G._node.update(zip(names.tolist(), _dictionaries(node_columns, n_nodes), strict=True))
+    G._adj.update(zip(names.tolist(), neighborhoods, strict=True))
+    return G
+
+
+def _dictionaries(columns: Columns, count: int) -> list[dict[str, object]]:
+    """One dictionary of attributes for each of `count` nodes or edges."""
+    template: dict[str, object] = dict.fromkeys(columns)
+    dictionaries = [template.copy() for _ in range(count)]
+    for name, values in columns.items():
+        for dictionary, value in zip(dictionaries, values, strict=True):
+            dictionary[name] = value
+    return dictionaries
 
 
 def write_columns(G: nx.Graph, nodes: Nodes, columns: dict[str, np.ndarray]) -> nx.Graph:
@@ -95,140 +262,12 @@ def write_columns(G: nx.Graph, nodes: Nodes, columns: dict[str, np.ndarray]) -> 
 @contextmanager
 def collector_paused() -> Iterator[None]:
     """Spare millions of new dictionaries from being searched for cycles again and again."""
+    # If it is off already, another thread has paused it, and that thread will resume it.
     was_enabled = gc.isenabled()
-    if was_enabled:  # Or else another thread has paused it, and may resume it at any moment.
+    if was_enabled:
         gc.disable()
     try:
         yield
     finally:
         if was_enabled:
             gc.enable()
-
-
-def upper_edges(weights: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each edge once: its lower end, its upper end and its weight."""
-    rows = entry_rows(weights)
-    upper = rows < weights.indices
-    return rows[upper], weights.indices[upper], weights.data[upper]
-
-
-def build_graph(
-    nodes: Nodes,
-    weights: sparse.csr_array,
-    node_columns: dict[str, list[Any]],
-    edge_columns: dict[str, list[Any]],
-) -> nx.Graph:
-    """A Graph with the edges of `weights`. Edge columns follow the order of `upper_edges`."""
-    rows, columns, _ = upper_edges(weights)
-    numbered = sparse.csr_array((np.arange(1, len(rows) + 1), (rows, columns)), weights.shape)
-    numbered = compact(numbered + numbered.T)
-    names = np.fromiter(nodes, dtype=object, count=len(nodes))
-    edges = np.fromiter(_records(edge_columns, len(rows)), dtype=object, count=len(rows))
-    pairs = zip(names[numbered.indices].tolist(), edges[numbered.data - 1].tolist(), strict=True)
-    neighborhoods = map(dict, map(islice, repeat(pairs), np.diff(numbered.indptr).tolist()))
-
-    # Filling the graph's own dictionaries is several times faster than add_edges_from.
-    G = nx.Graph()
-    G._node.update(zip(names.tolist(), _records(node_columns, len(nodes)), strict=True))
-    G._adj.update(zip(names.tolist(), neighborhoods, strict=True))
-    return G
-
-
-def _records(columns: dict[str, list[Any]], count: int) -> list[dict[str, Any]]:
-    template = dict.fromkeys(columns)
-    records = list(map(dict.copy, repeat(template, count)))
-    for name, values in columns.items():
-        for record, value in zip(records, values, strict=True):
-            record[name] = value
-    return records
-
-
-DIRECTIONS = ("both", "forward", "backward")
-
-_NEEDS_DIRECTION = (
-    "Say how labels travel: direction='both' ignores the arrows, direction='forward' goes along "
-    "them, from an edge's source to its target, and direction='backward' goes against them. "
-    "Where there is no such option, pass G.to_undirected()."
-)
-
-
-def read_arrows(given: Any, direction: Any, weight: Any) -> tuple[Nodes, sparse.csr_array] | None:
-    """The nodes, and at [i, j] the weight with which i passes labels to j, self-loops included.
-
-    It is None for what the options do not concern, such as a simple undirected graph.
-    """
-    if direction is not None:
-        check_choice("direction", direction, DIRECTIONS)
-    if isinstance(given, nx.Graph):
-        if given.is_directed() and direction is None:
-            raise ValueError(f"The graph is directed. {_NEEDS_DIRECTION}")
-        if weight == "weight" and not (given.is_directed() or given.is_multigraph()):
-            return None
-        nodes: Nodes = list(given)
-        arrows = _edge_weights(given, weight)
-        direction = direction if given.is_directed() else "both"
-    elif weight != "weight":
-        raise ValueError(
-            f"weight={weight!r} names an edge attribute, which only a NetworkX graph has; "
-            f"got {type(given).__name__}."
-        )
-    elif direction is not None and _is_square(given):
-        nodes, arrows = range(given.shape[0]), compact(check_new_edges(given, given.shape))
-        if _is_symmetric(arrows):
-            return None
-    else:
-        return None
-    if direction == "both":
-        return nodes, _both_ways(arrows, nodes)
-    return nodes, arrows if direction == "forward" else compact(arrows.T)
-
-
-def graph_of_arrows(nodes: Nodes, arrows: sparse.csr_array) -> FittedGraph:
-    """The graph of `read_arrows`. It is one-way unless every arrow has its equal the other way."""
-    arrows = without_loops(arrows)
-    if _is_symmetric(arrows):
-        return FittedGraph(arrows, nodes)
-    return OneWayGraph(_both_ways(arrows, nodes), nodes, arrows=arrows)
-
-
-def _both_ways(arrows: sparse.csr_array, nodes: Nodes) -> sparse.csr_array:
-    summed = compact(arrows + without_loops(arrows).T)
-    check_weights(summed, nodes)  # A sum may have overflowed.
-    return summed
-
-
-def _edge_weights(G: nx.Graph, weight: Any) -> sparse.csr_array:
-    """Each edge once, from its first end to its second, with parallel edges summed."""
-    if callable(weight) or not isinstance(weight, str | int | None):
-        raise TypeError(f"weight must be the name of an edge attribute, or None; got {weight!r}.")
-    nodes = list(G)
-    position_of = dict(zip(nodes, range(len(nodes)), strict=True))
-    starts, ends, values, found = [], [], [], False
-    for start, end, edge in G.edges(data=True):
-        starts.append(position_of[start])
-        ends.append(position_of[end])
-        values.append(edge.get(weight, 1))
-        found = found or weight in edge
-    if values and not found and weight not in ("weight", None):
-        raise ValueError(f"No edge has the attribute {weight!r}. weight=None counts each as 1.")
-    try:
-        weights = np.fromiter(values, np.float64, len(values))
-    except (TypeError, ValueError) as error:
-        raise ValueError(f"Every edge's {weight} must be a number: {error}.") from error
-    # Parallel edges are checked before they are summed, or a negative one could hide.
-    order, shape = np.argsort(starts, kind="stable"), (len(nodes), len(nodes))
-    bounds = np.searchsorted(np.array(starts)[order], np.arange(len(nodes) + 1))
-    matrix = sparse.csr_array((weights[order], np.array(ends, np.int64)[order], bounds), shape)
-    check_weights(matrix, nodes)
-    matrix = compact(matrix)
-    check_weights(matrix, nodes)
-    return matrix
-
-
-def _is_square(given: Any) -> bool:
-    is_matrix = sparse.issparse(given) or isinstance(given, np.ndarray)
-    return is_matrix and given.dtype.kind in "biuf" and given.shape == given.shape[:1] * 2
-
-
-def _is_symmetric(matrix: sparse.csr_array) -> bool:
-    return not (matrix != matrix.T).nnz

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._utils.options import check_memory
 from .annotations import Covariance, Directions, SparseRow
 

@@ -4,11 +4,12 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import networkx as nx
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
@@ -25,7 +26,19 @@ from .._utils.extras import import_extra
 from .._utils.options import warn
 from .annotate import graph_attributes, node_attributes
 from .annotations import SparseRow
-from .convert import graph_of_arrows, read_arrows, read_weights
+from .convert import directed_graph, read_directed, read_weights
+
+
+class HasSource(Protocol):
+    """A fitted model, a campaign or a result of `propagate`."""
+
+    def _as_source(self) -> "Source": ...
+
+
+GraphLike: TypeAlias = (
+    nx.Graph | np.ndarray | sparse.sparray | sparse.spmatrix | BaseEstimator | HasSource
+)
+"""A graph as a user gives it: a Graph, a matrix of weights, or something fitted that has one."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -225,8 +238,8 @@ def read_source(
     A `direction` other than "both" may give a `OneWayGraph`, which the caller must respect. A model
     of `several` tags or targets is refused, unless the caller needs no prediction.
     """
-    if found := read_arrows(given, direction, weight):
-        return Source(graph_of_arrows(*found), given if isinstance(given, nx.Graph) else None)
+    if found := read_directed(given, direction, weight):
+        return Source(directed_graph(found), given if isinstance(given, nx.Graph) else None)
     while isinstance(given, Pipeline | FrozenEstimator):
         given = given[-1] if isinstance(given, Pipeline) else given.estimator
     if hasattr(given, "_as_source"):

@@ -12,7 +12,7 @@ from sklearn.utils import check_random_state, check_scalar
 Seed = int | np.random.RandomState | np.random.Generator | None
 Random = np.random.RandomState | np.random.Generator
 
-_TARGET_NOISE = 0.01  # Small beside the jumps between manifolds.
+_TARGET_NOISE = 0.01  # This is small beside the jumps between manifolds.
 
 
 def make_dollar_sign(
@@ -58,12 +58,18 @@ def make_dollar_sign(
     >>> X.shape, sorted(set(sets.tolist()))
     ((500, 3), [0, 1])
     """
-    rng, sets = _draw_parts(n_samples, [0.6, 0.4], noise, random_state)
-    along, w = rng.uniform(-1, 1, n_samples), rng.uniform(0, 2, n_samples)
-    t, h = 1.5 * np.pi * along, 3 * along
-    X = _pick(sets, (np.sin(t), w, np.sign(t) * (np.cos(t) - 1)), (0, w, h))
+    rng = _check_options(n_samples, noise, random_state)
+    sets = rng.choice(2, size=n_samples, p=[0.6, 0.4])
+    along = rng.uniform(-1, 1, n_samples)
+    w = rng.uniform(0, 2, n_samples)
+    t = 1.5 * np.pi * along
+    h = 3 * along
+    sheet = (np.sin(t), w, np.sign(t) * (np.cos(t) - 1))
+    bar = (0, w, h)
+    X = _select_parts(sets, sheet, bar)
     y = np.choose(sets, [t + 1.5 * np.pi, h + 13])
-    return _finish(X, rng.normal(y, _TARGET_NOISE), sets, noise, return_sets, rng)
+    y = rng.normal(y, _TARGET_NOISE)
+    return _finish(X, y, sets, noise, return_sets, rng)
 
 
 def make_surface_sphere(
@@ -108,11 +114,15 @@ def make_surface_sphere(
     >>> X.shape, sorted(set(sets.tolist()))
     ((500, 3), [0, 1])
     """
-    rng, sets = _draw_parts(n_samples, [0.5, 0.5], noise, random_state)
+    rng = _check_options(n_samples, noise, random_state)
+    sets = rng.choice(2, size=n_samples, p=[0.5, 0.5])
     u, v = rng.uniform(-2, 2, (2, n_samples))
-    X = _pick(sets, (u, v, 0), _unit_ball(n_samples, rng).T)
+    plane = (u, v, 0)
+    ball = _unit_ball(n_samples, rng).T
+    X = _select_parts(sets, plane, ball)
     y = np.choose(sets, [v - 5, np.linalg.norm(X, axis=1)])
-    return _finish(X, rng.normal(y, _TARGET_NOISE), sets, noise, return_sets, rng)
+    y = rng.normal(y, _TARGET_NOISE)
+    return _finish(X, y, sets, noise, return_sets, rng)
 
 
 def make_density_change(
@@ -157,11 +167,13 @@ def make_density_change(
     >>> X.shape, sorted(set(sets.tolist()))
     ((500, 2), [0, 1, 2])
     """
-    rng, sets = _draw_parts(n_samples, [1 / 8, 6 / 8, 1 / 8], noise, random_state)
+    rng = _check_options(n_samples, noise, random_state)
+    sets = rng.choice(3, size=n_samples, p=[1 / 8, 6 / 8, 1 / 8])
     X = rng.uniform(0, 1, (n_samples, 2))
     X[:, 0] += sets
     y = np.where(sets == 1, 15 - 5 * X[:, 0], X[:, 0])
-    return _finish(X, rng.normal(y, _TARGET_NOISE), sets, noise, return_sets, rng)
+    y = rng.normal(y, _TARGET_NOISE)
+    return _finish(X, y, sets, noise, return_sets, rng)
 
 
 def make_surface_helix(
@@ -206,11 +218,14 @@ def make_surface_helix(
     >>> X.shape, sorted(set(sets.tolist()))
     ((500, 3), [0, 1])
     """
-    rng, sets = _draw_parts(n_samples, [0.5, 0.5], noise, random_state)
+    rng = _check_options(n_samples, noise, random_state)
+    sets = rng.choice(2, size=n_samples, p=[0.5, 0.5])
     u, v = rng.uniform(-3.5, 3.5, (2, n_samples))
     t = rng.uniform(0, 2 * np.pi, n_samples)
     radius = 2 + np.cos(8 * t)
-    X = _pick(sets, (u, v, 0), (radius * np.cos(t), radius * np.sin(t), np.sin(8 * t)))
+    plane = (u, v, 0)
+    helix = (radius * np.cos(t), radius * np.sin(t), np.sin(8 * t))
+    X = _select_parts(sets, plane, helix)
     return _finish(X, sets.copy(), sets, noise, return_sets, rng)
 
 
@@ -256,38 +271,34 @@ def make_martini(
     >>> X.shape, sorted(set(sets.tolist()))
     ((500, 3), [0, 1, 2, 3, 4])
     """
-    shares = [0.35, 0.1, 0.2, 0.2, 0.15]
-    rng, sets = _draw_parts(n_samples, shares, noise, random_state)
-    u, t = rng.uniform(0, 1, n_samples), rng.uniform(0, 2 * np.pi, n_samples)
-    s = np.sqrt(u)  # Uniform by area on a disc or a cone.
-    X = _pick(
-        sets,
-        (2 * s * np.cos(t), 2 * s * np.sin(t), 2 + 2 * s),
-        (0, 0, 2 * u),
-        (1.2 * s * np.cos(t), 1.2 * s * np.sin(t), 0),
-        (0.4 * _unit_ball(n_samples, rng) + [0, 0, 3]).T,
-        (2.2 * u - 0.6, 0, 2.2 * u + 2.4),
-    )
+    rng = _check_options(n_samples, noise, random_state)
+    sets = rng.choice(5, size=n_samples, p=[0.35, 0.1, 0.2, 0.2, 0.15])
+    along = rng.uniform(0, 1, n_samples)
+    angle = rng.uniform(0, 2 * np.pi, n_samples)
+    radius = np.sqrt(along)  # This spreads points evenly over the area of a disc or a cone.
+    cone = (2 * radius * np.cos(angle), 2 * radius * np.sin(angle), 2 + 2 * radius)
+    stem = (0, 0, 2 * along)
+    base = (1.2 * radius * np.cos(angle), 1.2 * radius * np.sin(angle), 0)
+    olive = (0.4 * _unit_ball(n_samples, rng) + [0, 0, 3]).T
+    pick = (2.2 * along - 0.6, 0, 2.2 * along + 2.4)
+    X = _select_parts(sets, cone, stem, base, olive, pick)
     return _finish(X, sets.copy(), sets, noise, return_sets, rng)
 
 
-def _draw_parts(
-    n_samples: int, shares: list[float], noise: float, random_state: Seed
-) -> tuple[Random, np.ndarray]:
-    """Check the shared options, and draw the part that each row lies on."""
+def _check_options(n_samples: int, noise: float, random_state: Seed) -> Random:
+    """Check the options that all sets share, and return the source of random numbers."""
     check_scalar(n_samples, "n_samples", Integral, min_val=1)
     check_scalar(noise, "noise", Real, min_val=0)
     if not np.isfinite(noise):
         raise ValueError(f"noise must be finite, got {noise}.")
-    rng = (
-        random_state
-        if isinstance(random_state, np.random.Generator)
-        else check_random_state(random_state)
-    )
-    return rng, rng.choice(len(shares), size=n_samples, p=shares)
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return check_random_state(random_state)
 
 
-def _pick(sets: np.ndarray, *parts: Sequence[np.ndarray | float] | np.ndarray) -> np.ndarray:
+def _select_parts(
+    sets: np.ndarray, *parts: Sequence[np.ndarray | float] | np.ndarray
+) -> np.ndarray:
     """Give each row the coordinates of its own part."""
     return np.column_stack([np.choose(sets, axis) for axis in zip(*parts, strict=True)])
 
@@ -306,5 +317,6 @@ def _finish(
     return_sets: bool,
     rng: Random,
 ) -> tuple[np.ndarray, ...]:
+    """Add the noise last, so that the same seed gives the same points under every `noise`."""
     X = rng.normal(X, noise)
     return (X, y, sets) if return_sets else (X, y)

@@ -7,16 +7,15 @@ from scipy.linalg import expm
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
-from manifoldgraphs._inspection import coverage, places, suggest
-from manifoldgraphs._inspection.places import heat, normalized
+from manifoldgraphs._inspection import heat, suggest
 from manifoldgraphs._utils.blocks import Runner
 
 
 @pytest.mark.parametrize("time", [0.5, 7, 900])
 def test_the_heat_series_equals_the_matrix_exponential(time):
-    walk = normalized(mg.adjacency(nx.lollipop_graph(5, 25)))
+    walk = heat.normalized(mg.adjacency(nx.lollipop_graph(5, 25)))
     expected = expm(-time * (np.eye(30) - walk.toarray()))
-    np.testing.assert_allclose(heat(walk, np.eye(30), time), expected, atol=1e-3)
+    np.testing.assert_allclose(heat.heat(walk, np.eye(30), time), expected, atol=1e-3)
 
 
 @given(st.integers(0, 1000), st.integers(0, 15), st.integers(0, 5), st.floats(0, 0.4))
@@ -53,7 +52,8 @@ def test_every_way_to_say_no_label_gives_the_same_batch():
 def test_the_greedy_updates_equal_solving_afresh():
     rng = np.random.default_rng(0)
     points, needs, merits = rng.random((40, 3)), rng.random(40), 1 + rng.random(40)
-    covariance, expected = coverage.covariance_given(points, rng.random((4, 3)), 6, Runner()), []
+    covariance = suggest._posterior(points, rng.random((4, 3)), 6, Runner())
+    expected = []
 
     def variance_left(rows):
         among = covariance[np.ix_(rows, rows)] + 0.1 * np.eye(len(rows))
@@ -66,14 +66,15 @@ def test_the_greedy_updates_equal_solving_afresh():
         )
         gains[expected] = -np.inf
         expected.append((merits * gains).argmax())
-    assert coverage.most_telling(covariance, needs, merits, 6, np.full(40, -1)).tolist() == expected
+    chosen = suggest._greedy_design(covariance, 6, needs, merits, np.full(40, -1))
+    assert chosen.tolist() == expected
 
 
 def test_a_large_graph_and_batch_take_the_same_care(monkeypatch):
-    monkeypatch.setattr(suggest, "_SAMPLED_NODES", 80)
-    monkeypatch.setattr(suggest, "_MOST_AT_ONCE", 10)
-    monkeypatch.setattr(coverage, "_MOST_LABELS", 8)
-    monkeypatch.setattr(places, "_MOST_NODES", 300)
+    monkeypatch.setattr(suggest, "_N_CANDIDATES", 80)
+    monkeypatch.setattr(suggest, "_MAX_AT_ONCE", 10)
+    monkeypatch.setattr(suggest, "_MAX_LABELS", 8)
+    monkeypatch.setattr(heat, "_MAX_NODES", 300)
     G = nx.disjoint_union(nx.ring_of_cliques(30, 20), nx.path_graph(2))
     batch = mg.suggest_labels(G, 31)
     assert len(set(batch)) == 31 and max(batch) >= 600

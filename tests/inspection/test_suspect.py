@@ -91,14 +91,15 @@ def test_a_wild_target_casts_no_doubt_on_the_others():
     assert mg.suspect_labels(model) == [7]
 
 
-def test_likeness_is_the_mean_cosine_with_the_other_labels(digits):
+def test_similarity_is_the_mean_cosine_with_the_other_labels(digits):
     X, y = digits[0][:200], digits[1][:200]
     prediction = mg.GraphClassifier().fit(X, dict(enumerate(y[:40])))._prediction
     points, rows = prediction.graph.derived(suspect.directions_of)[:40], np.arange(40)
     others = [[(y[:40] == c) & (rows != row) for c in range(10)] for row in rows]
     means = np.array([[(points[o] @ points[row]).mean() for o in others[row]] for row in rows])
     means -= means.mean(axis=1, keepdims=True)
-    np.testing.assert_allclose(suspect._likeness(prediction, rows), means / means.std(), atol=1e-4)
+    similarity = suspect._class_similarity(prediction, rows)
+    np.testing.assert_allclose(similarity, means / means.std(), atol=1e-4)
 
 
 def test_a_mistake_that_is_repeated_is_found(digits):

@@ -23,7 +23,6 @@ from scipy import sparse
 import manifoldgraphs as mg
 from manifoldgraphs._networkx import graphml_schema as schema
 from manifoldgraphs._networkx.annotations import Annotation, Covariance, Directions, SparseRow
-from manifoldgraphs._networkx.graphml_values import ANNOTATIONS
 
 SAMPLE = Path(__file__).with_name("version-1.graphml")
 RELEASE = Path(__file__).parents[3] / "shared" / "releases" / "cd13907"
@@ -156,11 +155,11 @@ def test_decision_sets_and_composed_graphs_are_restored(path):
     assert content(round_trip(G, path)) == content(G)
 
 
-def test_every_annotation_and_each_of_its_fields_is_in_the_table():
-    listed = {cls: {"data", *rows, *others} for cls, rows, others in ANNOTATIONS.values()}
+def test_the_kept_file_has_every_kind_of_annotation():
+    values = [value for data in mg.read_graphml(SAMPLE).nodes.values() for value in data.values()]
+    kinds = {type(value).__name__ for value in values if isinstance(value, Annotation)}
     # A dataclass with slots replaces the class that it decorates, so go by name.
-    assert {cls.__name__ for cls in Annotation.__subclasses__()} == {c.__name__ for c in listed}
-    assert listed == {cls: {field.name for field in fields(cls)} for cls in listed}
+    assert kinds == {cls.__name__ for cls in Annotation.__subclasses__()}
 
 
 def test_data_is_stored_once_and_only_where_needed(path, monkeypatch):
