@@ -4,7 +4,6 @@ import argparse
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -22,14 +21,14 @@ from .protocol import calibration_error, error, print_table
 
 # Each step or special case, as the replacement that leaves it out.
 STEPS: dict[str, tuple[Any, str, Any]] = {
-    "Weights from held-out labels": (classes, "class_weights", lambda prior, *_: prior),
+    "Weights from held-out labels": (classes, "_posterior_weights", lambda prior, *_: prior),
     "Self-training": (classes, "_SELF_TRAINING", 0.0),
     "Less self-training with more labels": (classes, "_SELF_TRAINING_LABELS", np.inf),
     "Calibration": (classes, "inverse_temperature", lambda *_: 1.0),
     "Doubt of novel rows": (classes, "_MOST_DOUBT", 0.0),
-    "Balancing": (graph.Readings, "judged", lambda self, *_: replace(self, balance=0.0)),
-    "Giving up balancing": (graph.Readings, "judged", lambda self, *_: self),
-    "Ruling out classes that are cut off": (graph, "_FAINTEST", 1.0),
+    "Balancing": (graph.Balancing, "best_degree", lambda *_: 0.0),
+    "Giving up balancing": (graph.Balancing, "best_degree", lambda *_: 1.0),
+    "Ruling out classes that are cut off": (graph, "_LEAST_ODDS", 1.0),
     "The whitened kernel": (kernel, "_WHITENING_LABELS", np.inf),
     "The hinge loss": (kernel, "_HINGE_CLASSES", 0),
 }

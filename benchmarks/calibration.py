@@ -13,7 +13,7 @@ from joblib import Parallel, delayed
 from scipy.optimize import least_squares
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners.default import confidence
+from manifoldgraphs._learners.default.confidence import COEFFICIENTS, Coefficients, Diagnostics
 
 from . import suites
 from .protocol import draw_labels, print_table
@@ -43,13 +43,13 @@ def label_sets(model: mg.GraphClassifier, case: suites.Case) -> Iterator[tuple[s
 
 
 def measure(suite: str, case: suites.Case) -> list[dict]:
-    """For each fit to one set: its signs, and its claimed and true accuracy."""
+    """For each fit to one set: its diagnostics, and its claimed and true accuracy."""
     warnings.simplefilter("ignore")
     name, X, y, _ = case
     model, rows = mg.GraphClassifier(n_jobs=1).fit(X, draw_labels(y, 1, 0)), []
     for how, given in label_sets(model, case):
-        accuracy = confidence.Signs.accuracy
-        with patch.object(confidence.Signs, "accuracy", autospec=True, side_effect=accuracy) as spy:
+        accuracy = Diagnostics.accuracy
+        with patch.object(Diagnostics, "accuracy", autospec=True, side_effect=accuracy) as spy:
             model.refit(given)
         count = np.sum(given >= 0)
         rows.append(
@@ -59,7 +59,7 @@ def measure(suite: str, case: suites.Case) -> list[dict]:
                 "how": how,
                 "enough": count >= max(50, 5 * (y.max() + 1)),
                 "every class": len(model.classes_) == y.max() + 1,
-                "signs": spy.call_args.args[0],
+                "diagnostics": spy.call_args.args[0],
                 "claimed": model.choices_["expected_accuracy"],
                 "true": np.mean((model.transduction_ == y)[given < 0]),
             }
@@ -69,25 +69,22 @@ def measure(suite: str, case: suites.Case) -> list[dict]:
 
 def fit_constants(found: pd.DataFrame) -> None:
     """Print the constants, and add the claims of constants that were fitted to other sets."""
-    constants = confidence.HELD_OUT, confidence.GUESS, confidence.UNSEEN
-    ends, folds = (
-        np.cumsum([len(part) for part in constants])[:-1],
-        pd.factorize(found["set"])[0] % 5,
-    )
+    ends = np.cumsum([len(part) for part in COEFFICIENTS])[:-1]
+    folds = pd.factorize(found["set"])[0] % 5
 
     def claims(factors: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-        parts = np.split(factors, ends)
-        return np.array([signs.accuracy(factors=parts) for signs in rows["signs"]])
+        coefficients = Coefficients(*np.split(factors, ends))
+        return np.array([fit.accuracy(coefficients).expected for fit in rows["diagnostics"]])
 
     def fit(rows: pd.DataFrame) -> np.ndarray:
         def misses(factors: np.ndarray) -> np.ndarray:
             return claims(factors, rows) - rows["true"].to_numpy()
 
         return least_squares(
-            misses, np.concatenate(constants), loss="soft_l1", f_scale=0.03, ftol=1e-4
+            misses, np.concatenate(COEFFICIENTS), loss="soft_l1", f_scale=0.03, ftol=1e-4
         ).x
 
-    print("HELD_OUT, GUESS, UNSEEN =", *np.split(fit(found).round(2), ends))
+    print(Coefficients(*np.split(fit(found).round(2), ends)))
     for fold in range(5):
         found.loc[folds == fold, "unseen"] = claims(fit(found[folds != fold]), found[folds == fold])
 

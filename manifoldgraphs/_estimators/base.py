@@ -241,7 +241,8 @@ class SemiSupervised(GraphEstimator):
 
     def _values(self, X: Any) -> np.ndarray:
         parts, prediction = self._new_parts(X), self._prediction
-        return np.concatenate([prediction.learner.predict(prediction, part) for part in parts])
+        attached = (prediction.attach(part) for part in parts)
+        return np.concatenate([prediction.learner.predict(prediction, new) for new in attached])
 
     def _columns(self) -> dict[str, np.ndarray]:
         if self._saved is None:

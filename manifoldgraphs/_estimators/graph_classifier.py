@@ -11,7 +11,6 @@ from .._inputs.features import Rows
 from .._inputs.hints import has_evidence, read_hints, read_labels, with_classes
 from .._inputs.labels import NoLabelError, warn_if_one_class
 from .._inputs.multi_output import has_several_columns
-from .._learners.attached import Attached
 from .._learners.default.method_table import make_method
 from .._learners.learner import Learner
 from .._utils.process import thread_safe
@@ -229,5 +228,5 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         [0.0, 1.0]
         """
         parts, prediction = self._new_parts(X), self._prediction.for_new_rows
-        attached = (Attached.of(prediction.graph, part) for part in parts)
+        attached = (prediction.attach(part) for part in parts)
         return np.concatenate([prediction.novelty_of(part) for part in attached])

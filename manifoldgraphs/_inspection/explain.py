@@ -1,45 +1,54 @@
 """Why a node got its label."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import replace
 from os import PathLike
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 
-from .._inputs.features import Rows
+from .._graph.fitted import is_precomputed
+from .._inputs.features import Rows, is_frame, read_distances, read_rows
 from .._inputs.labels import Labels
+from .._inputs.table import is_table
+from .._learners.learner import Attribution
 from .._learners.prediction import Prediction
 from .._networkx.propagate import PropagationResult
 from .._networkx.source import Source, positions_of, read_source
 from .._utils.process import thread_safe
-from .beside import Beside, Column
 from .details import NodeValues, Thumbnails, column_of, read_columns, unused_name
-from .explanation import Explanation, Explanations
-from .new_rows import new_values, read_new
-from .paths import paths_to_new_row, strongest_paths
-from .shares import favored, guesses_at, shares_at, shares_of_new_rows
+from .explanation import ComparedColumn, Explanation, Explanations, SideBySide
+from .shares import (
+    attribute_new_rows,
+    attribute_nodes,
+    favored,
+    guesses_at,
+    paths_to_new_row,
+    strongest_paths,
+)
 
 _PICTURE_SIDE = 144
 
 
 @thread_safe
 def explain(
-    G: Any,
-    labels: Any = None,
+    G: object,
+    labels: object = None,
     node: Hashable | None = None,
     method: str = "auto",
     *,
-    features: Any = None,
-    class_prior: Any = None,
+    features: object = None,
+    class_prior: str | Mapping[Hashable, float] | None = None,
     alpha: float | None = None,
-    unlabeled: Any = "auto",
+    unlabeled: object = "auto",
     direction: str | None = None,
     weight: str | None = "weight",
-    data: Any = None,
-    images: Any = None,
-    new: Any = None,
-) -> Any:
+    data: object = None,
+    images: object = None,
+    new: object = None,
+) -> Explanation | Explanations:
     """Trace a node's predicted class back to the labelled nodes.
 
     A class's score is a sum with one term for each of its labels, and a source's share is its
@@ -98,172 +107,237 @@ def explain(
       0    cat    75%    purrs
       4    dog    25%    barks
     """
-    given_labels = labels
     source = read_source(G, direction, weight).named_by(labels)
+    is_result = isinstance(labels, PropagationResult)
     if isinstance(labels, PropagationResult):
-        source, labels = replace(source, prediction=labels._prediction_on(source)), None
+        source = replace(source, prediction=labels._prediction_on(source))
+        labels = None
         if source.prediction is None:
             raise ValueError(
                 "This result cannot be made again from the graph and its labels alone. Pass the "
                 "labels instead, with the method and the options that made it."
             )
     if node is None and new is None and source.prediction is not None:
-        labels, node = None, labels
+        node = labels  # The call was explain(model, row).
+        labels = None
     if (node is None) == (new is None) or (labels is None and source.prediction is None):
         raise TypeError(
             "Call explain(model, row), explain(model, new=rows), or for a graph "
             "explain(G, labels, node). A campaign must have predictions first."
         )
-    rows = None if new is None else read_new(G, source, new)
-    (row,) = positions_of([node], source.graph.nodes) if rows is None else [0]
-    values = {} if data is None else read_columns(data, source.graph.nodes)
+
+    # Bad input is refused here, before the work of predicting.
+    if new is None:
+        (position,) = positions_of([node], source.graph.nodes)
+    else:
+        rows = _read_new_rows(G, source, new)
+    columns = {} if data is None else read_columns(data, source.graph.nodes)
     prediction = source.predict(
         labels, unlabeled, method, features=features, class_prior=class_prior, alpha=alpha
     )
-    if rows is None:
-        if prediction is source.prediction and not isinstance(given_labels, PropagationResult):
-            source.warn_if_changed(np.array([row]))
-        own = {name: column.take([row])[0] for name, column in values.items()}
-        return _with_data(
-            [_explain_row(prediction, row)], [own], values, source, source, [row], images
-        )[0]
-    owns, whys = new_values(new, len(rows.nodes), list(values)), _explain_new(prediction, rows)
-    return Explanations(_with_data(whys, owns, values, source, rows, range(len(whys)), images))
+
+    fitted = _Contents.of(source, images)
+    if new is None:
+        if prediction is source.prediction and not is_result:
+            source.warn_if_changed(np.array([position]))
+        why = _explain_node(prediction, position)
+        cells = {name: column.take([position])[0] for name, column in columns.items()}
+        return _side_by_side([why], [cells], [position], fitted, fitted, source, columns)[0]
+
+    whys = _explain_new_rows(prediction, rows)
+    new_cells = _cells_of_new_rows(new, len(whys), list(columns))
+    asked = _Contents.of(rows)
+    whys = _side_by_side(whys, new_cells, range(len(whys)), asked, fitted, source, columns)
+    return Explanations(whys)
 
 
-def _with_data(
-    whys: list[Explanation],
-    owns: list[dict[str, Any]],
-    values: dict[str, NodeValues],
-    source: Source,
-    asked: Source | Rows,
-    rows: Sequence[int],
-    images: object,
-) -> list[Explanation]:
-    """Show each of the `rows` that were `asked` about beside its sources, if anything is known."""
-    kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
-    uncompared = {str(name) for name, kind in kinds.items() if kind == "identifier"}
-    fitted_cells = _raw_cells(source)
-    if images is not None:  # Pictures are shown in a column of their names, which these lack.
-        fitted_cells["picture"] = np.full(len(source.graph.nodes), "", object)
-    own_cells = fitted_cells if asked is source else _raw_cells(asked)
-    for kind, cells in fitted_cells.items():
-        name = column_of(cells, values) or unused_name(kind, values)
-        values = {name: NodeValues(cells, np.arange(len(cells)))} | values
-        uncompared.add(name)
-        if kind in own_cells:
-            owns = [own | {name: own_cells[kind][row]} for own, row in zip(owns, rows, strict=True)]
-    pictures = Thumbnails.of(source, images)
-    own_pictures = pictures if asked is source else Thumbnails.of(asked)
-    if not values:
-        return whys
-    columns = {
-        name: Column(column, len(values) == 1, is_identifier=name in uncompared)
-        for name, column in values.items()
+def _explain_node(prediction: Prediction, position: int) -> Explanation:
+    nodes = prediction.graph.nodes
+    found = attribute_nodes(prediction, np.array([position]))
+    leader = prediction.follows.get(position, position)
+    sources = _sources(prediction, found.shares[0])
+    paths = strongest_paths(prediction.graph.inflow, leader, sources, prediction.labels.labeled)
+    guesses = {
+        name: prediction.labels.decode(codes).tolist()[0]
+        for name, codes in guesses_at(prediction, np.array([position])).items()
     }
-    position_of = {node: position for position, node in enumerate(source.graph.nodes)}
-    found = []
-    for why, own, row in zip(whys, owns, rows, strict=True):
-        sources = {node: position_of[node] for node in why._main_sources()}
-        beside = Beside.of(columns, own, sources)
-        if pictures and own_pictures:
-            theirs = (pictures.uri(position, _PICTURE_SIDE) for position in sources.values())
-            beside = replace(beside, pictures=(own_pictures.uri(row, _PICTURE_SIDE), *theirs))
-        found.append(replace(why, _beside=beside))
-    return found
-
-
-def _raw_cells(rows: Source | Rows) -> dict[str, np.ndarray]:
-    """The rows' own texts, and the file names of their pictures."""
-    found = {} if rows.texts is None else {"text": rows.texts}
-    if rows.images is not None:
-        names = (str(cell) if isinstance(cell, str | PathLike) else "" for cell in rows.images)
-        found["picture"] = np.fromiter(names, object)
-    return found
-
-
-def _explain_row(prediction: Prediction, row: int) -> Explanation:
-    nodes, leader = prediction.graph.nodes, prediction.follows.get(row, row)
-    values = prediction.values_at(np.array([row]))[0]
-    shares = _spread(prediction, shares_at(prediction, np.array([row]))[0])
-    sources, labeled = _largest_first(shares), prediction.labels.labeled
-    paths = strongest_paths(prediction.graph.inflow, leader, sources, labeled)
-    guessed = guesses_at(prediction, np.array([row])).items()
-    return Explanation(
-        node=nodes[row],
-        reached=bool(prediction.reached[row]),
-        follows=None if leader == row else nodes[leader],
-        evidence=_evidence(prediction, prediction.learner.evidence(prediction, np.array([row])), 0),
-        guesses={name: prediction.labels.decode(c).tolist()[0] for name, c in guessed} or None,
-        **_answer(prediction, values, bool(prediction.answered[row])),
-        **_origins(prediction, shares, paths),
+    why = _explanation(prediction, found, 0, paths, bool(prediction.answered[position]))
+    return replace(
+        why,
+        node=nodes[position],
+        reached=bool(prediction.reached[position]),
+        follows=None if leader == position else nodes[leader],
+        guesses=guesses or None,
     )
 
 
-def _explain_new(prediction: Prediction, rows: Rows) -> list[Explanation]:
-    graph, found = prediction.graph, []
-    values, edges = prediction.learner.predict(prediction, rows), graph.extend(rows)
-    heard = prediction.learner.evidence(prediction, rows)
-    for row, parts in enumerate(shares_of_new_rows(prediction, rows, edges, values)):
-        shares = _spread(prediction, parts)
-        sources, own = _largest_first(shares), edges[[row]]
-        paths = paths_to_new_row(graph.adjacency, own, sources, prediction.labels.labeled)
-        reached = bool(prediction.reached[own.indices].any())
-        facts = _answer(prediction, values[row], True) | _origins(prediction, shares, paths)
-        facts["evidence"] = _evidence(prediction, heard, row)
-        found.append(
-            Explanation(node=rows.nodes[row], reached=reached, follows=None, is_new=True, **facts)
-        )
-    return found
+def _explain_new_rows(prediction: Prediction, rows: Rows) -> list[Explanation]:
+    new = prediction.attach(rows)
+    found = attribute_new_rows(prediction, new)
+    labeled = prediction.labels.labeled
+    whys = []
+    for row, name in enumerate(rows.nodes):
+        edges = new.edges[[row]]
+        sources = _sources(prediction, found.shares[row])
+        paths = paths_to_new_row(prediction.graph.adjacency, edges, sources, labeled)
+        why = _explanation(prediction, found, row, paths, is_answered=True)
+        reached = bool(prediction.reached[edges.indices].any())
+        whys.append(replace(why, node=name, reached=reached, is_new=True))
+    return whys
 
 
-def _answer(prediction: Prediction, values: np.ndarray, answered: bool) -> dict[str, Any]:
-    """The fields that say what a row was taken for."""
-    if not isinstance(prediction.labels, Labels):
-        return {"label": float(values[0]), "confidence": np.nan}
-    classes, (best, *others) = prediction.labels.classes.tolist(), _largest_first(values)
-    answer = {"label": classes[best] if answered else None, "confidence": float(values[best])}
-    if answered and others:
-        answer |= {"runner_up": classes[others[0]]}
-        answer |= {"runner_up_confidence": float(values[others[0]])}
-    return answer
+def _sources(prediction: Prediction, shares: np.ndarray) -> list[int]:
+    """The positions of the labelled nodes that have a share, largest first."""
+    labeled = np.flatnonzero(prediction.labels.labeled)
+    return labeled[_largest_first(shares)].tolist()
 
 
-def _origins(prediction: Prediction, shares: np.ndarray, paths: list[list[int]]) -> dict[str, Any]:
-    """The fields that say where the answer came from."""
-    known, nodes, sources = prediction.labels, prediction.graph.nodes, _largest_first(shares)
-    totals: np.ndarray
-    if isinstance(known, Labels):
-        classes, given = known.classes.tolist(), known.decode(known.codes[sources])
-        totals = np.bincount(known.codes[sources], shares[sources])
-    else:
-        classes, given, totals = [], known.values[sources, 0], np.zeros(0)
+def _explanation(
+    prediction: Prediction, found: Attribution, row: int, paths: list[list[int]], is_answered: bool
+) -> Explanation:
+    """One row's answer and its sources. The caller adds which row that is."""
+    nodes = prediction.graph.nodes
+    values = found.values[row]
+    sources = _sources(prediction, found.shares[row])
+    shares = found.shares[row, _largest_first(found.shares[row])]
     names = [nodes[source] for source in sources]
-    return {
-        "sources": dict(zip(names, shares[sources].tolist(), strict=True)),
-        "source_labels": dict(zip(names, given.tolist(), strict=True)),
-        "classes": classes,
-        "class_shares": {classes[code]: float(totals[code]) for code in _largest_first(totals)},
-        "paths": {nodes[path[0]]: [nodes[step] for step in path] for path in paths},
-        "method": prediction.choices.get("method", type(prediction.learner).__name__),
-    }
+    given = prediction.labels.subset(np.array(sources, int))
+    has_classes = isinstance(given, Labels)
+    source_labels = given.classes[given.codes] if has_classes else given.values[:, 0]
+    why = Explanation(
+        node=None,
+        label=float(values[0]),
+        confidence=np.nan,
+        reached=True,
+        sources=dict(zip(names, shares.tolist(), strict=True)),
+        source_labels=dict(zip(names, source_labels.tolist(), strict=True)),
+        classes=[],
+        class_shares={},
+        paths={nodes[path[0]]: [nodes[step] for step in path] for path in paths},
+        follows=None,
+        method=prediction.choices.get("method", type(prediction.learner).__name__),
+    )
+    if not has_classes:
+        return why
 
-
-def _spread(prediction: Prediction, shares: np.ndarray) -> np.ndarray:
-    """The labels' shares, with zeros for all other nodes."""
-    found = np.zeros(len(prediction.labels.labeled))
-    found[prediction.labels.labeled] = shares
-    return found
-
-
-def _evidence(prediction: Prediction, heard: dict[str, Any], row: int) -> dict[str, Any] | None:
-    """For each member that rests on no label, its favoured class at a row, and its weight."""
-    classes = [*prediction.labels.classes.tolist(), None] if heard else []
-    return {
-        name: (classes[favored(scores[[row]])[0]], float(weight))
-        for name, (scores, weight) in heard.items()
-    } or None
+    classes = given.classes.tolist()
+    best, *others = _largest_first(values)
+    totals = np.bincount(given.codes, shares)
+    evidence = {}
+    for name, (scores, weight) in found.evidence.items():
+        code = favored(scores[[row]])[0]
+        evidence[name] = classes[code] if code >= 0 else None, float(weight)
+    why = replace(
+        why,
+        label=classes[best] if is_answered else None,
+        confidence=float(values[best]),
+        classes=classes,
+        class_shares={classes[code]: float(totals[code]) for code in _largest_first(totals)},
+        evidence=evidence or None,
+    )
+    if not (is_answered and others):
+        return why
+    return replace(why, runner_up=classes[others[0]], runner_up_confidence=float(values[others[0]]))
 
 
 def _largest_first(shares: np.ndarray) -> list[int]:
+    """The positions of those above 0."""
     return np.argsort(-shares, kind="stable")[: np.count_nonzero(shares > 0)].tolist()
+
+
+def _read_new_rows(model: object, source: Source, new: Any) -> Rows:
+    """The rows as the model or its Pipeline reads them, named by index or else by position."""
+    affinity = source.graph.affinity
+    if source.G is not None or (source.prediction is None and affinity is None):
+        raise ValueError(
+            "new= needs a fitted model or affinity, since a graph alone cannot join new rows. "
+            "Add the node to the graph instead."
+        )
+    names = new.index.tolist() if hasattr(new, "iloc") else None
+    while isinstance(model, Pipeline | FrozenEstimator):
+        if isinstance(model, FrozenEstimator):
+            model = model.estimator
+            continue
+        if len(model) > 1:
+            new = model[:-1].transform(new)
+        model = model[-1]
+    reader = model if hasattr(model, "n_features_in_") else affinity
+    read = read_distances if is_precomputed(getattr(affinity, "metric", None)) else read_rows
+    rows = read(new, reader, reset=False)
+    return replace(rows, nodes=names or range(rows.values.shape[0]))
+
+
+def _cells_of_new_rows(new: Any, n_rows: int, names: list[str]) -> list[dict[str, object]]:
+    """Each new row's values in those columns of the user's data that it has."""
+    if len(names) == 1 and len(getattr(new, "shape", [0])) == 1:
+        # A Pipeline for text takes one string a row.
+        return [{names[0]: text} if isinstance(text, str) else {} for text in new]
+    if is_frame(new):
+        new = new.reset_index(drop=True)
+    has_columns = is_table(new) or (isinstance(new, np.ndarray) and new.ndim == 2)
+    columns = read_columns(new, range(n_rows)) if has_columns else {}
+    shared = [name for name in names if name in columns]
+    return [{name: columns[name].take([row])[0] for name in shared} for row in range(n_rows)]
+
+
+class _Contents(NamedTuple):
+    """Some rows' own texts and the file names of their pictures, as `columns`; and the pictures."""
+
+    columns: dict[str, np.ndarray]
+    pictures: Thumbnails | None
+
+    @classmethod
+    def of(cls, rows: Source | Rows, images: object = None) -> "_Contents":
+        """The user's `images` stand in for those of a fitted model."""
+        columns = {}
+        if rows.texts is not None:
+            columns["text"] = rows.texts
+        if rows.images is not None:
+            names = (str(cell) if isinstance(cell, str | PathLike) else "" for cell in rows.images)
+            columns["picture"] = np.fromiter(names, object)
+        if images is not None and isinstance(rows, Source):
+            # Pictures are shown in the column of their names, which these lack.
+            columns["picture"] = np.full(len(rows.graph.nodes), "", object)
+        return cls(columns, Thumbnails.of(rows, images))
+
+
+def _side_by_side(
+    whys: list[Explanation],
+    cells: list[dict[str, object]],
+    positions: Sequence[int],
+    asked: _Contents,
+    fitted: _Contents,
+    source: Source,
+    data: dict[str, NodeValues],
+) -> list[Explanation]:
+    """Add to each explanation its row beside the main sources, if anything is known of them.
+
+    The rows have these `cells`, and these `positions` in `asked`. `data` is of the fitted rows.
+    """
+    kinds = getattr(source.graph.affinity, "choices_", {}).get("columns", {})
+    identifiers = {str(name) for name, kind in kinds.items() if kind == "identifier"}
+    for kind, contents in fitted.columns.items():
+        name = column_of(contents, data) or unused_name(kind, data)
+        data = {name: NodeValues(contents, np.arange(len(contents)))} | data
+        identifiers.add(name)
+        if kind in asked.columns:
+            for own, position in zip(cells, positions, strict=True):
+                own[name] = asked.columns[kind][position]
+    if not data:
+        return whys
+
+    columns = {
+        name: ComparedColumn(values, is_only=len(data) == 1, is_identifier=name in identifiers)
+        for name, values in data.items()
+    }
+    position_of = {node: position for position, node in enumerate(source.graph.nodes)}
+    completed = []
+    for why, own, position in zip(whys, cells, positions, strict=True):
+        sources = {node: position_of[node] for node in why._main_sources()}
+        shown = SideBySide.of(columns, own, sources)
+        if asked.pictures and fitted.pictures:
+            pictures = [asked.pictures.uri(position, _PICTURE_SIDE)]
+            pictures += [fitted.pictures.uri(at, _PICTURE_SIDE) for at in sources.values()]
+            shown = replace(shown, pictures=tuple(pictures))
+        completed.append(replace(why, _beside=shown))
+    return completed

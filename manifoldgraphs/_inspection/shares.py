@@ -1,121 +1,84 @@
-"""Each label's share in a row's answer, for `explain` and for the explorer alike.
+"""Each label's share in a row's answer, and its path there, for `explain` and the explorer alike.
 
-A learner makes the shares from the labels' contributions, which are mostly the chances that a
-random walk meets each label first. One solve gives those for one row, or for one label.
+A learner's `explain` makes the shares from the labels' contributions, which are mostly the chances
+that a random walk meets each label first. One solve gives those for one row, or for one label.
 """
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Callable, Hashable
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
 
-from .._inputs.features import Rows
 from .._inputs.hints import codes_among
 from .._inputs.labels import UNLABELED, Labels
+from .._inputs.weights import entry_rows
+from .._learners.attached import Attached
 from .._learners.coarsen import membership
 from .._learners.held_out import codes_of
-from .._learners.learner import Problem
+from .._learners.learner import Attribution, Problem
 from .._learners.linear import Solver
 from .._learners.methods.diffusion import LGC, WNLL
 from .._learners.methods.one_way import OneWayHarmonic, flow
 from .._learners.methods.poisson import Poisson
 from .._learners.prediction import Prediction
-from .._learners.systems import laplacian, reach
+from .._learners.systems import degrees_of, laplacian, reach
 from .._utils.blocks import Runner, row_blocks
-from .paths import step_costs
 
 SMALL = 0.005  # A smaller share would be shown as 0%.
 
-_BACKERS = 3
-# In entries of the graph times solves. The first takes a few seconds.
-_EXACT_WORK, _SHARED_WORK = 1.5e8, 3e7
+_OWN_CLASS_SHOWN = 3
+
+# Work is counted in entries of the graph times solves. The first figure takes a few seconds.
+_EXACT_WORK = 1.5e8
+_SHARED_WORK = 3e7
 _FEWEST_SOLVES = 32
 _AT_ONCE = 32  # Solves on one thread. More, or fewer, take longer each.
-_TOLERANCE = 1e-3  # Enough to put labels in order.
+_TOLERANCE = 1e-3  # This is enough to put labels in order.
 
-Parts = Callable[[np.ndarray], np.ndarray]
+_STEP = 1e-12  # A certain step still costs something, so that the shorter of two equal walks wins.
+
+Tracer = Callable[[np.ndarray], np.ndarray]
+"""From some nodes to each label's contribution at each."""
 
 
-def main_labels(
-    shares: np.ndarray, is_own: np.ndarray, is_rival: np.ndarray
-) -> Iterator[list[int]]:
-    """For each row of the labels' `shares`, those to show.
+def attribute_nodes(
+    prediction: Prediction, nodes: np.ndarray, tracer: Tracer | None = None
+) -> Attribution:
+    """The labels' shares at some nodes. A label explains its own row, and that row's copies.
 
-    They are the largest few of its own class, the runner-up's largest, and the largest of all.
+    For many nodes, pass the `tracer` from `trace_all`.
     """
-    if not shares.size:
-        yield from [[]] * len(shares)
-        return
-    rows, found, own = np.arange(len(shares)), [], shares * is_own
-    for place in range(_BACKERS):
-        found.append(_largest(own, SMALL if place else 0))
-        own[rows, found[-1]] *= found[-1] < 0
-    found += [_largest(shares * is_rival, 0), _largest(shares, 0)]
-    for labels in np.column_stack(found).tolist():
-        yield [label for label in dict.fromkeys(labels) if label >= 0]
-
-
-def _largest(shares: np.ndarray, least: float) -> np.ndarray:
-    return np.where(shares.max(axis=1) > least, shares.argmax(axis=1), -1)
-
-
-def favored(scores: np.ndarray) -> np.ndarray:
-    """Each row's class with the highest score, or -1 where all are alike."""
-    return np.where(np.ptp(scores, axis=1) > 0, scores.argmax(axis=1), UNLABELED)
-
-
-def guesses_at(prediction: Prediction, nodes: np.ndarray) -> dict[Any, np.ndarray]:
-    """For each source of guesses, the code of the class that it gave each node, or -1."""
-    found = {}
-    for name, source in getattr(prediction.learner, "hints", {}).get("guesses", {}).items():
-        codes = np.append(codes_among(source.classes, prediction.labels.classes), UNLABELED)
-        found[name], known = np.full(len(nodes), UNLABELED), nodes < source.chances.shape[0]
-        if source.chances.nnz:
-            chances = source.chances[nodes[known]].toarray()
-            found[name][known] = codes[np.where(chances.any(axis=1), chances.argmax(axis=1), -1)]
-    return found
-
-
-def shares_at(prediction: Prediction, nodes: np.ndarray, parts: Parts | None = None) -> np.ndarray:
-    """For each node, the labels' shares. A label explains its own row, and that row's copies.
-
-    For many nodes, pass the `parts` from `parts_of_all`.
-    """
-    labeled, copies = np.flatnonzero(prediction.labels.labeled), prediction.graph.copies
-    values, leaders = prediction.values_at(nodes), _leaders(prediction, nodes)
+    values = prediction.values_at(nodes)
+    leaders = _leaders(prediction, nodes)
     if (leaders != nodes).any():
-        nodes = np.where((values == prediction.values_at(leaders)).all(axis=1), leaders, nodes)
-    is_own = prediction.labels.labeled[nodes, None]
-    shares = 1.0 * np.where(
-        is_own, nodes[:, None] == labeled, copies[nodes, None] == copies[labeled]
-    )
-    free = ~shares.any(axis=1) & prediction.answered[nodes]
-    if free.any() and len(labeled):
-        influence = (
-            prediction.learner.influence(prediction, node) for node in nodes[free].tolist()
-        )
-        shares[free] = list(influence) if parts is None else parts(nodes[free])
-    return _scaled(prediction, values, shares)
+        # A row that took over another's answer has that row's reasons too.
+        has_same_answer = (values == prediction.values_at(leaders)).all(axis=1)
+        nodes = np.where(has_same_answer, leaders, nodes)
+    contributions = None if tracer is None else tracer(nodes)
+    found = prediction.learner.explain(prediction, nodes, contributions)
+
+    labeled = np.flatnonzero(prediction.labels.labeled)
+    copies = prediction.graph.copies
+    is_itself = nodes[:, None] == labeled
+    is_copy = copies[nodes, None] == copies[labeled]
+    is_given = np.where(prediction.labels.labeled[nodes, None], is_itself, is_copy)
+    is_inferred = ~is_given.any(axis=1) & prediction.answered[nodes]
+    shares = np.where(is_inferred[:, None], found.shares, is_given)
+    return Attribution(values, _normalized(prediction, values, shares), found.evidence)
 
 
-def shares_of_new_rows(
-    prediction: Prediction, rows: Rows, edges: sparse.csr_array, values: np.ndarray
-) -> Iterator[np.ndarray]:
-    """The same for each new row, which has these `edges` and `values`."""
-    if not prediction.labels.labeled.any():
-        yield from np.zeros((len(values), 0))
-        return
-    found = prediction.learner.new_parts(prediction, rows, _first_labels(prediction, edges))
-    for own, parts in zip(values[:, None], found, strict=True):
-        yield _scaled(prediction, own, prediction.learner.shares(prediction, own, parts[None]))[0]
+def attribute_new_rows(prediction: Prediction, new: Attached) -> Attribution:
+    """The labels' shares at new rows."""
+    found = prediction.learner.explain(prediction, new)
+    return found._replace(shares=_normalized(prediction, found.values, found.shares))
 
 
-def _scaled(prediction: Prediction, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
+def _normalized(prediction: Prediction, values: np.ndarray, shares: np.ndarray) -> np.ndarray:
     """Shares that sum to 1, less the probability of any class that has no label."""
-    totals, labels = shares.sum(axis=1, keepdims=True), prediction.labels
+    totals = shares.sum(axis=1, keepdims=True)
     shares = shares / np.where(totals > 0, totals, 1)
+    labels = prediction.labels
     if isinstance(labels, Labels):
         counts = np.bincount(labels.codes[labels.labeled], minlength=len(labels.classes))
         shares *= 1 - values[:, counts == 0].sum(axis=1, keepdims=True)
@@ -126,86 +89,176 @@ def _leaders(prediction: Prediction, nodes: np.ndarray) -> np.ndarray:
     return np.array([prediction.follows.get(node, node) for node in nodes.tolist()], np.intp)
 
 
-def _first_labels(prediction: Prediction, steps: sparse.csr_array) -> Iterator[np.ndarray]:
-    """For each row of first `steps`, the chance that its walk meets each label first."""
-    problem, reached = Problem.of(prediction.graph, prediction.labels, prediction.learner.runner)
-    labeled, steps = problem.labels.labeled, steps[:, reached]
-    solver = None if labeled.all() else Solver(laplacian(problem.weights, kept=~labeled))
-    exits = problem.weights[labeled][:, ~labeled]
-    for block in row_blocks(steps.shape[0], len(labeled)):
-        first = steps[block].toarray().T
-        later = 0 if solver is None else exits @ np.maximum(solver.solve(first[~labeled]), 0)
-        yield from (first[labeled] + later).T
+def main_labels(shares: np.ndarray, is_own: np.ndarray, is_rival: np.ndarray) -> list[list[int]]:
+    """For each row of the labels' `shares`, those to show.
+
+    They are the largest few of its own class, the runner-up's largest, and the largest of all.
+    """
+    if not shares.size:
+        return [[] for _ in shares]
+    chosen = []
+    remaining = shares * is_own
+    for place in range(_OWN_CLASS_SHOWN):
+        largest = _largest(remaining, above=SMALL if place else 0)
+        chosen.append(largest)
+        remaining[largest >= 0, largest[largest >= 0]] = 0
+    chosen.append(_largest(shares * is_rival, above=0))
+    chosen.append(_largest(shares, above=0))
+    by_row = np.column_stack(chosen).tolist()
+    return [[label for label in dict.fromkeys(labels) if label >= 0] for labels in by_row]
 
 
-def parts_of_all(prediction: Prediction) -> Parts:
-    """Solve for every label, and return the function that gives `Learner.parts` at any nodes.
+def _largest(shares: np.ndarray, above: float) -> np.ndarray:
+    return np.where(shares.max(axis=1) > above, shares.argmax(axis=1), -1)
+
+
+def favored(scores: np.ndarray) -> np.ndarray:
+    """Each row's class with the highest score, or -1 where all are alike."""
+    return np.where(np.ptp(scores, axis=1) > 0, scores.argmax(axis=1), UNLABELED)
+
+
+def guesses_at(prediction: Prediction, nodes: np.ndarray) -> dict[Hashable, np.ndarray]:
+    """For each source of guesses, the code of the class that it gave each node, or -1."""
+    guesses = {}
+    for name, source in getattr(prediction.learner, "hints", {}).get("guesses", {}).items():
+        guesses[name] = np.full(len(nodes), UNLABELED)
+        if not source.chances.nnz:
+            continue
+        is_covered = nodes < source.chances.shape[0]  # Rows that were added later have no guess.
+        chances = source.chances[nodes[is_covered]].toarray()
+        codes = codes_among(source.classes, prediction.labels.classes)[chances.argmax(axis=1)]
+        guesses[name][is_covered] = np.where(chances.any(axis=1), codes, UNLABELED)
+    return guesses
+
+
+def trace_all(prediction: Prediction) -> Tracer:
+    """Solve for every label, which gives the contributions at all nodes at once.
 
     Where a solve for each label is too much work, labels share solves in groups. A node then gives
     a group's whole contribution to the member that it has the strongest path to.
     """
     coarse = getattr(prediction, "coarse", None)  # A large problem's walks are on a coarse graph.
-    walked = prediction if coarse is None else prediction.small  # type: ignore[attr-defined]
-    labels, inflow = np.flatnonzero(walked.labels.labeled), walked.graph.inflow
-    n_groups = len(labels)
+    if coarse is not None:
+        of_groups = trace_all(prediction.small)  # type: ignore[attr-defined]
+        return lambda nodes: of_groups(coarse.groups[nodes])
+    labeled = np.flatnonzero(prediction.labels.labeled)
+    inflow = prediction.graph.inflow
+    n_groups = len(labeled)
     if n_groups * inflow.nnz > _EXACT_WORK:
         n_groups = min(n_groups, max(int(_SHARED_WORK / inflow.nnz), _FEWEST_SOLVES))
-    # Dealing in the order of the classes keeps the labels of one class apart.
-    groups = np.argsort(np.argsort(codes_of(walked.labels)[labels], kind="stable")) % n_groups
-    terms = _contributions(walked, groups)
-    owners = np.broadcast_to(np.argsort(groups)[:n_groups], terms.shape)
-    if n_groups < len(labels):
-        costs = sparse.csr_array((step_costs(inflow), inflow.indices, inflow.indptr), inflow.shape)
-        backwards = costs.T.tocsr()
-        nearest = [_nearest(backwards, labels[groups == group]) for group in range(n_groups)]
-        owners = np.searchsorted(labels, nearest).T
+    # Dealing them out in the order of the classes keeps the labels of one class apart.
+    ranks = np.argsort(np.argsort(codes_of(prediction.labels)[labeled], kind="stable"))
+    groups = ranks % n_groups
+    by_group = _contributions_of_groups(prediction, groups)
 
-    def parts(nodes: np.ndarray) -> np.ndarray:
-        at = _leaders(walked, nodes if coarse is None else coarse.groups[nodes])
-        chances = np.zeros((len(nodes), len(labels)))
-        np.put_along_axis(chances, owners[at], terms[at], axis=1)
-        return prediction.learner.parts(prediction, nodes, chances)
-
-    return parts
-
-
-def _contributions(prediction: Prediction, groups: np.ndarray) -> np.ndarray:
-    """What each group of labels adds at each node: its score, were it a class of its own."""
-    learner, labeled = prediction.learner, prediction.labels.labeled
-    codes, members = np.full(len(labeled), UNLABELED), membership(groups)
-    codes[labeled] = groups
-    apart, found = (
-        Labels(np.arange(members.shape[1]), codes),
-        np.zeros((len(codes), members.shape[1])),
-    )
-    if isinstance(learner, OneWayHarmonic):
-        free, matrix, feeds = learner.system(prediction.graph, apart, prediction.reached)
-        found[free] = flow(matrix, (feeds @ members).toarray(), learner.runner)[1]
-    elif isinstance(learner, LGC | Poisson | WNLL):
-        problem, reached = Problem.of(prediction.graph, apart, learner.runner)
-        found[reached] = np.maximum(learner.solve(problem).scores, 0)
+    if n_groups == len(labeled):
+        owners = np.broadcast_to(np.argsort(groups), by_group.shape)
     else:
-        found = _meeting_chances(prediction.graph.adjacency, labeled, members, learner.runner)
-    return found
+        backwards = _with_entries(inflow, _step_costs(inflow)).T.tocsr()
+        nearest = [_nearest(backwards, labeled[groups == group]) for group in range(n_groups)]
+        owners = np.searchsorted(labeled, nearest).T
+
+    def tracer(nodes: np.ndarray) -> np.ndarray:
+        nodes = _leaders(prediction, nodes)
+        contributions = np.zeros((len(nodes), len(labeled)))
+        np.put_along_axis(contributions, owners[nodes], by_group[nodes], axis=1)
+        return contributions
+
+    return tracer
 
 
-def _meeting_chances(
+def _contributions_of_groups(prediction: Prediction, groups: np.ndarray) -> np.ndarray:
+    """What each group of labels adds at each node: its score, were it a class of its own."""
+    learner = prediction.learner
+    labeled = prediction.labels.labeled
+    members = membership(groups)
+    codes = np.full(len(labeled), UNLABELED)
+    codes[labeled] = groups
+    as_classes = Labels(np.arange(members.shape[1]), codes)
+
+    scores = np.zeros((len(codes), members.shape[1]))
+    if isinstance(learner, OneWayHarmonic):
+        free, matrix, feeds = learner.system(prediction.graph, as_classes, prediction.reached)
+        _, scores[free] = flow(matrix, (feeds @ members).toarray(), learner.runner)
+    elif isinstance(learner, LGC | Poisson | WNLL):
+        problem, reached = Problem.of(prediction.graph, as_classes, learner.runner)
+        scores[reached] = np.maximum(learner.solve(problem).scores, 0)
+    else:
+        scores = _hitting_chances(prediction.graph.adjacency, labeled, members, learner.runner)
+    return scores
+
+
+def _hitting_chances(
     weights: sparse.csr_array, labeled: np.ndarray, members: sparse.csr_array, runner: Runner
 ) -> np.ndarray:
     """For each node, the chance that its walk meets each group of labels first."""
-    found, free = np.zeros((len(labeled), members.shape[1])), reach(weights, labeled)[0] & ~labeled
-    found[labeled] = members.toarray()
-    if free.any():
-        solver = Solver(laplacian(weights, kept=free), Runner(1))
-        feeds = weights[free][:, labeled] @ members
+    chances = np.zeros((len(labeled), members.shape[1]))
+    chances[labeled] = members.toarray()
+    reached, _ = reach(weights, labeled)
+    free = reached & ~labeled
+    if not free.any():
+        return chances
+    solver = Solver(laplacian(weights, kept=free), Runner(1))
+    last_steps = weights[free][:, labeled] @ members
 
-        def solve(some: slice) -> None:
-            found[free, some] = solver.solve(feeds[:, some].toarray(), _TOLERANCE).clip(0)
+    def solve(block: slice) -> None:
+        chances[free, block] = solver.solve(last_steps[:, block].toarray(), _TOLERANCE).clip(0)
 
-        runner.map(solve, row_blocks(members.shape[1], 1, _AT_ONCE))
-    return found
+    runner.map(solve, row_blocks(members.shape[1], 1, _AT_ONCE))
+    return chances
 
 
-def _nearest(backwards: sparse.csr_array, labels: np.ndarray) -> np.ndarray:
-    found = dijkstra(backwards, indices=labels, min_only=True, return_predecessors=True)[2]
-    return np.where(found < 0, labels[0], found)
+def _nearest(costs: sparse.csr_array, starts: np.ndarray) -> np.ndarray:
+    """For each node, the one of `starts` with the cheapest path to it, or else the first."""
+    _, _, nearest = dijkstra(costs, indices=starts, min_only=True, return_predecessors=True)
+    return np.where(nearest < 0, starts[0], nearest)
+
+
+def strongest_paths(
+    weights: sparse.csr_array, node: int, sources: list[int], stops: np.ndarray
+) -> list[list[int]]:
+    """For each source, the path to `node` that a random walk from `node` most likely takes back.
+
+    A path crosses a node in the mask `stops` only if there is no way round.
+    """
+    costs = _step_costs(weights)
+    avoiding = np.where(stops[entry_rows(weights)], np.inf, costs)
+    parents = _parents(_with_entries(weights, avoiding), node)
+    paths = [_path_from(source, parents) for source in sources]
+    if any(path[-1] != node for path in paths):
+        parents = _parents(_with_entries(weights, costs), node)
+        paths = [path if path[-1] == node else _path_from(path[0], parents) for path in paths]
+    return paths
+
+
+def paths_to_new_row(
+    weights: sparse.csr_array, edges: sparse.csr_array, sources: list[int], stops: np.ndarray
+) -> list[list[int]]:
+    """The `strongest_paths` to one more node with these `edges`, each up to its last step."""
+    n_nodes = len(stops)
+    joined = sparse.csr_array(sparse.vstack([weights, edges], "csr"))
+    joined.resize(n_nodes + 1, n_nodes + 1)
+    paths = strongest_paths(joined, n_nodes, sources, np.append(stops, False))
+    return [path[:-1] if len(path) > 1 else path for path in paths]
+
+
+def _step_costs(weights: sparse.csr_array) -> np.ndarray:
+    """For each entry, minus the logarithm of the chance that a walk takes that step."""
+    costs = np.log(degrees_of(weights))[entry_rows(weights)] - np.log(weights.data)
+    return np.maximum(costs, 0) + _STEP
+
+
+def _with_entries(weights: sparse.csr_array, entries: np.ndarray) -> sparse.csr_array:
+    return sparse.csr_array((entries, weights.indices, weights.indptr), weights.shape)
+
+
+def _parents(costs: sparse.csr_array, node: int) -> list[int]:
+    _, parents = dijkstra(costs, indices=node, return_predecessors=True)
+    return parents.tolist()
+
+
+def _path_from(source: int, parents: list[int]) -> list[int]:
+    path = [source]
+    while parents[path[-1]] >= 0:
+        path.append(parents[path[-1]])
+    return path

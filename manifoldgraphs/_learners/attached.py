@@ -1,83 +1,114 @@
-"""New rows, joined to a fitted graph."""
+"""New rows, attached to a fitted graph: their edges, and how far they are from its rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 from scipy.special import expit
 
 from .._graph.copies import SAME
-from .._graph.fitted import FittedGraph
+from .._graph.fitted import FittedGraph, edge_means
 from .._graph.neighbors import cells_per_row
 from .._graph.space import Space, sample_rows, squared_norms
 from .._inputs.features import Matrix, Rows, is_dask
 from .._inputs.weights import strongest_columns
 from .._utils.blocks import row_blocks
 
-_LANDMARKS = 50  # Few enough that their spacing is that of classes, not of rows.
-_GAP_ROWS = 1000  # Enough for the gap that one row in a hundred exceeds.
+_LANDMARKS = 50  # So few lie about as far apart as classes do.
+_GAP_ROWS = 1000  # This many rows show the gap that one in a hundred exceeds.
 
-_HALFWAY_GAP = 3.0  # The gap at which isolation is one half.
-_GAP_STEEPNESS = 6.0  # So that a row at the usual spacing is not isolated at all.
+_HALFWAY_GAP = 3.0  # At this gap, isolation is one half.
+_GAP_STEEPNESS = 6.0  # A row at the usual gap is then not isolated at all.
 
 
-@dataclass(frozen=True)
-class Attached:
-    """New rows' edges, strongest neighbours, and `gaps` to those in units of `_spacing`."""
+class Nearest(NamedTuple):
+    """Each new row's strongest neighbour, the gap to it, and whether the two are equal.
 
-    edges: sparse.csr_array
-    nearest: np.ndarray
+    A gap of 1 is usual, and one of `_HALFWAY_GAP` is hardly ever found among the fitted rows.
+    """
+
+    nodes: np.ndarray
     gaps: np.ndarray
     is_copy: np.ndarray
 
-    @classmethod
-    def of(cls, graph: FittedGraph, new: Rows) -> "Attached":
-        """Without rows in memory, a new row with a single edge is taken for a copy."""
-        edges = graph.extend(new)
-        nearest = strongest_columns(edges)
-        if graph.index is None or graph.rows is None or is_dask(graph.rows):
-            return cls(edges, nearest, np.zeros(len(nearest)), (edges > 0).sum(axis=1) == 1)
-        if not isinstance(graph.index.space, Space):
-            queries = graph.index.transform(new.values)
-            gaps = graph.index.distances_to(queries, graph.copies[nearest])
-            gaps = gaps / graph.derived(_spacing)
-            return cls(edges, nearest, gaps, gaps <= SAME)
-        reach, power = graph.derived(_reach)
-        gaps = _whole_gaps(graph, new.values, nearest) / reach
-        is_copy = (gaps <= SAME) & (np.diff(edges.indptr) > 0)
-        return cls(edges, nearest, _HALFWAY_GAP * np.minimum(gaps, 1 / SAME) ** power, is_copy)
+
+class Attached:
+    """New `rows` and the `graph` that they join. The search runs once, when it is first needed."""
+
+    def __init__(self, graph: FittedGraph, rows: Rows) -> None:
+        self.graph = graph
+        self.rows = rows
+        # In Python 3.11 all instances share a cached_property's lock, so blocks would take turns.
+        self._edges: sparse.csr_array | None = None
+        self._nearest: Nearest | None = None
+
+    def __len__(self) -> int:
+        return self.rows.values.shape[0]
+
+    @property
+    def edges(self) -> sparse.csr_array:
+        """The weights from the new rows to the graph's nodes."""
+        if self._edges is None:
+            self._edges = self.graph.extend(self.rows)
+        return self._edges
+
+    @property
+    def nearest(self) -> Nearest:
+        """Each row's strongest neighbour."""
+        if self._nearest is None:
+            self._nearest = _find_nearest(self.graph, self.rows.values, self.edges)
+        return self._nearest
 
     @property
     def isolation(self) -> np.ndarray:
         """From 0 to 1, higher where a row is further from all fitted rows than those lie apart."""
-        return expit(_GAP_STEEPNESS * np.log(np.maximum(self.gaps, SAME) / _HALFWAY_GAP))
+        gaps = np.maximum(self.nearest.gaps, SAME)
+        return expit(_GAP_STEEPNESS * np.log(gaps / _HALFWAY_GAP))
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Each new row's weighted mean of its neighbours' `values`; with none, of all nodes'."""
-        totals = self.edges.sum(axis=1)[:, None]
-        means = (self.edges @ values) / np.where(totals > 0, totals, 1)
-        return means if totals.all() else np.where(totals > 0, means, values.mean(axis=0))
+        return edge_means(self.edges, values)
 
-    def settled(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
-        """`values`, but a copy takes its node's `fitted` ones, and a row with no edge the mean."""
-        values[self.is_copy] = fitted[self.nearest[self.is_copy]]
-        if (alone := self.edges.sum(axis=1) == 0).any():
-            values[alone] = fitted.mean(axis=0)
+    def with_copies(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+        """The new rows' `values`, except that a copy of a node takes the node's `fitted` ones."""
+        is_copy = self.nearest.is_copy
+        values = values.copy()
+        values[is_copy] = fitted[self.nearest.nodes[is_copy]]
         return values
 
 
+def _find_nearest(graph: FittedGraph, rows: Matrix, edges: sparse.csr_array) -> Nearest:
+    nodes = strongest_columns(edges)
+    if graph.index is None or graph.rows is None or is_dask(graph.rows):
+        # There are no rows to measure against. A copy is joined to its original alone.
+        has_one_edge = (edges > 0).sum(axis=1) == 1
+        return Nearest(nodes, np.zeros(len(nodes)), has_one_edge)
+
+    if not isinstance(graph.index.space, Space):  # The user's own function measures distances.
+        distances = graph.index.distances_to(graph.index.transform(rows), graph.copies[nodes])
+        gaps = distances / graph.derived(_landmark_spacing)
+        return Nearest(nodes, gaps, gaps <= SAME)
+
+    scale = graph.derived(_gap_scale)
+    relative = _distances_in_all_columns(graph, rows, nodes) / scale.rare_distance
+    has_edge = np.diff(edges.indptr) > 0
+    gaps = _HALFWAY_GAP * np.minimum(relative, 1 / SAME) ** scale.power
+    return Nearest(nodes, gaps, has_edge & (relative <= SAME))
+
+
 def neighbor_gaps(graph: FittedGraph) -> np.ndarray:
-    """The `gaps` of the fitted rows, to their strongest neighbours. Call it through `derived`."""
+    """The gaps of the fitted rows, to their strongest neighbours. Call it through `derived`."""
     index, weights, copies = graph.index, graph.weights, graph.copies
     assert index is not None
     blocks = row_blocks(len(copies), weights.nnz / len(copies))
     nearest = np.concatenate(index.runner.map(lambda b: strongest_columns(weights[b]), blocks))
-    gaps = index.pair_distances(copies, copies[nearest]) / graph.derived(_spacing)
+    gaps = index.pair_distances(copies, copies[nearest]) / graph.derived(_landmark_spacing)
     return gaps.astype(np.float32)
 
 
-def _whole_gaps(graph: FittedGraph, rows: Matrix, nodes: np.ndarray) -> np.ndarray:
-    """From each row to its node in all columns, since the search's few axes miss what is new."""
+def _distances_in_all_columns(graph: FittedGraph, rows: Matrix, nodes: np.ndarray) -> np.ndarray:
+    """From each row to its node. The search uses only a few axes, which would miss what is new."""
     assert graph.index is not None
     space = replace(graph.index.space, basis=None)
 
@@ -85,24 +116,33 @@ def _whole_gaps(graph: FittedGraph, rows: Matrix, nodes: np.ndarray) -> np.ndarr
         offsets = space.transform(rows[block]) - space.transform(graph.features[nodes[block]])
         return np.sqrt(squared_norms(offsets), dtype=np.float64)
 
-    width = cells_per_row(graph.features)
-    return np.concatenate(graph.index.runner.map(measure, row_blocks(len(nodes), width)))
+    blocks = row_blocks(len(nodes), cells_per_row(graph.features))
+    return np.concatenate(graph.index.runner.map(measure, blocks))
 
 
-def _reach(graph: FittedGraph) -> tuple[float, float]:
-    """The gap that hardly a fitted row exceeds, and a power that is high where gaps vary little."""
-    assert graph.index is not None
-    firsts = np.unique(graph.near_copies, return_index=True)[1]
-    nodes = firsts[sample_rows(len(firsts), _GAP_ROWS)]
-    nearest = strongest_columns(graph.outward(nodes))
-    usual, rare = np.quantile(_whole_gaps(graph, graph.features[nodes], nearest), [0.5, 0.99])
-    # In few dimensions rows lie far closer than classes do, and a step aside is nothing new.
-    reach = max(rare, graph.derived(_spacing)) * (1 + 10 / len(nodes))
-    return reach, 2 / np.clip(np.log(reach / (usual or reach)), 0.3, 2)
+class _GapScale(NamedTuple):
+    """The distance that hardly a fitted row exceeds, and a power that is high if all are alike."""
+
+    rare_distance: float
+    power: float
 
 
-def _spacing(graph: FittedGraph) -> float:
-    """How far most rows are, at most, from the nearest of a few."""
+def _gap_scale(graph: FittedGraph) -> _GapScale:
+    _, distinct = np.unique(graph.near_copies, return_index=True)
+    nodes = distinct[sample_rows(len(distinct), _GAP_ROWS)]
+    neighbors = strongest_columns(graph.outward(nodes))
+    distances = _distances_in_all_columns(graph, graph.features[nodes], neighbors)
+    usual, rare = np.quantile(distances, [0.5, 0.99])
+
+    # In few dimensions rows lie far closer than classes do, so a small step aside is nothing new.
+    rare = max(rare, graph.derived(_landmark_spacing))
+    rare *= 1 + 10 / len(nodes)  # A small sample understates its highest quantile.
+    spread = np.log(rare / (usual or rare))
+    return _GapScale(rare, 2 / np.clip(spread, 0.3, 2))
+
+
+def _landmark_spacing(graph: FittedGraph) -> float:
+    """The distance within which nine rows in ten have one of a few landmarks."""
     assert graph.index is not None
     points = sample_rows(len(graph.index), 4 * _LANDMARKS)
     rows, landmarks = np.meshgrid(points, points[sample_rows(len(points), _LANDMARKS)])

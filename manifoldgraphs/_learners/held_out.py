@@ -1,7 +1,7 @@
 """Hold labels out: one at a time in a harmonic solve, or fold by fold for any learner."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg, sparse
@@ -10,35 +10,58 @@ from .._inputs.labels import UNLABELED, Labels, Targets
 from .._utils.blocks import Runner
 from .coarsen import merged
 
-_FOLDS = 5  # So that a class loses about a fifth of its labels at a time.
+_FOLDS = 5
 
 
-def codes_of(labels: Any) -> np.ndarray:
+def codes_of(labels: Labels | Targets) -> np.ndarray:
     """Each node's class, or -1. All targets count as one class."""
-    return labels.codes if isinstance(labels, Labels) else labels.labeled - 1
+    if isinstance(labels, Labels):
+        return labels.codes
+    return np.where(labels.labeled, 0, UNLABELED)
 
 
 def places(codes: np.ndarray) -> np.ndarray:
     """Each label's place within its class, in a fixed shuffle, so that sorted rows do no harm."""
-    order = np.lexsort((np.random.default_rng(0).random(len(codes)), codes))
-    return np.argsort(order) - np.searchsorted(codes[order], codes)
+    shuffle = np.random.default_rng(0).random(len(codes))
+    order = np.lexsort((shuffle, codes))
+    class_starts = np.searchsorted(codes[order], codes)
+    return np.argsort(order) - class_starts
 
 
-def by_folds(labels: Any, answer: Callable[[Any], np.ndarray]) -> np.ndarray:
+def by_folds(
+    labels: Labels | Targets, answer: Callable[[Labels | Targets], np.ndarray]
+) -> np.ndarray:
     """Each labelled node's `answer` to the other folds' labels; NaN for a class's only label."""
     labeled = np.flatnonzero(labels.labeled)
     codes = codes_of(labels)[labeled]
-    folds = np.where(np.bincount(codes)[codes] > 1, (places(codes) + codes) % _FOLDS, -1)
-    found = np.full(labels.subset(labeled).as_matrix().shape, np.nan)
+    folds = (places(codes) + codes) % _FOLDS
+    folds[np.bincount(codes)[codes] == 1] = -1
+
+    answers = np.full(labels.subset(labeled).as_matrix().shape, np.nan)
     for fold in np.unique(folds[folds >= 0]):
-        hidden = np.zeros(len(labels.labeled), bool)
-        hidden[labeled[folds == fold]] = True
-        if isinstance(labels, Labels):
-            rest: Any = Labels(labels.classes, np.where(hidden, UNLABELED, labels.codes))
-        else:
-            rest = Targets(np.where(hidden[:, None], np.nan, labels.values))
-        found[folds == fold] = answer(rest)[hidden]
-    return found
+        hidden = labeled[folds == fold]
+        answers[folds == fold] = answer(_without(labels, hidden))[hidden]
+    return answers
+
+
+def _without(labels: Labels | Targets, nodes: np.ndarray) -> Labels | Targets:
+    if isinstance(labels, Labels):
+        codes = labels.codes.copy()
+        codes[nodes] = UNLABELED
+        return Labels(labels.classes, codes)
+    values = labels.values.copy()
+    values[nodes] = np.nan
+    return Targets(values)
+
+
+class Conductances(NamedTuple):
+    """The conductance from each trial to each label, and how many nodes each label decides.
+
+    The labels are the trials, and then for each class all its other labelled nodes as one.
+    """
+
+    to_labels: np.ndarray
+    masses: np.ndarray
 
 
 def conductances(
@@ -48,27 +71,35 @@ def conductances(
     codes: np.ndarray,
     runner: Runner,
     counted: np.ndarray | None = None,
-) -> tuple[np.ndarray, np.ndarray]:
-    """The conductance from each trial to each label, and how many `counted` nodes each decides.
+) -> Conductances:
+    """All that is needed to hold out each of the labelled nodes `trials` in turn.
 
-    Without its own label, a node's harmonic value is the mean of the others by conductance. One
-    dense solve on the graph of the `groups` gives them all. The labels are the `trials`, and then
-    for each of the `codes` all its other nodes as one.
+    Without its own label, a node's harmonic value is the mean of the other labels by conductance.
+    One dense solve on the graph of the `groups` gives them all (Kron reduction). The masses count
+    the nodes in the mask `counted`, or else all.
     """
-    labeled, n_classes = codes != UNLABELED, codes.max() + 1
-    n_fixed = len(trials) + n_classes
+    labeled = codes != UNLABELED
+    n_fixed = len(trials) + codes.max() + 1
     groups = groups + n_fixed
     groups[labeled] = len(trials) + codes[labeled]
     groups[trials] = np.arange(len(trials))
-    coarse = -merged(weights, groups, runner).toarray()
-    coarse = np.pad(coarse, (0, max(n_fixed - len(coarse), 0)))
-    np.fill_diagonal(coarse, 0)
-    np.fill_diagonal(coarse, -coarse.sum(axis=1))
-    free = n_fixed + np.flatnonzero(coarse.diagonal()[n_fixed:])
-    inner, outer = coarse[np.ix_(free, free)], -coarse[free, :n_fixed]
-    inner[np.diag_indices_from(inner)] *= 1 + 1e-10
-    reach = linalg.lu_solve(linalg.lu_factor(inner), outer) if len(free) else outer
 
-    conductance = (outer.T @ reach - coarse[:n_fixed, :n_fixed])[: len(trials)]
-    np.fill_diagonal(conductance, 0)
-    return np.maximum(conductance, 0), np.bincount(groups, counted)[free] @ reach
+    laplacian = -merged(weights, groups, runner).toarray()
+    laplacian = np.pad(laplacian, (0, max(n_fixed - len(laplacian), 0)))
+    np.fill_diagonal(laplacian, 0)
+    np.fill_diagonal(laplacian, -laplacian.sum(axis=1))
+
+    free = n_fixed + np.flatnonzero(laplacian.diagonal()[n_fixed:])
+    to_fixed = -laplacian[free, :n_fixed]
+    harmonic = to_fixed
+    if len(free):
+        among_free = laplacian[np.ix_(free, free)]
+        # A part that no label reaches would make the matrix singular.
+        among_free[np.diag_indices_from(among_free)] *= 1 + 1e-10
+        harmonic = linalg.lu_solve(linalg.lu_factor(among_free), to_fixed)
+
+    among_fixed = to_fixed.T @ harmonic - laplacian[:n_fixed, :n_fixed]
+    to_labels = among_fixed[: len(trials)]
+    np.fill_diagonal(to_labels, 0)
+    masses = np.bincount(groups, counted)[free] @ harmonic
+    return Conductances(np.maximum(to_labels, 0), masses)

@@ -1,16 +1,16 @@
-"""What every learner does, and the answers that serve most of them."""
+"""What every learner does: fit a graph, predict new rows, and explain an answer."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from .._graph.fitted import FittedGraph
-from .._inputs.features import Rows
-from .._inputs.labels import Labels
-from .._utils.blocks import Runner
+from .._inputs.labels import Labels, Targets
+from .._utils.blocks import Runner, row_blocks
+from .attached import Attached
+from .linear import Solver
 from .prediction import Prediction
 from .systems import components_of, inverse_row, laplacian
 
@@ -27,26 +27,39 @@ class Problem:
     """What a weight of 1 is in the user's own terms."""
 
     @classmethod
-    def of(cls, graph: FittedGraph, labels: Any, runner: Runner) -> tuple["Problem", np.ndarray]:
+    def of(
+        cls, graph: FittedGraph, labels: Labels | Targets, runner: Runner
+    ) -> tuple["Problem", np.ndarray]:
         """The part of a graph that the labels reach, and the mask of its nodes."""
         weights = graph.adjacency
         components = graph.derived(components_of)
         reached = np.isin(components, components[labels.labeled])
         if not reached.all():
-            weights, labels = weights[reached][:, reached], labels.subset(reached)
-            components = np.unique(components[reached], return_inverse=True)[1]
-        unit = graph.weights.max() / graph.adjacency.max() if weights.nnz else 1.0
+            weights = weights[reached][:, reached]
+            labels = labels.subset(reached)
+            _, components = np.unique(components[reached], return_inverse=True)
+        unit = 1.0
+        if weights.nnz:
+            unit = graph.weights.max() / graph.adjacency.max()
         return cls(weights, labels, components, runner, unit), reached
 
 
-def split_by_class(probabilities: Any, codes: np.ndarray, parts: np.ndarray) -> np.ndarray:
-    """Divide each class's probability among its labels by their `parts`, or else evenly."""
-    n_classes = np.shape(probabilities)[-1]
-    members = sparse.csr_array(
-        (np.ones(len(codes)), (np.arange(len(codes)), codes)), (len(codes), n_classes)
-    )
-    parts = np.where((parts @ members)[..., codes] > 0, parts, 1.0)
-    return np.take(probabilities, codes, axis=-1) * parts / (parts @ members)[..., codes]
+class Evidence(NamedTuple):
+    """What the class names or the guesses say of some rows, and their weight in the ensemble."""
+
+    scores: np.ndarray
+    weight: float
+
+
+class Attribution(NamedTuple):
+    """Some rows' answers, and what they rest on.
+
+    `shares` has a column for each labelled node, in order. Each row of it is right up to a factor.
+    """
+
+    values: np.ndarray
+    shares: np.ndarray
+    evidence: dict[str, Evidence]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -66,53 +79,89 @@ class Learner:
         """What `fit` gives for other labels, on the graph of an earlier prediction."""
         return self.fit(last.graph, labels)
 
-    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
-        """The values of new rows."""
-        return prediction.graph.neighbor_means(new, prediction.pooled)
+    def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
+        """The values of new rows, which come from ``prediction.attach``."""
+        return new.means(prediction.pooled)
 
-    def influence(self, prediction: Prediction, node: int) -> np.ndarray:
-        """Each label's part in the answer at an unlabelled node, up to a common factor."""
-        return self.parts(prediction, np.array([node]), self.walked(prediction, node)[None])[0]
+    def explain(
+        self,
+        prediction: Prediction,
+        rows: np.ndarray | Attached,
+        contributions: np.ndarray | None = None,
+    ) -> Attribution:
+        """Attribute the answers at some nodes, or at new rows, to the labels.
 
-    def walked(self, prediction: Prediction, node: int) -> np.ndarray:
-        """The labels' `contributions` at a node, or at the one that it follows."""
-        labeled, node = prediction.labels.labeled, prediction.follows.get(node, node)
-        if labeled[node] or not labeled.any():
-            return 1.0 * (np.flatnonzero(labeled) == node)
-        problem, reached = Problem.of(prediction.graph, prediction.labels, self.runner)
-        if not reached[node]:
-            return np.zeros(labeled.sum())
-        return self.contributions(problem, int(reached[:node].sum()))
-
-    def parts(self, prediction: Prediction, nodes: np.ndarray, walked: np.ndarray) -> np.ndarray:
-        """`influence` at several nodes, given what is `walked` at each: one row a node."""
-        return self.shares(prediction, prediction.values_at(nodes), walked)
-
-    def shares(self, prediction: Prediction, values: np.ndarray, parts: np.ndarray) -> np.ndarray:
-        """Each class's probability in `values`, split among its labels by their `parts`."""
-        labels = prediction.labels
-        if not isinstance(labels, Labels):
-            return np.where(parts.any(axis=1, keepdims=True), parts, 1.0)
-        return split_by_class(values, labels.codes[labels.labeled], parts)
-
-    def evidence(self, prediction: Prediction, rows: np.ndarray | Rows) -> dict[str, Any]:
-        """For what rests on no label, by name: its scores at nodes or new rows, and its weight."""
-        return {}
-
-    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
-        """What else is shown of each node."""
-        return {}
-
-    def new_parts(
-        self, prediction: Prediction, new: Rows, walked: Iterable[np.ndarray]
-    ) -> Iterable[np.ndarray]:
-        """What each label adds at each new row, given the chances that a walk meets it first."""
-        return walked
+        By default each class's probability is split among its labels by their `contributions`.
+        Those are what `trace` gives. For many nodes, a caller can find them faster all at once.
+        """
+        if contributions is None:
+            contributions = trace(prediction, rows)
+        if isinstance(rows, Attached):
+            values = self.predict(prediction, rows)
+        else:
+            values = prediction.values_at(rows)
+        return Attribution(values, split_among_labels(prediction.labels, values, contributions), {})
 
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
         """What each label adds at `node`; by default the chance that a walk meets it first."""
         labeled = problem.labels.labeled
         free = ~labeled
         matrix = laplacian(problem.weights, kept=free)
-        row = inverse_row(matrix, int(free[:node].sum()), problem.runner)
-        return problem.weights[labeled][:, free] @ row
+        visits = inverse_row(matrix, int(free[:node].sum()), problem.runner)
+        return problem.weights[labeled][:, free] @ visits
+
+    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        """What else is shown of each node."""
+        return {}
+
+
+def trace(prediction: Prediction, rows: np.ndarray | Attached) -> np.ndarray:
+    """For some nodes or new rows, what each label contributes along the edges."""
+    labeled = prediction.labels.labeled
+    contributions = np.zeros((len(rows), labeled.sum()))
+    if not labeled.any():
+        return contributions
+    learner = prediction.learner
+    problem, reached = Problem.of(prediction.graph, prediction.labels, learner.runner)
+    if isinstance(rows, Attached):
+        return _hitting_chances(problem, rows.edges[:, reached])
+
+    for row, node in enumerate(rows.tolist()):
+        node = prediction.follows.get(node, node)
+        if labeled[node]:
+            contributions[row, labeled[:node].sum()] = 1
+        elif reached[node]:
+            contributions[row] = learner.contributions(problem, int(reached[:node].sum()))
+    return contributions
+
+
+def _hitting_chances(problem: Problem, first_steps: sparse.csr_array) -> np.ndarray:
+    """For each row of `first_steps`, the chance that its walk meets each label first."""
+    labeled = problem.labels.labeled
+    chances = first_steps[:, labeled].toarray().astype(np.float64)
+    if labeled.all():
+        return chances
+    solver = Solver(laplacian(problem.weights, kept=~labeled))
+    last_steps = problem.weights[labeled][:, ~labeled]
+    for block in row_blocks(len(chances), len(labeled)):
+        starts = first_steps[block].toarray().T[~labeled]
+        visits = np.maximum(solver.solve(starts), 0)
+        chances[block] += (last_steps @ visits).T
+    return chances
+
+
+def split_among_labels(
+    labels: Labels | Targets, values: np.ndarray, weights: np.ndarray
+) -> np.ndarray:
+    """Divide each class's probability in `values` among its labels by `weights`, or else evenly.
+
+    A number has no classes, so its labels keep their weights.
+    """
+    if not isinstance(labels, Labels):
+        return np.where(weights.any(axis=1, keepdims=True), weights, 1.0)
+    codes = labels.codes[labels.labeled]
+    places = np.arange(len(codes)), codes
+    members = sparse.csr_array((np.ones(len(codes)), places), (len(codes), values.shape[1]))
+    weights = np.where((weights @ members)[:, codes] > 0, weights, 1.0)
+    class_totals = weights @ members
+    return values[:, codes] * weights / class_totals[:, codes]

@@ -7,29 +7,28 @@ from scipy.special import expit
 
 from .._graph.fitted import FittedGraph
 from .._graph.space import sample_rows, squared_norms, unit_rows
-from .._inputs.labels import Labels, Targets
+from .._inputs.labels import UNLABELED, Labels, Targets
 from .._utils.blocks import one_blas_thread, row_blocks
 from .attached import Attached
-from .coordinates import coordinates_of
+from .coordinates import coordinates_of, step, transitions, walk_of
 from .held_out import codes_of
-from .walk import step, transitions, walk_of
 
-_WALK_STEPS = 30  # Long enough to cross a class, and too short to leave it often.
+_WALK_STEPS = 30  # A walk this long crosses a class, but seldom leaves it.
 _LEAST_CHANCE = 1e-4
-_SMOOTHING_STEPS = 5  # A class is a group of rows; a lone remote row is more often noise.
+_SMOOTHING_STEPS = 5  # A class is a group of rows, while a lone remote row is more often noise.
 
-# For the angles, which cost rows times labels times axes.
+# The angles cost rows times labels times axes.
 _MOST_LABELS = 1500
 _MOST_AXES = 64
-_LEAST_ANGLE = 3e-3  # Above what float32 can tell from 0.
+_LEAST_ANGLE = 3e-3  # Single precision cannot tell a smaller one from 0.
 
-# For each measure. In logarithms: where all rows are about as near, a bit further is nothing new.
+# One entry for each measure. Where all rows are about as near, a bit further is nothing new.
 _LEAST_SPREADS = np.array([0.2, 0.1, 0.1])
 _WEIGHTS = np.array([0.8, 1.6, 1.6])  # A walk also misses the labels of a class that is just large.
-_HALFWAY = 2.5  # The remoteness, in deviations, at which novelty is one half.
+_HALFWAY = 2.5  # At this remoteness, in deviations, novelty is one half.
 _STEEPNESS = 2.0
 
-_SCALE_ROWS = 20_000  # Enough for two quantiles.
+_SCALE_ROWS = 20_000  # This many rows give two quantiles closely enough.
 _LEAST_LABELS = 20  # Fewer may lie together by chance, so their spacing says nothing.
 
 
@@ -49,52 +48,68 @@ class Novelty:
     @classmethod
     def fit(cls, graph: FittedGraph, labels: Labels | Targets | np.ndarray) -> "Novelty":
         """Measure every node, given the labels or a mask of them. A labelled row is not new."""
-        codes = labels - 1 if isinstance(labels, np.ndarray) else codes_of(labels)
-        groups, labeled = graph.near_copies, np.flatnonzero((codes >= 0) & ~graph.blank)
+        if isinstance(labels, np.ndarray):
+            labels = Labels(np.zeros(1), np.where(labels, 0, UNLABELED))
+        codes = codes_of(labels)
+        labeled = np.flatnonzero((codes != UNLABELED) & ~graph.blank)
         if not len(labeled):
             return cls(np.zeros((len(codes), 1)), np.zeros(1), np.ones(1), np.zeros(len(codes)))
-        walk, coordinates = graph.derived(walk_of), graph.derived(coordinates_of)
+        groups = graph.near_copies
         known = np.flatnonzero(np.isin(groups, groups[labeled]))
-        chances = np.zeros(len(codes), np.float32)
-        for _ in range(_WALK_STEPS):
-            chances[known] = 1
-            chances = walk @ chances
-        measures, ordinary = -np.log(chances[:, None] + _LEAST_CHANCE), ~graph.blank
-        if coordinates is not None:
-            labeled = labeled[np.unique(groups[labeled], return_index=True)[1]]
-            angles, spacing = _angles(graph.derived(directions_of), labeled, codes[labeled])
+        has_rows = graph.derived(coordinates_of) is not None
+
+        chances = _meeting_chances(graph, known)
+        measures = -np.log(chances[:, None] + _LEAST_CHANCE)
+        is_ordinary = ~graph.blank
+        if has_rows:
+            _, firsts = np.unique(groups[labeled], return_index=True)
+            distinct = labeled[firsts]
+            angles, spacing = _angles(graph.derived(directions_of), distinct, codes[distinct])
             # Where the labels lie in one part of the rows, that part alone says what is usual.
-            ordinary &= angles[:, 0] <= spacing
+            is_ordinary &= angles[:, 0] <= spacing
             for _ in range(_SMOOTHING_STEPS):
-                angles = step(walk, angles, angles)
+                angles = step(graph.derived(walk_of), angles, angles)
             measures = np.hstack([measures, np.log(angles)])
         measures = graph.copy_means(measures.astype(np.float64))
+
         # The nearer half sets the scale, as the further half may hold the new rows.
-        rows = np.flatnonzero(ordinary)
-        near, usual = np.quantile(
-            measures[rows[sample_rows(len(rows), _SCALE_ROWS)]], [0.16, 0.5], 0
-        )
+        ordinary = np.flatnonzero(is_ordinary)
+        sample = ordinary[sample_rows(len(ordinary), _SCALE_ROWS)]
+        near, usual = np.quantile(measures[sample], [0.16, 0.5], axis=0)
         spread = np.maximum(usual - near, _LEAST_SPREADS[: len(usual)])
-        spread /= 1 if coordinates is None else _WEIGHTS
+        if has_rows:
+            spread /= _WEIGHTS
+
         remoteness = (measures - usual) / spread
-        if graph.index is None and coordinates is not None:
+        if has_rows and graph.index is None:
             # In a network, a node may lack links and yet be like the labelled ones.
             remoteness[chances == 0, 0] = remoteness[chances == 0, 1]
-        values = _squashed(remoteness.mean(axis=1))
-        values[known] = values[codes >= 0] = 0
+        values = _as_novelty(remoteness)
+        values[known] = 0
+        values[codes != UNLABELED] = 0
         return cls(measures, usual, spread, values)
 
     def predict(self, new: Attached) -> np.ndarray:
         """New rows are as remote as their neighbours, unless they are far from those too."""
-        lost = np.tile(self.measures.max(axis=0), (len(new.nearest), 1))
-        lost[:, 0] = -np.log(_LEAST_CHANCE)
-        remoteness = (step(transitions(new.edges), self.measures, lost) - self.usual) / self.spread
-        values = np.maximum(_squashed(remoteness.mean(axis=1)), new.isolation)
-        return np.where(new.is_copy, self.values[new.nearest], values)
+        without_edges = np.tile(self.measures.max(axis=0), (len(new), 1))
+        without_edges[:, 0] = -np.log(_LEAST_CHANCE)
+        measures = step(transitions(new.edges), self.measures, without_edges)
+        values = _as_novelty((measures - self.usual) / self.spread)
+        return new.with_copies(np.maximum(values, new.isolation), self.values)
 
 
-def _squashed(remoteness: np.ndarray) -> np.ndarray:
-    return expit(_STEEPNESS * (remoteness - _HALFWAY))
+def _as_novelty(remoteness: np.ndarray) -> np.ndarray:
+    return expit(_STEEPNESS * (remoteness.mean(axis=1) - _HALFWAY))
+
+
+def _meeting_chances(graph: FittedGraph, known: np.ndarray) -> np.ndarray:
+    """For each node, the chance that a short walk from it meets one of the nodes `known`."""
+    walk = graph.derived(walk_of)
+    chances = np.zeros(len(graph.nodes), np.float32)
+    for _ in range(_WALK_STEPS):
+        chances[known] = 1
+        chances = walk @ chances
+    return chances
 
 
 def directions_of(graph: FittedGraph) -> np.ndarray:
@@ -123,9 +138,11 @@ def _angles(points: np.ndarray, labeled: np.ndarray, codes: np.ndarray) -> tuple
         for block in row_blocks(len(points), len(anchors), 2**18):
             cosines[block, 0] = (anchors @ points[block].T).max(axis=0)
             cosines[block, 1] = (means @ points[block].T).max(axis=0)
+        # Taking 2 from the diagonal keeps a label from being its own nearest.
         among = anchors @ anchors.T - 2 * np.eye(len(anchors), dtype=np.float32)
-    loneliest = among.max(axis=1).min() if len(anchors) >= _LEAST_LABELS else -2.0
-    return _chords(cosines), float(_chords(np.asarray(loneliest)))
+    if len(anchors) < _LEAST_LABELS:
+        return _chords(cosines), np.inf
+    return _chords(cosines), float(_chords(among.max(axis=1).min()))
 
 
 def _chords(cosines: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._graph.fitted import FittedGraph
+from .._inputs.features import Rows
 from .._inputs.labels import UNLABELED, Labels
 from .._utils.options import warn
 from .._utils.stored import own_fields
@@ -100,9 +101,13 @@ class Prediction:
         """The prediction whose graph new rows are joined to: this one, or that of a sample."""
         return self
 
+    def attach(self, rows: Rows) -> Attached:
+        """New rows, as the learner's `predict` and `explain` take them."""
+        return Attached(self.for_new_rows.graph, rows)
+
     @cached_property
     def pooled(self) -> np.ndarray:
-        """The values that new rows average."""
+        """The values that new rows average. Equal rows share theirs, as only one has edges."""
         return self.graph.copy_means(self.values)
 
     @cached_property
@@ -146,24 +151,29 @@ class Prediction:
         return {"prediction": self.answers, **trust, **flags}
 
     def filled(self) -> "Prediction":
-        """With an answer at every node."""
+        """With an answer at every node: the nearest answered row's, or else the labels' mean."""
         if self.answered.all():
             return self
-        values, lost, follows = self.values.copy(), np.flatnonzero(~self.answered), {}
-        if (labeled := self.labels.labeled).any():
+        values = self.values.copy()
+        lost = np.flatnonzero(~self.answered)
+        labeled = self.labels.labeled
+        if labeled.any():
             values[lost] = self.labels.subset(labeled).as_matrix().mean(axis=0)
         if isinstance(self.labels, Labels):
             values[self.graph.blank & ~self.answered] = 1 / values.shape[1]
-        if self.answered.any() and (self.graph.rows is not None or self.graph.index is not None):
-            placed = ~self.graph.blank[lost]
-            nearest = self.graph.nearest(self.answered)[placed]
-            values[lost[placed]] = values[nearest]
-            follows = dict(zip(lost[placed].tolist(), nearest.tolist(), strict=True))
+
+        follows = {}
+        can_measure = self.graph.rows is not None or self.graph.index is not None
+        if can_measure and self.answered.any():
+            has_content = ~self.graph.blank[lost]
+            nearest = self.graph.nearest(self.answered)[has_content]
+            values[lost[has_content]] = values[nearest]
+            follows = dict(zip(lost[has_content].tolist(), nearest.tolist(), strict=True))
         return replace(self, values=values, answered=np.ones(len(values), bool), follows=follows)
 
     def completed(self) -> "Prediction":
         """As `filled`, with a warning if nodes are unreached, or classes seem to lack labels."""
-        filled, n_lost = self.filled(), (~self.answered).sum()
+        filled = self.filled()
         if not self.labels.labeled.any():
             return filled
         if self.choices.get("unseen_share", 0) > _MANY_UNSEEN:
@@ -171,6 +181,7 @@ class Prediction:
                 "Most labels are alone in their class, so other classes probably have none yet, "
                 "and the accuracy cannot be known. Label more rows."
             )
+        n_lost = np.count_nonzero(~self.answered)
         if n_lost:
             warn(
                 f"{n_lost} of {len(self.reached)} rows are unreached: no path joins them to a "

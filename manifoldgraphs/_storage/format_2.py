@@ -10,7 +10,8 @@ from .._estimators.saved import SavedFit
 from .._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from .._graph.affinity import BaseAffinity
 from .._graph.saved import SavedGraph
-from .._utils.stored import OldFields, State
+from .._inspection.explanation import Explanation, SideBySide
+from .._utils.stored import OldFields, State, with_fields
 
 
 def read(instance: object, old: State) -> State:
@@ -23,6 +24,8 @@ def read(instance: object, old: State) -> State:
         return _public(old) | {"_saved_graph": _read_graph(old["_graph"])}
     if isinstance(instance, Campaign):
         return {"_saved": _read_campaign(old["_desk"])}
+    if isinstance(instance, Explanation) and old.get("_beside") is not None:
+        return old | {"_beside": with_fields(SideBySide, vars(old["_beside"]))}
     return old
 
 

@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from .._inputs.labels import UNLABELED, Labels
-from .._inspection.shares import favored, guesses_at, main_labels, parts_of_all, shares_at
+from .._inspection.shares import attribute_nodes, favored, guesses_at, main_labels, trace_all
 from .._inspection.suspect import find_suspects
+from .._learners.coordinates import transitions
 from .._learners.held_out import codes_of
 from .._learners.prediction import Prediction
-from .._learners.walk import transitions
 from .._networkx.propagate import PropagationResult
 from .._networkx.source import Source
 from .._utils.blocks import row_blocks
@@ -142,23 +142,30 @@ def reason_contents(predicted: NodePredictions, rows: NDArray[np.intp]) -> dict[
     label_places = np.searchsorted(rows, label_nodes)
     has_runners_up = isinstance(prediction.labels, Labels) and not predicted.is_refitted
 
-    explained = np.flatnonzero(~predicted.labeled[rows] & (codes != UNLABELED))
-    parts = None
-    if len(label_nodes) and len(explained):
-        parts = parts_of_all(prediction)
+    is_explained = ~predicted.labeled[rows] & (codes != UNLABELED)
+    tracer = None
+    if 0 < len(label_nodes) < len(rows):
+        tracer = trace_all(prediction)
 
     runners_up = np.full(len(rows), UNLABELED)
     runner_up_chances = np.zeros(len(rows))
     sources: list[list[int]] = [[] for _ in rows]
     percents: list[list[int]] = [[] for _ in rows]
-    for block in row_blocks(len(explained), len(label_nodes) + n_classes):
-        places = explained[block]
+    weights: dict[str, float] = {}
+    favorites: dict[str, list[int]] = {}
+    for block in row_blocks(len(rows), len(label_nodes) + n_classes):
+        found = attribute_nodes(prediction, rows[block], tracer)
+        for name, evidence in found.evidence.items():
+            weights[name] = float(evidence.weight)
+            favorites.setdefault(name, []).extend(favored(evidence.scores).tolist())
+
+        places = block.start + np.flatnonzero(is_explained[block])
+        shares = found.shares[is_explained[block]]
         if has_runners_up:
-            chances = prediction.values_at(rows[places])
+            chances = found.values[is_explained[block]]
             chances[np.arange(len(places)), codes[places]] = 0
             runners_up[places] = favored(chances)
             runner_up_chances[places] = chances.max(axis=1)
-        shares = shares_at(prediction, rows[places], parts)
         is_of_answer = label_codes == codes[places, None]
         is_of_runner_up = label_codes == runners_up[places, None]
         main = main_labels(shares, is_of_answer, is_of_runner_up)
@@ -167,17 +174,13 @@ def reason_contents(predicted: NodePredictions, rows: NDArray[np.intp]) -> dict[
             percents[place] = _percents(row_shares[row_main])
 
     guesses = guesses_at(prediction, rows)
-    evidence = prediction.learner.evidence(prediction, rows)
     return {
         "sources": sources,
         "shares": percents,
         "runnersUp": runners_up.tolist(),
         "runnerUpChances": _percents(runner_up_chances),
         "guesses": [[str(name), guessed.tolist()] for name, guessed in guesses.items()],
-        "evidence": [
-            [name, float(weight), favored(scores).tolist()]
-            for name, (scores, weight) in evidence.items()
-        ],
+        "evidence": [[name, weights[name], favorites[name]] for name in weights],
     }
 
 

@@ -1,8 +1,8 @@
-"""The default for classes: weigh the members, self-train once, and calibrate."""
+"""The default for classes: weigh the members, self-train, calibrate, and doubt what is new."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations
 
 import numpy as np
 from scipy.special import softmax
@@ -10,202 +10,259 @@ from scipy.special import softmax
 from ..._graph.fitted import FittedGraph
 from ..._graph.space import sample_rows
 from ..._inputs.labels import UNLABELED, Labels
-from ..coarsen import membership
+from ..._utils.blocks import one_blas_thread
+from ..attached import Attached
+from ..held_out import codes_of
 from ..methods.method import Method
 from ..methods.priors import class_offsets, class_shares, is_estimated, shares_and_trust
 from ..novelty import Novelty
 from ..prediction import Prediction
-from ..walk import crossing, walk_of
-from .confidence import Signs, held_out_signs, inverse_temperature, mean_confidence
-from .discriminant import Discriminant
-from .ensemble import Ensemble
-from .member import GAIN, Fit, Queries, Training
-from .weighting import class_weights
+from .confidence import Accuracy, Vote, estimate_accuracy, inverse_temperature
+from .copies import Collapsed
+from .ensemble import (
+    CANDIDATES,
+    Ensemble,
+    FittedEnsemble,
+    WeightedSum,
+    candidate_weights,
+    fit_members,
+)
+from .member import CLASS_ROWS, GAIN, Discriminant, Fit, Queries, Training
 
-_SAMPLE_ROWS = 4000  # Gives a mean over the rows to under a point.
-_CLASS_ROWS = 20_000  # Enough for a mean over each class.
+_WEIGHING_LABELS = 500
+_WEIGHING_CELLS = 2**22  # Candidates times labels times classes.
+_WRONG_LABELS = 0.05  # Allowing for some keeps any single label from condemning a member.
 
-# The discriminant's weight is halved at this many labels a class. With more, they know better.
-_SELF_TRAINING, _SELF_TRAINING_LABELS = 0.5, 15
-_MANY_CLASSES = 25  # Past this, more classes need not leave less variance.
-_USUAL_AGREEMENT = 0.75  # Stands in where there is only one member.
+_SELF_TRAINING = 0.5  # The discriminant's weight, with hardly any label.
+_SELF_TRAINING_LABELS = 15  # So many labels a class halve that weight.
 
-_TILT = 0.03  # Enough for a row that is wholly new to take its neighbours' class.
+_TILT = 0.03  # A row that is wholly new keeps this much of its neighbours' class, so it has one.
 _MOST_DOUBT = 0.9999
-
-
-@dataclass(frozen=True, eq=False)
-class ClassOutput:
-    """From the members' logits to probabilities.
-
-    The `discriminant` is added with a `weight`, and `offsets` bring the classes to a given prior.
-    """
-
-    discriminant: Discriminant | None = None
-    weight: float = 0.0
-    offsets: np.ndarray | float = 0.0
-    inverse_temperature: float = 1.0
-
-    def self_trained(self, pooled: np.ndarray, queries: Queries) -> np.ndarray:
-        """With the discriminant's logits."""
-        if self.discriminant is None:
-            return pooled
-        return pooled + self.weight * queries.in_blocks(self.discriminant.scores)
-
-    def probabilities(self, logits: np.ndarray) -> np.ndarray:
-        """Calibrated."""
-        return softmax(self.inverse_temperature * (logits + self.offsets), axis=1)
-
-    def nearby(self, prediction: Prediction, queries: Queries) -> np.ndarray:
-        """The probabilities that a new row leans to if it is novel."""
-        return queries.means(prediction.pooled)
-
-
-def doubted(values: np.ndarray, novelty: np.ndarray, nearby: np.ndarray) -> np.ndarray:
-    """Near chance where a row is clearly new."""
-    # Squared, since calibration has allowed for the rows that are only somewhat remote.
-    doubt = np.minimum(novelty[:, None] ** 2, _MOST_DOUBT)
-    values = (1 - doubt) * values + doubt * (_TILT * nearby + (1 - _TILT) / values.shape[1])
-    values /= (values @ np.ones(values.shape[1]))[:, None]  # Single precision sums roughly.
-    return values
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ClassEnsemble(Ensemble, Method):
     """Some classes may have no label, or all."""
 
-    def training(self, graph: FittedGraph, labels: Labels) -> Training:
-        learnt = np.unique(labels.codes[labels.labeled])
-        codes = np.where(labels.labeled, np.searchsorted(learnt, labels.codes), UNLABELED)
-        own, prior = Labels(labels.classes[learnt], codes), self.class_prior
+    def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
+        with one_blas_thread():
+            rows = Collapsed.of(graph, labels, bool(self.hints))
+            training = self._training(rows)
+            fits, novelty = self.runner.together(
+                partial(fit_members, training), partial(Novelty.fit, graph, labels)
+            )
+
+            vote = weigh(training, fits)
+            self_training = self_train(training, vote, labels)
+            logits = self_training.add_to(vote.logits, training.queries)
+            calibration = calibrate(training, vote, logits, rows, self.class_prior)
+            probabilities = calibration.probabilities(logits)
+            probabilities = doubt(probabilities, novelty.values, probabilities)
+
+        values = rows.expand(probabilities, unanswered=1 / len(labels.classes))
+        output = ClassOutput(self_training, calibration)
+        state = FittedEnsemble.of(training, fits, vote.weighted_sum, output)
+        prediction = self._prediction(rows, fits, values, vote.shares, state)
+        return replace(
+            prediction,
+            choices=prediction.choices | self._choices(rows, values, calibration.accuracy),
+            scores=None if rows.answered.all() else values * rows.answered[:, None],
+            known_novelty=novelty,
+            known_held_out=_held_out_probabilities(training, vote, calibration.accuracy, rows),
+        )
+
+    def _training(self, rows: Collapsed) -> Training:
+        """The members that learn from labels see only the classes that have one."""
+        labels = rows.labels
+        assert isinstance(labels, Labels)
+        present = np.unique(labels.codes[labels.labeled])
+        codes = np.where(labels.labeled, np.searchsorted(present, labels.codes), UNLABELED)
+        own = Labels(labels.classes[present], codes)
+        prior = self.class_prior
         if hasattr(prior, "items"):
             prior = {name: prior[name] for name in own.classes.tolist()}
-        return Training(graph, own, self.runner, labels.classes, prior, self.hints)
+        return Training(rows.graph, own, self.runner, labels.classes, prior, self.hints)
 
-    def finish(self, prediction: Prediction, pooled: np.ndarray, queries: Queries) -> np.ndarray:
-        output = prediction.state.output
-        assert queries.attached is not None
-        values = output.probabilities(output.self_trained(pooled, queries))
-        novelty = prediction.novelty_of(queries.attached)
-        return doubted(values, novelty, output.nearby(prediction, queries))
-
-    def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
-        found = super().fit(graph, labels)
-        values, answered = found.values, found.answered
-        sizes = np.bincount(values.argmax(axis=1), answered, len(labels.classes))
-        if not is_estimated(self.class_prior):
+    def _choices(
+        self, rows: Collapsed, values: np.ndarray, accuracy: Accuracy
+    ) -> dict[str, object]:
+        labels = rows.given
+        assert isinstance(labels, Labels)
+        if is_estimated(self.class_prior):
+            sizes = np.bincount(values.argmax(axis=1), rows.answered, len(labels.classes))
+        else:
             sizes = class_shares(self.class_prior, labels)
-        shares = (sizes / (sizes.sum() or 1)).tolist()
-        choices = {
+        shares = sizes / (sizes.sum() or 1)
+        return {
+            "calibrated": accuracy.is_measured,
+            "unseen_share": accuracy.unseen_share,
             "method": self.name,
             "smoothed": False,  # As "balanced" reports it: no walk is run over the answers.
-            "class_shares": dict(zip(labels.classes.tolist(), shares, strict=True)),
-            "expected_accuracy": float(values[_free_sample(found)].max(axis=1).mean()),
+            "class_shares": dict(zip(labels.classes.tolist(), shares.tolist(), strict=True)),
+            "expected_accuracy": float(values[rows.unlabeled_sample].max(axis=1).mean()),
         }
-        scores = None if answered.all() else values * answered[:, None]
-        return replace(found, choices=found.choices | choices, scores=scores)
 
-    def combine(self, training: Training, fits: list[Fit], plain: Prediction) -> Prediction:
-        found, novelty = self.runner.together(
-            partial(self._calibrated, training, fits, plain),
-            partial(Novelty.fit, plain.graph, plain.labels),
-        )
-        values = doubted(found.values, novelty.values, found.values)
-        return replace(found, values=values, known_novelty=novelty)
-
-    def _calibrated(self, training: Training, fits: list[Fit], plain: Prediction) -> Prediction:
-        graph, labels, held = plain.graph, plain.labels, training.held
-        learnt, own = np.isin(labels.classes, training.labels.classes), training.labels.codes
-        tried = np.bincount(own[training.labeled])[own[held]] > 1  # Or its class would vanish.
-        held_out, held = {fit.name: fit.held_out[tried] for fit in fits}, held[tried]
-        among = [h[:, learnt] if h.shape[1] == len(learnt) else h for h in held_out.values()]
-        leader = max(fits, key=lambda fit: fit.lead, default=None)
-        weights = class_weights(_starting_weights(fits, leader), GAIN * np.array(among), own[held])
-        factors = dict(zip(held_out, (GAIN * weights).tolist(), strict=True))
-        state = replace(
-            plain.state, factors=factors, learnt=None if fits and learnt.all() else learnt
-        )
-        pooled = state.pooled({fit.name: fit.scores for fit in fits}, len(graph.nodes))
-        held_logits, sample = state.pooled(held_out, len(held)), _free_sample(plain)
-
-        output = self._self_training(training, labels, pooled, leader)
-        final = output.self_trained(pooled, training.queries)
-        if not is_estimated(self.class_prior):
-            offsets = class_offsets(final[sample], *shares_and_trust(self.class_prior, labels))
-            output = replace(output, offsets=offsets)
-
-        measured = held_out_signs(pooled[sample], held_logits, labels.codes[held])
-        signs = Signs(*measured + _other_signs(training, fits, pooled.argmax(axis=1), sample))
-        lead = (leader.lead, mean_confidence(leader.scores[sample], GAIN / 2)) if leader else ()
-        accuracy = signs.accuracy(*lead)
-        factor = inverse_temperature(final[sample] + output.offsets, accuracy)
-        output = replace(output, inverse_temperature=factor)
-        values, known_held_out = output.probabilities(final), None
-        if len(training.held) == len(training.labeled):
-            found = softmax(inverse_temperature(pooled[sample], accuracy) * held_logits, axis=1)
-            places = np.full(len(graph.nodes), -1)
-            places[graph.near_copies[held]] = np.arange(len(held))
-            found = np.vstack([found, np.full(len(learnt), np.nan)])
-            known_held_out = found[places[graph.near_copies[labels.labeled]]]
-        shares = dict(zip(held_out, (weights / weights.sum()).tolist(), strict=True))
-        return replace(
-            plain,
-            values=values,
-            choices=plain.choices
-            | {"weights": shares, "calibrated": signs.is_measured, "unseen_share": signs.unseen()},
-            state=replace(state, output=output),
-            known_held_out=known_held_out,
-        )
-
-    def _self_training(
-        self, training: Training, labels: Labels, pooled: np.ndarray, leader: Fit | None
-    ) -> ClassOutput:
-        if training.coordinates is None or leader is None:
-            return ClassOutput()
-        rows = np.union1d(sample_rows(len(pooled), _CLASS_ROWS), training.held)
-        values, given = softmax(pooled[rows], axis=1), labels.subset(rows)
-        values[given.labeled] = given.subset(given.labeled).as_matrix()
-        view, unit = training.coordinates.fitted[rows], not training.coordinates.basis.is_table
-        # In a network it is the one learner on features and links together, so it keeps its say.
-        per_class = 0 if training.is_network else len(training.labeled) / len(labels.classes)
-        weight = _SELF_TRAINING / (1 + per_class / _SELF_TRAINING_LABELS) * (1 - leader.lead)
-        return ClassOutput(Discriminant.fit(view, values, unit), weight)
+    def _allow_for_novelty(
+        self, prediction: Prediction, new: Attached, values: np.ndarray
+    ) -> np.ndarray:
+        return doubt(values, prediction.novelty_of(new), new.means(prediction.pooled))
 
 
-def _starting_weights(fits: list[Fit], leader: Fit | None) -> np.ndarray:
-    """The members' own, with the others lowered until the `leader` has its share."""
+def weigh(training: Training, fits: list[Fit]) -> Vote:
+    """Step 1: add the members' scores, weighted by how well they predict held-out labels."""
+    assert training.classes is not None
+    has_label = np.zeros(len(training.classes), bool)
+    has_label[training.labeled_classes] = True
+
+    # A class's only label cannot be held out, since no member would then know of that class.
+    codes = codes_of(training.labels)
+    is_tried = np.bincount(codes[training.labeled])[codes[training.held]] > 1
+    held = training.held[is_tried]
+    held_out = {fit.name: fit.held_out[is_tried] for fit in fits}
+    # All members are judged on the classes that have a label, though some score the others too.
+    comparable = [
+        scores[:, has_label] if scores.shape[1] == len(has_label) else scores
+        for scores in held_out.values()
+    ]
+
+    leader = max(fits, key=lambda fit: fit.lead, default=None)
+    prior = _prior_weights(fits, leader)
+    weights = _posterior_weights(prior, GAIN * np.array(comparable), codes[held])
+    factors = dict(zip(held_out, (GAIN * weights).tolist(), strict=True))
+    weighted_sum = WeightedSum(factors, None if fits and has_label.all() else has_label)
+    return Vote(
+        fits=fits,
+        leader=leader,
+        shares=weights / weights.sum(),
+        weighted_sum=weighted_sum,
+        logits=weighted_sum({fit.name: fit.scores for fit in fits}, len(codes)),
+        held=held,
+        held_logits=weighted_sum(held_out, len(held)),
+    )
+
+
+def _prior_weights(fits: list[Fit], leader: Fit | None) -> np.ndarray:
+    """The members' own weights, with the others lowered until the `leader` has its share."""
     weights = np.array([fit.weight for fit in fits], dtype=float)
-    if leader and leader.lead and len(fits) > 1:
-        factor = (1 / leader.lead - 1) * leader.weight / (weights.sum() - leader.weight)
-        weights *= [1 if fit is leader else min(factor, 1) for fit in fits]
-    return weights
+    if leader is None or not leader.lead or len(fits) == 1:
+        return weights
+    allowed = (1 / leader.lead - 1) * leader.weight
+    factor = min(allowed / (weights.sum() - leader.weight), 1)
+    return weights * [1 if fit is leader else factor for fit in fits]
 
 
-def _other_signs(
-    training: Training, fits: list[Fit], winners: np.ndarray, sample: np.ndarray
-) -> tuple[bool, float, float, float, float]:
-    """The `Signs` that need no held-out label."""
-    coordinates, graph = training.coordinates, training.graph
-    votes = [fit.scores[sample].argmax(axis=1) for fit in fits if fit.member.uses_labels]
-    pairs = [np.mean(first == second) for first, second in combinations(votes, 2)]
-    agreement = float(np.mean(pairs)) if pairs else _USUAL_AGREEMENT
-    counts, alone, spread = np.bincount(training.labels.codes[training.labeled]), 0.0, 0.0
-    if len(counts) and all(fit.member.uses_labels for fit in fits):
-        alone = np.sum(counts == 1) / counts.sum()
-    if training.classes is not None and (training.hints or len(counts) < len(training.classes)):
-        alone, spread = min(alone, 1 - len(counts) / len(training.classes)), np.inf  # As declared.
-    elif alone and coordinates is not None:
-        points, members = coordinates.fitted.smoothed[sample], membership(winners[sample])
-        means = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
-        left = (points - members @ means).var(axis=0).sum() / (points.var(axis=0).sum() or 1)
-        spread = left * np.log(min(len(counts), _MANY_CLASSES))
-    is_table = bool(coordinates and coordinates.basis.is_table)
-    return is_table, crossing(graph.derived(walk_of), winners)[0], agreement, alone, spread
+def _posterior_weights(prior: np.ndarray, logits: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """Each member's weight, from its `logits` at held-out labels, whose classes are `codes`."""
+    if not logits.size:
+        return prior
+    sample = sample_rows(len(codes), _WEIGHING_LABELS)
+    logits = logits[:, sample]
+    n_candidates = int(np.clip(_WEIGHING_CELLS // logits[0].size, 64, CANDIDATES))
+    candidates = candidate_weights(prior, n_candidates)
+
+    # This is a softmax for each candidate and label, done in place since the array is large.
+    odds = np.tensordot(candidates, logits, 1)
+    odds -= odds.max(axis=2, keepdims=True)
+    np.exp(np.maximum(odds, -50, out=odds), out=odds)
+    of_true_class = odds[:, np.arange(len(sample)), codes[sample]] / odds.sum(axis=2)
+
+    likelihoods = (1 - _WRONG_LABELS) * of_true_class + _WRONG_LABELS / logits.shape[2]
+    return softmax(np.log(likelihoods).sum(axis=1)) @ candidates
 
 
-def _free_sample(prediction: Prediction) -> np.ndarray:
-    """Some of the rows whose answer is not given."""
-    copies, answered = prediction.graph.near_copies, prediction.answered
-    free = answered & ~np.isin(copies, copies[prediction.labels.labeled])
-    rows = np.flatnonzero(free if free.any() else answered | ~answered.any())
-    return rows[sample_rows(len(rows), _SAMPLE_ROWS)]
+@dataclass(frozen=True, eq=False)
+class SelfTraining:
+    """A discriminant that was fitted to the vote at all rows, and its weight beside that vote."""
+
+    discriminant: Discriminant | None = None
+    weight: float = 0.0
+
+    def add_to(self, logits: np.ndarray, queries: Queries) -> np.ndarray:
+        """The vote's logits at some rows, plus the discriminant's."""
+        if self.discriminant is None:
+            return logits
+        return logits + self.weight * queries.in_blocks(self.discriminant.logits)
+
+
+def self_train(training: Training, vote: Vote, labels: Labels) -> SelfTraining:
+    """Step 2: learn once from the classes that the vote gives the unlabelled rows."""
+    if training.coordinates is None or vote.leader is None:
+        return SelfTraining()
+    rows = np.union1d(sample_rows(len(vote.logits), CLASS_ROWS), training.held)
+    probabilities = softmax(vote.logits[rows], axis=1)
+    is_labeled = labels.labeled[rows]
+    probabilities[is_labeled] = labels.subset(rows[is_labeled]).as_matrix()
+    view = training.coordinates.fitted[rows]
+    discriminant = Discriminant.fit(view, probabilities, unit=not training.is_table)
+
+    weight = _SELF_TRAINING
+    # In a network it is the one learner on features and links together, so it keeps its weight.
+    if not training.is_network:
+        labels_per_class = len(training.labeled) / len(labels.classes)
+        weight /= 1 + labels_per_class / _SELF_TRAINING_LABELS
+    return SelfTraining(discriminant, weight * (1 - vote.leader.lead))
+
+
+@dataclass(frozen=True, eq=False)
+class Calibration:
+    """The `offsets` that bring the classes to a given prior, and temperature scaling."""
+
+    offsets: np.ndarray | float
+    inverse_temperature: float
+    accuracy: Accuracy
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """One row for each row of logits."""
+        return softmax(self.inverse_temperature * (logits + self.offsets), axis=1)
+
+
+def calibrate(
+    training: Training,
+    vote: Vote,
+    logits: np.ndarray,
+    rows: Collapsed,
+    class_prior: str | Mapping[object, float] | None,
+) -> Calibration:
+    """Step 3: find the temperature at which the mean confidence is the accuracy to expect."""
+    sample = rows.unlabeled_sample
+    offsets: np.ndarray | float = 0.0
+    if not is_estimated(class_prior):
+        assert isinstance(rows.given, Labels)
+        shares, trust = shares_and_trust(class_prior, rows.given)
+        offsets = class_offsets(logits[sample], shares, trust)
+    accuracy = estimate_accuracy(training, vote, sample)
+    factor = inverse_temperature(logits[sample] + offsets, accuracy.expected)
+    return Calibration(offsets, factor, accuracy)
+
+
+def doubt(probabilities: np.ndarray, novelty: np.ndarray, nearby: np.ndarray) -> np.ndarray:
+    """Step 4: move a novel row's probabilities towards chance, with a tilt to those `nearby`."""
+    # The square spares the rows that are only somewhat remote. Calibration has allowed for those.
+    degree = np.minimum(novelty[:, None] ** 2, _MOST_DOUBT)
+    n_classes = probabilities.shape[1]
+    near_chance = _TILT * nearby + (1 - _TILT) / n_classes
+    mixed = (1 - degree) * probabilities + degree * near_chance
+    mixed /= (mixed @ np.ones(n_classes))[:, None]  # In single precision, they sum to 1 roughly.
+    return mixed
+
+
+@dataclass(frozen=True, eq=False)
+class ClassOutput:
+    """Steps 2 and 3 as they were fitted, for new rows."""
+
+    self_training: SelfTraining
+    calibration: Calibration
+
+    def __call__(self, total: np.ndarray, queries: Queries) -> np.ndarray:
+        return self.calibration.probabilities(self.self_training.add_to(total, queries))
+
+
+def _held_out_probabilities(
+    training: Training, vote: Vote, accuracy: Accuracy, rows: Collapsed
+) -> np.ndarray | None:
+    """`Prediction.held_out`, which needs no further fit unless only a sample was held out."""
+    if len(training.held) < len(training.labeled):
+        return None
+    # The held-out logits lack the self-training, so they need a temperature of their own.
+    factor = inverse_temperature(vote.logits[rows.unlabeled_sample], accuracy.expected)
+    return rows.expand_held_out(vote.held, softmax(factor * vote.held_logits, axis=1))

@@ -13,9 +13,8 @@ from ..methods.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
 from ..methods.p_laplace import PLaplace
 from ..methods.poisson import Poisson, PoissonMBO
 from .classes import ClassEnsemble
-from .multi_output import EachColumn
+from .multi_output import EachColumn, TagEnsemble
 from .multilevel import Multilevel
-from .tags import TagEnsemble
 
 METHODS: dict[str, type[Method]] = {
     "auto": Multilevel,

@@ -15,11 +15,11 @@ from ..._graph.space import sample_rows
 from ..._inputs.features import Rows, is_dask
 from ..._inputs.labels import UNLABELED, Labels
 from ..._utils.blocks import Runner, one_blas_thread, row_blocks
-from ..attached import Attached, neighbor_gaps
+from ..attached import Attached, Nearest, neighbor_gaps
+from ..learner import Attribution, split_among_labels, trace
 from ..prediction import Prediction
 from .classes import ClassEnsemble
 from .coarse import Coarsening, coarsening_of
-from .member import Queries
 from .reduced import Answers, Keep, ReducedPrediction
 
 # Up to both of these, a fit on the whole graph takes seconds.
@@ -60,31 +60,33 @@ class Multilevel(ClassEnsemble):
             small = super().fit(coarse.with_rows(labeled), Labels(labels.classes, codes))
             return CoarsePrediction.of(graph, labels, self, small, coarse)
 
-    def predict_attached(self, prediction: Prediction, new: Rows, attached: Attached) -> np.ndarray:
+    def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         if not isinstance(prediction, CoarsePrediction):
-            return super().predict_attached(prediction, new, attached)
-        values = super().predict_attached(prediction.small, new, prediction.to_groups(attached))
-        if attached.is_copy.any():
-            values[attached.is_copy] = prediction.values_at(attached.nearest[attached.is_copy])
+            return super().predict(prediction, new)
+        values = super().predict(prediction.small, prediction.to_groups(new))
+        if new.nearest.is_copy.any():
+            originals = new.nearest.nodes[new.nearest.is_copy]
+            values[new.nearest.is_copy] = prediction.values_at(originals)
         return values
 
-    def walked(self, prediction: Prediction, node: int) -> np.ndarray:
-        if isinstance(prediction, CoarsePrediction):
-            return super().walked(prediction.small, int(prediction.coarse.groups[node]))
-        return super().walked(prediction, node)
-
-    def queries(self, prediction: Prediction, nodes: np.ndarray) -> Queries:
+    def explain(
+        self,
+        prediction: Prediction,
+        rows: np.ndarray | Attached,
+        contributions: np.ndarray | None = None,
+    ) -> Attribution:
         if not isinstance(prediction, CoarsePrediction):
-            return super().queries(prediction, nodes)
-        return super().new_queries(prediction.small, *prediction.attach(nodes))
-
-    def new_queries(self, prediction: Prediction, new: Rows, attached: Attached) -> Queries:
-        if isinstance(prediction, CoarsePrediction):
-            return super().new_queries(prediction.small, new, prediction.to_groups(attached))
-        return super().new_queries(prediction, new, attached)
-
-    def label_columns(self, prediction: Prediction, nodes: np.ndarray) -> np.ndarray:
-        return super().label_columns(getattr(prediction, "small", prediction), nodes)
+            return super().explain(prediction, rows, contributions)
+        if isinstance(rows, Attached):
+            values = self.predict(prediction, rows)
+            attached = prediction.to_groups(rows)
+        else:
+            values = prediction.values_at(rows)
+            attached = prediction.as_attached(rows)
+            if contributions is None:
+                contributions = trace(prediction.small, prediction.coarse.groups[rows])
+        shares = super().explain(prediction.small, attached, contributions).shares
+        return Attribution(values, split_among_labels(prediction.labels, values, shares), {})
 
     def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
         columns = super().columns(prediction)
@@ -170,21 +172,25 @@ class CoarsePrediction(ReducedPrediction):
 
     def to_groups(self, attached: Attached) -> Attached:
         """New rows' edges to the graph, as edges to the small one."""
-        edges = self.coarse.summed(attached.edges, len(self.small.values))
-        groups = self.coarse.groups[attached.nearest]
-        return Attached(edges, groups, attached.gaps, np.zeros(len(groups), bool))
+        nearest = attached.nearest
+        return self._on_groups(attached.rows, attached.edges, nearest.nodes, nearest.gaps)
 
-    def attach(self, rows: np.ndarray) -> tuple[Rows, Attached]:
+    def as_attached(self, rows: np.ndarray) -> Attached:
         """Fitted rows, joined to the small graph as if they were new."""
         graph, rows = self.graph, self.coarse.firsts[rows]
         values, gaps = graph.features[rows], graph.derived(neighbor_gaps)[rows]
-        attached = Attached(graph.weights[rows], rows, gaps, np.zeros(len(rows), bool))
-        return Rows(values, values), self.to_groups(attached)
+        return self._on_groups(Rows(values, values), graph.weights[rows], rows, gaps)
+
+    def _on_groups(self, rows: Rows, edges: Any, nearest: np.ndarray, gaps: np.ndarray) -> Attached:
+        attached = self.small.attach(rows)
+        attached._edges = self.coarse.summed(edges, len(self.small.values))
+        attached._nearest = Nearest(self.coarse.groups[nearest], gaps, np.zeros(len(gaps), bool))
+        return attached
 
     def _as_new(self, rows: np.ndarray) -> Answers:
-        new, attached = self.attach(rows)
+        attached = self.as_attached(rows)
         learner = replace(self.learner, runner=Runner(1))  # The blocks have the threads already.
-        values = learner.predict_attached(self.small, new, attached)
+        values = learner.predict(self.small, attached)
         novelty = self.small.novelty_of(attached)
         return Answers(values, novelty, self.reached[rows], self.labels.codes[rows] != UNLABELED)
 
@@ -236,7 +242,7 @@ class CoarsePrediction(ReducedPrediction):
 
     def novelty_of(self, attached: Attached) -> np.ndarray:
         novelty = self.small.novelty_of(self.to_groups(attached))
-        return np.where(attached.is_copy, self.novelty[attached.nearest], novelty)
+        return attached.with_copies(novelty, self.novelty)
 
     @property
     def held_out(self) -> np.ndarray:  # type: ignore[override]

@@ -47,7 +47,7 @@ class Sampled(Learner):
         sample = self.blend.fit(graph.graph_of(rows), labels.subset(positions))
         return SampledPrediction.of(graph, labels, self, sample, positions)
 
-    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
+    def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         return self.blend.predict(prediction.for_new_rows, new)
 
 
@@ -144,8 +144,8 @@ def _answer_chunk(
 def _answer(sample: Prediction, rows: np.ndarray, codes: np.ndarray) -> Answers:
     """Answer as for new rows, but keep the given labels."""
     new, labeled = Rows(rows, rows), codes != UNLABELED
-    attached = Attached.of(sample.graph, new)
-    values = sample.learner.predict_attached(sample, new, attached)
+    attached = sample.attach(new)
+    values = sample.learner.predict(sample, attached)
     values[labeled] = Labels(sample.labels.classes, codes[labeled]).as_matrix()
     novelty = np.where(labeled, 0, sample.novelty_of(attached))
     return Answers(values, novelty, labeled | (attached.edges @ sample.reached > 0), labeled)

@@ -11,10 +11,11 @@ from sklearn.exceptions import ConvergenceWarning
 
 from ..._graph.fitted import FittedGraph
 from ..._graph.space import sample_rows
-from ..._inputs.features import Matrix, Rows
+from ..._inputs.features import Matrix
 from ..._inputs.labels import Labels
 from ..._utils.blocks import Runner, one_blas_thread
 from ..._utils.options import check_between, check_choice, check_count, check_memory, warn
+from ..attached import Attached
 from ..learner import Learner
 from ..linear import Solver
 from ..prediction import Prediction
@@ -183,12 +184,12 @@ class LaplacianRLS(Learner):
         state = kernel, coefficients, offsets, extremes
         return replace(raw, values=values, answered=answered, state=state)
 
-    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
+    def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         """The smooth part at each new row, plus its neighbours' offsets."""
         kernel, coefficients, offsets, extremes = prediction.state
-        near = prediction.graph.neighbor_means(new, offsets)
+        near = new.means(offsets)
         return _as_values(
-            kernel.times(new.values, coefficients) + near, extremes, prediction.labels
+            kernel.times(new.rows.values, coefficients) + near, extremes, prediction.labels
         )
 
     def _choose_kernel(

@@ -19,6 +19,7 @@ from ..._inputs.features import Rows, check_features, take_rows
 from ..._inputs.labels import Labels
 from ..._utils.blocks import one_blas_thread, row_blocks
 from ..._utils.options import check_choice, check_count, check_flag, warn
+from ..attached import Attached
 from ..learner import Learner
 from ..prediction import Prediction
 from ..systems import reach
@@ -225,9 +226,11 @@ class SetMixture(Learner):
     def refit(self, last: Prediction, labels: Any) -> Prediction:
         return self.fit(last.state.graphs, labels)
 
-    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
+    def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         fitted = prediction.state
-        return fitted.task.mix(fitted.models, self._table(new), fitted.routing.shares(new))
+        return fitted.task.mix(
+            fitted.models, self._table(new.rows), fitted.routing.shares(new.rows)
+        )
 
     def _task(self, labels: Any) -> Task:
         default, classes = TunedKernelRegressor(), None

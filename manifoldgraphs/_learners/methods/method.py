@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._graph.fitted import FittedGraph, edge_means
-from ..._inputs.features import Rows
+from ..._graph.fitted import FittedGraph
 from ..._inputs.labels import Labels
 from ..._utils.options import check_memory
 from ..attached import Attached
@@ -65,14 +64,12 @@ class Method(Learner):
         choices = {"method": self.name, **solution.choices}
         return Prediction(graph, labels, self, values, reached, reached | known, choices, scores)
 
-    def predict(self, prediction: Prediction, new: Rows) -> np.ndarray:
+    def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         """The neighbours' mean, moved towards chance where a row is far from all of them."""
-        graph = prediction.graph
-        if graph.index is None:
-            return super().predict(prediction, new)
-        attached = Attached.of(graph, new)
-        values = edge_means(attached.edges, prediction.pooled)
-        doubt = np.minimum(attached.isolation**2, _MOST_DOUBT)
+        values = super().predict(prediction, new)
+        if prediction.graph.index is None:
+            return values
+        doubt = np.minimum(new.isolation**2, _MOST_DOUBT)
         return values + doubt[:, None] * (1 / values.shape[1] - values)
 
     def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:

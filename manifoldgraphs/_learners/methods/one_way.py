@@ -13,6 +13,8 @@ from ..._inputs.labels import Labels
 from ..._inputs.weights import normalized_weights
 from ..._utils.blocks import Runner
 from ..._utils.options import check_between
+from ..attached import Attached
+from ..learner import Attribution
 from ..linear import AsymmetricSolver
 from ..prediction import Prediction
 from ..systems import degrees_of, diffuse, laplacian
@@ -83,7 +85,18 @@ class OneWayHarmonic(Method):
             return np.ones(scores.shape[1])
         return mass_weights(scores, class_shares(self.class_prior, labels))
 
-    def influence(self, prediction: Prediction, node: int) -> np.ndarray:
+    def explain(
+        self,
+        prediction: Prediction,
+        rows: np.ndarray | Attached,
+        contributions: np.ndarray | None = None,
+    ) -> Attribution:
+        if contributions is not None or isinstance(rows, Attached):
+            return super().explain(prediction, rows, contributions)
+        shares = np.array([self._shares_upstream(prediction, node) for node in rows.tolist()])
+        return Attribution(prediction.values_at(rows), shares, {})
+
+    def _shares_upstream(self, prediction: Prediction, node: int) -> np.ndarray:
         labels = prediction.labels
         free, matrix, feeds = self.system(prediction.graph, labels, prediction.reached)
         impulse = (np.flatnonzero(free) == node)[:, None].astype(np.float64)

@@ -5,7 +5,8 @@ from scipy import sparse
 from scipy.special import softmax
 
 from ..._utils.options import warn
-from ..learner import Problem
+from ..attached import Attached
+from ..learner import Attribution, Problem, trace
 from ..linear import Solver
 from ..prediction import Prediction
 from ..systems import component_means, degrees_of, laplacian
@@ -39,13 +40,22 @@ class Poisson(Method):
         # A component with one class has no source at all, and simply takes that class.
         return Solution(np.where(balance == 1, 1, scores), softmax(logits, axis=1))
 
-    def parts(self, prediction: Prediction, nodes: np.ndarray, walked: np.ndarray) -> np.ndarray:
-        """The labels' own terms, since the probabilities are no sum of them."""
-        if self.class_prior is None:
-            return walked
-        problem = Problem.of(prediction.graph, prediction.labels, self.runner)[0]
-        codes = problem.labels.codes[problem.labels.labeled]
-        return walked * self.class_weights(problem, self.solve(problem))[codes]
+    def explain(
+        self,
+        prediction: Prediction,
+        rows: np.ndarray | Attached,
+        contributions: np.ndarray | None = None,
+    ) -> Attribution:
+        """At a node, the labels' own terms, since the probabilities are no sum of them."""
+        if isinstance(rows, Attached):
+            return super().explain(prediction, rows, contributions)
+        if contributions is None:
+            contributions = trace(prediction, rows)
+        if self.class_prior is not None:
+            problem, _ = Problem.of(prediction.graph, prediction.labels, self.runner)
+            codes = problem.labels.codes[problem.labels.labeled]
+            contributions = contributions * self.class_weights(problem, self.solve(problem))[codes]
+        return Attribution(prediction.values_at(rows), contributions, {})
 
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
         labeled = problem.labels.labeled

@@ -9,9 +9,8 @@ import manifoldgraphs as mg
 from benchmarks.generated import documents
 from manifoldgraphs._graph import basis
 from manifoldgraphs._graph.fitted import FittedGraph
-from manifoldgraphs._learners.coordinates import coordinates_of
+from manifoldgraphs._learners.coordinates import coordinates_of, walk_of
 from manifoldgraphs._learners.default.members.forest import Forest
-from manifoldgraphs._learners.walk import walk_of
 from manifoldgraphs._utils.blocks import Runner
 
 

@@ -116,7 +116,7 @@ class TestCoarse:
         prediction, codes = model._prediction, given[given >= 0]
         for kind in prediction.is_inner, ~prediction.is_inner & (given < 0):
             row = int(np.flatnonzero(kind)[0])
-            parts = prediction.learner.influence(prediction, row)
+            parts = prediction.learner.explain(prediction, np.array([row])).shares[0]
             np.testing.assert_allclose(np.bincount(codes, parts), prediction.values[row], atol=1e-9)
             assert mg.explain(model, row).label == model.transduction_[row]
         new = X[:1] + 0.1

@@ -6,7 +6,7 @@ from how consistent the source is on like rows, and then from the labels.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, softmax
@@ -14,106 +14,148 @@ from scipy.special import expit, logit, softmax
 from ...._graph.fitted import FittedGraph
 from ...._graph.space import sample_rows
 from ...._inputs.hints import Guesses, codes_among
-from ...coordinates import coordinates_of
-from ...walk import step, walk_of
+from ...coordinates import View, coordinates_of, step, walk_of
 from ..member import GAIN, Fit, Member, Queries, Training
 
 # The candidates: a skill, and how fast its log odds rise with the source's confidence.
 _GRID = np.array([(s, slope) for s in np.linspace(0.01, 0.97, 25) for slope in (0, 0.5, 1, 1.5)])
 _EXPECTED = 0.75  # Skill over consistency, as a source repeats some of its errors on like rows.
 _CONFUSION_PRIOR = 8  # In labels, for each pair of a guess and a class.
-_WORTH = 1200  # Of a source with no error, in labels a class.
+_WORTH = 1200  # A source with no error is worth this many labels a class.
 
 _SHARED = 0.3  # The factor on logits that were fitted to the guesses, and so share their errors.
 _SCALES = np.geomspace(0.003, 30, 28)
 _SAMPLE_ROWS = 2000
 
 
+class _Source(NamedTuple):
+    """For each row: the classes' `chances` from 0 to 1, the `guess` or -1, and its `confidence`.
+
+    The confidence is in standard deviations from the source's usual one.
+    """
+
+    chances: np.ndarray
+    guess: np.ndarray
+    confidence: np.ndarray
+
+
+class _Skill(NamedTuple):
+    """A source's `level` of skill, and the `slope` of its log odds with the confidence."""
+
+    level: np.ndarray
+    slope: np.ndarray
+
+
+class _FromLikeRows(NamedTuple):
+    """Each node's votes, as the nodes near it and a linear model predict them without its own.
+
+    A new row gets the mean of its neighbours' `node_values`, plus the model with `coefficients`.
+    """
+
+    predicted: np.ndarray
+    node_values: np.ndarray
+    coefficients: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class GuessesMember(Member):
-    """Scores at the nodes. A new row has no guess, and gets what predicts the nodes' `votes`."""
+    """Scores at the nodes. A new row has no guess, so it gets only what like rows suggest."""
 
-    values: np.ndarray
-    votes: np.ndarray
+    at_nodes: np.ndarray
+    node_values: np.ndarray
     coefficients: np.ndarray
 
     uses_labels = False
+    order = 6
 
     @classmethod
     def fit(cls, training: Training) -> Iterator[Fit]:
-        sources = training.hints.get("guesses", {})
-        sources = {name: source for name, source in sources.items() if source.chances.nnz}
-        if not sources or training.classes is None or len(training.classes) < 2:
+        if training.classes is None or len(training.classes) < 2:
             return
-        graph, held, n_classes = training.graph, training.held, len(training.classes)
-        learnt = codes_among(training.labels.classes.tolist(), training.classes)
-        truth = learnt[training.labels.codes[held]]
-        logits = np.zeros((len(graph.nodes), n_classes), np.float32)
-        votes, held_out, accuracies, guesses = logits.copy(), logits[held], {}, []
-        for name, source in sources.items():
-            chances, sureness = _read(source, training)
-            guesses.append(guess := _tops(chances))
-            consistency = _consistency(_predicted(graph, chances)[0], guess)
-            (skill, slope), without = _skill(
-                consistency, guess[held], sureness[held], truth, n_classes
-            )
-            logits += _logits(chances, sureness, skill, slope)
-            held_out += _logits(chances[held], sureness[held], *without.T)
-            accuracies[name] = float(skill + (1 - skill) / n_classes)
-            votes += skill * chances
+        graph = training.graph
+        sources = {
+            name: _read(guesses, len(graph.nodes), training.classes)
+            for name, guesses in training.hints.get("guesses", {}).items()
+            if guesses.chances.nnz
+        }
+        if not sources:
+            return
+        n_classes = len(training.classes)
+        held = training.held
+        truth = training.classes_at(held)
 
-        vote, strengths = _tops(votes), votes.max(axis=1)
-        worth, strength = (
-            _WORTH * np.mean(strengths**2),
-            strengths.sum() / max(np.sum(vote >= 0), 1),
-        )
-        nearby, means, coefficients = _predicted(graph, votes)
-        consistency = _consistency(nearby, vote)
-        scale = _SHARED * _scale(nearby / (strength or 1), vote, consistency) / max(strength, 0.3)
-        logits += scale * nearby
-        held_out += scale * nearby[held]
-        for guess in guesses:
-            table, without = _confusions(guess[held], truth, softmax(held_out, axis=1))
-            logits += table[guess]
+        # First, each row's own guesses count by their sources' skill.
+        logits = np.zeros((len(graph.nodes), n_classes), np.float32)
+        votes = np.zeros_like(logits)
+        held_out = logits[held]
+        accuracies = {}
+        for name, source in sources.items():
+            predicted = _from_like_rows(graph, source.chances).predicted
+            at_held = _Source(*(column[held] for column in source))
+            skill, skill_without = _skill(_consistency(predicted, source.guess), at_held, truth)
+            logits += _logits(source, skill)
+            held_out += _logits(at_held, skill_without)
+            votes += skill.level * source.chances
+            accuracies[name] = float(skill.level + (1 - skill.level) / n_classes)
+
+        # Second, so do the guesses for like rows, as far as they predict a row's own.
+        winners = _winners(votes)
+        strengths = votes.max(axis=1)
+        strength = strengths.sum() / max(np.sum(winners >= 0), 1)
+        like_rows = _from_like_rows(graph, votes)
+        consistency = _consistency(like_rows.predicted, winners)
+        scale = _best_scale(like_rows.predicted / (strength or 1), winners, consistency)
+        scale = _SHARED * scale / max(strength, 0.3)
+        logits += scale * like_rows.predicted
+        held_out += scale * like_rows.predicted[held]
+
+        # Third, the labels show which classes each source confuses.
+        for source in sources.values():
+            table, without = _confusions(source.guess[held], truth, softmax(held_out, axis=1))
+            logits += table[source.guess]
             held_out += without
 
-        # The others keep what their labels are worth, or else what predicts the guesses best.
-        pooled, labels = np.zeros(logits.shape), len(training.labeled) / n_classes + 0.5
-        for fit in training.earlier:
-            columns = learnt if fit.member.uses_labels else slice(None)
-            pooled[:, columns] += GAIN * fit.weight * fit.scores
-        kept = min(max(labels / (labels + worth), _SHARED * _scale(pooled, vote, consistency)), 1)
-        lead = (1 - kept) / (1 + kept * sum(fit.weight for fit in training.earlier))
-
-        values, scale = (logits - logits.mean(axis=1, keepdims=True)) / GAIN, scale / GAIN
-        member = cls(values, scale * means, scale * coefficients)
-        yield Fit("guesses", member, values, held_out / GAIN, 1.0, {"guesses": accuracies}, lead)
+        scores = (logits - logits.mean(axis=1, keepdims=True)) / GAIN
+        scale /= GAIN
+        member = cls(scores, scale * like_rows.node_values, scale * like_rows.coefficients)
+        yield Fit(
+            "guesses",
+            member,
+            scores,
+            held_out / GAIN,
+            weight=1.0,
+            choices={"guesses": accuracies},
+            lead=_lead(training, votes, consistency),
+        )
 
     def scores(self, queries: Queries) -> np.ndarray:
         if queries.attached is None:
-            return queries.means(self.values)
-        around = queries.means(self.votes)
+            return queries.means(self.at_nodes)
+        around = queries.means(self.node_values)
         if queries.view is None:
             return around
-        return around + queries.in_blocks(lambda view: _with_ones(view.points) @ self.coefficients)
+        return around + queries.in_blocks(self._linear)
+
+    def _linear(self, view: View) -> np.ndarray:
+        return _with_ones(view.points) @ self.coefficients
 
 
-def _read(source: Guesses, training: Training) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's chances, stretched to run from 0 to 1, and its confidence in deviations."""
-    assert training.classes is not None
-    chances = np.zeros((len(training.graph.nodes), len(training.classes)), np.float32)
-    columns = np.eye(chances.shape[1])[codes_among(source.classes, training.classes)]
-    chances[: source.chances.shape[0]] = source.chances @ columns  # Later rows have no guess.
-    top, bottom = chances.max(axis=1), chances.min(axis=1)
-    covered, odds = top > bottom, logit(np.clip(top, 0.01, 0.99))
-    if covered.any():
-        odds = (odds - odds[covered].mean()) / (odds[covered].std() + 0.1)
-    chances = (chances - bottom[:, None]) / np.where(covered, top - bottom, 1)[:, None]
-    return chances, np.clip(odds, -2, 2)
+def _read(guesses: Guesses, n_nodes: int, classes: np.ndarray) -> _Source:
+    chances = np.zeros((n_nodes, len(classes)), np.float32)
+    columns = np.eye(len(classes))[codes_among(guesses.classes, classes)]
+    chances[: guesses.chances.shape[0]] = guesses.chances @ columns  # Later rows have no guess.
+    top = chances.max(axis=1)
+    bottom = chances.min(axis=1)
+    has_guess = top > bottom
+    odds = logit(np.clip(top, 0.01, 0.99))
+    if has_guess.any():
+        odds = (odds - odds[has_guess].mean()) / (odds[has_guess].std() + 0.1)
+    chances = (chances - bottom[:, None]) / np.where(has_guess, top - bottom, 1)[:, None]
+    return _Source(chances, _winners(chances), np.clip(odds, -2, 2))
 
 
-def _tops(chances: np.ndarray) -> np.ndarray:
-    """Each row's guess, or -1."""
+def _winners(chances: np.ndarray) -> np.ndarray:
+    """Each row's likeliest class, or -1."""
     return np.where(chances.any(axis=1), chances.argmax(axis=1), -1)
 
 
@@ -124,91 +166,123 @@ def _consistency(predicted: np.ndarray, guess: np.ndarray) -> float:
     """
     rows = np.flatnonzero(guess >= 0)
     counts = np.bincount(guess[rows], minlength=predicted.shape[1])
-    surest = rows[np.argsort(-predicted[rows].max(axis=1), kind="stable")[: len(rows) // 4 + 1]]
-    found = predicted[surest].argmax(axis=1)
-    chance = counts[found].sum() / max(len(rows), 1)
-    hits = np.sum(found == guess[surest]) + 3 * (1 - counts.max() / len(guess))
-    return max((hits - chance) / (len(surest) - chance + 3), 0)
+    surest_first = np.argsort(-predicted[rows].max(axis=1), kind="stable")
+    surest = rows[surest_first[: len(rows) // 4 + 1]]
+    winners = predicted[surest].argmax(axis=1)
+    by_chance = counts[winners].sum() / max(len(rows), 1)
+    # Three more rows stand for the prior.
+    hits = np.sum(winners == guess[surest]) + 3 * (1 - counts.max() / len(guess))
+    return max((hits - by_chance) / (len(surest) - by_chance + 3), 0)
 
 
-def _skill(
-    consistency: float, guess: np.ndarray, sureness: np.ndarray, truth: np.ndarray, n_classes: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The posterior mean of `_GRID` given all the labels, and given all but each in turn."""
-    (skills, slopes), expected = _GRID.T, _EXPECTED * consistency
-    prior = np.exp(-(((skills - expected) / (0.04 + 0.2 * expected)) ** 2) / 2) + 0.003
-    skills = expit(logit(skills) + sureness[:, None] * slopes)
-    right = skills + (1 - skills) / n_classes
-    each = np.log(np.where((guess == truth)[:, None], right, 1 - right)) * (guess >= 0)[:, None]
-    logs = np.log(prior) - (slopes - 0.75) ** 2 + each.sum(axis=0)
-    return softmax(logs) @ _GRID, softmax(logs - each, axis=1) @ _GRID
+def _skill(consistency: float, at_labels: _Source, truth: np.ndarray) -> tuple[_Skill, _Skill]:
+    """The posterior mean over `_GRID` given all the labels, and given all but each in turn."""
+    levels, slopes = _GRID.T
+    expected = _EXPECTED * consistency
+    deviations = (levels - expected) / (0.04 + 0.2 * expected)
+    log_prior = np.log(np.exp(-(deviations**2) / 2) + 0.003) - (slopes - 0.75) ** 2
+
+    skills = expit(logit(levels) + at_labels.confidence[:, None] * slopes)
+    accuracies = skills + (1 - skills) / at_labels.chances.shape[1]
+    is_right = at_labels.guess == truth
+    log_likelihoods = np.log(np.where(is_right[:, None], accuracies, 1 - accuracies))
+    log_likelihoods[at_labels.guess < 0] = 0
+
+    log_posterior = log_prior + log_likelihoods.sum(axis=0)
+    given_all = softmax(log_posterior) @ _GRID
+    given_others = softmax(log_posterior - log_likelihoods, axis=1) @ _GRID
+    return _Skill(*given_all), _Skill(*given_others.T)
 
 
-def _logits(chances: np.ndarray, sureness: np.ndarray, skill: Any, slope: Any) -> np.ndarray:
-    """For a source that knows the class at times, and else draws one."""
-    odds = np.exp(logit(skill) + slope * sureness)
-    return np.log1p(chances.shape[1] * odds[:, None] * chances)
+def _logits(source: _Source, skill: _Skill) -> np.ndarray:
+    """For a source that knows the class at times, and else draws one at random."""
+    odds = np.exp(logit(skill.level) + skill.slope * source.confidence)
+    return np.log1p(source.chances.shape[1] * odds[:, None] * source.chances)
 
 
 def _confusions(
-    guess: np.ndarray, truth: np.ndarray, expected: np.ndarray
+    guess: np.ndarray, truth: np.ndarray, probabilities: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each guess, the log of how much more often than `expected` each class is the true one.
+    """For each guess, the log of how much more often each class is true than `probabilities` say.
 
     The last row is for no guess. Also each label's row, as it would be without that label.
     """
-    n_classes = expected.shape[1]
-    seen, by = np.eye(n_classes)[truth], np.eye(n_classes + 1)[guess]
-    counts, dues = by.T @ seen + _CONFUSION_PRIOR, by.T @ expected + _CONFUSION_PRIOR
-    table, without = (
-        np.log(counts / dues),
-        np.log((counts[guess] - seen) / (dues[guess] - expected)),
-    )
-    table[-1] = without[guess < 0] = 0
+    n_classes = probabilities.shape[1]
+    true_classes = np.eye(n_classes)[truth]
+    guessed_classes = np.eye(n_classes + 1)[guess]
+    observed = guessed_classes.T @ true_classes + _CONFUSION_PRIOR
+    expected = guessed_classes.T @ probabilities + _CONFUSION_PRIOR
+    table = np.log(observed / expected)
+    table[-1] = 0
+    without = np.log((observed[guess] - true_classes) / (expected[guess] - probabilities))
+    without[guess < 0] = 0
     return table, without
 
 
-def _scale(logits: np.ndarray, guess: np.ndarray, consistency: float) -> float:
+def _lead(training: Training, votes: np.ndarray, consistency: float) -> float:
+    """The other members keep what their labels are worth, or what predicts the guesses best."""
+    others = np.zeros(votes.shape)
+    for fit in training.earlier:
+        columns = training.labeled_classes if fit.member.uses_labels else slice(None)
+        others[:, columns] += GAIN * fit.weight * fit.scores
+    by_guesses = _SHARED * _best_scale(others, _winners(votes), consistency)
+
+    labels_per_class = len(training.labeled) / votes.shape[1] + 0.5
+    worth = _WORTH * np.mean(votes.max(axis=1) ** 2)
+    by_labels = labels_per_class / (labels_per_class + worth)
+
+    kept = min(max(by_labels, by_guesses), 1)
+    return (1 - kept) / (1 + kept * sum(fit.weight for fit in training.earlier))
+
+
+def _best_scale(logits: np.ndarray, guess: np.ndarray, consistency: float) -> float:
     """The factor on `logits` that best explains the guesses, if all but a share are random."""
     rows = np.flatnonzero(guess >= 0)
     rows = rows[sample_rows(len(rows), _SAMPLE_ROWS)]
     shares = (np.bincount(guess[rows], minlength=logits.shape[1]) + 1e-9) / (len(rows) + 1e-9)
-    logits, real = logits[rows] - logits.mean(axis=0), np.clip(consistency, 0.1, 0.95)
+    logits = logits[rows] - logits.mean(axis=0)
+    informed = np.clip(consistency, 0.1, 0.95)
 
-    def likelihood(scale: float) -> float:
-        chances = real * softmax(scale * logits + np.log(shares), axis=1) + (1 - real) * shares
+    def log_posterior(scale: float) -> float:
+        chances = softmax(scale * logits + np.log(shares), axis=1)
+        chances = informed * chances + (1 - informed) * shares
         return np.log(chances[np.arange(len(rows)), guess[rows]]).sum() - scale / 10
 
-    return float(max(_SCALES, key=likelihood))
+    return float(max(_SCALES, key=log_posterior))
 
 
-def _predicted(graph: FittedGraph, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray, Any]:
-    """Each node's `votes`, as the nodes near it and a linear model predict them without it.
-
-    Also the two parts for new rows: the values that they average, and the coefficients.
-    """
+def _from_like_rows(graph: FittedGraph, votes: np.ndarray) -> _FromLikeRows:
     walk = graph.derived(walk_of)
-    means = walk @ (votes + step(walk, votes, votes)) / 2
+    means = walk @ (votes + step(walk, votes, votes)) / 2  # Over walks of one step and of two.
     returning = walk.multiply(walk.T).sum(axis=1)[:, None] / 2  # A node's own part in `means`.
     around = (means - returning * votes) / (1 - returning)
     if graph.derived(coordinates_of) is None:
-        return around, means, 0.0
-    points, solved, leverage = graph.derived(_ridge)
-    coefficients = solved.T @ votes
-    linear = (points @ coefficients - leverage * votes) / (1 - leverage)
+        return _FromLikeRows(around, means, np.zeros(0))
+
+    ridge = graph.derived(_ridge)
+    coefficients = ridge.solved.T @ votes
+    linear = (ridge.points @ coefficients - ridge.leverage * votes) / (1 - ridge.leverage)
+    # The two predictions are mixed by least squares.
     change = around - linear
-    part = float(np.clip(np.sum((votes - linear) * change) / (np.sum(change**2) + 1e-30), 0, 1))
-    return linear + part * change, part * means, (1 - part) * coefficients
+    share = float(np.clip(np.sum((votes - linear) * change) / (np.sum(change**2) + 1e-30), 0, 1))
+    return _FromLikeRows(linear + share * change, share * means, (1 - share) * coefficients)
 
 
-def _ridge(graph: FittedGraph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """What ridge regression needs of the rows. Call it through ``graph.derived``."""
+class _Ridge(NamedTuple):
+    """What ridge regression needs of the `points`. `solved` is those times the inverse Gram."""
+
+    points: np.ndarray
+    solved: np.ndarray
+    leverage: np.ndarray
+
+
+def _ridge(graph: FittedGraph) -> _Ridge:
     coordinates = graph.derived(coordinates_of)
     assert coordinates is not None
     points = _with_ones(coordinates.fitted.points)
     gram = points.T @ points + np.eye(points.shape[1])
     solved = points @ np.linalg.inv(gram).astype(np.float32)
-    return points, solved, (solved * points).sum(axis=1, keepdims=True)
+    return _Ridge(points, solved, (solved * points).sum(axis=1, keepdims=True))
 
 
 def _with_ones(points: np.ndarray) -> np.ndarray:

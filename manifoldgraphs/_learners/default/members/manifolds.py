@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...manifolds.patches import AtlasProcess, find_atlas
-from ..member import Fit, Member, Queries, Training
+from ..member import Fit, Influence, Member, Queries, Training
 
 _LEAD = 0.98  # A crossing misleads all the other members alike.
 
@@ -17,6 +17,8 @@ class ManifoldMember(Member):
 
     process: AtlasProcess
 
+    order = 4
+
     @classmethod
     def fit(cls, training: Training) -> Iterator[Fit]:
         atlas = training.graph.derived(find_atlas)
@@ -24,23 +26,29 @@ class ManifoldMember(Member):
             return
         member = cls(AtlasProcess.fit(atlas, training.labeled, training.targets))
         scores = member.scores(training.queries)
-        held_out = member.process.held_out(scores)[training.held]
-        choices = {"decision_sets": int(atlas.decision_sets.max()) + 1}
-        lead = _LEAD if member.process.follows_manifolds else 0.0
-        yield Fit("manifolds", member, scores, held_out, 1.0, choices, lead)
+        yield Fit(
+            "manifolds",
+            member,
+            scores,
+            member.process.held_out(scores)[training.held],
+            weight=1.0,
+            choices={"decision_sets": int(atlas.decision_sets.max()) + 1},
+            columns={"decision_set": atlas.decision_sets},
+            lead=_LEAD if member.process.follows_manifolds else 0.0,
+        )
 
     def scores(self, queries: Queries) -> np.ndarray:
         return self._predict(queries, self.process.targets)
 
-    def influence(self, queries: Queries) -> tuple[np.ndarray, np.ndarray]:
-        return self.process.rows, self._predict(queries, np.eye(len(self.process.rows)))
-
-    def columns(self) -> dict[str, np.ndarray]:
-        return {"decision_set": self.process.atlas.decision_sets}
+    def influence(self, queries: Queries) -> Influence:
+        nodes = self.process.rows
+        return Influence(nodes, self._predict(queries, np.eye(len(nodes))))
 
     def _predict(self, queries: Queries, targets: np.ndarray) -> np.ndarray:
-        atlas, nodes = self.process.atlas, queries.nodes
-        if nodes is None:
-            assert queries.view is not None
-            return self.process.predict(*atlas.locate(queries.view.rows), targets)
-        return self.process.predict(atlas.points[nodes], [s[nodes] for s in atlas.shares], targets)
+        atlas = self.process.atlas
+        if queries.attached is not None:
+            points, shares = atlas.locate(queries.attached.rows.values)
+        else:
+            points = atlas.points[queries.nodes]
+            shares = [of_all_nodes[queries.nodes] for of_all_nodes in atlas.shares]
+        return self.process.predict(points, shares, targets)
