@@ -1,12 +1,11 @@
-"""Sparse symmetric positive definite systems, by factorization or conjugate gradients."""
+"""Sparse linear systems, each solved by factorization or by iteration, whichever is cheaper."""
 
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components, reverse_cuthill_mckee
-from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
+from scipy.sparse.linalg import LinearOperator, SuperLU, gcrotmk, splu
 from sklearn.exceptions import ConvergenceWarning
 
 from .._utils.blocks import Runner, one_blas_thread
@@ -14,16 +13,18 @@ from .._utils.options import warn
 from .coarsen import permuted
 from .conjugate import MAX_ITERATIONS, ConjugateGradients
 
-TOLERANCE = 1e-11  # Agrees with a dense solve to about 1e-8.
+TOLERANCE = 1e-11  # A solution then agrees with a dense solve to about 1e-8.
 
-_FACTOR_WORK = 1000  # Operations an entry, about what the iteration takes.
+_FACTOR_WORK = 1000  # The iteration takes about this many operations for each entry of the matrix.
 
 # The factors of a flat graph hold about ten times its entries. Past this many, they take gigabytes.
 _FILL = 10
 _MODEST_ENTRIES = 1e8
 
-# Fill-in grows with the bandwidth; past this many entries a factorization is no way out.
+# A factorization rescues an iteration that has stalled, unless it would hold more entries than this.
 _FACTOR_ENTRIES = 2e8
+
+_MOST_ROUNDS = 100  # A round of GCROT has about twenty steps. Most graphs take under ten rounds.
 
 _TOO_WIDE = (
     "The graph's equations have no solution in floating point, as its weights span too many "
@@ -32,34 +33,65 @@ _TOO_WIDE = (
 
 
 class Solver:
-    """Solves ``matrix @ x = b`` for many right-hand sides.
+    """Solves ``matrix @ x = b`` for a symmetric positive definite matrix, and many b.
 
     A graph of few intrinsic dimensions has a narrow band and is factorized, if that takes little
-    memory. Any other would fill in, and is solved by iteration.
+    memory. Any other would fill in, and is solved by conjugate gradients.
     """
 
     def __init__(self, matrix: sparse.csr_array, runner: Runner | None = None) -> None:
+        matrix = sparse.csr_array(matrix)
+        n_nodes = matrix.shape[0]
+        self._matrix = matrix
         self._runner = runner or Runner()
-        self._matrix = matrix = sparse.csr_array(matrix)
         self._order = reverse_cuthill_mckee(matrix, symmetric_mode=True)
-        self._position = np.empty_like(self._order)
-        self._position[self._order] = np.arange(len(self._order))
-        first = np.minimum.reduceat(self._position[matrix.indices], matrix.indptr[:-1])
-        self._bandwidth = float(np.sqrt(np.mean((self._position - first) ** 2.0)))
-        flat = self._bandwidth**3 <= _FACTOR_WORK * matrix.nnz
-        entries = min(self._bandwidth * matrix.shape[0], _FILL * matrix.nnz)
-        self.factorizes = flat and entries <= _MODEST_ENTRIES
+        self._positions = np.empty_like(self._order)
+        self._positions[self._order] = np.arange(n_nodes)
+
+        first_neighbors = np.minimum.reduceat(self._positions[matrix.indices], matrix.indptr[:-1])
+        row_widths = self._positions - first_neighbors
+        self._bandwidth = float(np.sqrt(np.mean(row_widths**2.0)))
+
+        # A factorization's work is mostly one dense block, which is as wide as the band.
+        is_flat = self._bandwidth**3 <= _FACTOR_WORK * matrix.nnz
+        factor_entries = min(self._bandwidth * n_nodes, _FILL * matrix.nnz)
+        self.factorizes = is_flat and factor_entries <= _MODEST_ENTRIES
+
+    def solve(self, rhs: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
+        """The solution for each column of `rhs`. One that has not converged warns."""
+        columns = rhs.reshape(len(rhs), -1).astype(np.float64, copy=False)
+        if self.factorizes:
+            solution = self._by_factorization(columns)
+        else:
+            solution = self._by_iteration(columns, tolerance)
+        if not np.isfinite(solution).all():
+            raise ValueError(_TOO_WIDE)
+        return solution.reshape(rhs.shape)
+
+    def _by_factorization(self, columns: np.ndarray) -> np.ndarray:
+        with one_blas_thread():
+            return self._factors.solve(columns[self._order])[self._positions]
+
+    def _by_iteration(self, columns: np.ndarray, tolerance: float) -> np.ndarray:
+        solution, converged = self._iteration.solve(columns, tolerance)
+        if converged:
+            return solution
+        if self._bandwidth**2 < _FACTOR_ENTRIES:
+            self.factorizes = True
+            return self._by_factorization(columns)
+        warn(
+            f"The solve did not converge in {MAX_ITERATIONS} iterations, so scores may be "
+            "off. Weights that span many orders of magnitude are the usual cause.",
+            ConvergenceWarning,
+        )
+        return solution
 
     @cached_property
-    def _factor(self) -> Any:
+    def _factors(self) -> SuperLU:
         # The matrix is symmetric, so its rows serve as the columns that SuperLU asks for.
+        by_column = permuted(self._matrix, self._order).T
         try:
-            return splu(
-                permuted(self._matrix, self._order).T,
-                permc_spec="MMD_AT_PLUS_A",
-                diag_pivot_thresh=0,
-                options={"SymmetricMode": True},
-            )
+            return _factorize(by_column)
         except RuntimeError as error:
             raise ValueError(_TOO_WIDE) from error
 
@@ -67,57 +99,23 @@ class Solver:
     def _iteration(self) -> ConjugateGradients:
         return ConjugateGradients(self._matrix, self._runner)
 
-    def solve(self, rhs: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
-        """The solution for each column of `rhs`. One that has not converged warns."""
-        columns = rhs.reshape(len(rhs), -1).astype(np.float64, copy=False)
-        if not self.factorizes:
-            solution, converged = self._iteration.solve(columns, tolerance)
-            self.factorizes = not converged and self._bandwidth**2 < _FACTOR_ENTRIES
-            if not converged and not self.factorizes:
-                warn(
-                    f"The solve did not converge in {MAX_ITERATIONS} iterations, so scores may be "
-                    "off. Weights that span many orders of magnitude are the usual cause.",
-                    ConvergenceWarning,
-                )
-        if self.factorizes:
-            with one_blas_thread():
-                solution = self._factor.solve(columns[self._order])[self._position]
-        if not np.isfinite(solution).all():
-            raise ValueError(_TOO_WIDE)
-        return solution.reshape(rhs.shape)
-
-
-_MOST_ROUNDS = 100  # Of about twenty steps each. A graph that is not flat takes under ten.
-
 
 class AsymmetricSolver:
     """Like `Solver`, for a diagonally dominant matrix that need not be symmetric.
 
     With the strong components in topological order, a graph without cycles is triangular, and
-    takes one sweep. On any other, that sweep is the preconditioner.
+    takes one sweep. On any other, that sweep preconditions the Krylov method GCROT.
     """
 
-    def __init__(self, matrix: sparse.csr_array, runner: Runner | None = None) -> None:
-        # SciPy numbers the components as it finishes them. Only speed depends on that.
-        self._order = np.argsort(
-            connected_components(matrix, connection="strong")[1], kind="stable"
-        )
+    def __init__(self, matrix: sparse.csr_array) -> None:
+        # SciPy numbers the components in topological order. Only speed depends on that.
+        _, components = connected_components(matrix, connection="strong")
+        self._order = np.argsort(components, kind="stable")
         self._diagonal = matrix.diagonal()[self._order]
         ordered = matrix[self._order][:, self._order]
         self._matrix = sparse.csr_array(sparse.diags_array(1 / self._diagonal) @ ordered)
-        self._acyclic = not sparse.triu(self._matrix, 1).nnz
-        self.factorizes = self._acyclic or Solver(abs(matrix) + abs(matrix).T).factorizes
-
-    @cached_property
-    def _sweep(self) -> Any:
-        return splu(sparse.tril(self._matrix, format="csc"), "NATURAL", diag_pivot_thresh=0)
-
-    @cached_property
-    def _factor(self) -> Any:
-        if self._acyclic:
-            return self._sweep
-        options = {"SymmetricMode": True}
-        return splu(self._matrix.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)
+        self._is_acyclic = sparse.triu(self._matrix, 1).nnz == 0
+        self.factorizes = self._is_acyclic or Solver(abs(matrix) + abs(matrix).T).factorizes
 
     def solve(self, rhs: np.ndarray, tolerance: float = TOLERANCE) -> np.ndarray:
         """The solution for each column of `rhs`."""
@@ -125,15 +123,15 @@ class AsymmetricSolver:
         solution = np.empty(columns.shape)
         with one_blas_thread():
             if self.factorizes:
-                solution[self._order] = self._factor.solve(columns)
+                solution[self._order] = self._factors.solve(columns)
             else:
-                for place, column in enumerate(columns.T):
-                    solution[self._order, place] = self._iterate(column, tolerance)
+                for number, column in enumerate(columns.T):
+                    solution[self._order, number] = self._by_iteration(column, tolerance)
         return solution
 
-    def _iterate(self, column: np.ndarray, tolerance: float) -> np.ndarray:
-        sweep = LinearOperator(self._matrix.shape, self._sweep.solve, dtype=np.float64)
-        found, failed = gcrotmk(
+    def _by_iteration(self, column: np.ndarray, tolerance: float) -> np.ndarray:
+        sweep = LinearOperator(self._matrix.shape, self._lower_triangle.solve, dtype=np.float64)
+        solution, failed = gcrotmk(
             self._matrix, column, rtol=tolerance, atol=0, maxiter=_MOST_ROUNDS, M=sweep
         )
         if failed:
@@ -142,4 +140,21 @@ class AsymmetricSolver:
                 "very light ones enter are the usual cause; method='lnp' is not troubled by them.",
                 ConvergenceWarning,
             )
-        return found
+        return solution
+
+    @cached_property
+    def _lower_triangle(self) -> SuperLU:
+        triangle = sparse.tril(self._matrix, format="csc")
+        return splu(triangle, permc_spec="NATURAL", diag_pivot_thresh=0)
+
+    @cached_property
+    def _factors(self) -> SuperLU:
+        if self._is_acyclic:
+            return self._lower_triangle
+        return _factorize(self._matrix.tocsc())
+
+
+def _factorize(matrix: sparse.csc_array) -> SuperLU:
+    """LU factors in an order of minimum degree. A dominant diagonal needs no pivoting."""
+    options = {"SymmetricMode": True}
+    return splu(matrix, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options)

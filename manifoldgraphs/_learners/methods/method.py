@@ -1,7 +1,6 @@
 """What the methods of label propagation share. A method adds only its `solve`."""
 
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -11,19 +10,19 @@ from ..._utils.options import check_memory
 from ..attached import Attached
 from ..learner import Learner, Problem
 from ..prediction import Prediction
-from .priors import check_prior, class_shares, mass_weights
+from .priors import ClassPrior, check_prior, class_shares, mass_weights
 
 _BYTES_PER_SCORE = 80  # A solve holds about ten arrays of scores.
-_MOST_DOUBT = 0.9999  # Leaves the likeliest class ahead.
+_MOST_DOUBT = 0.9999  # However far a new row is, its likeliest class stays ahead.
 
 
 @dataclass(frozen=True)
 class Solution:
-    """A method's scores, and the same as rows that sum to 1."""
+    """A method's scores, the same as rows that sum to 1, and the settings that it chose."""
 
     scores: np.ndarray
     shares: np.ndarray
-    choices: dict[str, Any] = field(default_factory=dict)
+    choices: dict[str, object] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -31,7 +30,7 @@ class Method(Learner):
     """A way to propagate classes, under its `name` in the table of methods."""
 
     name: str = ""
-    class_prior: Any = None
+    class_prior: ClassPrior = None
 
     def __post_init__(self) -> None:
         check_prior(self.class_prior)
@@ -41,28 +40,41 @@ class Method(Learner):
         raise NotImplementedError
 
     def check(self, labels: Labels) -> None:
-        n_nodes, n_classes = len(labels.codes), len(labels.classes)
+        n_nodes = len(labels.codes)
+        n_classes = len(labels.classes)
         check_memory(
             n_nodes * n_classes * _BYTES_PER_SCORE,
             f"Scores of {n_classes:,} classes at {n_nodes:,} nodes",
             "Use fewer classes in the labels, or a regressor if they are measurements.",
         )
         if self.class_prior is not None:
-            class_shares(self.class_prior, labels)
+            class_shares(self.class_prior, labels)  # This refuses a prior for other classes.
 
     def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
         problem, reached = Problem.of(graph, labels, self.runner)
         solution = self.solve(problem)
         factors = self.class_weights(problem, solution)
+
         scores = np.zeros((len(reached), len(labels.classes)))
         scores[reached] = solution.scores * factors
-        values = np.ones(scores.shape)
-        values[reached] = solution.shares * factors
+
+        # An unreached node has even chances, and a label holds at its node and that node's copies.
+        probabilities = np.ones(scores.shape)
+        probabilities[reached] = solution.shares * factors
         known, given = graph.given(labels)
-        values[known] = given
-        values /= values.sum(axis=1, keepdims=True)
-        choices = {"method": self.name, **solution.choices}
-        return Prediction(graph, labels, self, values, reached, reached | known, choices, scores)
+        probabilities[known] = given
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+
+        return Prediction(
+            graph=graph,
+            labels=labels,
+            learner=self,
+            values=probabilities,
+            reached=reached,
+            answered=reached | known,
+            choices={"method": self.name, **solution.choices},
+            scores=scores,
+        )
 
     def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         """The neighbours' mean, moved towards chance where a row is far from all of them."""
@@ -70,7 +82,8 @@ class Method(Learner):
         if prediction.graph.index is None:
             return values
         doubt = np.minimum(new.isolation**2, _MOST_DOUBT)
-        return values + doubt[:, None] * (1 / values.shape[1] - values)
+        chance = 1 / values.shape[1]
+        return values + doubt[:, None] * (chance - values)
 
     def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
         """Class mass normalization: the factor that brings each class to its prior."""

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,13 +15,12 @@ from ..._utils.blocks import Runner
 from ..._utils.options import check_between
 from ..attached import Attached
 from ..learner import Attribution
-from ..linear import AsymmetricSolver
 from ..prediction import Prediction
-from ..systems import degrees_of, diffuse, laplacian
+from ..systems import Diffusion, degrees_of, diffuse, laplacian
 from .method import Method
 from .priors import class_shares, mass_weights
 
-# Added to each class's mass, so that the few nodes of a small graph are not balanced away.
+# This is added to each class's mass, so that the few nodes of a small graph are not balanced away.
 _PRIOR_NODES = 10
 
 
@@ -46,9 +45,17 @@ class OneWayGraph(FittedGraph):
         return np.isfinite(hops)
 
 
-def flow(matrix: sparse.sparray, sources: np.ndarray, runner: Runner) -> tuple[np.ndarray, ...]:
+def flow(matrix: sparse.sparray, sources: np.ndarray, runner: Runner) -> Diffusion:
     """`diffuse` for a matrix that is not symmetric."""
-    return diffuse(sparse.csr_array(matrix), sources, runner, solver_type=AsymmetricSolver)
+    return diffuse(sparse.csr_array(matrix), sources, runner, symmetric=False)
+
+
+class OneWaySystem(NamedTuple):
+    """``matrix @ scores[unknown] = feeds @ given``, where `feeds` has a column for each label."""
+
+    unknown: np.ndarray
+    matrix: sparse.csr_array
+    feeds: sparse.csr_array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,28 +66,47 @@ class OneWayHarmonic(Method):
     ends at a label of that class.
     """
 
-    def system(self, graph: Any, labels: Labels, reached: np.ndarray) -> tuple[Any, ...]:
-        """The mask of the nodes to solve for, their matrix, and what each label feeds them."""
-        free = reached & ~labels.labeled
-        return free, laplacian(graph.inflow, kept=free), graph.inflow[free][:, labels.labeled]
+    def system(self, graph: FittedGraph, labels: Labels, reached: np.ndarray) -> OneWaySystem:
+        """The equations of the `reached` nodes."""
+        unknown = reached & ~labels.labeled
+        matrix = laplacian(graph.inflow, kept=unknown)
+        feeds = graph.inflow[unknown][:, labels.labeled]
+        return OneWaySystem(unknown, matrix, feeds)
 
-    def fit(self, graph: Any, labels: Labels) -> Prediction:
-        labeled, scores = labels.labeled, labels.as_matrix()
-        reached, given = graph.downstream(labeled), scores[labeled]
-        free, matrix, feeds = self.system(graph, labels, reached)
-        values = np.ones(scores.shape)
-        scores[free], values[free] = flow(matrix, feeds @ given, self.runner)
-        factors = self._factors(scores[reached & ~labeled], values[reached & ~labeled], labels)
-        values[reached] *= factors
-        values[labeled] = given
-        values /= values.sum(axis=1, keepdims=True)
-        choices = {"method": self.name, **self._settings()}
-        return Prediction(graph, labels, self, values, reached, reached, choices, scores * factors)
+    def fit(self, graph: FittedGraph, labels: Labels) -> Prediction:
+        assert isinstance(graph, OneWayGraph)
+        labeled = labels.labeled
+        reached = graph.downstream(labeled)
+        scores = labels.as_matrix()
+        given = scores[labeled]
 
-    def _settings(self) -> dict[str, Any]:
-        return {}
+        system = self.system(graph, labels, reached)
+        diffusion = flow(system.matrix, system.feeds @ given, self.runner)
+        scores[system.unknown] = diffusion.scores
+        probabilities = np.ones(scores.shape)
+        probabilities[system.unknown] = diffusion.shares
 
-    def _factors(self, scores: np.ndarray, shares: np.ndarray, labels: Labels) -> np.ndarray:
+        counted = reached & ~labeled
+        factors = self._class_factors(scores[counted], probabilities[counted], labels)
+        probabilities[reached] *= factors
+        probabilities[labeled] = given
+        probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return Prediction(
+            graph=graph,
+            labels=labels,
+            learner=self,
+            values=probabilities,
+            reached=reached,
+            answered=reached,
+            choices=self._choices(),
+            scores=scores * factors,
+        )
+
+    def _choices(self) -> dict[str, object]:
+        return {"method": self.name}
+
+    def _class_factors(self, scores: np.ndarray, shares: np.ndarray, labels: Labels) -> np.ndarray:
+        """A factor for each class, from the unlabelled nodes' `scores` and `shares`."""
         if self.class_prior is None:
             return np.ones(scores.shape[1])
         return mass_weights(scores, class_shares(self.class_prior, labels))
@@ -98,26 +124,31 @@ class OneWayHarmonic(Method):
 
     def _shares_upstream(self, prediction: Prediction, node: int) -> np.ndarray:
         labels = prediction.labels
-        free, matrix, feeds = self.system(prediction.graph, labels, prediction.reached)
-        impulse = (np.flatnonzero(free) == node)[:, None].astype(np.float64)
-        parts = feeds.T @ flow(matrix.T, impulse, self.runner)[0][:, 0]
-        upstream = np.isfinite(dijkstra(prediction.graph.inflow, indices=node))[labels.labeled]
+        system = self.system(prediction.graph, labels, prediction.reached)
+        is_node = np.flatnonzero(system.unknown) == node
+        impulse = is_node[:, None].astype(np.float64)
+        inverse_row = flow(system.matrix.T, impulse, self.runner).scores[:, 0]
+        parts = system.feeds.T @ inverse_row
+
+        # Far enough downstream, all parts of a class underflow. Its labels then count equally.
         codes = labels.codes[labels.labeled]
-        # Far enough downstream, every part underflows.
-        parts = np.where(np.bincount(codes, parts)[codes] > 0, parts, 1) * upstream
-        totals = np.bincount(codes, parts)[codes]
-        return prediction.values[node, codes] * parts / np.where(totals > 0, totals, 1)
+        parts[np.bincount(codes, parts)[codes] == 0] = 1
+        is_upstream = np.isfinite(dijkstra(prediction.graph.inflow, indices=node))
+        parts *= is_upstream[labels.labeled]
+
+        class_totals = np.bincount(codes, parts)[codes]
+        return prediction.values[node, codes] * parts / np.where(class_totals > 0, class_totals, 1)
 
 
 class OneWayBalanced(OneWayHarmonic):
     """The same with the classes' masses evened out, as few labels otherwise leave one winner."""
 
-    def _factors(self, scores: np.ndarray, shares: np.ndarray, labels: Labels) -> np.ndarray:
+    def _class_factors(self, scores: np.ndarray, shares: np.ndarray, labels: Labels) -> np.ndarray:
         if self.class_prior is not None:
-            return super()._factors(scores, shares, labels)
-        factors = 1 / (shares.sum(axis=0) + _PRIOR_NODES)
-        # The labels' own shares count only as far as there are nodes to share out.
-        factors *= class_shares("auto", labels) * len(shares) + _PRIOR_NODES
+            return super()._class_factors(scores, shares, labels)
+        masses = shares.sum(axis=0) + _PRIOR_NODES
+        wanted_masses = class_shares("auto", labels) * len(shares) + _PRIOR_NODES
+        factors = wanted_masses / masses
         return factors / factors.mean()
 
 
@@ -131,10 +162,10 @@ class OneWayLNP(OneWayHarmonic):
         super().__post_init__()
         check_between("alpha", self.alpha, 0, 1)
 
-    def system(self, graph: Any, labels: Labels, reached: np.ndarray) -> tuple[Any, ...]:
-        feeds = sparse.diags_array((1 - self.alpha) * degrees_of(graph.inflow), format="csr")
-        matrix = laplacian(graph.inflow, self.alpha, reached)
-        return reached, matrix, feeds[reached][:, labels.labeled]
+    def system(self, graph: FittedGraph, labels: Labels, reached: np.ndarray) -> OneWaySystem:
+        matrix = laplacian(graph.inflow, self.alpha, kept=reached)
+        restarts = sparse.diags_array((1 - self.alpha) * degrees_of(graph.inflow), format="csr")
+        return OneWaySystem(reached, matrix, restarts[reached][:, labels.labeled])
 
-    def _settings(self) -> dict[str, Any]:
-        return {"alpha": self.alpha}
+    def _choices(self) -> dict[str, object]:
+        return {"method": self.name, "alpha": self.alpha}

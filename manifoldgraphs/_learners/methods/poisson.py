@@ -1,4 +1,4 @@
-"""Poisson learning (Calder, Cook, Thorpe and Slepcev, 2020)."""
+"""Poisson learning and Poisson MBO (Calder, Cook, Thorpe and Slepcev, 2020)."""
 
 import numpy as np
 from scipy import sparse
@@ -15,30 +15,48 @@ from .priors import class_shares
 
 _MOST_OVERRULED = 0.25  # A sound solve contradicts only a few stray labels.
 
+# These three counts are the paper's.
+_ROUNDS = 20
+_HEAT_STEPS = 40
+_FACTOR_SWEEPS = 100
+
+_SIZE_TOLERANCE = 1e-3  # A class's size may be off by this share of the nodes, as in GraphLearning.
+_MOST_SHIFT = np.log(100)  # The paper's largest factor, which is 2, would let a rare class die out.
+_FAINT = 1e-6  # A class cannot take a node with less of its heat, where rounding would decide.
+_TIE = 1e-9  # Nodes that only rounding tells apart change class together.
+
 
 class Poisson(Method):
-    """Labels are sources and sinks, balanced within each component."""
-
-    def class_masses(self, solution: Solution) -> np.ndarray:
-        return solution.shares  # The scores sum to zero.
+    """Each label is a source of its class and a sink of the others, within its component."""
 
     def solve(self, problem: Problem) -> Solution:
-        labeled, given = problem.labels.labeled, problem.labels.as_matrix()
-        balance = component_means(given, problem.components, labeled)
-        scores = self._potential(problem, (given - balance) * labeled[:, None])
-        scale = np.sqrt(component_means(scores**2, problem.components, np.ones(len(scores))))
-        scale = scale.max(axis=1, keepdims=True)
-        logits = np.where(balance > 0, scores / np.where(scale > 0, scale, 1), -np.inf)
+        labeled = problem.labels.labeled
+        given = problem.labels.as_matrix()
+        label_shares = component_means(given, problem.components, labeled)
+        sources = (given - label_shares) * labeled[:, None]
+        potential = _potential(problem, sources)
+
+        # The probabilities are a softmax, on each component's own scale and among its own classes.
+        mean_squares = component_means(potential**2, problem.components, np.ones(len(potential)))
+        scales = np.sqrt(mean_squares).max(axis=1, keepdims=True)
+        logits = potential / np.where(scales > 0, scales, 1)
+        logits[label_shares == 0] = -np.inf
+
         overruled = np.mean(logits[labeled].argmax(axis=1) != problem.labels.codes[labeled])
         if overruled > _MOST_OVERRULED:
             warn(
                 f"Poisson learning contradicts {overruled:.0%} of the given labels. On a graph "
                 "that is nearly disconnected it gives whole parts one class; try method='auto'."
             )
+
         with np.errstate(over="ignore"):
-            scores = np.nan_to_num(scores / problem.unit)
+            scores = np.nan_to_num(potential / problem.unit)
         # A component with one class has no source at all, and simply takes that class.
-        return Solution(np.where(balance == 1, 1, scores), softmax(logits, axis=1))
+        scores[label_shares == 1] = 1
+        return Solution(scores, softmax(logits, axis=1))
+
+    def class_masses(self, solution: Solution) -> np.ndarray:
+        return solution.shares  # The scores sum to zero, so they are no masses.
 
     def explain(
         self,
@@ -58,88 +76,101 @@ class Poisson(Method):
         return Attribution(prediction.values_at(rows), contributions, {})
 
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
-        labeled = problem.labels.labeled
-        within = problem.components == problem.components[node]
-        degrees = degrees_of(problem.weights) * within
+        # The system is symmetric, so one source at the node gives every label's effect on it.
+        in_component = problem.components == problem.components[node]
+        degrees = degrees_of(problem.weights) * in_component
         sources = -degrees / degrees.sum()
         sources[node] += 1
-        potential = self._potential(problem, sources[:, None])[labeled, 0]
+        potential = _potential(problem, sources[:, None])[problem.labels.labeled, 0]
+
         # A label below the mean pushes its own class away, so it is no source of the prediction.
-        pull = np.maximum(potential - potential[within[labeled]].mean(), 0) * within[labeled]
-        return pull if pull.any() else within[labeled].astype(np.float64)
-
-    @staticmethod
-    def _potential(problem: Problem, sources: np.ndarray) -> np.ndarray:
-        potential = Solver(laplacian(problem.weights), problem.runner).solve(sources)
-        degrees = degrees_of(problem.weights)
-        return potential - component_means(potential, problem.components, degrees)
+        is_connected = in_component[problem.labels.labeled]
+        pulls = np.maximum(potential - potential[is_connected].mean(), 0) * is_connected
+        if not pulls.any():
+            return is_connected.astype(np.float64)
+        return pulls
 
 
-_ROUNDS, _HEAT_STEPS = 20, 40  # The paper's.
-_SIZE_TOLERANCE = 1e-3  # As a share of the nodes; GraphLearning's.
-_FACTOR_SWEEPS = 100  # The paper's count of steps.
-_MOST_SHIFT = np.log(100)  # The paper's factor of 2 would let a rare class die out.
-_FAINT = 1e-6  # A class cannot take nodes that its heat has not reached: rounding would choose.
-_TIE = 1e-9  # Nodes that only rounding tells apart come over together.
+def _potential(problem: Problem, sources: np.ndarray) -> np.ndarray:
+    """Solve Poisson's equation. In each component, the mean by degree is zero."""
+    potential = Solver(laplacian(problem.weights), problem.runner).solve(sources)
+    degrees = degrees_of(problem.weights)
+    return potential - component_means(potential, problem.components, degrees)
 
 
 class PoissonMBO(Method):
     """From Poisson learning's answer, diffuse and threshold in turn, at fixed class sizes."""
 
-    def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
-        return np.ones(solution.scores.shape[1])  # The prior has set the sizes already.
-
     def solve(self, problem: Problem) -> Solution:
-        labels, given = problem.labels, problem.labels.as_matrix()
-        prior = class_shares("auto" if self.class_prior is None else self.class_prior, labels)
-        balance = component_means(given, problem.components, labels.labeled)
+        labels = problem.labels
+        prior = class_shares(self.class_prior, labels)
+        n_classes = len(prior)
+
         # The paper's kernel peaks at 1, and its sources have that unit.
         weights = problem.weights.copy()
         weights.data /= weights.data.max(initial=0)
         degrees = weights.sum(axis=1)
         time_step = 1 / max(degrees.max(), 1)
-        heat = sparse.csr_array(time_step * weights + sparse.diags_array(1 - time_step * degrees))
-        rows = np.flatnonzero(labels.labeled)
-        sources = time_step * (given - balance)[rows]
+        staying = sparse.diags_array(1 - time_step * degrees)
+        heat_step = sparse.csr_array(time_step * weights + staying)
+
+        given = labels.as_matrix()
+        label_shares = component_means(given, problem.components, labels.labeled)
+        source_nodes = np.flatnonzero(labels.labeled)
+        sources = time_step * (given - label_shares)[source_nodes]
 
         codes = Poisson(runner=problem.runner).solve(problem).shares.argmax(axis=1)
-        factors = np.ones(len(prior))
+        factors = np.ones(n_classes)
         with problem.runner.bar("Thresholding", _ROUNDS) as bar:
             for _ in range(_ROUNDS):
-                scores = np.eye(len(prior))[codes]
+                heat = np.eye(n_classes)[codes]
                 for _ in range(_HEAT_STEPS):
-                    scores = heat @ scores
-                    scores[rows] += sources
-                scores = (scores - min(scores.min(), 0)) * (scores > _FAINT)
+                    heat = heat_step @ heat
+                    heat[source_nodes] += sources
+
+                # The sinks can make heat negative, and factors need scores of one sign.
+                scores = (heat - min(heat.min(), 0)) * (heat > _FAINT)
                 factors = _size_factors(scores, prior, factors)
                 scores *= factors
-                codes, previous = scores.argmax(axis=1), codes
+                previous_codes = codes
+                codes = scores.argmax(axis=1)
                 bar.update()
-                if (codes == previous).all():
+                if (codes == previous_codes).all():
                     break
         return Solution(scores, scores / scores.sum(axis=1, keepdims=True))
 
+    def class_weights(self, problem: Problem, solution: Solution) -> np.ndarray:
+        return np.ones(solution.scores.shape[1])  # The prior has set the sizes already.
 
-def _size_factors(scores: np.ndarray, prior: np.ndarray, factors: np.ndarray) -> np.ndarray:
+
+def _size_factors(scores: np.ndarray, prior: np.ndarray, start: np.ndarray) -> np.ndarray:
     """A factor for each class, with which it has the top score at its share of the nodes.
 
-    Each in turn is set to its exact value given the others, which needs no step size.
+    From the factors at the `start`, each in turn is set to its exact value given the others, which
+    needs no step size. The work is in logarithms, where a factor is a shift.
     """
-    n_nodes, shifts = len(scores), np.log(factors)
-    sizes = np.round(prior * n_nodes).astype(int).clip(1, n_nodes - 1)
-    logs = np.log(np.maximum(scores.T, np.finfo(np.float64).tiny), order="C") + shifts[:, None]
+    n_nodes = len(scores)
+    wanted_sizes = np.round(prior * n_nodes).astype(int).clip(1, n_nodes - 1)
+    shifts = np.log(start)
+    positive_scores = np.maximum(scores.T, np.finfo(np.float64).tiny)
+    logs = np.log(positive_scores, order="C") + shifts[:, None]
+
     for _ in range(_FACTOR_SWEEPS):
-        gaps = abs(np.count_nonzero(logs == logs.max(axis=0), axis=1) - sizes) / n_nodes
+        sizes = np.count_nonzero(logs == logs.max(axis=0), axis=1)
+        gaps = abs(sizes - wanted_sizes) / n_nodes
         if gaps.max() <= _SIZE_TOLERANCE or len(prior) == 1:
             break
-        before = shifts.copy()
+        previous_shifts = shifts.copy()
         for code in np.flatnonzero(gaps):
-            own, size = logs[code] - shifts[code], sizes[code]
+            size = wanted_sizes[code]
+            unshifted = logs[code] - shifts[code]
             logs[code] = -np.inf
-            margins = np.partition(logs.max(axis=0) - own, size)  # Where each node comes over.
+            # A node joins the class once the shift passes its margin.
+            margins = np.partition(logs.max(axis=0) - unshifted, size)
             shift = (margins[:size].max() + margins[size]) / 2 + _TIE
             shifts[code] = np.clip(shift, -_MOST_SHIFT, _MOST_SHIFT)
-            logs[code] = own + shifts[code]
-        if np.allclose(shifts, before):
+            logs[code] = unshifted + shifts[code]
+        if np.allclose(shifts, previous_shifts):
             break
-    return np.exp(shifts - (shifts.max() + shifts.min()) / 2)
+    middle = (shifts.max() + shifts.min()) / 2
+    return np.exp(shifts - middle)

@@ -1,7 +1,12 @@
-"""Class priors, and class mass normalization."""
+"""Class priors, and the two ways to bring scores to one.
 
-from collections.abc import Mapping
-from typing import Any
+Class mass normalization (Zhu, Ghahramani and Lafferty, 2003) scales each class's scores once, as
+the published methods ask. Sinkhorn's iteration also keeps each row's sum at 1, and can stop part
+of the way when the prior is only a guess.
+"""
+
+from collections.abc import Hashable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import gammaln, softmax
@@ -9,70 +14,54 @@ from scipy.special import gammaln, softmax
 from ..._inputs.labels import Labels
 from ..._utils.options import check_between, check_choice
 
-_NAMES = ("uniform", "labels", "auto")
+ClassPrior = str | Mapping[Hashable, float] | None
+"""The option ``class_prior``. A pandas Series serves as a mapping."""
 
 # How even the classes may be, as Dirichlet concentrations: from very uneven to equal.
 _CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 64, 256, 1e4])
-_GIVEN_TRUST = 0.95
+_GIVEN_TRUST = 0.95  # Even a prior that the user gives is seldom exact.
 _BALANCE_STEPS = 15  # Sinkhorn's iteration is damped by the trust, and settles by then.
 
 
-def check_prior(class_prior: Any) -> None:
+class Prior(NamedTuple):
+    """Each class's share of the rows, and how far to believe those shares, from 0 to 1."""
+
+    shares: np.ndarray
+    trust: float
+
+
+def check_prior(class_prior: object) -> None:
     """Check what can be checked without the labels."""
     if hasattr(class_prior, "items"):
         for name, share in class_prior.items():
             check_between(f"class_prior[{name!r}]", share, 0)
     elif class_prior is not None:
-        check_choice("class_prior, unless None or a mapping,", class_prior, _NAMES)
+        names = "uniform", "labels", "auto"
+        check_choice("class_prior, unless None or a mapping,", class_prior, names)
 
 
-def class_shares(class_prior: str | Mapping[Any, float], labels: Labels) -> np.ndarray:
-    """The prior as one share a class."""
-    counts = np.bincount(labels.codes[labels.labeled], minlength=len(labels.classes))
-    if not isinstance(class_prior, str):
-        shares = _given_shares(dict(class_prior.items()), labels.classes.tolist())
-    elif class_prior == "auto":
-        shares = estimate_shares(counts)
-    else:
-        shares = counts if class_prior == "labels" else np.ones(len(counts))
-    return shares / shares.sum()
-
-
-def is_estimated(class_prior: Any) -> bool:
+def is_estimated(class_prior: ClassPrior) -> bool:
     """Whether the classes' shares are left for the method to find."""
-    return class_prior is None or (isinstance(class_prior, str) and class_prior == "auto")
+    if isinstance(class_prior, str):
+        return class_prior == "auto"
+    return class_prior is None
 
 
-def label_trust(labels: Labels) -> float:
-    """How far to believe the class shares that the labels suggest, from 0 to 1."""
-    counts = np.bincount(labels.codes[labels.labeled])
-    # Equal counts were chosen, not drawn, and say no more than one label a class would.
-    per_class = counts.mean() if len(counts) and np.ptp(counts) else 1
-    return float(per_class / (per_class + 2))
+def class_shares(class_prior: ClassPrior, labels: Labels) -> np.ndarray:
+    """The prior as one share a class. None counts as "auto"."""
+    counts = np.bincount(labels.codes[labels.labeled], minlength=len(labels.classes))
+    if class_prior is not None and not isinstance(class_prior, str):
+        sizes = _given_sizes(dict(class_prior.items()), labels.classes.tolist())
+    elif class_prior == "labels":
+        sizes = counts
+    elif class_prior == "uniform":
+        sizes = np.ones(len(counts))
+    else:
+        sizes = estimate_shares(counts)
+    return sizes / sizes.sum()
 
 
-def shares_and_trust(class_prior: Any, labels: Labels) -> tuple[np.ndarray, float]:
-    """The classes' shares, given or estimated, and how far to believe them."""
-    if is_estimated(class_prior):
-        return class_shares("auto", labels), label_trust(labels)
-    return class_shares(class_prior, labels), _GIVEN_TRUST
-
-
-def class_factors(odds: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
-    """Sinkhorn's factors for the `odds`, which move the classes as far to `shares` as `trust`."""
-    factors = shares
-    for _ in range(_BALANCE_STEPS):
-        mass = (1 / (odds @ factors.astype(odds.dtype))) @ odds / len(odds)
-        factors = shares * np.maximum(mass, 1e-3) ** -trust
-    return factors
-
-
-def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
-    """The same, as terms for logits."""
-    return np.log(class_factors(np.exp(logits - logits.max(axis=1, keepdims=True)), shares, trust))
-
-
-def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:
+def _given_sizes(prior: dict[Hashable, float], classes: list[Hashable]) -> np.ndarray:
     for name in prior:
         if name not in classes:
             raise ValueError(f"class_prior names {name!r}, which is not among the labels.")
@@ -83,16 +72,53 @@ def _given_shares(prior: dict[Any, float], classes: list[Any]) -> np.ndarray:
 
 
 def estimate_shares(counts: np.ndarray) -> np.ndarray:
-    """The posterior mean of the class shares: even, unless the counts show otherwise."""
+    """The posterior mean of the class shares: even, unless the `counts` of labels show otherwise.
+
+    The model is a mixture of symmetric Dirichlet distributions, one for each concentration.
+    """
     # Every class has a label by definition, so its first says nothing of its size.
-    draws, a = np.maximum(counts - 1, 0), _CONCENTRATIONS[:, None]
-    total = a * len(counts)
-    evidence = gammaln(total) - gammaln(total + draws.sum())
-    evidence += (gammaln(a + draws) - gammaln(a)).sum(axis=1, keepdims=True)
-    return (softmax(evidence) * (a + draws) / (total + draws.sum())).sum(axis=0)
+    draws = np.maximum(counts - 1, 0)
+    concentrations = _CONCENTRATIONS[:, None]
+    totals = concentrations * len(counts)
+
+    by_class = gammaln(concentrations + draws) - gammaln(concentrations)
+    log_evidence = gammaln(totals) - gammaln(totals + draws.sum())
+    log_evidence += by_class.sum(axis=1, keepdims=True)
+    weighted_means = softmax(log_evidence) * (concentrations + draws) / (totals + draws.sum())
+    return weighted_means.sum(axis=0)
+
+
+def shares_and_trust(class_prior: ClassPrior, labels: Labels) -> Prior:
+    """The classes' shares, given or estimated, and how far to believe them."""
+    shares = class_shares(class_prior, labels)
+    if not is_estimated(class_prior):
+        return Prior(shares, _GIVEN_TRUST)
+
+    counts = np.bincount(labels.codes[labels.labeled])
+    # Equal counts were chosen, not drawn, and say no more than one label a class would.
+    labels_per_class = 1.0
+    if len(counts) and counts.min() < counts.max():
+        labels_per_class = float(counts.mean())
+    return Prior(shares, labels_per_class / (labels_per_class + 2))
 
 
 def mass_weights(scores: np.ndarray, shares: np.ndarray) -> np.ndarray:
-    """The factor for each class that brings its part of the total score to its share."""
-    mass = scores.sum(axis=0)
-    return np.divide(shares * mass.sum(), mass, out=np.ones(len(mass)), where=mass > 0)
+    """Class mass normalization: factors that bring each class's part of the total to its share."""
+    masses = scores.sum(axis=0)
+    return np.divide(shares * masses.sum(), masses, out=np.ones(len(masses)), where=masses > 0)
+
+
+def class_factors(odds: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
+    """Sinkhorn's factors for the `odds`, which move the classes as far to `shares` as `trust`."""
+    factors = shares
+    for _ in range(_BALANCE_STEPS):
+        row_totals = odds @ factors.astype(odds.dtype)
+        masses = (1 / row_totals) @ odds / len(odds)
+        factors = shares * np.maximum(masses, 1e-3) ** -trust
+    return factors
+
+
+def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.ndarray:
+    """The `class_factors` as terms to add to logits."""
+    odds = np.exp(logits - logits.max(axis=1, keepdims=True))
+    return np.log(class_factors(odds, shares, trust))

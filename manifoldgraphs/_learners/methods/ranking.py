@@ -1,4 +1,10 @@
-"""Manifold ranking (Zhou, Weston, Gretton, Bousquet and Schoelkopf, 2003), helped by the rows."""
+"""Manifold ranking (Zhou, Weston, Gretton, Bousquet and Schoelkopf, 2003), helped by the rows.
+
+A node's score is the chance that a walk from the examples visits it, times its closeness to them.
+Throughout, `examples` holds the positions of the positives, and then of any negatives.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -9,16 +15,17 @@ from ..._utils.blocks import Runner, row_blocks
 from ..systems import degrees_of, diffuse, laplacian
 from .one_way import flow
 
-ALPHA = 0.99  # The paper's.
-
-# Weights that part two classes well are so uneven that a walk from one stays in a clump of it.
-FLATTENING = 0.5
-
 REGION = 20_000
 """Among more rows than this, the walk keeps to those nearest the examples."""
 
-_BLOCK_CELLS = 2**24  # So that one pass over a million rows serves 16 examples.
-_TOLERANCE = 1e-9  # Ample for an order.
+_ALPHA = 0.99  # The walk goes on with this chance, as in the paper.
+
+# Weights that part two classes well are so uneven that a walk would stay in one clump of a class.
+# So they are raised to this power.
+_FLATTENING = 0.5
+
+_BLOCK_CELLS = 2**24  # One pass over a million rows then serves 16 examples.
+_TOLERANCE = 1e-9  # This is ample for putting nodes in order.
 _UNREACHED = 0.01  # A node that no walk reaches gets this share of the faintest score.
 _SCALE_NEIGHBOR = 10  # Distances below this neighbour's say little, and a copy's is zero.
 
@@ -27,91 +34,114 @@ _SMOOTHING_STEPS = 10
 _SMOOTHING = 0.8
 
 
+class _Distances(NamedTuple):
+    """Each row's squared distance to the nearest of some examples, and its mean one to them all."""
+
+    nearest: np.ndarray
+    mean: np.ndarray
+
+
 def ranking_scores(
     graph: FittedGraph, index: Index | None, examples: list[np.ndarray], runner: Runner
 ) -> np.ndarray:
-    """The logarithm of each node's score.
-
-    `examples` holds the positions of the positives, and then of the negatives if there are any.
-    """
-    n_nodes = len(graph.nodes)
-    region, closeness = np.arange(n_nodes), np.zeros((n_nodes, len(examples)))
-    if index is not None:
-        measured = [_distances(index, rows) for rows in examples]
-        closeness = np.column_stack([_closeness(*pair) for pair in measured])
-        if n_nodes > REGION:
-            region = _region(measured[0][0], np.concatenate(examples))
-            among = graph.weights[region][:, region]
-            graph = FittedGraph(among, range(len(region)), affinity=graph.affinity)
-    weights = graph.adjacency.power(FLATTENING)
-
-    walks = np.zeros(closeness.shape)
-    for column, rows in enumerate(examples):
-        walks[region, column] = _walk(weights, np.searchsorted(region, rows), runner)
+    """The logarithm of each node's score. Without an `index` of the rows, only the walk counts."""
     if index is None:
-        return _combined(walks)
-    closeness[region] = _smoothed(weights, closeness[region])
-    closeness[index.inverse == index.blank] = closeness.min(axis=0)
-    return _combined(walks, closeness)
+        weights = graph.adjacency.power(_FLATTENING)
+        visits = np.column_stack([_visits(weights, rows, runner) for rows in examples])
+        return _scores_of_walks(visits)
+
+    distances = [_distances(index, rows) for rows in examples]
+    log_closeness = np.column_stack([_log_closeness(each) for each in distances])
+
+    region = np.arange(len(graph.nodes))
+    if len(region) > REGION:
+        nearest = np.argpartition(distances[0].nearest, REGION)[:REGION]
+        region = np.union1d(nearest, np.concatenate(examples))
+        within = graph.weights[region][:, region]
+        graph = FittedGraph(within, range(len(region)), affinity=graph.affinity)
+    weights = graph.adjacency.power(_FLATTENING)
+
+    visits = np.zeros(log_closeness.shape)
+    for column, rows in enumerate(examples):
+        visits[region, column] = _visits(weights, np.searchsorted(region, rows), runner)
+    log_closeness[region] = _smoothed(weights, log_closeness[region])
+    log_closeness[index.inverse == index.blank] = log_closeness.min(axis=0)
+    return _contrasted(_log_visits(visits) + log_closeness)
 
 
 def one_way_scores(
     inflow: sparse.csr_array, examples: list[np.ndarray], runner: Runner
 ) -> np.ndarray:
     """Like `ranking_scores`, for a walk that follows the arrows."""
-    arrows = inflow.T.tocsr().power(FLATTENING)
-    matrix, walks = laplacian(arrows, ALPHA).T, np.zeros((arrows.shape[0], len(examples)))
+    arrows = inflow.T.tocsr().power(_FLATTENING)
+    matrix = laplacian(arrows, _ALPHA).T
+    visits = np.zeros((arrows.shape[0], len(examples)))
     for column, rows in enumerate(examples):
-        walks[rows, column] = 1 / len(rows)
-        walks[:, column] = flow(matrix, walks[:, [column]], runner)[0][:, 0]
-    return _combined(walks * (degrees_of(arrows) / degrees_of(arrows + arrows.T))[:, None])
+        visits[:, column] = flow(matrix, _restarts(arrows, rows), runner).scores[:, 0]
+    # The solution is PageRank over the outgoing degree. It should be over the whole degree.
+    outgoing_shares = degrees_of(arrows) / degrees_of(arrows + arrows.T)
+    return _scores_of_walks(visits * outgoing_shares[:, None])
 
 
-def _combined(walks: np.ndarray, closeness: np.ndarray | None = None) -> np.ndarray:
-    """The logarithm of the positives' score times its share of both scores."""
-    logs = np.log(np.where(walks > 0, walks, 1))
-    logs[walks == 0] = logs[walks > 0].min() + np.log(_UNREACHED)
-    if closeness is not None:
-        logs += closeness
-    scores = 2 * logs[:, 0] - np.logaddexp.reduce(logs, axis=1)
-    return scores if closeness is not None else np.where(walks[:, 0] > 0, scores, -np.inf)
+def _restarts(weights: sparse.csr_array, starts: np.ndarray) -> np.ndarray:
+    """A column with each node's chance of being where the walk starts."""
+    chances = np.zeros((weights.shape[0], 1))
+    chances[starts] = 1 / len(starts)
+    return chances
 
 
-def _distances(index: Index, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's squared distance to the nearest of `rows`, and its mean one to all of them."""
+def _visits(weights: sparse.csr_array, starts: np.ndarray, runner: Runner) -> np.ndarray:
+    """Personalized PageRank over the degree, so that a hub is not near everything."""
+    matrix = laplacian(weights, _ALPHA)
+    return diffuse(matrix, _restarts(weights, starts), runner, _TOLERANCE).scores[:, 0]
 
-    points, nearest, mean = index.inverse[rows], np.full(len(index), np.inf), np.zeros(len(index))
+
+def _log_visits(visits: np.ndarray) -> np.ndarray:
+    is_visited = visits > 0
+    logs = np.log(np.where(is_visited, visits, 1))
+    logs[~is_visited] = logs[is_visited].min() + np.log(_UNREACHED)
+    return logs
+
+
+def _contrasted(logs: np.ndarray) -> np.ndarray:
+    """In logarithms, the positives' score times its share of the positives' and negatives'."""
+    return 2 * logs[:, 0] - np.logaddexp.reduce(logs, axis=1)
+
+
+def _scores_of_walks(visits: np.ndarray) -> np.ndarray:
+    """With no rows to go by, a node that the positives do not reach has no score."""
+    scores = _contrasted(_log_visits(visits))
+    scores[visits[:, 0] == 0] = -np.inf
+    return scores
+
+
+def _distances(index: Index, rows: np.ndarray) -> _Distances:
+    points = index.inverse[rows]
+    nearest = np.full(len(index), np.inf)
+    mean = np.zeros(len(index))
     for block in row_blocks(len(points), len(index), _BLOCK_CELLS):
         squares = index.squares_from(points[block])
         np.minimum(nearest, squares.min(axis=0), out=nearest)
         mean += squares.sum(axis=0) / len(points)
-    nearest[points] = 0  # Whatever rounding made of it.
-    return nearest[index.inverse], mean[index.inverse]
+    nearest[points] = 0  # Rounding can leave an example at a small distance from itself.
+    return _Distances(nearest[index.inverse], mean[index.inverse])
 
 
-def _closeness(nearest: np.ndarray, mean: np.ndarray) -> np.ndarray:
+def _log_closeness(distances: _Distances) -> np.ndarray:
     """The logarithm of a score that falls with the square of distance."""
-    apart = nearest[nearest > 0]
-    if not len(apart):
-        return np.zeros(len(mean))
-    place = min(_SCALE_NEIGHBOR, len(apart)) - 1
-    return -np.log(mean + np.partition(apart, place)[place])
-
-
-def _region(distances: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    return np.union1d(np.argpartition(distances, REGION)[:REGION], examples)
-
-
-def _walk(weights: sparse.csr_array, starts: np.ndarray, runner: Runner) -> np.ndarray:
-    """Personalized PageRank over the degree, so that a hub is not near everything."""
-    sources = np.zeros((weights.shape[0], 1))
-    sources[starts] = 1 / len(starts)
-    return diffuse(laplacian(weights, ALPHA), sources, runner, _TOLERANCE)[0][:, 0]
+    positive = distances.nearest[distances.nearest > 0]
+    if not len(positive):
+        return np.zeros(len(distances.mean))
+    rank = min(_SCALE_NEIGHBOR, len(positive)) - 1
+    scale = np.partition(positive, rank)[rank]
+    return -np.log(distances.mean + scale)
 
 
 def _smoothed(weights: sparse.csr_array, values: np.ndarray) -> np.ndarray:
-    degrees, smoothed = degrees_of(weights)[:, None], values
-    isolated = np.diff(weights.indptr)[:, None] == 0
+    degrees = degrees_of(weights)[:, None]
+    smoothed = values
     for _ in range(_SMOOTHING_STEPS):
         smoothed = _SMOOTHING * (weights @ smoothed) / degrees + (1 - _SMOOTHING) * values
-    return np.where(isolated, values, smoothed)
+    is_isolated = np.diff(weights.indptr) == 0
+    smoothed[is_isolated] = values[is_isolated]
+    return smoothed
