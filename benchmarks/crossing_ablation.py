@@ -7,17 +7,17 @@ from unittest.mock import patch
 import numpy as np
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners.manifolds import set_search
+from manifoldgraphs._learners.manifolds import decision_sets, set_search
 
 from .protocol import print_table
 
 WITHOUT = {
     "Every step": nullcontext(),
     "Stray nodes stay": patch.object(
-        set_search, "move_strays", lambda sets, *_: (sets, np.ones(len(sets)))
+        decision_sets, "move_strays", lambda sets, *_: (sets, np.ones(len(sets)))
     ),
     "Sets without a label stay": patch.object(
-        set_search, "absorb_unlabeled", lambda sets, *_: sets
+        decision_sets, "absorb_unlabeled", lambda sets, *_: sets
     ),
     "Labels do not move their nodes": patch.object(
         set_search.SplitRanker, "reassign", lambda _, split: split

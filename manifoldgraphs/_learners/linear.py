@@ -21,7 +21,7 @@ _FACTOR_WORK = 1000  # The iteration takes about this many operations for each e
 _FILL = 10
 _MODEST_ENTRIES = 1e8
 
-# A factorization rescues an iteration that has stalled, unless it would hold more entries than this.
+# A factorization rescues a stalled iteration, unless it would hold more entries than this.
 _FACTOR_ENTRIES = 2e8
 
 _MOST_ROUNDS = 100  # A round of GCROT has about twenty steps. Most graphs take under ten rounds.

@@ -117,10 +117,9 @@ def diffuse(
         solver = Solver(matrix, runner) if symmetric else AsymmetricSolver(matrix)
         values = np.maximum(solver.solve(sources, tolerance), 0)
 
+        faintest = min(_FAINT * tolerance, 0.5)
         if solver.factorizes:
             faintest = _UNDERFLOW
-        else:
-            faintest = min(_FAINT * tolerance, 0.5)
         totals = values.sum(axis=1)
         clear = totals >= faintest * totals.max()
         scores[pending[clear]] = scale * values[clear]

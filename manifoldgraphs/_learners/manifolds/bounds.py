@@ -1,22 +1,25 @@
-"""Bounds on the sizes of clusters."""
+"""Bounds on the sizes of clusters, and the check that they can be met."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Real
-from typing import Any
 
 import numpy as np
 
 from ..._utils.options import check_count
 
-ROUNDING = 1e-12
-"""The share by which a sum of weights may pass a bound: ten times 0.1 must count as 1."""
+SizeLimit = float | Sequence[float | None] | np.ndarray | None
+"""The option ``size_min`` or ``size_max``: one bound for all clusters, or one for each."""
+
+_ROUNDING = 1e-12  # A sum of weights may pass a bound by this share: ten times 0.1 must count as 1.
 
 
 @dataclass(frozen=True)
 class SizeBounds:
     """Cluster c has a size from ``low[c]`` to ``high[c]``, and ``group_low[g]`` rows of group g.
 
-    A size is a count of rows, or the sum of their `weights`, which are positive.
+    A size is a count of rows, or the sum of their `weights`, which are positive. The `groups` tell
+    the unlabelled rows from the labelled ones, if either have a minimum.
     """
 
     groups: np.ndarray
@@ -27,26 +30,26 @@ class SizeBounds:
 
     def hold(self, labels: np.ndarray, n_clusters: int) -> bool:
         """Whether the clusters in `labels` meet the bounds."""
-        n_cells = len(self.group_low) * n_clusters
-        cells = np.bincount(self.groups * n_clusters + labels, minlength=n_cells)
         sizes = np.bincount(labels, self.weights, n_clusters)
-        return bool(
-            (self.low <= sizes).all()
-            and (sizes <= self.high).all()
-            and (cells.reshape(-1, n_clusters).min(axis=1) >= self.group_low).all()
-        )
+        if (sizes < self.low).any() or (sizes > self.high).any():
+            return False
+        n_groups = len(self.group_low)
+        counts = np.bincount(self.groups * n_clusters + labels, minlength=n_groups * n_clusters)
+        fewest = counts.reshape(n_groups, n_clusters).min(axis=1)
+        return bool((fewest >= self.group_low).all())
 
     def kinds(self) -> np.ndarray:
         """A number for each cluster, shared by those that have the same bounds."""
-        return np.unique([self.low, self.high], axis=1, return_inverse=True)[1].ravel()
+        _, kinds = np.unique([self.low, self.high], axis=1, return_inverse=True)
+        return kinds.ravel()
 
 
 def check_bounds(
     n_clusters: int,
     labeled: np.ndarray,
     *,
-    size_min: Any = None,
-    size_max: Any = None,
+    size_min: SizeLimit = None,
+    size_max: SizeLimit = None,
     labeled_min: int | None = None,
     unlabeled_min: int | None = None,
     weights: np.ndarray | None = None,
@@ -55,79 +58,112 @@ def check_bounds(
 
     With unequal `weights` that is NP-hard to tell, so only plain contradictions are refused.
     """
-    n_rows, n_labeled = len(labeled), int(labeled.sum())
+    n_rows = len(labeled)
     if n_clusters > n_rows:
         kind = "" if weights is None else " of positive weight"
         raise ValueError(f"{n_clusters} clusters need as many rows{kind}, but n_samples={n_rows}.")
-    for name, minimum, available, kind in (
-        ("labeled_min", labeled_min, n_labeled, "labelled rows"),
-        ("unlabeled_min", unlabeled_min, n_rows - n_labeled, "unlabelled rows"),
-    ):
-        if minimum is not None:
-            check_count(name, minimum, 0)
-            if n_clusters * minimum > available:
-                raise ValueError(
-                    f"{n_clusters} clusters with {name}={minimum} need {n_clusters * minimum} "
-                    f"{kind}, but there are {available}."
-                )
-    groups, group_low = np.zeros(n_rows, dtype=np.intp), (0,)
+
+    n_labeled = int(labeled.sum())
+    _check_minimum("labeled_min", labeled_min, n_clusters, n_labeled, "labelled")
+    _check_minimum("unlabeled_min", unlabeled_min, n_clusters, n_rows - n_labeled, "unlabelled")
+    groups = np.zeros(n_rows, dtype=np.intp)
+    group_low: tuple[int, ...] = (0,)
     if labeled_min or unlabeled_min:
         groups = labeled.astype(np.intp)
-        group_low = int(unlabeled_min or 0), int(labeled_min or 0)  # type: ignore[assignment]
+        group_low = (int(unlabeled_min or 0), int(labeled_min or 0))
 
-    low = _per_cluster("size_min", size_min, n_clusters, 0, weights is None)
-    high = _per_cluster("size_max", size_max, n_clusters, np.inf, weights is None)
+    low = _per_cluster("size_min", size_min, n_clusters, absent=0, whole=weights is None)
+    high = _per_cluster("size_max", size_max, n_clusters, absent=np.inf, whole=weights is None)
+    row_sizes = np.ones(n_rows)
+    unit = "rows"
     if weights is not None:
-        low, high = low * (1 - ROUNDING), high * (1 + ROUNDING)
-    sizes, unit = (np.ones(n_rows), "rows") if weights is None else (weights, "units of weight")
-    if equal := sizes.min() == sizes.max():  # Then the bounds are on whole numbers of rows.
-        low, high = np.ceil(low / sizes[0]) * sizes[0], np.floor(high / sizes[0]) * sizes[0]
-    _check_totals(low, high, sizes, unit, size_min, size_max)
+        row_sizes = weights
+        unit = "units of weight"
+        low *= 1 - _ROUNDING
+        high *= 1 + _ROUNDING
 
-    # The rows that the groups' minimums, or having any row at all, ask of every cluster.
-    floor = np.sort(sizes)[: max(sum(group_low), 1)].sum()
-    low = np.maximum(low, floor * (1 if equal else 1 - ROUNDING))
-    if (crossed := np.flatnonzero(low > high * (1 + ROUNDING))).size:
+    # With equal weights, the bounds are on whole numbers of rows.
+    are_equal = row_sizes.min() == row_sizes.max()
+    if are_equal:
+        low = np.ceil(low / row_sizes[0]) * row_sizes[0]
+        high = np.floor(high / row_sizes[0]) * row_sizes[0]
+    _check_totals(low, high, row_sizes, unit, size_min, size_max)
+
+    # Every cluster needs the rows that the groups' minimums ask for, and at least one.
+    n_needed = max(sum(group_low), 1)
+    smallest_size = np.sort(row_sizes)[:n_needed].sum()
+    if not are_equal:
+        smallest_size *= 1 - _ROUNDING
+    low = np.maximum(low, smallest_size)
+    is_impossible = low > high * (1 + _ROUNDING)
+    if is_impossible.any():
+        cluster = is_impossible.argmax()
         raise ValueError(
-            f"Cluster {crossed[0]} needs {low[crossed[0]]:.10g} {unit} to meet its minimums, but "
-            f"size_max allows it {high[crossed[0]]:.10g}."
+            f"Cluster {cluster} needs {low[cluster]:.10g} {unit} to meet its minimums, but "
+            f"size_max allows it {high[cluster]:.10g}."
         )
-    _check_totals(low, high, sizes, unit, size_min, size_max)
-    bounds = SizeBounds(groups, group_low, low, high, weights)
-    if not equal:
-        return bounds
-    low, high = (np.rint(np.minimum(ends / sizes[0], n_rows)).astype(int) for ends in (low, high))
-    return replace(bounds, low=low, high=high, weights=None)
+    _check_totals(low, high, row_sizes, unit, size_min, size_max)
+
+    if not are_equal:
+        return SizeBounds(groups, group_low, low, high, weights)
+    fewest_rows = np.rint(np.minimum(low / row_sizes[0], n_rows)).astype(int)
+    most_rows = np.rint(np.minimum(high / row_sizes[0], n_rows)).astype(int)
+    return SizeBounds(groups, group_low, fewest_rows, most_rows)
 
 
-def _per_cluster(name: str, bound: Any, n_clusters: int, absent: float, whole: bool) -> np.ndarray:
-    """One bound a cluster, from one for all or a sequence."""
-    values = list(bound) if np.ndim(bound) else [bound] * n_clusters
+def _check_minimum(
+    name: str, minimum: int | None, n_clusters: int, n_available: int, kind: str
+) -> None:
+    if minimum is None:
+        return
+    check_count(name, minimum, 0)
+    if n_clusters * minimum > n_available:
+        raise ValueError(
+            f"{n_clusters} clusters with {name}={minimum} need {n_clusters * minimum} "
+            f"{kind} rows, but there are {n_available}."
+        )
+
+
+def _per_cluster(
+    name: str, limit: SizeLimit, n_clusters: int, *, absent: float, whole: bool
+) -> np.ndarray:
+    """One bound a cluster, which is `absent` where the user gave None."""
+    values = np.array(limit, dtype=object)
+    if values.ndim == 0:
+        values = np.full(n_clusters, values)
     if len(values) != n_clusters:
         raise ValueError(f"{name} has {len(values)} entries, but n_clusters={n_clusters}.")
-    for value in values:
+
+    bounds = np.full(n_clusters, absent, dtype=np.float64)
+    for cluster, value in enumerate(values):
         if value is None:
             continue
         if whole:
-            check_count(name, value, int(absent > 0))
+            check_count(name, value, minimum=1 if name == "size_max" else 0)
         elif isinstance(value, bool) or not isinstance(value, Real) or not float(value) >= 0:
             raise ValueError(f"{name} must be a weight of 0 or more; got {value!r}.")
-    return np.array([absent if value is None else value for value in values], dtype=np.float64)
+        bounds[cluster] = value
+    return bounds
 
 
 def _check_totals(
-    low: np.ndarray, high: np.ndarray, sizes: np.ndarray, unit: str, size_min: Any, size_max: Any
+    low: np.ndarray,
+    high: np.ndarray,
+    row_sizes: np.ndarray,
+    unit: str,
+    size_min: SizeLimit,
+    size_max: SizeLimit,
 ) -> None:
-    total = sizes.sum()
-    if low.sum() > total * (1 + ROUNDING):
+    total = row_sizes.sum()
+    if low.sum() > total * (1 + _ROUNDING):
         raise ValueError(
             f"{len(low)} clusters with size_min={size_min} need {low.sum():.10g} {unit}, "
             f"but there are {total:.10g}."
         )
-    if high.sum() < total * (1 - ROUNDING):
+    if high.sum() < total * (1 - _ROUNDING):
         raise ValueError(
             f"{len(low)} clusters with size_max={size_max} hold {high.sum():.10g} {unit}, "
             f"but there are {total:.10g}."
         )
-    if high.max() < sizes.max():
-        raise ValueError(f"A row weighs {sizes.max():.10g}, more than size_max={size_max}.")
+    if high.max() < row_sizes.max():
+        raise ValueError(f"A row weighs {row_sizes.max():.10g}, more than size_max={size_max}.")

@@ -1,42 +1,52 @@
-"""The default supervised learner: Gaussian kernel ridge regression that tunes itself."""
+"""Gaussian kernel ridge regression that tunes itself: the default learner of a decision set.
+
+The leave-one-out error has a closed form (Rifkin and Lippert, 2007). Many rows are fitted through
+a sample of landmarks, by Nystroem's method (Williams and Seeger, 2001).
+"""
 
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import linalg, sparse
 from scipy.spatial.distance import cdist
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics.pairwise import euclidean_distances
 
 from ..._graph.space import SAMPLE_ROWS, Space, inliers, sample_rows
-from ..._inputs.features import Matrix, check_features
+from ..._inputs.features import check_features
+from ..._inputs.types import Matrix, RowsLike
 from ..._utils.blocks import one_blas_thread, row_blocks
 
-TUNING_ROWS = 300  # Each sharpness costs a decomposition that is cubic in them.
-_LANDMARKS = 1000  # The final solve is cubic in them.
+TUNING_ROWS = 300  # Each sharpness costs a decomposition that is cubic in these rows.
+_LANDMARKS = 1000  # The final solve is cubic in the landmarks.
 _SHARPNESSES = (1 / 16, 1 / 4, 1, 2, 4, 8, 16, 32)  # From nearly linear to nearest neighbours.
 _PENALTIES = np.logspace(-6, 0, 7)  # From interpolation to heavy noise.
-_OVERSHOOT = 0.25  # A few targets do not show the whole range.
-_FAR = 100  # Times the median distance; distances between clusters must still count.
-_SMALL_WORK = 10**6  # See _squares.
+_OVERSHOOT = 0.25  # A few targets do not show the whole range, so it is widened by this share.
+_FAR = 100  # An outlier is so many times the median away. Distances between clusters must count.
+_SMALL_WORK = 10**6  # With fewer operations, scikit-learn's checks cost more than the distances.
 
 
-def _squares(points: Matrix, others: Matrix) -> np.ndarray:
-    # A matrix product wins on large inputs; on small ones its checks cost more than the work.
+def _squared_distances(points: Matrix, others: Matrix) -> np.ndarray:
     if sparse.issparse(others) or points.size * len(others) > _SMALL_WORK:
         return euclidean_distances(points, others, squared=True)
     return cdist(points, others, "sqeuclidean")
 
 
 def typical_square(squares: np.ndarray) -> float:
-    """The mean of some squared distances, in which outliers count for nothing."""
+    """The mean of some squared distances without their outliers, or 1 if that is zero."""
     return float(squares[inliers(squares, 0.5, _FAR)].mean()) or 1.0
+
+
+def gaussian(squares: np.ndarray, gamma: float) -> np.ndarray:
+    """The kernel at some squared distances. Its constant term stands for an intercept."""
+    return np.exp(-gamma * squares) + 1
 
 
 @dataclass(frozen=True)
 class GaussianKernel:
-    """``exp(-gamma * |x - landmark|**2) + 1``; the constant stands for an intercept."""
+    """The `gaussian` kernel between any rows and some landmarks."""
 
     space: Space
     landmarks: Matrix
@@ -46,67 +56,71 @@ class GaussianKernel:
     def on_sample(cls, X: Matrix, n_landmarks: int, sharpness: float, seed: int = 0) -> Self:
         """A kernel whose gamma is `sharpness` over the landmarks' mean squared distance."""
         n_rows = X.shape[0]
-        space = Space.fit(X[sample_rows(n_rows, SAMPLE_ROWS)].astype(np.float64), "euclidean", 1)
+        sample = X[sample_rows(n_rows, SAMPLE_ROWS)].astype(np.float64)
+        space = Space.fit(sample, "euclidean", 1)
         landmarks = space.transform(X[sample_rows(n_rows, n_landmarks, seed)])
-        typical = typical_square(_squares(landmarks, landmarks))
+        typical = typical_square(_squared_distances(landmarks, landmarks))
         return cls(space, landmarks, sharpness / typical)
 
     def squares(self, X: Matrix) -> np.ndarray:
         """Squared distances from the rows to the landmarks."""
-        return _squares(self.space.transform(X), self.landmarks)
+        return _squared_distances(self.space.transform(X), self.landmarks)
 
     def times(self, X: Matrix, coefficients: np.ndarray) -> np.ndarray:
         """The kernel between rows and landmarks, times `coefficients`, a block at a time."""
-        width = len(coefficients) + (0 if sparse.issparse(X) else X.shape[1])
-        return np.concatenate(
-            [
-                (np.exp(-self.gamma * self.squares(X[block])) + 1) @ coefficients
-                for block in row_blocks(X.shape[0], width)
-            ]
-        )
+        cells_per_row = len(coefficients)
+        if not sparse.issparse(X):
+            cells_per_row += X.shape[1]
+        products = []
+        for block in row_blocks(X.shape[0], cells_per_row):
+            products.append(gaussian(self.squares(X[block]), self.gamma) @ coefficients)
+        return np.concatenate(products)
 
     def orthonormal_coefficients(self) -> np.ndarray:
         """Coefficients of functions that are orthonormal under the kernel: Nystroem's features."""
-        gram = np.exp(-self.gamma * _squares(self.landmarks, self.landmarks)) + 1
+        gram = gaussian(_squared_distances(self.landmarks, self.landmarks), self.gamma)
         values, vectors = linalg.eigh(gram)
         kept = values > 1e-12 * values[-1]
         return vectors[:, kept] / np.sqrt(values[kept])
 
 
 class Tuning(NamedTuple):
-    """The best kernel width and penalty for some rows, and the fit that they give."""
+    """A kernel width and a penalty for some rows, and the fit that they give."""
 
     sharpness: float
     penalty: float
     coefficients: np.ndarray
     left_out: np.ndarray
     """Each row's prediction by the other rows."""
+    error: float
 
 
 def tune(squares: np.ndarray, targets: np.ndarray) -> Tuning:
-    """Minimize the leave-one-out error, which has a closed form, for centred `targets`."""
+    """The fit with the least leave-one-out error, for centred `targets`."""
     typical = typical_square(squares)
-    best, least = None, np.inf
+    tunings = []
     for sharpness in _SHARPNESSES:
-        values, vectors = np.linalg.eigh(np.exp(-sharpness / typical * squares) + 1)
-        inverses = 1 / (np.maximum(values, 0)[:, None] + _PENALTIES)
-        projected = vectors.T @ targets
-        coefficients = vectors @ (inverses.T[:, :, None] * projected)
-        residuals = coefficients / (vectors**2 @ inverses).T[:, :, None]
+        # One eigendecomposition serves all penalties, which run along the first axis below.
+        values, vectors = np.linalg.eigh(gaussian(squares, sharpness / typical))
+        inverse_values = 1 / (np.maximum(values, 0)[:, None] + _PENALTIES)
+        coefficients = vectors @ (inverse_values.T[:, :, None] * (vectors.T @ targets))
+        inverse_diagonals = (vectors**2 @ inverse_values).T
+        residuals = coefficients / inverse_diagonals[:, :, None]
+
         errors = (residuals**2).sum(axis=(1, 2))
-        i = int(errors.argmin())
-        if best is None or errors[i] < least:
-            left_out = targets - residuals[i]
-            best = Tuning(sharpness, _PENALTIES[i], coefficients[i], left_out)
-            least = errors[i]
-    assert best is not None
-    return best
+        best = int(errors.argmin())
+        left_out = targets - residuals[best]
+        tuning = Tuning(sharpness, _PENALTIES[best], coefficients[best], left_out, errors[best])
+        tunings.append(tuning)
+    return min(tunings, key=lambda tuning: tuning.error)
 
 
-def within_reach(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """Clip to the targets' range, widened a little: a kernel extrapolates wildly."""
-    low, high = targets.min(axis=0), targets.max(axis=0)
-    return np.clip(predictions, low - _OVERSHOOT * (high - low), high + _OVERSHOOT * (high - low))
+def clip_to_range(predictions: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Clip to the targets' range, widened a little, since a kernel extrapolates wildly."""
+    low = targets.min(axis=0)
+    high = targets.max(axis=0)
+    margin = _OVERSHOOT * (high - low)
+    return np.clip(predictions, low - margin, high + margin)
 
 
 def as_probabilities(scores: np.ndarray) -> np.ndarray:
@@ -116,56 +130,68 @@ def as_probabilities(scores: np.ndarray) -> np.ndarray:
 
 
 class _TunedKernelRidge(BaseEstimator):
-    def _fit_targets(self, X: Any, targets: np.ndarray) -> Self:
-        with one_blas_thread():
-            return self._solve(check_features(X), targets)
-
-    def _solve(self, rows: Matrix, targets: np.ndarray) -> Self:
+    def _fit_targets(self, X: RowsLike, targets: np.ndarray) -> Self:
+        rows = check_features(X)
         self._mean = targets.mean(axis=0)
         self._extremes = np.array([targets.min(axis=0), targets.max(axis=0)])
         centred = targets - self._mean
+
         sample = sample_rows(len(targets), TUNING_ROWS)
-        kernel = GaussianKernel.on_sample(rows[sample], TUNING_ROWS, 1.0)
-        tuning = tune(kernel.squares(rows[sample]), centred[sample])
-        self.sharpness_, self.penalty_ = tuning.sharpness, tuning.penalty
-        self._kernel = replace(kernel, gamma=kernel.gamma * tuning.sharpness)
-        self._coefficients = tuning.coefficients
-        if len(sample) < len(targets):
-            self._kernel = GaussianKernel.on_sample(rows, _LANDMARKS, tuning.sharpness)
-            basis = self._kernel.orthonormal_coefficients()
-            features = self._kernel.times(rows, basis)
-            normal = features.T @ features + tuning.penalty * np.eye(basis.shape[1])
-            self._coefficients = basis @ np.linalg.solve(normal, features.T @ centred)
+        with one_blas_thread():
+            kernel = GaussianKernel.on_sample(rows[sample], TUNING_ROWS, 1.0)
+            tuning = tune(kernel.squares(rows[sample]), centred[sample])
+            self.sharpness_ = tuning.sharpness
+            self.penalty_ = tuning.penalty
+            if len(sample) == len(targets):
+                self._kernel = replace(kernel, gamma=kernel.gamma * tuning.sharpness)
+                self._coefficients = tuning.coefficients
+            else:
+                self._fit_through_landmarks(rows, centred)
         return self
 
-    def _scores(self, X: Any) -> np.ndarray:
+    def _fit_through_landmarks(self, rows: Matrix, targets: np.ndarray) -> None:
+        self._kernel = GaussianKernel.on_sample(rows, _LANDMARKS, self.sharpness_)
+        basis = self._kernel.orthonormal_coefficients()
+        features = self._kernel.times(rows, basis)
+        normal_matrix = features.T @ features + self.penalty_ * np.eye(basis.shape[1])
+        self._coefficients = basis @ np.linalg.solve(normal_matrix, features.T @ targets)
+
+    def _scores(self, X: RowsLike) -> np.ndarray:
         return self._mean + self._kernel.times(check_features(X), self._coefficients)
 
 
 class TunedKernelRegressor(RegressorMixin, _TunedKernelRidge):
     """Kernel ridge regression, with the width and penalty of least leave-one-out error."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike) -> Self:
         """Fit to labelled rows."""
         return self._fit_targets(X, np.asarray(y, dtype=np.float64)[:, None])
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Predict, within the targets' range widened by a quarter."""
-        return within_reach(self._scores(X), self._extremes)[:, 0]
+        return clip_to_range(self._scores(X), self._extremes)[:, 0]
 
 
 class TunedKernelClassifier(ClassifierMixin, _TunedKernelRidge):
     """`TunedKernelRegressor` on one-hot classes."""
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: RowsLike, y: ArrayLike) -> Self:
         """Fit to labelled rows."""
         self.classes_, codes = np.unique(y, return_inverse=True)
         return self._fit_targets(X, np.eye(len(self.classes_))[codes])
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Give the positive scores as shares."""
         return as_probabilities(self._scores(X))
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Classify rows."""
         return self.classes_[self._scores(X).argmax(axis=1)]
+
+
+def losses(outputs: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Each row's absolute error if there is one column, or else 1 where its class is wrong."""
+    if targets.shape[1] == 1:
+        return abs(outputs - targets)[:, 0]
+    is_wrong = outputs.argmax(axis=1) != targets.argmax(axis=1)
+    return is_wrong.astype(np.float64)

@@ -1,7 +1,8 @@
-"""Lloyd's algorithm with a size-constrained assignment step."""
+"""Constrained k-means (Bradley, Bennett and Demiriz, 2000).
 
-from collections.abc import Callable
-from functools import partial
+It is Lloyd's algorithm, with an assignment step that keeps the clusters' sizes within bounds.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
@@ -35,65 +36,87 @@ def constrained_kmeans(
     max_iter: int,
     rng: np.random.RandomState,
 ) -> Clustering:
-    """Return the best of `n_init` runs from k-means++ centres."""
+    """The best of `n_init` runs from k-means++ centres."""
+    # k-means++ measures by matrix product, which an offset breaks, and squares can overflow. So
+    # the rows are centred, and divided by a power of 2, which rounds nothing.
     mean = X.mean(axis=0)
-    # k-means++ measures by matrix product, which an offset breaks, and squares can overflow.
-    scale = 2.0 ** int(np.frexp(abs(X - mean).max())[1])
-    centred, kinds = (X - mean) / scale, bounds.kinds()
-    seed = partial(kmeans_plusplus, sample_weight=bounds.weights, random_state=rng)
+    _, exponent = np.frexp(abs(X - mean).max())
+    scale = 2.0 ** int(exponent)
+    points = (X - mean) / scale
+    kinds = bounds.kinds()
+
+    best = None
     with one_blas_thread(), config_context(assume_finite=True, skip_parameter_validation=True):
-        starts = [seed(centred, n_clusters)[0] for _ in range(n_init)]
-        if kinds.any():
-            starts = [_suited_order(centred, start, bounds) for start in starts]
-        runs = filter(None, (_lloyd(centred, start, bounds, max_iter) for start in starts))
-        best = min(runs, key=lambda run: run.inertia, default=None)
+        for _ in range(n_init):
+            centers, _rows = kmeans_plusplus(
+                points, n_clusters, sample_weight=bounds.weights, random_state=rng
+            )
+            if kinds.any():
+                centers = _matched_to_bounds(points, centers, bounds)
+            run = _lloyd(points, centers, bounds, max_iter)
+            if run is not None and (best is None or run.inertia < best.inertia):
+                best = run
     if best is None:
         raise ValueError(
             f"None of {n_init} runs found clusters whose total sample_weight meets the bounds, and "
             "there may be none. Widen size_min and size_max, or raise n_init."
         )
-    order = np.empty(n_clusters, np.intp)
-    first_rows = np.unique(best.labels, return_index=True)[1]
-    order[np.argsort(kinds, kind="stable")] = np.lexsort((first_rows, kinds))
+
+    # Clusters with the same bounds trade numbers, so that they come in the order of their rows.
+    _, first_rows = np.unique(best.labels, return_index=True)
+    old_numbers = np.empty(n_clusters, np.intp)
+    old_numbers[np.argsort(kinds, kind="stable")] = np.lexsort((first_rows, kinds))
+    new_numbers = np.argsort(old_numbers)
     return Clustering(
-        np.argsort(order)[best.labels],
-        best.centers[order] * scale + mean,
-        best.inertia * scale * scale,
-        best.n_iter,
+        labels=new_numbers[best.labels],
+        centers=best.centers[old_numbers] * scale + mean,
+        inertia=best.inertia * scale * scale,
+        n_iter=best.n_iter,
     )
 
 
-def _suited_order(X: np.ndarray, centers: np.ndarray, bounds: SizeBounds) -> np.ndarray:
+def _matched_to_bounds(X: np.ndarray, centers: np.ndarray, bounds: SizeBounds) -> np.ndarray:
     """Give each cluster the centre whose own rows come closest to its bounds."""
     nearest = cdist(X, centers, "sqeuclidean").argmin(axis=1)
     sizes = np.bincount(nearest, bounds.weights, len(centers))
-    misses = (sizes - sizes.clip(bounds.low[:, None], bounds.high[:, None])) / sizes.sum()
-    return centers[linear_sum_assignment(misses**2)[1]]
+    allowed_sizes = sizes.clip(bounds.low[:, None], bounds.high[:, None])
+    misses = (sizes - allowed_sizes) / sizes.sum()
+    _, order = linear_sum_assignment(misses**2)
+    return centers[order]
 
 
 def _lloyd(
     X: np.ndarray, centers: np.ndarray, bounds: SizeBounds, max_iter: int
 ) -> Clustering | None:
     """One run, or None if its first step cannot meet the bounds."""
-    assign: Callable[[np.ndarray], np.ndarray | None]
-    if bounds.weights is None:
-        weights, assign = np.ones(len(X)), partial(cheapest_assignment, bounds=bounds, prices={})
-    else:
-        weights, prices = bounds.weights, np.zeros(len(centers))
-        assign = partial(weighted_assignment, bounds=bounds, prices=prices)
-    rows, best = np.arange(len(X)), None
+    n_rows = len(X)
+    n_clusters = len(centers)
+    weights = np.ones(n_rows) if bounds.weights is None else bounds.weights
+    # Each assignment starts from the prices that the one before it found.
+    quota_prices: dict[int, float] = {}
+    cluster_prices = np.zeros(n_clusters)
+
+    best = None
     costs = cdist(X, centers, "sqeuclidean")
     for n_iter in range(1, max_iter + 1):
-        if (labels := assign(costs)) is None:
+        labels: np.ndarray | None
+        if bounds.weights is None:
+            labels = cheapest_assignment(costs, bounds, quota_prices)
+        else:
+            labels = weighted_assignment(costs, bounds, cluster_prices)
+        if labels is None:
             break
-        members = sparse.csc_array(
-            (weights, labels, np.arange(len(X) + 1)), shape=(len(centers), len(X))
-        )
+
+        members = sparse.csc_array((weights, labels, np.arange(n_rows + 1)), (n_clusters, n_rows))
         centers = members @ X / np.bincount(labels, weights)[:, None]
         costs = cdist(X, centers, "sqeuclidean")
-        run = Clustering(labels, centers, float((weights * costs[rows, labels]).sum()), n_iter)
-        if best and run.inertia >= best.inertia * (1 - 1e-9):
-            # With weights a step is not exact, and may do harm.
-            return run if run.inertia <= best.inertia else best._replace(n_iter=n_iter)
+        inertia = float((weights * costs[np.arange(n_rows), labels]).sum())
+        run = Clustering(labels, centers, inertia, n_iter)
+
+        if best is not None and inertia > best.inertia:
+            # With weights the assignment is not exact, so a step may do harm.
+            return best._replace(n_iter=n_iter)
+        if best is not None and inertia >= best.inertia * (1 - 1e-9):
+            return run
         best = run
     return best

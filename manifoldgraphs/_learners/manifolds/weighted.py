@@ -1,7 +1,7 @@
 """A cheap assignment of weighted rows to clusters under bounds on the clusters' total weights.
 
 This generalized assignment problem is NP-hard. A price on each cluster comes within a few rows of
-the optimum that could split rows, and a local search then moves and swaps whole rows.
+the optimum that could split rows, and a tabu search then moves and swaps whole rows.
 """
 
 import numpy as np
@@ -9,9 +9,12 @@ import numpy as np
 from .bounds import SizeBounds
 
 _MAX_PRICE_SWEEPS = 30  # Prices only give a start, so they need not settle.
-_CANDIDATES = 32  # Of each group of rows, on each side of a swap.
-_PATIENCE = 300  # Steps without a smaller breach, besides ten for each cluster.
-_LEAST_PENALTY, _MOST_PENALTY = 1e-9, 1e6  # The regrets are at most 1.
+_CANDIDATES = 32  # On each side of a swap, so many rows of each group are tried.
+_PATIENCE = 300  # The search ends after so many steps without progress, and ten for each cluster.
+
+# The penalties range from negligible to overriding, as no regret is above 1.
+_LEAST_PENALTY = 1e-9
+_MOST_PENALTY = 1e6
 
 
 def weighted_assignment(
@@ -21,83 +24,154 @@ def weighted_assignment(
 
     `costs` are for a unit of weight. `prices` is updated, and speeds up a later call.
     """
-    plain = costs.argmin(axis=1)
-    if bounds.hold(plain, len(prices)):
-        return plain
-    priced = np.asfortranarray(costs - prices)  # A minimum over a few columns is far quicker so.
+    cheapest = costs.argmin(axis=1)
+    if bounds.hold(cheapest, len(prices)):
+        return cheapest
+    # A minimum over a few columns is far quicker in this order.
+    priced = np.asfortranarray(costs - prices)
     _settle_prices(priced, bounds, prices)
-    priced -= priced.min(axis=1, keepdims=True)
-    return _Repair(priced / (priced.max() or 1.0), bounds).run()
+    regrets = priced - priced.min(axis=1, keepdims=True)
+    regrets /= regrets.max() or 1.0
+    return _Repair(regrets, bounds).run()
 
 
 def _settle_prices(priced: np.ndarray, bounds: SizeBounds, prices: np.ndarray) -> None:
     """Dual coordinate ascent, in place: price each cluster so that its weight is in bounds."""
-    weights, previous = bounds.weights, np.inf
+    weights = bounds.weights
     assert weights is not None
-    for _ in range(_MAX_PRICE_SWEEPS):
-        totals = np.bincount(priced.argmin(axis=1), weights, len(prices))
+    small_gap = len(prices) * weights.mean()
+    previous_gap = np.inf
+    for sweep in range(_MAX_PRICE_SWEEPS):
+        # A cluster with a discount must be at its lower bound, and one with a toll at its upper.
         low = np.where(prices < 0, bounds.high, bounds.low)
-        gaps = abs(totals - totals.clip(low, np.where(prices > 0, bounds.low, bounds.high)))
-        if previous < np.inf and not len(prices) * weights.mean() < gaps.sum() < previous:
+        high = np.where(prices > 0, bounds.low, bounds.high)
+        totals = np.bincount(priced.argmin(axis=1), weights, len(prices))
+        gaps = abs(totals - totals.clip(low, high))
+        if sweep > 0 and (gaps.sum() <= small_gap or gaps.sum() >= previous_gap):
             return
-        previous = gaps.sum()
+        previous_gap = gaps.sum()
+
         for cluster in np.flatnonzero(gaps):
-            own = priced[:, cluster] + prices[cluster]
+            unpriced = priced[:, cluster] + prices[cluster]
             priced[:, cluster] = np.inf
-            margins = own - priced.min(axis=1)  # The price at which a row comes over.
-            total, prices[cluster] = weights @ (margins < 0), 0
-            if (goal := total.clip(bounds.low[cluster], bounds.high[cluster])) != total:
-                order = np.argsort(margins)
-                last = np.searchsorted(np.cumsum(weights[order]), goal)
-                pair = [last, last + 1] if goal > total else [last - 1, last]
-                prices[cluster] = margins[order.take(pair, mode="clip")].mean()
-            priced[:, cluster] = own - prices[cluster]
+            margins = unpriced - priced.min(axis=1)
+            prices[cluster] = _price(margins, weights, bounds.low[cluster], bounds.high[cluster])
+            priced[:, cluster] = unpriced - prices[cluster]
+
+
+def _price(margins: np.ndarray, weights: np.ndarray, low: float, high: float) -> float:
+    """The price that keeps a cluster in bounds, if a row joins once the price passes its margin."""
+    total = weights @ (margins < 0)
+    if low <= total <= high:
+        return 0.0
+    order = np.argsort(margins)
+    running_totals = np.cumsum(weights[order])
+    if total < low:
+        last_inside = np.searchsorted(running_totals, low)
+    else:
+        last_inside = np.searchsorted(running_totals, high) - 1
+    either_side = order.take([last_inside, last_inside + 1], mode="clip")
+    return float(margins[either_side].mean())
 
 
 class _Repair:
-    """Mends one cluster's breach at a time, by the move or swap that costs least for its effect.
+    """Mends one cluster's violation at a time, by the move or swap that costs least for its effect.
 
-    A breach may pass to another cluster, at that one's penalty. Each mend raises the penalty of
-    the cluster mended, so a breach travels on until it meets a cluster with room.
+    A violation may pass to another cluster, at that one's penalty. Each mend raises the penalty of
+    the cluster mended, so a violation travels on until it meets a cluster with room.
     """
 
     def __init__(self, regrets: np.ndarray, bounds: SizeBounds) -> None:
         assert bounds.weights is not None
-        n_rows, n_clusters = regrets.shape
-        self.bounds, self.n_rows, self.rng = bounds, n_rows, np.random.default_rng(0)
-        # What a row adds to its cluster: its weight, and a count for each group with a minimum.
-        unit, counted = bounds.weights.mean(), np.flatnonzero(bounds.group_low)
-        loads = np.column_stack([bounds.weights, unit * (bounds.groups[:, None] == counted)])
-        floors = unit * (np.take(bounds.group_low, counted) - 1e-6) * np.ones((n_clusters, 1))
-        self.low = np.column_stack([bounds.low, floors])
-        self.high = np.column_stack([bounds.high, floors + np.inf])
-        # Each cluster also gets a row of no weight: a swap with that is a plain move.
-        self.loads = np.pad(loads, [(0, n_clusters), (0, 0)])
-        self.regrets = np.pad(regrets, [(0, n_clusters), (0, 0)])
-        self.labels = np.r_[regrets.argmin(axis=1), np.arange(n_clusters)]
-        self.penalties = np.full(n_clusters, _LEAST_PENALTY)
-        self.resting = np.zeros(len(self.labels), int)  # The step from which a row may move again.
+        self.n_rows, self.n_clusters = regrets.shape
+        self.bounds = bounds
+        self.rng = np.random.default_rng(0)
+
+        # A row's loads are what it adds to its cluster: its weight, and a count for each group that
+        # has a minimum. A count is in mean weights, so that all violations can be added up.
+        mean_weight = bounds.weights.mean()
+        counted_groups = np.flatnonzero(bounds.group_low)
+        is_member = bounds.groups[:, None] == counted_groups
+        loads = np.column_stack([bounds.weights, mean_weight * is_member])
+        minimums = mean_weight * (np.take(bounds.group_low, counted_groups) - 1e-6)
+        group_low = np.tile(minimums, (self.n_clusters, 1))
+        self.low = np.column_stack([bounds.low, group_low])
+        self.high = np.column_stack([bounds.high, np.full(group_low.shape, np.inf)])
+
+        # Each cluster also gets a dummy row of no weight, a swap with which is a plain move.
+        padding = [(0, self.n_clusters), (0, 0)]
+        self.loads = np.pad(loads, padding)
+        self.regrets = np.pad(regrets, padding)
+        self.labels = np.concatenate([regrets.argmin(axis=1), np.arange(self.n_clusters)])
+        self.penalties = np.full(self.n_clusters, _LEAST_PENALTY)
+        self.tabu_until = np.zeros(self.n_rows, int)
 
     def run(self) -> np.ndarray | None:
-        n_clusters, least, step = len(self.low), np.inf, 0
-        deadline = patience = _PATIENCE + 10 * n_clusters
+        """Each row's cluster, or None if the violations stop shrinking."""
+        patience = _PATIENCE + 10 * self.n_clusters
+        deadline = patience
+        least_violation = np.inf
+        step = 0
         while step < deadline:
             totals = np.column_stack([np.bincount(self.labels, load) for load in self.loads.T])
-            breaches = self._breach(totals, np.arange(n_clusters))
-            if not breaches.any():
+            violations = self._violation(totals, np.arange(self.n_clusters))
+            if not violations.any():
                 return self.labels[: self.n_rows]
-            if breaches.sum() < least * (1 - 1 / self.n_rows):
-                least, deadline = breaches.sum(), step + patience
-            self._mend(self.rng.choice(np.flatnonzero(breaches)), totals, breaches, step)
+            if violations.sum() < least_violation * (1 - 1 / self.n_rows):
+                least_violation = violations.sum()
+                deadline = step + patience
+            cluster = self.rng.choice(np.flatnonzero(violations))
+            self._mend(cluster, totals, violations, step)
             step += 1
         return None
 
-    def _breach(self, totals: np.ndarray, clusters: np.ndarray | int) -> np.ndarray:
+    def _violation(self, totals: np.ndarray, clusters: np.ndarray | int) -> np.ndarray:
+        """How far some `totals` of the loads lie outside the bounds of the `clusters`."""
         beyond = np.maximum(self.low[clusters] - totals, totals - self.high[clusters])
         return np.maximum(beyond, 0).sum(axis=-1)
 
+    def _mend(self, cluster: int, totals: np.ndarray, violations: np.ndarray, step: int) -> None:
+        """Swap a row of the `cluster` with a row of another."""
+        regrets = self.regrets
+        may_move = self.tabu_until <= step
+        is_inside = self.labels[: self.n_rows] == cluster
+        leaving = self._leaving_rows(cluster, np.flatnonzero(may_move & is_inside))[:, None]
+        entering = self._entering_rows(cluster, np.flatnonzero(may_move & ~is_inside))
+
+        # These tables have a row for each leaving row, and a column for each entering one.
+        partners = self.labels[entering]
+        net_loads = self.loads[entering] - self.loads[leaving]
+        gains = violations[cluster] - self._violation(totals[cluster] + net_loads, cluster)
+        passed_on = self._violation(totals[partners] - net_loads, partners) - violations[partners]
+        leaving_regrets = regrets[leaving, partners] - regrets[leaving, cluster]
+        entering_regrets = regrets[entering, cluster] - regrets[entering, partners]
+        costs = self.penalties[partners] * passed_on
+        costs += self.loads[leaving, 0] * leaving_regrets
+        costs += self.loads[entering, 0] * entering_regrets
+
+        ratios = np.divide(costs, gains, out=np.full(gains.shape, np.inf), where=gains > 0)
+        if np.isinf(ratios.min()):
+            ratios = self.rng.random(ratios.shape)  # No swap helps, so a random one is made.
+        i, j = np.unravel_index(ratios.argmin(), ratios.shape)
+
+        penalty = min(2 * max(ratios[i, j], self.penalties[cluster]), _MOST_PENALTY)
+        self.penalties[cluster] = penalty * self.rng.uniform(0.7, 1)
+        self._move(leaving[i, 0], partners[j], step)
+        self._move(entering[j], cluster, step)
+
+    def _leaving_rows(self, cluster: int, inside: np.ndarray) -> np.ndarray:
+        elsewhere = np.delete(self.regrets[inside], cluster, axis=1).min(axis=1)
+        costs = elsewhere - self.regrets[inside, cluster]
+        dummy = self.n_rows + cluster
+        return np.append(self._candidates(inside, costs, cluster), dummy)
+
+    def _entering_rows(self, cluster: int, outside: np.ndarray) -> np.ndarray:
+        costs = self.regrets[outside, cluster] - self.regrets[outside, self.labels[outside]]
+        dummies = self.n_rows + np.delete(np.arange(self.n_clusters), cluster)
+        return np.append(self._candidates(outside, costs, cluster), dummies)
+
     def _candidates(self, rows: np.ndarray, costs: np.ndarray, cluster: int) -> np.ndarray:
-        """The cheapest rows of each group, and as the penalty rises, any."""
+        """The cheapest rows of each group. As the penalty rises, the choice turns random."""
         keys = costs + self.penalties[cluster] * self.rng.random(len(rows))
         chosen = []
         for group in range(len(self.bounds.group_low)):
@@ -107,29 +181,8 @@ class _Repair:
             chosen.append(rows[members])
         return np.concatenate(chosen)
 
-    def _mend(self, cluster: int, totals: np.ndarray, breaches: np.ndarray, step: int) -> None:
-        regrets, labels, n_rows = self.regrets, self.labels, self.n_rows
-        free, inside = self.resting[:n_rows] <= step, labels[:n_rows] == cluster
-        ours, theirs = np.flatnonzero(free & inside), np.flatnonzero(free & ~inside)
-        exits = np.delete(regrets[ours], cluster, axis=1).min(axis=1) - regrets[ours, cluster]
-        entries = regrets[theirs, cluster] - regrets[theirs, labels[theirs]]
-        blanks = n_rows + np.delete(np.arange(len(totals)), cluster)
-        ours = np.r_[self._candidates(ours, exits, cluster), n_rows + cluster][:, None]
-        theirs = np.r_[self._candidates(theirs, entries, cluster), blanks]
-
-        others, net = labels[theirs], self.loads[theirs] - self.loads[ours]
-        gains = breaches[cluster] - self._breach(totals[cluster] + net, cluster)
-        costs = self.penalties[others] * (
-            self._breach(totals[others] - net, others) - breaches[others]
-        )
-        costs += self.loads[ours, 0] * (regrets[ours, others] - regrets[ours, cluster])
-        costs += self.loads[theirs, 0] * (regrets[theirs, cluster] - regrets[theirs, others])
-        ratios = np.divide(costs, gains, out=np.full(gains.shape, np.inf), where=gains > 0)
-        if np.isinf(ratios.min()):  # Nothing helps, so stir.
-            ratios = self.rng.random(ratios.shape)
-        i, j = np.unravel_index(ratios.argmin(), ratios.shape)
-        penalty = min(2 * max(ratios[i, j], self.penalties[cluster]), _MOST_PENALTY)
-        self.penalties[cluster] = penalty * self.rng.uniform(0.7, 1)
-        for row, target in (ours[i, 0], others[j]), (theirs[j], cluster):
-            if row < n_rows:
-                labels[row], self.resting[row] = target, step + self.rng.integers(1, 5)
+    def _move(self, row: int, cluster: int, step: int) -> None:
+        """Move a row, and keep it there for a few steps. A dummy stays where it is."""
+        if row < self.n_rows:
+            self.labels[row] = cluster
+            self.tabu_until[row] = step + self.rng.integers(1, 5)

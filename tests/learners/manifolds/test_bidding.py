@@ -7,14 +7,14 @@ from manifoldgraphs._learners.manifolds import assignment
 
 @pytest.mark.slow
 def test_clusters_that_bid_for_the_same_rows_leave_few_to_move(monkeypatch):
-    augment, gaps = assignment._augment, []
+    flow, gaps = assignment._Flow, []
 
     def counted(regrets, labels, groups, quotas, n_nodes):
         gaps.append(assignment._gap(quotas, labels))
         assert gaps[-1] <= 3 * (100 + 2)  # The minimum sizes, added up.
-        return augment(regrets, labels, groups, quotas, n_nodes)
+        return flow(regrets, labels, groups, quotas, n_nodes)
 
-    monkeypatch.setattr(assignment, "_augment", counted)
+    monkeypatch.setattr(assignment, "_Flow", counted)
     X, y = mg.datasets.make_dollar_sign(20_080, random_state=1000)
     y[80:] = np.nan
     graph = mg.HellingerAffinity(cover=True)

@@ -3,11 +3,12 @@ import numpy as np
 from scipy import sparse
 
 import manifoldgraphs as mg
+from manifoldgraphs._graph.fitted import FittedGraph
 from manifoldgraphs._learners.manifolds.bounds import check_bounds
 from manifoldgraphs._learners.manifolds.decision_sets import (
     absorb_unlabeled,
     move_strays,
-    spectral_cuts,
+    spectral_splits,
 )
 
 TWO_CLIQUES = mg.adjacency(nx.disjoint_union(nx.complete_graph(4), nx.complete_graph(4)))
@@ -15,10 +16,13 @@ TWO_CLIQUES = mg.adjacency(nx.disjoint_union(nx.complete_graph(4), nx.complete_g
 
 def test_distortion_tells_a_real_cut_from_an_arbitrary_one():
     def distortion(G):
-        bounds = {2: check_bounds(2, np.zeros(len(G), bool))}
-        return next(spectral_cuts(mg.adjacency(G), bounds, 3, np.random.RandomState(0)))[
-            0
-        ].distortion
+        nodes = np.arange(len(G))
+        labeled = np.zeros(len(G), bool)
+        graph = FittedGraph(mg.adjacency(G), nodes)
+        bounds = {2: check_bounds(2, labeled)}
+        rng = np.random.RandomState(0)
+        splits = spectral_splits(graph, nodes, bounds, labeled, rng, searching=False, soft=False)
+        return next(splits).distortion
 
     assert distortion(nx.barbell_graph(20, 0)) < 0.01
     assert distortion(nx.path_graph(100)) > 0.15

@@ -1,7 +1,6 @@
 """The default on manifolds that cross, and on data that has none."""
 
 import pickle
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -86,15 +85,3 @@ def test_an_explanation_names_labels_of_the_rows_own_line(model):
     for row in np.flatnonzero(ALONG[:600] > 0.5)[:4]:
         influence = mg.explain(model, int(row)).sources
         assert sum(part for label, part in influence.items() if LINE[label] == LINE[row]) > 0.9
-
-
-def test_a_held_out_answer_ignores_its_own_label(model):
-    process = model._prediction.state.members["manifolds"].process
-    atlas, blank = process.atlas, np.zeros((600, 2))
-    changed = process.targets.copy()
-    changed[0] = changed[0, ::-1]
-    before, after = process.held_out(blank), replace(process, targets=changed).held_out(blank)
-    np.testing.assert_allclose(after[process.rows[0]], before[process.rows[0]], atol=1e-6)
-    without = replace(process, rows=process.rows[1:], targets=process.targets[1:])
-    refitted = without.predict(atlas.points, atlas.shares)
-    np.testing.assert_allclose(before[process.rows[0]], refitted[process.rows[0]], atol=0.01)

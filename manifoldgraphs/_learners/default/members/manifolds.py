@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ...manifolds.patches import AtlasProcess, find_atlas
+from ...manifolds.gaussian_process import ManifoldProcess
+from ...manifolds.patches import find_patches
 from ..member import Fit, Influence, Member, Queries, Training
 
 _LEAD = 0.98  # A crossing misleads all the other members alike.
@@ -15,16 +16,16 @@ _LEAD = 0.98  # A crossing misleads all the other members alike.
 class ManifoldMember(Member):
     """Learns along each manifold, so that no label leaks through a crossing."""
 
-    process: AtlasProcess
+    process: ManifoldProcess
 
     order = 4
 
     @classmethod
     def fit(cls, training: Training) -> Iterator[Fit]:
-        atlas = training.graph.derived(find_atlas)
-        if atlas is None:
+        patches = training.graph.derived(find_patches)
+        if patches is None:
             return
-        member = cls(AtlasProcess.fit(atlas, training.labeled, training.targets))
+        member = cls(ManifoldProcess.fit(patches, training.labeled, training.targets))
         scores = member.scores(training.queries)
         yield Fit(
             "manifolds",
@@ -32,8 +33,8 @@ class ManifoldMember(Member):
             scores,
             member.process.held_out(scores)[training.held],
             weight=1.0,
-            choices={"decision_sets": int(atlas.decision_sets.max()) + 1},
-            columns={"decision_set": atlas.decision_sets},
+            choices={"decision_sets": int(patches.decision_sets.max()) + 1},
+            columns={"decision_set": patches.decision_sets},
             lead=_LEAD if member.process.follows_manifolds else 0.0,
         )
 
@@ -45,10 +46,9 @@ class ManifoldMember(Member):
         return Influence(nodes, self._predict(queries, np.eye(len(nodes))))
 
     def _predict(self, queries: Queries, targets: np.ndarray) -> np.ndarray:
-        atlas = self.process.atlas
+        patches = self.process.patches
         if queries.attached is not None:
-            points, shares = atlas.locate(queries.attached.rows.values)
+            located = patches.locate(queries.attached.rows.values)
         else:
-            points = atlas.points[queries.nodes]
-            shares = [of_all_nodes[queries.nodes] for of_all_nodes in atlas.shares]
-        return self.process.predict(points, shares, targets)
+            located = patches.fitted_rows.take(queries.nodes)
+        return self.process.predict(located, targets)
