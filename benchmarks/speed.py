@@ -15,7 +15,7 @@ from sklearn.neighbors import NearestNeighbors, kneighbors_graph
 import manifoldgraphs as mg
 from manifoldgraphs._graph.fitted import FittedGraph
 from manifoldgraphs._graph.index import Index
-from manifoldgraphs._networkx.annotate import to_graph
+from manifoldgraphs._networkx.annotations import to_graph
 
 from .cluster import cluster_lines, long_lines
 from .generated import ten_classes

@@ -20,7 +20,6 @@ from ._inspection.rank import rank
 from ._inspection.suggest import suggest_labels
 from ._inspection.summary import GraphComparison, GraphSummary, compare_graphs, summary
 from ._inspection.suspect import suspect_labels
-from ._networkx.adjacency import adjacency
 from ._networkx.builders import (
     adaptive_graph,
     hellinger_graph,
@@ -33,6 +32,7 @@ from ._networkx.builders import (
 )
 from ._networkx.graphml import read_graphml, write_graphml
 from ._networkx.propagate import PropagationResult, propagate
+from ._networkx.source import adjacency
 from ._utils.stored import _restore  # noqa: F401
 from ._visualization.draw import draw, draw_explanation
 from ._visualization.explorer import explore

@@ -22,10 +22,9 @@ from .._inputs.fingerprints import fingerprints
 from .._inputs.hints import has_evidence, read_hints, renamed, with_classes
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
-from .._inspection.summary import copy_groups
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
-from .._networkx.source import Source, read_source
+from .._networkx.source import Source, copy_groups, read_source
 from .._utils.stored import own_fields
 from .growth import grow
 from .store import FileStore, MemoryStore, Vectors, portable

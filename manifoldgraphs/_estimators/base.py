@@ -39,7 +39,7 @@ from .._inputs.labels import (
 )
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
-from .._networkx.annotate import to_graph
+from .._networkx.annotations import to_graph
 from .._networkx.convert import read_weights, write_columns
 from .._networkx.source import Source
 from .._utils.blocks import Runner

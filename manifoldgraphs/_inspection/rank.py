@@ -8,7 +8,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from .._graph.adaptive import AdaptiveAffinity
-from .._graph.fitted import FittedGraph
+from .._graph.fitted import FittedGraph, GrownGraph
 from .._graph.index import Index, draw_sample
 from .._graph.measured import MeasuredIndex
 from .._graph.metrics import MEASURED, make_metric
@@ -179,12 +179,18 @@ def screening_scores(
 
 
 def _words(graph: FittedGraph) -> sparse.csr_matrix | None:
-    texts = getattr(getattr(graph, "base", graph).affinity, "_texts", None)
-    if texts is None or not any(char.isalnum() for text in texts for char in text or ""):
+    """Each row's TF-IDF vector, or None if no row has a word."""
+    base = graph.base if isinstance(graph, GrownGraph) else graph
+    cells = Source(base).texts
+    if cells is None:
         return None
-    counter = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w\w+|\b\w\b")
-    added = [""] * (len(graph.nodes) - len(texts))
-    return counter.fit_transform([text or "" for text in texts] + added)
+    texts = [cell or "" for cell in cells]
+    if not any(character.isalnum() for text in texts for character in text):
+        return None
+    # The affinity has no texts for the rows that a campaign added after the fit.
+    texts += [""] * (len(graph.nodes) - len(texts))
+    vectorizer = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+")
+    return vectorizer.fit_transform(texts)
 
 
 def _standardized(scores: np.ndarray) -> np.ndarray:

@@ -22,12 +22,11 @@ from .._learners.linear import AsymmetricSolver
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.prediction import Prediction
 from .._learners.systems import components_of, degrees_of, laplacian
-from .._networkx.source import GraphLike, positions_of, read_source
+from .._networkx.source import GraphLike, copy_groups, positions_of, read_source
 from .._utils.blocks import Runner, row_blocks
 from .._utils.options import check_count, draw_seed, warn
 from .._utils.process import one_blas_thread, thread_safe
 from .heat import heat_embedding
-from .summary import copy_groups
 
 _N_CANDIDATES = 2000  # Their covariance takes a fraction of a second.
 _MAX_AT_ONCE = 250  # This leaves eight candidates for each node that is chosen.

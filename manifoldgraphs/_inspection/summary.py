@@ -12,13 +12,13 @@ from scipy.sparse.csgraph import connected_components
 
 from .._graph.fitted import FittedGraph
 from .._inputs.labels import Labels
-from .._inputs.types import LabelsLike, Matrix, Nodes
+from .._inputs.types import LabelsLike, Nodes
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.novelty import Novelty
 from .._learners.systems import reach
 from .._networkx.annotations import Covariance, Directions
 from .._networkx.convert import upper_edges
-from .._networkx.source import GraphLike, Source, read_source
+from .._networkx.source import GraphLike, Source, copy_groups, read_source
 from .._utils.process import thread_safe
 from .tables import Report, Table, counted, some
 
@@ -537,33 +537,3 @@ def _edge_overlap(left: sparse.csr_array, right: sparse.csr_array) -> float:
         return 1.0
     n_both = left.nnz + right.nnz - n_either
     return n_both / n_either
-
-
-def copy_groups(source: Source) -> np.ndarray:
-    """A number for each node, shared by nodes with the same ``x`` or at a ``distance`` of 0."""
-    G = source.G
-    if G is None:
-        return source.graph.copies
-    position_of = {node: position for position, node in enumerate(G)}
-    pairs = [
-        (position_of[u], position_of[v])
-        for u, v, distance in G.edges(data="distance")
-        if isinstance(distance, Real) and distance == 0
-    ]
-    points = source.points()
-    if points is not None:
-        first_with: dict[bytes, int] = {}
-        for row, key in enumerate(_row_bytes(points)):
-            pairs.append((first_with.setdefault(key, row), row))
-    ends = np.array(pairs, dtype=np.int32).reshape(-1, 2)
-    links = sparse.coo_array((np.ones(len(ends)), (ends[:, 0], ends[:, 1])), (len(G), len(G)))
-    return connected_components(links, directed=False)[1]
-
-
-def _row_bytes(points: Matrix) -> list[bytes]:
-    """Bytes for each row, which are equal where the rows are."""
-    if isinstance(points, np.ndarray):
-        return [row.tobytes() for row in points + 0.0]  # The sum turns -0.0 into 0.0.
-    starts = points.indptr[1:-1]
-    rows = zip(np.split(points.indices, starts), np.split(points.data, starts), strict=True)
-    return [columns.tobytes() + values.tobytes() for columns, values in rows]

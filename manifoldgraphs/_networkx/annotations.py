@@ -1,14 +1,27 @@
-"""Node attributes that stand for an array, and hold only indices into the shared rows of X."""
+"""From a fitted graph to an annotated ``networkx.Graph``.
 
+An annotation is a node attribute that stands for an array, and holds only indices into the rows of
+X. An affinity adds attributes of its own by registering with `node_columns` and `edge_columns`.
+"""
+
+import re
 from dataclasses import dataclass, fields
+from functools import singledispatch
 
+import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 from scipy import sparse
 
+from .._graph.affinity import BaseAffinity
+from .._graph.fitted import FittedGraph
+from .._graph.hellinger import HellingerAffinity
+from .._graph.manifold_fitted import ManifoldFittedAffinity
 from .._graph.space import unit_rows
+from .._inputs.features import is_dask
 from .._inputs.types import Matrix
 from .._utils.stored import Stored
+from .convert import Columns, EdgeList, build_graph, collector_paused, upper_edges
 
 
 @dataclass(frozen=True, eq=False, repr=False, slots=True)
@@ -51,7 +64,7 @@ class Annotation(Stored):
 def dense_rows(data: Matrix, rows: ArrayLike, cosine: bool = False) -> np.ndarray:
     """Some rows of the data as a float64 array, scaled to length 1 if `cosine`."""
     selected = data[np.asarray(rows, dtype=np.intp)]
-    if sparse.issparse(selected):
+    if not isinstance(selected, np.ndarray):
         selected = selected.toarray()
     points = np.asarray(selected, np.float64)
     return unit_rows(points) if cosine else points
@@ -133,3 +146,114 @@ class Covariance(Annotation):
         covariance = factor.T @ factor
         covariance[np.diag_indices_from(covariance)] += self.ridge
         return covariance
+
+
+def to_graph(graph: FittedGraph, annotate: bool = True) -> nx.Graph:
+    """A new Graph of a fitted graph. Its nodes carry arrays only if `annotate`."""
+    affinity = graph.affinity
+    edges = upper_edges(graph.weights)
+    with collector_paused():
+        on_edges = {"weight": edges.weights.tolist()}
+        if isinstance(affinity, BaseAffinity):
+            on_edges["distance"] = affinity._edge_distances(edges.rows, edges.columns).tolist()
+        on_edges.update(edge_columns(affinity, edges))
+        G = build_graph(graph.nodes, edges, node_attributes(graph, annotate), on_edges)
+    G.graph.update(graph_attributes(affinity))
+    return G
+
+
+def rows_in_memory(graph: FittedGraph) -> Matrix | None:
+    """The graph's rows, unless they are unknown or stay on a cluster."""
+    return None if is_dask(graph.rows) else graph.rows
+
+
+def node_attributes(graph: FittedGraph, annotate: bool) -> Columns:
+    """Each node's ``row``, its ``x`` if `annotate`, and what the builder found there."""
+    rows = range(len(graph.nodes))
+    columns: Columns = {"row": list(rows)}
+    data = rows_in_memory(graph) if annotate else None
+    if sparse.issparse(data):
+        columns["x"] = [SparseRow(data, row) for row in rows]
+    elif data is not None:
+        columns["x"] = list(np.array(data))  # This is a copy, since users may edit it.
+    columns.update(node_columns(graph.affinity, annotate=data is not None))
+    return columns
+
+
+def graph_attributes(affinity: object) -> dict[str, object]:
+    """The builder's name, and the parameters that shape the graph."""
+    if not hasattr(affinity, "get_params"):
+        return {}
+    class_name = type(affinity).__name__.removesuffix("Affinity")
+    snake_case = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", class_name).lower()
+    attributes: dict[str, object] = {"builder": f"{snake_case}_graph"}
+    for name, value in affinity.get_params(deep=False).items():
+        if name not in ("n_jobs", "progress"):
+            attributes[name] = _as_scalar(value)
+    return attributes
+
+
+def _as_scalar(value: object) -> object:
+    """A scalar as it is; an object, such as a transformer, by the name of its type."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if value is None or isinstance(value, str | int | float):
+        return value
+    return type(value).__name__
+
+
+@singledispatch
+def node_columns(affinity: object, annotate: bool) -> Columns:
+    """What the builder found at each node; scalars only unless `annotate`."""
+    return {}
+
+
+@singledispatch
+def edge_columns(affinity: object, edges: EdgeList) -> Columns:
+    """What the builder found at each edge."""
+    return {}
+
+
+# An affinity fits each distinct point once. In its `_annotations`, "inverse" gives each row's
+# point, and "first" gives each point's first row.
+
+
+@node_columns.register
+def _fitted_directions(affinity: ManifoldFittedAffinity, annotate: bool) -> Columns:
+    columns = {"residual": affinity.residuals_.tolist()}
+    if not annotate:
+        return columns
+    fit = affinity._annotations
+    points = fit["inverse"]
+    chosen = fit["first"][fit["chosen"][points]]
+    coefficients = fit["coefficients"][points]
+    candidates = fit["first"][fit["candidates"][points]]
+    cosine = affinity.metric == "cosine"
+    columns["directions"] = [
+        Directions(affinity._data, row, chosen[row], coefficients[row], candidates[row], cosine)
+        for row in range(len(points))
+    ]
+    return columns
+
+
+@node_columns.register
+def _covariances(affinity: HellingerAffinity, annotate: bool) -> Columns:
+    if not annotate:
+        return {}
+    fit = affinity._annotations
+    neighborhoods = fit["first"].astype(np.int32)[fit["members"]]
+    cosine = affinity.metric == "cosine"
+    covariances = [Covariance(affinity._data, rows, fit["ridge"], cosine) for rows in neighborhoods]
+    # A row outside the cover shares the Gaussian of the node that it hangs on.
+    node_of_row = fit["node_of"][fit["inverse"]]
+    return {"covariance": [covariances[node] for node in node_of_row.tolist()]}
+
+
+@edge_columns.register
+def _hellinger_distances(affinity: HellingerAffinity, edges: EdgeList) -> Columns:
+    if not len(edges.rows):
+        return {"hellinger": []}
+    distances = affinity._annotations["hellinger"]
+    points = affinity._annotations["inverse"]
+    either_way = distances.maximum(distances.T)
+    return {"hellinger": np.ravel(either_way[points[edges.rows], points[edges.columns]]).tolist()}

@@ -20,7 +20,7 @@ from .._graph.hellinger import HellingerAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
 from .._inputs.types import RowsLike
 from .._utils.process import thread_safe
-from .annotate import to_graph
+from .annotations import to_graph
 
 Metric: TypeAlias = str | Callable[[np.ndarray, np.ndarray], float]
 Neighbors: TypeAlias = str | TransformerMixin | sparse.sparray | sparse.spmatrix

@@ -225,8 +225,8 @@ class _LimitedFile:
         elif self._size is not None:
             self._refuse_if_over(self._size)
 
-    def read(self, size: int = -1) -> bytes | str:
-        """The next bytes, or characters if the file was opened as text."""
+    def read(self, size: int = -1) -> bytes:
+        """The next bytes. A file opened as text gives characters, which the parser takes too."""
         chunk = self._stream.read(size)
         self._n_read += len(chunk)
         self._refuse_if_over(self._n_read)

@@ -127,7 +127,7 @@ def _data_lines(
     return "".join(lines)
 
 
-def read_document(stream: SupportsRead[bytes | str], note: Callable[[str], None]) -> Document:
+def read_document(stream: SupportsRead[bytes], note: Callable[[str], None]) -> Document:
     """The first graph, with nested ones merged in. Its nodes and edges can be gone through once.
 
     `note` is told of whatever cannot be kept as the file has it.
@@ -142,7 +142,7 @@ class _Reader:
     and `group` is the node that the element is nested in.
     """
 
-    def __init__(self, stream: SupportsRead[bytes | str], note: Callable[[str], None]) -> None:
+    def __init__(self, stream: SupportsRead[bytes], note: Callable[[str], None]) -> None:
         self._events = iterparse(stream, ("start", "end"))
         self._note = note
         self._keys = Keys(note)

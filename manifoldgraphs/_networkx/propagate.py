@@ -1,14 +1,17 @@
 """Spread labels over any graph."""
 
-from collections.abc import Hashable
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import networkx as nx
 import numpy as np
 
 from .._inputs.labels import Labels, warn_if_one_class
+from .._inputs.types import LabelsLike, RowsLike
 from .._learners.default.method_table import METHODS
 from .._learners.prediction import Prediction
 from .._utils.blocks import Runner
@@ -17,7 +20,10 @@ from .._utils.options import warn
 from .._utils.process import thread_safe
 from .._utils.stored import Stored
 from .convert import write_columns
-from .source import Source, positions_of, read_source
+from .source import GraphLike, Source, positions_of, read_source
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -83,12 +89,16 @@ class PropagationResult(Stored):
         if self._origin is not None and self.nodes == list(source.graph.nodes):
             return self._origin.prediction
         order = positions_of(source.graph.nodes, self.nodes, "the result")
-        given = {self.nodes[at]: self.labels[at] for at in order if self.labeled[at]}
-        method, alpha = self.choices["method"], self.choices.get("alpha")
+        method = self.choices["method"]
         if len(order) < len(self.nodes) or method not in METHODS:
             return None
-        found = source.predict(given, None, method, alpha=None if method == "auto" else alpha)
-        return found if np.allclose(found.values, self.probabilities[order], atol=1e-6) else None
+
+        given = {self.nodes[row]: self.labels[row] for row in order if self.labeled[row]}
+        alpha = None if method == "auto" else self.choices.get("alpha")
+        again = source.predict(given, unlabeled=None, method=method, alpha=alpha)
+        # The result may rest on features or a prior that it does not hold.
+        is_same = np.allclose(again.values, self.probabilities[order], atol=1e-6)
+        return again if is_same else None
 
     def _columns(self) -> dict[str, np.ndarray]:
         return {
@@ -99,7 +109,7 @@ class PropagationResult(Stored):
         }
 
     @thread_safe
-    def to_frame(self) -> Any:
+    def to_frame(self) -> pd.DataFrame:
         """Make a table of the result. It needs pandas.
 
         Returns
@@ -116,11 +126,12 @@ class PropagationResult(Stored):
         >>> frame["prediction"].tolist()
         ['a', 'a', 'b', 'b']
         """
-        pd = import_extra("pandas", "pandas")
-        index = pd.Index(self.nodes, name="node", tupleize_cols=False)
+        pandas = import_extra("pandas", "pandas")
+        index = pandas.Index(self.nodes, name="node", tupleize_cols=False)
+        answers = pandas.DataFrame(self._columns(), index)
         names = [f"p({name})" for name in self.classes.tolist()]
-        probabilities = pd.DataFrame(self.probabilities, index, names)
-        return pd.concat([pd.DataFrame(self._columns(), index), probabilities], axis=1)
+        probabilities = pandas.DataFrame(self.probabilities, index, names)
+        return pandas.concat([answers, probabilities], axis=1)
 
     def write_to(self, G: nx.Graph) -> nx.Graph:
         """Set ``prediction``, ``confidence``, ``reached`` and ``labeled`` on a graph's nodes.
@@ -143,20 +154,20 @@ class PropagationResult(Stored):
         >>> mg.propagate(G, {0: "a", 3: "b"}).write_to(G).nodes[2]["prediction"]
         'b'
         """
-        positions_of(self.nodes, list(G))
+        positions_of(self.nodes, list(G))  # This raises if G lacks one of them.
         return write_columns(G, self.nodes, self._columns())
 
 
 @thread_safe
 def propagate(
-    graph: Any,
-    labels: Any = None,
+    graph: GraphLike,
+    labels: LabelsLike | None = None,
     method: str = "auto",
     *,
-    features: Any = None,
-    class_prior: Any = None,
+    features: RowsLike | None = None,
+    class_prior: str | Mapping[Hashable, float] | None = None,
     alpha: float | None = None,
-    unlabeled: Any = "auto",
+    unlabeled: object = "auto",
     n_jobs: int | None = None,
     progress: bool = False,
     direction: str | None = None,
@@ -240,31 +251,39 @@ def propagate(
     >>> mg.propagate(nx.path_graph(4), {0: "cat", 3: "dog"}).labels.tolist()
     ['cat', 'cat', 'dog', 'dog']
     """
-    runner, options = Runner(n_jobs, progress), {"class_prior": class_prior, "alpha": alpha}
+    runner = Runner(n_jobs, progress)
     source = read_source(graph, direction, weight).named_by(labels)
-    found = source.predict(labels, unlabeled, method, runner, features, **options)
-    if not isinstance(found.labels, Labels):
-        raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
-    warn_if_one_class(found.labels)
-    if not found.answered.all():
-        warn(
-            f"{(~found.answered).sum()} of {len(found.values)} nodes are unreached: no path joins "
-            "them to a label, so they get none. Label a node in each component, or add edges."
-            + (
-                " Only paths in the given direction count."
-                if direction in ("forward", "backward")
-                else ""
-            )
-        )
-    result = PropagationResult(
-        list(found.graph.nodes),
-        found.labels.classes.copy(),
-        found.answers,
-        (found.values if found.scores is None else found.scores).copy(),
-        found.values.copy(),
-        found.reached.copy(),
-        found.labels.labeled,
-        {"method": type(found.learner).__name__} | found.choices,
+    prediction = source.predict(
+        labels, unlabeled, method, runner, features, class_prior=class_prior, alpha=alpha
     )
-    vars(result)["_origin"] = replace(source, G=None, prediction=found, columns=result._columns())
+    if not isinstance(prediction.labels, Labels):
+        raise TypeError("propagate spreads classes. For a regressor, use refit and to_frame.")
+    warn_if_one_class(prediction.labels)
+    _warn_of_unreached(prediction.answered, direction)
+
+    scores = prediction.values if prediction.scores is None else prediction.scores
+    result = PropagationResult(
+        nodes=list(prediction.graph.nodes),
+        classes=prediction.labels.classes.copy(),
+        labels=prediction.answers,
+        scores=scores.copy(),
+        probabilities=prediction.values.copy(),
+        reached=prediction.reached.copy(),
+        labeled=prediction.labels.labeled,
+        choices={"method": type(prediction.learner).__name__} | prediction.choices,
+    )
+    origin = replace(source, G=None, prediction=prediction, columns=result._columns())
+    vars(result)["_origin"] = origin  # The result is frozen, so fill the cached property directly.
     return result
+
+
+def _warn_of_unreached(answered: np.ndarray, direction: str | None) -> None:
+    if answered.all():
+        return
+    message = (
+        f"{(~answered).sum()} of {len(answered)} nodes are unreached: no path joins them to a "
+        "label, so they get none. Label a node in each component, or add edges."
+    )
+    if direction in ("forward", "backward"):
+        message += " Only paths in the given direction count."
+    warn(message)

@@ -78,9 +78,10 @@ def test_a_regressor_doubts_the_targets_that_are_far_off(unit):
     X = rng.random((400, 2))
     targets = unit * (np.sin(4 * X[:, 0]) + X[:, 1] + rng.normal(0, 0.03, 400))
     given = dict(enumerate(targets[:100]))
-    assert len(mg.suspect_labels(mg.GraphRegressor().fit(X, given))) <= 2
+    model = mg.GraphRegressor().fit(X, given)
+    assert len(mg.suspect_labels(model)) <= 2
     given |= {5: targets[5] + unit, 9: targets[9] - 2 * unit}
-    assert set(mg.suspect_labels(mg.GraphRegressor().fit(X, given))[:2]) == {5, 9}
+    assert set(mg.suspect_labels(model, given)[:2]) == {5, 9}
     assert mg.suspect_labels(mg.GraphRegressor().fit(X, dict.fromkeys(range(9), unit))) == []
 
 

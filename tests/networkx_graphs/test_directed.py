@@ -126,7 +126,10 @@ def test_rank_is_pagerank_over_degree(G, direction):
     found = mg.rank(G, 0, direction=direction)
     assert {node for node in found if found[node]} == nx.descendants(H, 0)
     if not nx.is_isomorphic(G, G.reverse()):
-        peer = nx.pagerank(H, 0.99, {0: 1}, max_iter=9000, tol=1e-13)
+        # PageRank is the stationary distribution. Iterating to it would take thousands of steps.
+        walk = nx.google_matrix(H, 0.99, {0: 1})
+        stationary = np.linalg.solve(np.eye(len(H)) - walk.T + 1, np.ones(len(H)))
+        peer = dict(zip(H, stationary, strict=True))
         ratios = [found[node] * G.degree[node] / peer[node] for node in found if found[node]]
         assert_allclose(ratios, ratios[:1] * len(ratios), rtol=1e-5)
 

@@ -32,8 +32,9 @@ def mutate(text, words, rng):
 def test_a_mutated_file_gives_a_graph_that_can_be_written_or_a_value_error(seed, n_files=400):
     rng, n_read = random.Random(0), 0
     words = sorted({word for path in SEEDS for word in TOKEN.findall(path.read_text("utf-8"))})
+    original = seed.read_text("utf-8")
     for _ in range(n_files):
-        text = seed.read_text("utf-8")
+        text = original
         for _ in range(rng.randint(1, 3)):
             text = mutate(text, words, rng)
         try:

@@ -21,7 +21,6 @@ from hypothesis.extra import numpy as hnp
 from scipy import sparse
 
 import manifoldgraphs as mg
-from manifoldgraphs._networkx import graphml_schema as schema
 from manifoldgraphs._networkx.annotations import Annotation, Covariance, Directions, SparseRow
 
 SAMPLE = Path(__file__).with_name("version-1.graphml")
@@ -162,12 +161,12 @@ def test_the_kept_file_has_every_kind_of_annotation():
     assert kinds == {cls.__name__ for cls in Annotation.__subclasses__()}
 
 
-def test_data_is_stored_once_and_only_where_needed(path, monkeypatch):
-    X = np.random.default_rng(0).random((150, 1000))
+def test_data_is_stored_once_and_only_where_needed(path):
+    X = np.random.default_rng(0).random((150, 2600))
     G = mg.manifold_fitted_graph(X, 5, 3)
-    monkeypatch.setattr(schema, "_DATA_CHUNK", 100_000)
     again = round_trip(G, path)
     assert path.stat().st_size < 1.6 * X.nbytes
+    assert b"mg:data:1" in path.read_bytes()  # The rows are too many for one text.
     assert content(again) == content(G)
     assert again.nodes[0]["directions"].data is again.nodes[9]["directions"].data
     mg.write_graphml(G.subgraph([0, 1]), path)
