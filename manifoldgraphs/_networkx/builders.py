@@ -469,46 +469,43 @@ def hellinger_graph(
 ) -> nx.Graph:
     """Build the Hellinger graph, whose edges are weak between manifolds that cross.
 
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            The rows. A DataFrame's index names the nodes.
-        cover : bool or int, default=False
-            Make nodes of only about n / log n of the rows; see `HellingerAffinity`.
-        annotate : bool, default=True
-            If false, nodes carry scalars only.
-        keep, n_local, n_neighbors, n_candidates, sigma, ridge, robust, max_dimension, symmetrize
-            As in `HellingerAffinity`.
-        metric, neighbors, n_jobs, random_state, progress
-            As in `HellingerAffinity`.
+    Parameters
+    ----------
+    X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        The rows. A DataFrame's index names the nodes.
+    cover : bool or int, default=False
+        Make nodes of only about n / log n of the rows; see `HellingerAffinity`.
+    annotate : bool, default=True
+        If false, nodes carry scalars only.
+    keep, n_local, n_neighbors, n_candidates, sigma, ridge, robust, max_dimension, symmetrize
+        As in `HellingerAffinity`.
+    metric, neighbors, n_jobs, random_state, progress
+        As in `HellingerAffinity`.
 
-        Returns
-        -------
-        networkx.Graph
-            Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
-            ``covariance``, which ``np.asarray`` expands.
+    Returns
+    -------
+    networkx.Graph
+        Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
+        ``covariance``, which ``np.asarray`` expands.
 
-        See Also
-        --------
-        HellingerAffinity : The same graph, for an estimator's ``graph``.
+    See Also
+    --------
+    HellingerAffinity : The same graph, for an estimator's ``graph``.
 
-        References
-        ----------
-        Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
+    References
+    ----------
+    Goldberg, Zhu, Singh, Xu and Nowak, "Multi-Manifold Semi-Supervised Learning", 2009.
 
-        Examples
-        --------
-        >>> import numpy as np
-    from numpy.typing import ArrayLike
-    from scipy import sparse
-    from sklearn.base import TransformerMixin
-        >>> import manifoldgraphs as mg
-        >>> X, _ = mg.datasets.make_dollar_sign(500, random_state=0)
-        >>> G = mg.hellinger_graph(X)
-        >>> np.asarray(G.nodes[0]["covariance"]).shape
-        (3, 3)
-        >>> len(mg.hellinger_graph(X, cover=True)) < 100
-        True
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import manifoldgraphs as mg
+    >>> X, _ = mg.datasets.make_dollar_sign(500, random_state=0)
+    >>> G = mg.hellinger_graph(X)
+    >>> np.asarray(G.nodes[0]["covariance"]).shape
+    (3, 3)
+    >>> len(mg.hellinger_graph(X, cover=True)) < 100
+    True
     """
     affinity = HellingerAffinity(
         cover=cover,
