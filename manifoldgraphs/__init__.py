@@ -2,13 +2,12 @@
 
 from . import _storage, datasets  # noqa: F401
 from ._campaign.campaign import Campaign
-from ._estimators.constrained_kmeans import ConstrainedKMeans
+from ._estimators.clusterers import ConstrainedKMeans, SizeConstrainedSpectralClustering
 from ._estimators.graph_classifier import GraphClassifier
 from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._estimators.single_cell import label_anndata
-from ._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from ._graph.adaptive import AdaptiveAffinity
 from ._graph.convex import NeighborhoodFittedAffinity, SMCEAffinity, SparsityInducedAffinity
 from ._graph.distance_graphs import KNNAffinity, RadiusAffinity

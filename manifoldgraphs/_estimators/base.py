@@ -4,19 +4,20 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypeAlias
 
 import networkx as nx
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import r2_score
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._graph.fitted import fit_graph, is_precomputed
+from .._graph.fitted import FittedGraph, fit_graph, is_precomputed
 from .._graph.saved import SavedGraph
 from .._inputs.embedding import Encoding
 from .._inputs.features import (
-    Nodes,
     Rows,
     are_named,
     check_features,
@@ -29,14 +30,20 @@ from .._inputs.features import (
     read_rows,
     record_rows,
 )
+from .._inputs.hints import Hints
 from .._inputs.labels import (
-    Labels,
-    Targets,
     encode_for_scoring,
     encode_labels,
     encode_targets,
     warn_if_one_class,
 )
+from .._inputs.types import (
+    LabelsLike,
+    Matrix,
+    Nodes,
+    RowsLike,
+)
+from .._learners.default.classes import ClassEnsemble
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.annotations import to_graph
@@ -44,10 +51,25 @@ from .._networkx.convert import read_weights, write_columns
 from .._networkx.source import Source
 from .._utils.blocks import Runner
 from .._utils.extras import import_extra
-from .._utils.options import quietly
+from .._utils.options import Seed, quietly
 from .._utils.process import thread_safe
 from .._utils.stored import Recorded, State
-from .saved import SavedFit
+from .saved import AnyLabels, SavedFit
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Affinity(Protocol):
+    """A builder of graphs, ours or the user's. Once it is fitted, it has an ``adjacency_``."""
+
+    def fit(self, X: RowsLike, /) -> object: ...
+
+    def extend(self, X: RowsLike, /) -> Matrix: ...
+
+
+GraphOption: TypeAlias = Affinity | str | None
+"""``graph=``: an affinity, "precomputed", or None for the default."""
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -55,7 +77,7 @@ class GraphEstimator(Recorded, BaseEstimator):
     """An estimator with a ``graph`` option."""
 
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: Seed = None
     progress: bool = False
 
     _takes_dask = False
@@ -65,38 +87,45 @@ class GraphEstimator(Recorded, BaseEstimator):
         affinity = getattr(self, "graph", None)
         return is_precomputed(getattr(affinity, "metric", None))
 
-    def _options(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in names}
-
     def _run_options(self) -> dict[str, Any]:
-        return self._options("n_jobs", "random_state", "progress")
+        """The options that the estimator lends to its graph."""
+        return {"n_jobs": self.n_jobs, "random_state": self.random_state, "progress": self.progress}
 
     def _runner(self) -> Runner:
         return Runner(self.n_jobs, self.progress)
 
-    def _read(self, X: Any, precomputed: bool) -> Rows:
+    def _read(self, X: RowsLike, precomputed: bool) -> Rows:
         """The rows to fit. If X is weights, they serve as rows, under their nodes' names."""
-        option = getattr(self, "encoder", None)
-        if option is not None and (precomputed or self._takes_distances):
+        encoder = getattr(self, "encoder", None)
+        if encoder is not None and (precomputed or self._takes_distances):
             raise ValueError("encoder needs rows, so nothing can be 'precomputed' beside it.")
         if precomputed:
-            nodes, weights = read_weights(X if isinstance(X, nx.Graph) else check_features(X))
-            return Rows(weights, weights, node_names(X, len(nodes)) if is_frame(X) else nodes)
+            return _weights_as_rows(X)
         if self._takes_distances:
             return read_distances(X)
-        return encode_rows(X, option, self._takes_dask, Encoding(self.progress))
+        return encode_rows(X, encoder, self._takes_dask, Encoding(self.progress))
 
-    def _read_new(self, X: Any) -> Rows:
+    def _read_new(self, X: RowsLike) -> Rows:
         check_is_fitted(self)
         if self._takes_distances:
             return read_distances(X, self, reset=False)
         return read_rows(X, self, reset=False, dask=self._takes_dask)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = is_precomputed(self.graph) or self._takes_distances
         return tags
+
+
+def _weights_as_rows(X: RowsLike) -> Rows:
+    if isinstance(X, nx.Graph):
+        nodes, weights = read_weights(X)
+    else:
+        nodes, weights = read_weights(check_features(X))
+    if is_frame(X):
+        nodes = node_names(X, len(nodes))
+    return Rows(weights, weights, nodes)
 
 
 class SemiSupervised(GraphEstimator):
@@ -107,12 +136,166 @@ class SemiSupervised(GraphEstimator):
     """The record of the fit, if the model came from a pickle. Its results take precedence."""
 
     @property
-    def affinity_(self) -> Any:
+    def affinity_(self) -> object:
         """The fitted graph."""
         check_is_fitted(self)
         if self._saved is not None and self._saved.graph.weights is not None:
             return self._saved.graph.affinity
         return self._prediction.graph.affinity
+
+    @property
+    def _last_fit(self) -> SavedFit | Prediction:
+        """Whichever has the fit's labels and nodes at hand, so that nothing is fitted for those."""
+        return self._saved or self._prediction
+
+    def _learner(self) -> Learner:
+        """The learner that the options ask for. Making it checks them."""
+        raise NotImplementedError
+
+    def _encode(self, y: LabelsLike, nodes: Nodes) -> AnyLabels:
+        """The labels or targets, in the order of the nodes."""
+        raise NotImplementedError
+
+    def _build(self, rows: Rows) -> Any:
+        """What the learner fits on: the graph of the rows, or several to choose from."""
+        return fit_graph(self.graph, rows, self._run_options())
+
+    def _learn(self, learner: Learner, rows: Rows, labels: AnyLabels) -> Prediction:
+        learner.check(labels)
+        return learner.fit(self._build(rows), labels)
+
+    def _relearn(self, learner: Learner, labels: AnyLabels) -> Prediction:
+        learner.check(labels)
+        return learner.refit(self._prediction, labels)
+
+    def _attributes(self, prediction: Prediction) -> dict[str, Any]:
+        """The fitted attributes."""
+        affinity = prediction.for_new_rows.graph.affinity
+        return {
+            "_prediction": prediction,
+            "_saved": None,
+            "_fit_parameters": self.get_params(deep=False),
+            "transduction_": prediction.answers,
+            "reached_": prediction.reached,
+            "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
+        }
+
+    @thread_safe
+    def fit(self, X: RowsLike, y: LabelsLike) -> Self:
+        """Build the graph of X, and learn on it from the labelled rows.
+
+        Parameters
+        ----------
+        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+            All rows, labelled or not. A list or Series of texts will do, or of pictures if there
+            is an `encoder`. With ``graph="precomputed"``, a Graph or symmetric weights.
+        y : array, Series or mapping
+            Labels or targets, with None or NaN at unlabelled rows; for classes, -1 too. A mapping
+            is matched to the rows by key, and so is a Series if the rows have names.
+            `GraphRegressor` takes a column for each of several targets.
+
+        Returns
+        -------
+        self
+        """
+        learner = self._learner()
+        rows = self._read(X, is_precomputed(self.graph))
+        labels = self._encode(y, rows.nodes)
+        prediction = self._learn(learner, rows, labels)
+        return self._set_fitted(rows, prediction)
+
+    def _set_fitted(self, rows: Rows, prediction: Prediction) -> Self:
+        # Completing may warn, and a warning that is an error must leave the last fit whole.
+        attributes = self._attributes(prediction.completed())
+        record_rows(self, rows)
+        self.__dict__.update(attributes)
+        return self
+
+    @thread_safe
+    def refit(self, y: LabelsLike) -> Self:
+        """Learn from other labels on the same graph, with the result that `fit` would give.
+
+        Parameters
+        ----------
+        y : array, Series or mapping
+            All the labels, as in `fit`. The earlier ones are forgotten.
+
+        Returns
+        -------
+        self
+        """
+        check_is_fitted(self)
+        learner = self._learner()
+        labels = self._encode(y, self._prediction.graph.nodes)
+        prediction = self._relearn(learner, labels).completed()
+        self.__dict__.update(self._attributes(prediction))
+        return self
+
+    def _new_parts(self, X: RowsLike) -> Iterable[Rows]:
+        """New rows, in parts that fit in memory."""
+        new = self._read_new(X)
+        if is_dask(new.values):
+            return (Rows(part, part) for part in in_memory(new.values))
+        return [new]
+
+    def _values(self, X: RowsLike) -> np.ndarray:
+        """The probabilities or targets of new rows."""
+        parts = self._new_parts(X)
+        prediction = self._prediction
+        attached = (prediction.attach(part) for part in parts)
+        return np.concatenate([prediction.learner.predict(prediction, new) for new in attached])
+
+    def _columns(self) -> dict[str, np.ndarray]:
+        if self._saved is None:
+            return self._prediction.columns()
+        if self._saved.has_all_columns:
+            return self._saved.columns
+        return self._prediction.columns() | self._saved.columns
+
+    def _as_source(self) -> Source:
+        check_is_fitted(self)
+        unlabeled = getattr(self, "unlabeled", "auto")
+        return Source(self._prediction.graph, None, self._prediction, self._columns(), unlabeled)
+
+    @thread_safe
+    def to_frame(self) -> "pd.DataFrame":
+        """Make a table of the fitted rows' predictions. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by the rows' names: ``prediction``, a classifier's ``confidence`` and
+            ``novelty``, ``reached``, ``labeled``, and ``decision_set`` if the estimator has those.
+        """
+        check_is_fitted(self)
+        pandas = import_extra("pandas", "pandas")
+        return pandas.DataFrame(self._columns(), pandas.Index(self._last_fit.graph.nodes))
+
+    @thread_safe
+    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
+        """Make a new Graph of the fitted rows, with the predictions on its nodes.
+
+        Parameters
+        ----------
+        annotate : bool, default=True
+            If false, nodes carry scalars only.
+
+        Returns
+        -------
+        networkx.Graph
+            The builder's graph, whose nodes also carry the columns of `to_frame`.
+        """
+        check_is_fitted(self)
+        graph = self._fitted_graph()
+        G = to_graph(graph, annotate)
+        return write_columns(G, graph.nodes, self._columns())
+
+    def _fitted_graph(self) -> FittedGraph:
+        """The graph. One that is recorded is opened without fitting the learner again."""
+        saved = self._saved
+        if "_prediction" in vars(self) or saved is None or saved.graph.weights is None:
+            return self._prediction.graph
+        return saved.graph.open()
 
     def _record(self) -> State:
         if "transduction_" not in vars(self):
@@ -144,10 +327,10 @@ class SemiSupervised(GraphEstimator):
         check_is_fitted(self, "transduction_")
         assert self._saved is not None
         as_fitted = copy(self)  # The parameters may have been set again since the fit.
-        vars(as_fitted).update(vars(self).get("_fit_parameters", {}))
+        as_fitted.__dict__.update(vars(self).get("_fit_parameters", {}))
         learner = as_fitted._learner()
         if self._saved.hints:
-            learner = replace(learner, hints=self._saved.hints)
+            learner = with_hints(learner, self._saved.hints)
         with quietly():
             prediction = as_fitted._learn_again(learner, self._saved)
         if self._saved.values is None or not prediction.has_values:
@@ -158,138 +341,7 @@ class SemiSupervised(GraphEstimator):
         """The prediction that today's learner makes from a record."""
         return learner.fit(saved.graph.open(), saved.labels).filled()
 
-    def _learner(self) -> Learner:
-        raise NotImplementedError
-
-    def _encode(self, y: Any, nodes: Nodes) -> Any:
-        raise NotImplementedError
-
-    def _build(self, rows: Rows) -> Any:
-        return fit_graph(self.graph, rows, self._run_options())
-
-    def _learn(self, learner: Learner, rows: Rows, labels: Any) -> Prediction:
-        learner.check(labels)
-        return learner.fit(self._build(rows), labels)
-
-    def _relearn(self, learner: Learner, labels: Any) -> Prediction:
-        learner.check(labels)
-        return learner.refit(self._prediction, labels)
-
-    def _attributes(self, prediction: Prediction) -> dict[str, Any]:
-        """The fitted attributes."""
-        affinity = prediction.for_new_rows.graph.affinity
-        return {
-            "_prediction": prediction,
-            "_saved": None,
-            "_fit_parameters": self.get_params(deep=False),
-            "transduction_": prediction.answers,
-            "reached_": prediction.reached,
-            "choices_": getattr(affinity, "choices_", {}) | prediction.choices,
-        }
-
-    @thread_safe
-    def fit(self, X: Any, y: Any) -> Self:
-        """Build the graph of X, and learn on it from the labelled rows.
-
-        Parameters
-        ----------
-        X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
-            All rows, labelled or not. A list or Series of texts will do, or of pictures if there
-            is an `encoder`. With ``graph="precomputed"``, a Graph or symmetric weights.
-        y : array, Series or mapping
-            Labels or targets, with None or NaN at unlabelled rows; for classes, -1 too. A mapping
-            is matched to the rows by key, and so is a Series if the rows have names.
-            `GraphRegressor` takes a column for each of several targets.
-
-        Returns
-        -------
-        self
-        """
-        learner, rows = self._learner(), self._read(X, is_precomputed(self.graph))
-        return self._set_fitted(rows, self._learn(learner, rows, self._encode(y, rows.nodes)))
-
-    def _set_fitted(self, rows: Rows, prediction: Prediction) -> Self:
-        attributes = self._attributes(prediction.completed())
-        record_rows(self, rows)
-        self.__dict__.update(attributes)
-        return self
-
-    @thread_safe
-    def refit(self, y: Any) -> Self:
-        """Learn from other labels on the same graph, with the result that `fit` would give.
-
-        Parameters
-        ----------
-        y : array, Series or mapping
-            All the labels, as in `fit`. The earlier ones are forgotten.
-
-        Returns
-        -------
-        self
-        """
-        check_is_fitted(self)
-        learner, labels = self._learner(), self._encode(y, self._prediction.graph.nodes)
-        self.__dict__.update(self._attributes(self._relearn(learner, labels).completed()))
-        return self
-
-    def _new_parts(self, X: Any) -> Iterable[Rows]:
-        """New rows, in parts that fit in memory."""
-        new = self._read_new(X)
-        return (
-            (Rows(part, part) for part in in_memory(new.values)) if is_dask(new.values) else [new]
-        )
-
-    def _values(self, X: Any) -> np.ndarray:
-        parts, prediction = self._new_parts(X), self._prediction
-        attached = (prediction.attach(part) for part in parts)
-        return np.concatenate([prediction.learner.predict(prediction, new) for new in attached])
-
-    def _columns(self) -> dict[str, np.ndarray]:
-        if self._saved is None:
-            return self._prediction.columns()
-        if self._saved.has_all_columns:
-            return self._saved.columns
-        return self._prediction.columns() | self._saved.columns
-
-    def _as_source(self) -> Source:
-        check_is_fitted(self)
-        unlabeled = getattr(self, "unlabeled", "auto")
-        return Source(self._prediction.graph, None, self._prediction, self._columns(), unlabeled)
-
-    @thread_safe
-    def to_frame(self) -> Any:
-        """Make a table of the fitted rows' predictions. It needs pandas.
-
-        Returns
-        -------
-        pandas.DataFrame
-            Indexed by the rows' names: ``prediction``, a classifier's ``confidence`` and
-            ``novelty``, ``reached``, ``labeled``, and ``decision_set`` if the estimator has those.
-        """
-        check_is_fitted(self)
-        pd = import_extra("pandas", "pandas")
-        graph = (self._saved or self._prediction).graph
-        return pd.DataFrame(self._columns(), pd.Index(graph.nodes))
-
-    @thread_safe
-    def to_graph(self, *, annotate: bool = True) -> nx.Graph:
-        """Make a new Graph of the fitted rows, with the predictions on its nodes.
-
-        Parameters
-        ----------
-        annotate : bool, default=True
-            If false, nodes carry scalars only.
-
-        Returns
-        -------
-        networkx.Graph
-            The builder's graph, whose nodes also carry the columns of `to_frame`.
-        """
-        check_is_fitted(self)
-        graph = self._prediction.graph
-        return write_columns(to_graph(graph, annotate), graph.nodes, self._columns())
-
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         """Set parameters, such as ``graph__n_neighbors``, and return the estimator."""
         nested = [name for name in params if name.startswith("graph__")]
         if nested and params.get("graph", self.graph) is None:
@@ -304,7 +356,7 @@ class SemiSupervised(GraphEstimator):
 class Classifier(ClassifierMixin, SemiSupervised):
     """Learns classes."""
 
-    unlabeled: Any = "auto"
+    unlabeled: object = "auto"
 
     @property
     def label_distributions_(self) -> np.ndarray:
@@ -314,7 +366,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
             return self._saved.values
         return self._prediction.values
 
-    def _encode(self, y: Any, nodes: Nodes) -> Labels:
+    def _encode(self, y: LabelsLike, nodes: Nodes) -> AnyLabels:
         labels = encode_labels(y, nodes, unlabeled=self.unlabeled, by_key=are_named(nodes))
         warn_if_one_class(labels)
         return labels
@@ -323,7 +375,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
         return super()._attributes(prediction) | {"classes_": prediction.labels.classes}
 
     @thread_safe
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: RowsLike) -> np.ndarray:
         """Give class probabilities for new rows, without refitting.
 
         Parameters
@@ -339,7 +391,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
         return self._values(X)
 
     @thread_safe
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Classify new rows, without refitting.
 
         Parameters
@@ -358,7 +410,7 @@ class Classifier(ClassifierMixin, SemiSupervised):
         return self.classes_[probabilities.argmax(axis=1)]
 
     @thread_safe
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: RowsLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> float:
         """Measure the accuracy on the labelled rows. With tags, all known ones must be right.
 
         Parameters
@@ -376,24 +428,28 @@ class Classifier(ClassifierMixin, SemiSupervised):
         """
         return self._score(X, y, self.predict(X), sample_weight)
 
-    def _score(self, X: Any, y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
+    def _score(
+        self, X: RowsLike, y: LabelsLike, predicted: np.ndarray, sample_weight: ArrayLike | None
+    ) -> float:
         nodes = names_for_scoring(X, y, len(predicted))
         truth = encode_for_scoring(
             y, nodes, self.classes_, unlabeled=self.unlabeled, by_key=are_named(nodes)
         )
         kept = truth.labeled
-        right = predicted[kept].astype(object) == truth.classes[truth.codes[kept]].astype(object)
-        return float(np.average(right, weights=kept_weights(sample_weight, kept)))
+        true_classes = truth.classes[truth.codes[kept]]
+        # As objects, classes of different types compare one by one.
+        is_right = predicted[kept].astype(object) == true_classes.astype(object)
+        return float(np.average(is_right, weights=kept_weights(sample_weight, kept)))
 
 
 class Regressor(RegressorMixin, SemiSupervised):
     """Learns real targets."""
 
-    def _encode(self, y: Any, nodes: Nodes) -> Targets:
+    def _encode(self, y: LabelsLike, nodes: Nodes) -> AnyLabels:
         return encode_targets(y, nodes, by_key=are_named(nodes))
 
     @thread_safe
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: RowsLike) -> np.ndarray:
         """Predict new rows, without refitting.
 
         Parameters
@@ -407,10 +463,12 @@ class Regressor(RegressorMixin, SemiSupervised):
             With several targets, a column for each.
         """
         values = self._values(X)
-        return values if values.shape[1] > 1 else values[:, 0]
+        if values.shape[1] == 1:
+            return values[:, 0]
+        return values
 
     @thread_safe
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: RowsLike, y: LabelsLike, sample_weight: ArrayLike | None = None) -> float:
         """Measure R squared on the labelled rows. With several targets, take its mean.
 
         Parameters
@@ -428,19 +486,31 @@ class Regressor(RegressorMixin, SemiSupervised):
         """
         return self._score(X, y, self.predict(X), sample_weight)
 
-    def _score(self, X: Any, y: Any, predicted: np.ndarray, sample_weight: Any) -> float:
-        truth = Regressor._encode(self, y, names_for_scoring(X, y, len(predicted)))
+    def _score(
+        self, X: RowsLike, y: LabelsLike, predicted: np.ndarray, sample_weight: ArrayLike | None
+    ) -> float:
+        nodes = names_for_scoring(X, y, len(predicted))
+        truth = encode_targets(y, nodes, by_key=are_named(nodes))
         kept = truth.labeled
         weights = kept_weights(sample_weight, kept)
         return float(r2_score(truth.values[kept, 0], predicted[kept], sample_weight=weights))
 
 
+def with_hints(learner: Learner, hints: Hints) -> Learner:
+    """The default classifier, given class names or guesses to learn from."""
+    assert isinstance(learner, ClassEnsemble)
+    return replace(learner, hints=hints)
+
+
 def names_for_scoring(X: Any, y: Any, n_rows: int) -> Nodes:
     """The names of the test rows, which may repeat if y has the same index."""
-    same_index = hasattr(X, "iloc") and hasattr(y, "iloc") and X.index.equals(y.index)
-    return X.index.tolist() if same_index else node_names(X, n_rows)
+    if hasattr(X, "iloc") and hasattr(y, "iloc") and X.index.equals(y.index):
+        return X.index.tolist()
+    return node_names(X, n_rows)
 
 
-def kept_weights(sample_weight: Any, kept: np.ndarray) -> np.ndarray | None:
+def kept_weights(sample_weight: ArrayLike | None, kept: np.ndarray) -> np.ndarray | None:
     """The weights of the test rows in the mask `kept`."""
-    return None if sample_weight is None else np.asarray(sample_weight, dtype=np.float64)[kept]
+    if sample_weight is None:
+        return None
+    return np.asarray(sample_weight, dtype=np.float64)[kept]

@@ -1,25 +1,39 @@
 """The graph classifier."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._graph.fitted import is_precomputed
 from .._inputs.features import Rows
-from .._inputs.hints import has_evidence, read_hints, read_labels, with_classes
-from .._inputs.labels import NoLabelError, warn_if_one_class
+from .._inputs.hints import Hints, has_evidence, read_hints, read_labels, with_classes
+from .._inputs.labels import Labels, NoLabelError, warn_if_one_class
 from .._inputs.multi_output import has_several_columns
+from .._inputs.types import (
+    ClassesLike,
+    EncoderLike,
+    GuessesLike,
+    LabelsLike,
+    RowsLike,
+)
 from .._learners.default.method_table import make_method
+from .._learners.default.multi_output import decide
 from .._learners.learner import Learner
 from .._utils.process import thread_safe
-from .multi_output import TagClassifier
+from .base import GraphOption, kept_weights, with_hints
+from .multi_output import MultiOutputEstimator
 from .on_cluster import ClusterClassifier
+
+_LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.
 
 
 @dataclass(eq=False, repr=False)
-class GraphClassifier(TagClassifier, ClusterClassifier):
+class GraphClassifier(MultiOutputEstimator, ClusterClassifier):
     """Label all rows from a few, by spreading the labels over a graph.
 
     By default the graph's answer is combined with those of learners on the rows, by how well each
@@ -101,19 +115,23 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
     ['high']
     """
 
-    graph: Any = None
+    graph: GraphOption = None
     _: KW_ONLY
     method: str = "auto"
-    classes: Any = None
-    class_prior: Any = None
+    classes: ClassesLike | None = None
+    class_prior: str | Mapping[Any, float] | None = None
     alpha: float | None = None
-    encoder: Any = None
+    encoder: EncoderLike | None = None
 
     def _learner(self) -> Learner:
-        return make_method(self.method, self._runner(), **self._options("class_prior", "alpha"))
+        return make_method(
+            self.method, self._runner(), class_prior=self.class_prior, alpha=self.alpha
+        )
 
     @thread_safe
-    def fit(self, X: Any, y: Any = None, *, guesses: Any = None) -> Self:
+    def fit(
+        self, X: RowsLike, y: "LabelsLike | None" = None, *, guesses: "GuessesLike | None" = None
+    ) -> Self:
         """Build the graph of X, and learn on it from the labels, class names and guesses.
 
         Parameters
@@ -147,12 +165,17 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         """
         if self.classes is None and guesses is None:
             return super().fit(X, y)
-        learner, rows = self._hinted(y), self._read(X, is_precomputed(self.graph))
-        learner, labels = self._with_hints(learner, rows, y, guesses, {})
-        return self._set_fitted(rows, self._learn(learner, rows, labels))
+        learner = self._learner()
+        self._check_hints_apply(y)
+        rows = self._read(X, is_precomputed(self.graph))
+        given = read_labels(y, rows.nodes, self.classes, self.unlabeled)
+        hints = read_hints(self.classes, guesses, rows, given)
+        labels = _among_all_classes(given, hints, len(rows.nodes))
+        prediction = self._learn(with_hints(learner, hints), rows, labels)
+        return self._set_fitted(rows, prediction)
 
     @thread_safe
-    def refit(self, y: Any) -> Self:
+    def refit(self, y: LabelsLike) -> Self:
         """Learn from other labels on the same graph, with the result that `fit` would give.
 
         Parameters
@@ -165,37 +188,28 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         self
         """
         check_is_fitted(self)
-        graph, last = self._prediction.graph, getattr(self._prediction.learner, "hints", {})
-        kept = {"guesses": last["guesses"]} if "guesses" in last else {}
-        if self.classes is None and not kept:
+        last_hints = getattr(self._prediction.learner, "hints", {})
+        if self.classes is None and "guesses" not in last_hints:
             return super().refit(y)
+
+        learner = self._learner()
+        self._check_hints_apply(y)
+        graph = self._prediction.graph
         rows = Rows(graph.features, None, graph.nodes, self._encoder)
-        learner, labels = self._with_hints(self._hinted(y), rows, y, None, kept)
-        self.__dict__.update(self._attributes(self._relearn(learner, labels).completed()))
+        given = read_labels(y, rows.nodes, self.classes, self.unlabeled)
+        hints = dict(read_hints(self.classes, None, rows, given))
+        if "guesses" in last_hints:
+            hints["guesses"] = last_hints["guesses"]
+        labels = _among_all_classes(given, hints, len(rows.nodes))
+        prediction = self._relearn(with_hints(learner, hints), labels).completed()
+        self.__dict__.update(self._attributes(prediction))
         return self
 
-    def _hinted(self, y: Any) -> Learner:
-        """The learner, if it and y can go with classes and guesses."""
-        learner = self._learner()
+    def _check_hints_apply(self, y: object) -> None:
         if self.method != "auto":
             raise ValueError(f"classes and guesses need method='auto'; got {self.method!r}.")
         if has_several_columns(y):
             raise ValueError("classes and guesses are for one class a row, but y holds tags.")
-        return learner
-
-    def _with_hints(
-        self, learner: Any, rows: Rows, y: Any, guesses: Any, kept: dict[str, Any]
-    ) -> tuple[Learner, Any]:
-        given = read_labels(y, rows.nodes, self.classes, self.unlabeled)
-        hints = {**read_hints(self.classes, guesses, rows, given), **kept}
-        if given is None and not has_evidence(hints):
-            raise NoLabelError(
-                "There is no label, no guess, and nothing in X to compare the classes' names with. "
-                "Label a row, give X as texts with an encoder, or map each class to a vector."
-            )
-        labels = with_classes(given, hints, len(rows.nodes))
-        warn_if_one_class(labels)
-        return replace(learner, hints=hints), labels
 
     @property
     def novelty_(self) -> np.ndarray:
@@ -206,7 +220,7 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         return self._prediction.novelty
 
     @thread_safe
-    def predict_novelty(self, X: Any) -> np.ndarray:
+    def predict_novelty(self, X: RowsLike) -> np.ndarray:
         """Tell how likely new rows are to be of a class that has no label.
 
         Parameters
@@ -227,6 +241,45 @@ class GraphClassifier(TagClassifier, ClusterClassifier):
         >>> model.predict_novelty([[1.5], [1000]]).round().tolist()
         [0.0, 1.0]
         """
-        parts, prediction = self._new_parts(X), self._prediction.for_new_rows
+        parts = self._new_parts(X)
+        prediction = self._prediction.for_new_rows
         attached = (prediction.attach(part) for part in parts)
         return np.concatenate([prediction.novelty_of(part) for part in attached])
+
+    def _values(self, X: RowsLike) -> np.ndarray:
+        values = super()._values(X)
+        if self._is_multi_output:
+            return np.clip(values, _LEAST_DOUBT, 1 - _LEAST_DOUBT)
+        return values
+
+    def _decide(self, probabilities: np.ndarray) -> np.ndarray:
+        if self._is_multi_output:
+            return decide(probabilities)
+        return super()._decide(probabilities)
+
+    def _score(
+        self, X: RowsLike, y: LabelsLike, predicted: np.ndarray, sample_weight: ArrayLike | None
+    ) -> float:
+        if not self._is_multi_output:
+            return super()._score(X, y, predicted, sample_weight)
+        truth = self._read_truth(X, y, len(predicted))
+        is_wrong = (predicted != truth.values) & truth.known
+        is_right = ~is_wrong[truth.labeled].any(axis=1)
+        return float(np.average(is_right, weights=kept_weights(sample_weight, truth.labeled)))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+def _among_all_classes(given: Labels | None, hints: Hints, n_rows: int) -> Labels:
+    """The labels, if any, among the classes that are labelled, declared or guessed."""
+    if given is None and not has_evidence(hints):
+        raise NoLabelError(
+            "There is no label, no guess, and nothing in X to compare the classes' names with. "
+            "Label a row, give X as texts with an encoder, or map each class to a vector."
+        )
+    labels = with_classes(given, hints, n_rows)
+    warn_if_one_class(labels)
+    return labels

@@ -1,19 +1,29 @@
 """The graph regressor."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.metrics import r2_score
+from sklearn.utils import Tags
+
+from .._inputs.types import (
+    EncoderLike,
+    LabelsLike,
+    RowsLike,
+)
 from .._learners.default.numbers import NumberEnsemble
 from .._learners.learner import Learner
 from .._learners.methods.diffusion import HarmonicRegression
 from .._utils.options import check_choice
-from .multi_output import MultiOutputRegressor
+from .base import GraphOption, Regressor, kept_weights
+from .multi_output import MultiOutputEstimator
 
 _METHODS = {"auto": NumberEnsemble, "gfhf": HarmonicRegression}
 
 
 @dataclass(eq=False, repr=False)
-class GraphRegressor(MultiOutputRegressor):
+class GraphRegressor(MultiOutputEstimator, Regressor):
     """Extend a few real targets to all rows.
 
     By default it takes a weighted mean of the graph's answer and those of learners on the rows,
@@ -67,11 +77,30 @@ class GraphRegressor(MultiOutputRegressor):
     [0.0, 2.0, 4.0, 6.0]
     """
 
-    graph: Any = None
+    graph: GraphOption = None
     _: KW_ONLY
     method: str = "auto"
-    encoder: Any = None
+    encoder: EncoderLike | None = None
 
     def _learner(self) -> Learner:
         check_choice("method", self.method, _METHODS)
         return _METHODS[self.method](runner=self._runner())
+
+    def _score(
+        self, X: RowsLike, y: LabelsLike, predicted: np.ndarray, sample_weight: ArrayLike | None
+    ) -> float:
+        if not self._is_multi_output:
+            return super()._score(X, y, predicted, sample_weight)
+        truth = self._read_truth(X, y, len(predicted))
+        scores = []
+        for column, known in enumerate(truth.known.T):
+            if known.any():
+                weights = kept_weights(sample_weight, known)
+                given = truth.values[known, column]
+                scores.append(r2_score(given, predicted[known, column], sample_weight=weights))
+        return float(np.mean(scores))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags

@@ -1,16 +1,15 @@
 """The estimators of manifold regularization."""
 
 from dataclasses import KW_ONLY, dataclass
-from typing import Any
 
 from .._learners.manifolds.laplacian_rls import LaplacianRLS
 from .._utils.options import draw_seed
-from .base import Classifier, Regressor, SemiSupervised
+from .base import Classifier, GraphOption, Regressor, SemiSupervised
 
 
 @dataclass(eq=False, repr=False)
 class _LaplacianRLS(SemiSupervised):
-    graph: Any = None
+    graph: GraphOption = None
     _: KW_ONLY
     intrinsic: float | str = "auto"
     ambient: float = 1e-8
@@ -19,8 +18,15 @@ class _LaplacianRLS(SemiSupervised):
     n_landmarks: int = 200
 
     def _learner(self) -> LaplacianRLS:
-        options = self._options("intrinsic", "ambient", "bandwidth", "ridge", "n_landmarks")
-        return LaplacianRLS(runner=self._runner(), seed=draw_seed(self.random_state), **options)
+        return LaplacianRLS(
+            intrinsic=self.intrinsic,
+            ambient=self.ambient,
+            bandwidth=self.bandwidth,
+            ridge=self.ridge,
+            n_landmarks=self.n_landmarks,
+            seed=draw_seed(self.random_state),
+            runner=self._runner(),
+        )
 
 
 class LaplacianRLSRegressor(Regressor, _LaplacianRLS):

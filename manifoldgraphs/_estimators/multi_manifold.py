@@ -5,47 +5,58 @@ from dataclasses import KW_ONLY, dataclass, replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.features import Rows
+from .._inputs.types import (
+    RowsLike,
+)
 from .._learners.learner import Learner
 from .._learners.manifolds.decision_sets import CandidateGraphs
 from .._learners.manifolds.set_mixture import SetMixture
 from .._learners.prediction import Prediction
 from .._utils.options import draw_seed
 from .._utils.process import thread_safe
-from .base import Classifier, Regressor, SemiSupervised
+from .base import Classifier, GraphOption, Regressor, SemiSupervised
 from .saved import SavedFit
 
 
 @dataclass(eq=False, repr=False)
 class _MultiManifold(SemiSupervised):
-    estimator: Any = None
+    estimator: BaseEstimator | None = None
     _: KW_ONLY
     n_sets: int | str = "auto"
-    graph: Any = None
+    graph: GraphOption = None
     labeled_min: int | None = None
     unlabeled_min: int | None = None
     routing: str = "soft"
     geodesic: bool = False
 
     def _learner(self) -> SetMixture:
-        names = "estimator", "n_sets", "labeled_min", "unlabeled_min", "routing", "geodesic"
-        seed = draw_seed(self.random_state)
-        return SetMixture(runner=self._runner(), seed=seed, **self._options(*names))
+        return SetMixture(
+            estimator=self.estimator,
+            n_sets=self.n_sets,
+            labeled_min=self.labeled_min,
+            unlabeled_min=self.unlabeled_min,
+            routing=self.routing,
+            geodesic=self.geodesic,
+            seed=draw_seed(self.random_state),
+            runner=self._runner(),
+        )
 
     def _build(self, rows: Rows) -> CandidateGraphs:
+        # The graphs are built later, and by then the user may have changed their rows or affinity.
         option = clone(self.graph, safe=False)
         return CandidateGraphs(deepcopy(rows), option, self._run_options())
 
     def _attributes(self, prediction: Prediction) -> dict[str, Any]:
-        sets, models = prediction.state.sets, prediction.state.models
-        own = {"decision_sets_": sets, "n_sets_": len(models)}
+        state = prediction.state
+        own = {"decision_sets_": state.sets, "n_sets_": len(state.models)}
         return super()._attributes(prediction) | own
 
     @property
-    def estimators_(self) -> list[Any]:
+    def estimators_(self) -> list[BaseEstimator]:
         """Each decision set's learner."""
         check_is_fitted(self)
         return self._prediction.state.models
@@ -82,7 +93,7 @@ class _MultiManifold(SemiSupervised):
         return super()._columns() | {"decision_set": self.decision_sets_}
 
     @thread_safe
-    def assign(self, X: Any) -> np.ndarray:
+    def assign(self, X: RowsLike) -> np.ndarray:
         """Find the likeliest decision set of each row.
 
         Parameters

@@ -1,6 +1,7 @@
 """What a model's record holds of its fit."""
 
 from dataclasses import dataclass, field
+from typing import TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,9 @@ from .._inputs.hints import Hints
 from .._inputs.labels import Labels, Targets
 from .._inputs.multi_output import MultiOutput
 from .._utils.stored import Stored
+
+AnyLabels: TypeAlias = Labels | Targets | MultiOutput
+"""Classes, real targets, or several tags or targets a row."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +36,7 @@ class SavedFit(Stored):
     """
 
     graph: SavedGraph
-    labels: Labels | Targets | MultiOutput
+    labels: AnyLabels
     hints: Hints = field(default_factory=dict)
     values: np.ndarray | None = None
     columns: dict[str, np.ndarray] = field(default_factory=dict)

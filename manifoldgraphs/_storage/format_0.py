@@ -8,8 +8,8 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from .._estimators.base import SemiSupervised
+from .._estimators.clusterers import SizeConstrainedSpectralClustering
 from .._estimators.saved import SavedFit
-from .._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from .._graph.affinity import BaseAffinity
 from .._graph.saved import SavedGraph
 from .._inputs.labels import UNLABELED, Labels, Targets
@@ -59,6 +59,11 @@ def provide_old_modules() -> None:
             module = sys.modules[path] = ModuleType(path)
         vars(module).update(dict.fromkeys(private_classes.split(), OldFields))
         vars(module)["__getattr__"] = _frozen_class
+
+    # Up to 0.3.0, the list that ``explain(new=...)`` gives was also pickled with its module.
+    module = ModuleType("manifoldgraphs._explain.explanation")
+    vars(module)["Explanations"] = list
+    sys.modules[module.__name__] = module
 
 
 def _frozen_class(name: str) -> type:

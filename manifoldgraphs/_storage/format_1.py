@@ -25,7 +25,7 @@ def read(instance: object, old: State) -> State:
         old = {"_desk": _as_desk(old)}
 
     if hasattr(old.get("labels"), "are_tags"):  # The class of several tags had another name.
-        old["labels"] = with_fields(MultiOutput, vars(old["labels"]))
+        old["labels"] = with_fields(MultiOutput, dict(vars(old["labels"])))
     for name in "_fingerprints", "fingerprints":
         if isinstance(old.get(name), np.ndarray):  # There was one rule, and now each has a column.
             old[name] = old[name][:, None]

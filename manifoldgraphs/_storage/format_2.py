@@ -5,9 +5,9 @@ from copy import copy
 from .._campaign.campaign import Campaign
 from .._campaign.saved import SavedCampaign
 from .._estimators.base import SemiSupervised
+from .._estimators.clusterers import SizeConstrainedSpectralClustering
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.saved import SavedFit
-from .._estimators.spectral_clustering import SizeConstrainedSpectralClustering
 from .._graph.affinity import BaseAffinity
 from .._graph.saved import SavedGraph
 from .._inspection.explanation import Explanation, SideBySide

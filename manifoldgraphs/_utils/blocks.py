@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import joblib
 from tqdm import tqdm
@@ -20,6 +20,8 @@ Result = TypeVar("Result")
 
 BLOCK_CELLS = 2**20  # 8 MB of floats: enough to hide Python's overhead, and near the cache's size.
 
+_this_thread = threading.local()  # On a team's threads, its `team` is that team.
+
 
 def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> list[slice]:
     """Cut rows into blocks of about `cells` numbers. The cut never depends on `n_jobs`."""
@@ -27,40 +29,62 @@ def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> l
     return [slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
 
 
+class Mapper(Protocol):
+    """A function like the built-in ``map``, which gives a list."""
+
+    def __call__(
+        self, function: Callable[[Item], Result], items: Sequence[Item]
+    ) -> list[Result]: ...
+
+
+def _map_in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    return [function(item) for item in items]
+
+
 class _Team:
     """The threads of an outermost `map`. The maps within it share them, and start no more."""
 
-    own = threading.local()  # On a team's threads, `team` is that team.
-
     def __init__(self, size: int) -> None:
-        self.size, self.is_stopped = size, False
-        self.threads = ThreadPoolExecutor(size, "", setattr, (self.own, "team", self))
+        self.size = size
+        self.is_stopped = False
+        self.threads = ThreadPoolExecutor(size, initializer=self._join)
+
+    def _join(self) -> None:
+        _this_thread.team = self
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        results: list[Any] = [None] * len(items)
-        waiting, errors = deque(range(len(items))), dict[int, BaseException]()
+        waiting = deque(range(len(items)))
+        results: dict[int, Result] = {}
+        errors: dict[int, BaseException] = {}
 
         def work() -> None:
             while not (errors or self.is_stopped):
                 try:
-                    place = waiting.popleft()
+                    position = waiting.popleft()
                 except IndexError:
                     return
                 try:
-                    results[place] = function(items[place])
+                    results[position] = function(items[position])
                 except BaseException as error:
-                    errors[place] = error
+                    errors[position] = error
 
-        is_within = hasattr(self.own, "team")
-        helpers = [self.threads.submit(work) for _ in range(min(self.size, len(items)) - is_within)]
-        if is_within:  # The other threads may all be busy, so it waits only for those that came.
+        n_threads = min(self.size, len(items))
+        if hasattr(_this_thread, "team"):
+            # The other threads may all be busy, so this one works too, and then waits only for
+            # those that have begun.
+            offered = [self.threads.submit(work) for _ in range(n_threads - 1)]
             work()
-            helpers = [helper for helper in helpers if not helper.cancel()]
-        for helper in helpers:
-            helper.result()
-        if errors or waiting:
-            raise errors[min(errors)] if errors else KeyboardInterrupt
-        return results
+            running = [future for future in offered if not future.cancel()]
+        else:
+            running = [self.threads.submit(work) for _ in range(n_threads)]
+        for future in running:
+            future.result()
+
+        if errors:
+            raise errors[min(errors)]  # The first item's, as on one thread.
+        if waiting:  # Only an interrupt of the outermost map stops a team that has items left.
+            raise KeyboardInterrupt
+        return [results[position] for position in range(len(items))]
 
 
 @dataclass(frozen=True)
@@ -79,22 +103,24 @@ class Runner:
         """The thread count. None follows BLAS, which joblib and Dask limit in their workers."""
         if self.n_jobs is None:
             return blas_threads()
-        return self.n_jobs if self.n_jobs > 0 else max(joblib.cpu_count() + 1 + self.n_jobs, 1)
+        if self.n_jobs > 0:
+            return self.n_jobs
+        return max(joblib.cpu_count() + 1 + self.n_jobs, 1)
 
-    def bar(self, description: str | None, total: int | None = None) -> Any:
+    def bar(self, description: str | None, total: int | None = None) -> tqdm:
         """A progress bar, hidden unless asked for."""
         return tqdm(desc=description, total=total, disable=not (self.progress and description))
 
     @contextmanager
-    def pool(self, n_items: int) -> Iterator[Callable[[Any, Sequence[Any]], list[Any]]]:
+    def pool(self, n_items: int) -> Iterator[Mapper]:
         """A `map` that runs on the threads. Ctrl-C drops the items that have not begun."""
         with one_blas_thread():
-            if n_items < 2 or (n_threads := self.n_threads) == 1:
-                yield lambda function, items: [function(item) for item in items]
-            elif hasattr(_Team.own, "team"):
-                yield _Team.own.team.map
+            if n_items < 2 or self.n_threads == 1:
+                yield _map_in_turn
+            elif hasattr(_this_thread, "team"):
+                yield _this_thread.team.map
             else:
-                team = _Team(n_threads)
+                team = _Team(self.n_threads)
                 try:
                     yield team.map
                 finally:
@@ -109,7 +135,13 @@ class Runner:
     ) -> list[Result]:
         """Apply `function` to each item, under a progress bar if there is a description."""
         with self.pool(len(items)) as mapped, self.bar(description, len(items)) as bar:
-            return mapped(lambda item: (function(item), bar.update())[0], items)
+
+            def run_and_count(item: Item) -> Result:
+                result = function(item)
+                bar.update()
+                return result
+
+            return mapped(run_and_count, items)
 
     def together(self, *works: Callable[[], Any]) -> list[Any]:
         """The results of some calls that need nothing from each other."""

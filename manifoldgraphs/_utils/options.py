@@ -9,10 +9,13 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from sklearn.utils import check_random_state
+
+Seed: TypeAlias = int | np.random.RandomState | None
+"""``random_state=``."""
 
 _PACKAGE = str(Path(__file__).parents[1]) + os.sep
 _is_quiet = ContextVar("is_quiet", default=False)
@@ -26,9 +29,11 @@ def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line of the user's code that called the package."""
     if _is_quiet.get():
         return
-    frame, level = sys._getframe(), 1
+    frame = sys._getframe()
+    level = 1
     while frame.f_back is not None and frame.f_code.co_filename.startswith(_PACKAGE):
-        frame, level = frame.f_back, level + 1
+        frame = frame.f_back
+        level += 1
     warnings.warn(message, category, stacklevel=level)
 
 
@@ -42,34 +47,38 @@ def quietly() -> Iterator[None]:
         _is_quiet.reset(token)
 
 
-def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+def check_choice(name: str, value: object, choices: Collection[str]) -> None:
     """Require one of some strings."""
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}; got {value!r}.")
 
 
-def check_flag(name: str, value: Any) -> None:
+def check_flag(name: str, value: object) -> None:
     """Require True or False."""
     if not isinstance(value, bool | np.bool_):
         raise ValueError(f"{name} must be True or False; got {value!r}.")
 
 
-def check_count(name: str, value: Any, minimum: int = 1) -> None:
+def check_count(name: str, value: object, minimum: int = 1) -> None:
     """Require a whole number of at least `minimum`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}; got {value!r}.")
 
 
-def check_between(name: str, value: Any, low: float, high: float = math.inf) -> None:
+def check_between(name: str, value: object, low: float, high: float = math.inf) -> None:
     """Require a number strictly between two bounds."""
     if isinstance(value, bool) or not isinstance(value, Real) or not low < float(value) < high:
-        bounds = f"above {low}" + (f" and below {high}" if high < math.inf else "")
+        bounds = f"above {low}"
+        if high < math.inf:
+            bounds += f" and below {high}"
         raise ValueError(f"{name} must be a number {bounds}; got {value!r}.")
 
 
-def draw_seed(random_state: Any) -> int:
+def draw_seed(random_state: Seed) -> int:
     """Turn `random_state` into a seed. None is a fixed seed, so that defaults repeat."""
-    return int(check_random_state(0 if random_state is None else random_state).randint(2**31 - 1))
+    if random_state is None:
+        random_state = 0
+    return int(check_random_state(random_state).randint(2**31 - 1))
 
 
 def clamp_count(name: str, asked: int, available: int) -> int:

@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache, partial, wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
@@ -20,7 +20,8 @@ class _SharedBlock:
     """A block that threads enter in any order. The first in saves, and the last out restores."""
 
     def __init__(self, save: Callable[[], Callable[[], object]]) -> None:
-        self._save, self.depth = save, 0
+        self._save = save
+        self.depth = 0
 
     @contextmanager
     def __call__(self) -> Iterator[None]:
@@ -42,7 +43,7 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _set_blas(limits: Any) -> None:
+def _set_blas(limits: int | list[dict[str, object]]) -> None:
     _blas().limit(limits=limits)
     # From threadpoolctl 3.8 on, other threads cannot set a limit until this one leaves a block.
     with _blas().limit():
@@ -50,8 +51,10 @@ def _set_blas(limits: Any) -> None:
 
 
 def _limit_blas() -> Callable[[], object]:
+    """Hold BLAS to one thread, and return the function that undoes that."""
     global _usual_threads
-    _usual_threads, limits = _count_threads(), _blas().info()
+    _usual_threads = _count_threads()
+    limits = _blas().info()
     _set_blas(1)
     return partial(_set_blas, limits)
 
@@ -61,11 +64,15 @@ def _count_threads() -> int:
 
 
 def _save_process() -> Callable[[], object]:
-    filters, entries, limits = warnings.filters, list(warnings.filters), _blas().info()
+    """Return the function that restores the warning filters and BLAS's limits as they are now."""
+    filters = warnings.filters
+    entries = list(filters)
+    limits = _blas().info()
     _callers.clear()
 
     def restore() -> None:
-        if len(_callers) > 1:  # A lone call leaves nothing behind, and the user may make changes.
+        # A call on one thread leaves nothing behind, and any change meanwhile is the user's own.
+        if len(_callers) > 1:
             warnings.filters = filters
             filters[:] = entries  # type: ignore[index]
             _set_blas(limits)
@@ -84,7 +91,9 @@ one_blas_thread = _SharedBlock(_limit_blas)
 def blas_threads() -> int:
     """How many threads BLAS has when we are not holding it to one."""
     with _lock:
-        return _usual_threads if one_blas_thread.depth else _count_threads()
+        if one_blas_thread.depth:
+            return _usual_threads
+        return _count_threads()
 
 
 def thread_safe(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
