@@ -1,6 +1,6 @@
 PYTHON ?= python3
 
-.PHONY: demo docs test test-lowest test-quick
+.PHONY: demo docs encoders test test-lowest test-quick
 
 demo: .venv-demo/installed
 	.venv-demo/bin/python -m benchmarks.demo
@@ -10,6 +10,12 @@ test: .venv-test/installed
 	.venv-test/bin/ruff format --check .
 	.venv-test/bin/mypy
 	OMP_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadfile
+
+# What the tests with real pretrained models need. PyTorch goes first, at a fixed release: the
+# newest would be a build of several GB for GPUs.
+encoders: .venv-test/installed
+	.venv-test/bin/python -m pip install -q torch==2.13.0
+	.venv-test/bin/python -m pip install -q -e ".[encode]"
 
 # Without notebooks, browsers, Dask and the other slow tests.
 test-quick: .venv-test/installed

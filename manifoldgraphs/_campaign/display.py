@@ -2,20 +2,13 @@
 
 import csv
 import io
-import re
 from typing import Any
 
 import numpy as np
 
+from .._inputs.files.delimited import no_formula
 from .._inspection.details import Thumbnails, as_text, read_details, unused_name
 from .._networkx.source import Source
-
-_FORMULA = re.compile(r"(?![+-][\d.,]+(e[+-]?\d+)?\Z)\s*[=+\-@].", re.DOTALL | re.IGNORECASE)
-
-
-def no_formula(cell: Any) -> Any:
-    """A CSV file's cell, with an apostrophe in front if a spreadsheet would run it."""
-    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 class RowDisplay:

@@ -1,16 +1,28 @@
-"""A file and the command's options, as the library's arguments; and its answers as columns."""
+"""A file and the command's options as the library's arguments, and the results as cells."""
 
+import csv
 import json
+import math
 import re
 from argparse import Namespace
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
-from .._inputs.class_names import is_gap_text
+import numpy as np
+
+from .._inputs.class_names import ClassSpellings, find_markers
+from .._inputs.files.delimited import DelimitedFile
+from .._inputs.files.formats import PictureFolder, format_of, read_sheet, write_sheet
+from .._inputs.files.sheet import Edits, ReadOptions, is_blank
+from .._inputs.hints import read_labels
+from .._inputs.parsing import SPELLINGS, read_numbers
 from .._inspection.details import unused_name
 from .._utils.extras import import_extra
 from .._utils.options import warn
-from .sheet import is_blank, read_sheet, write_sheet
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\W*", re.IGNORECASE)
 
@@ -19,15 +31,23 @@ def read_classes(given: str) -> list[str] | dict[str, str]:
     """Names between commas, or a file: JSON, or a name a line with perhaps ": description"."""
     path = Path(given)
     if "," in given and path.suffix.lower() not in (".txt", ".csv", ".json"):
-        return [name.strip() for name in given.split(",") if name.strip()]
+        names = next(csv.reader([given], skipinitialspace=True))
+        return [name.strip() for name in names if name.strip()]
+    if not path.exists():
+        raise ValueError(
+            f"There is no file {given}. --classes takes a file, or names with plain commas between."
+        )
     text = path.read_text(encoding="utf-8-sig")
     if path.suffix.lower() == ".json":
         return json.loads(text)
+
     lines = [line.partition(": ") for line in text.splitlines() if line.strip()]
-    found = {name.strip(): (words or name).strip() for name, _, words in lines}
-    if len(found) < len(lines):
+    descriptions = {name.strip(): (words or name).strip() for name, _, words in lines}
+    if len(descriptions) < len(lines):
         raise ValueError(f"{path} names a class twice. A line is a name, or name: description.")
-    return found if any(words for _, _, words in lines) else list(found)
+    if any(words for _, _, words in lines):
+        return descriptions
+    return list(descriptions)
 
 
 def read_encoder(given: list[str]) -> str | dict[str, str]:
@@ -39,79 +59,179 @@ def read_encoder(given: list[str]) -> str | dict[str, str]:
     return given[0]
 
 
-def as_class(cell: Any) -> str | None:
-    """A cell as a class. 3, 3.0 and " 3" are one, since a gap changes a column's type."""
-    if is_blank(cell) or is_gap_text(cell):
-        return None
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell).strip()
-
-
 class Job:
     """The file's rows that are not empty, as `features`: a frame, or a Series of pictures."""
 
     def __init__(self, options: Namespace) -> None:
-        self._pd, self._options = import_extra("pandas", "cli"), options
-        self.sheet = sheet = read_sheet(options.file, options.encoding or "utf-8", options.sheet)
-        self._label = sheet.place(options.label) if options.label else sheet.find("label")
-        self._guesses = [list(map(sheet.place, names)) for names in options.guesses or []]
-        if any(len(places) > 2 for places in self._guesses):
+        self._pandas = import_extra("pandas", "cli")
+        self._options = options
+        self.sheet = sheet = read_sheet(options.file, _read_options(options))
+
+        self._label = sheet.position(options.label) if options.label else sheet.find("label")
+        self._guesses = [list(map(sheet.position, names)) for names in options.guesses or []]
+        if any(len(positions) > 2 for positions in self._guesses):
             raise ValueError("--guesses takes a column, and perhaps its confidence. Repeat it.")
-        answers = {self._label, *(at for places in self._guesses for at in places)}
-        places = [at for at in range(len(sheet.names)) if at not in answers]
-        if options.columns:
-            places = list(dict.fromkeys(map(sheet.place, options.columns)))
-            if answers & set(places):
-                raise ValueError("--columns must leave out the labels and the guesses.")
-        cells = zip(*sheet.columns, strict=True)
-        self._rows = [row for row, each in enumerate(cells) if not all(map(is_blank, each))]
+
+        rows = enumerate(zip(*sheet.columns, strict=True))
+        self._rows = [row for row, cells in rows if not all(map(is_blank, cells))]
         if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
             warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
-        features: dict[str, list[Any]] = {}
-        for at in places:
-            column = [None if is_blank(cell) else cell for cell in self._column(at)]
-            if any(cell is not None for cell in column):
-                features[unused_name(sheet.names[at].strip() or "unnamed", features)] = column
-        if not features:
-            raise ValueError(f"{options.file} has no column to learn from, beside the labels.")
-        self.features = self._pd.DataFrame(features)
-        if sheet.format == "pictures":  # Named, so that labels stay when pictures are added.
+        self.features = self._read_features()
+        self._spellings = ClassSpellings(options.classes or ())
+        self._has_decimal_comma = False
+
+    @property
+    def label_name(self) -> str:
+        return "label" if self._label is None else self.sheet.names[self._label]
+
+    @property
+    def unlabeled(self) -> str | None:
+        """The library's ``unlabeled=``. An empty marker confirms that all labels are classes."""
+        if self._options.unlabeled is None:
+            return "auto"
+        return self._options.unlabeled or None
+
+    def _read_features(self) -> "pd.DataFrame | pd.Series":
+        sheet = self.sheet
+        answers = {self._label}.union(*self._guesses)
+        positions = [position for position in range(len(sheet.names)) if position not in answers]
+        if self._options.columns:
+            positions = list(dict.fromkeys(map(sheet.position, self._options.columns)))
+            if answers & set(positions):
+                raise ValueError("--columns must leave out the labels and the guesses.")
+
+        if isinstance(sheet, PictureFolder):  # Named, so that labels stay when pictures are added.
             files = sheet.columns[0]
-            paths = [options.file.resolve() / name for name in files]
-            self.features = self._pd.Series(paths, files, name="picture")
+            folder = sheet.path.resolve()
+            return self._pandas.Series(
+                [folder / str(file) for file in files], files, name="picture"
+            )
 
-    def _column(self, at: int) -> list[Any]:
-        return [self.sheet.columns[at][row] for row in self._rows]
+        features: dict[str, list[object]] = {}
+        for position in positions:
+            cells = self._cells(position)
+            if any(cell is not None for cell in cells):
+                features[unused_name(sheet.names[position].strip() or "unnamed", features)] = cells
+        if not features:
+            raise ValueError(f"{sheet.path} has no column to learn from, beside the labels.")
+        return self._pandas.DataFrame(features)
 
-    def _classes(self, at: int | None) -> Any:
-        found = None if at is None else list(map(as_class, self._column(at)))
-        return self._pd.Series(found, self.features.index, object)
+    def _cells(self, position: int | None) -> list[object]:
+        """A column in the rows that are not empty, with None at gaps."""
+        if position is None:
+            return [None] * len(self._rows)
+        cells = (self.sheet.columns[position][row] for row in self._rows)
+        return [None if is_blank(cell) else cell for cell in cells]
 
-    def labels(self) -> Any:
+    def _series(self, values: Sequence[object] | np.ndarray) -> "pd.Series":
+        return self._pandas.Series(values, self.features.index, object)
+
+    def _classes(self, position: int | None) -> "pd.Series":
+        """A column's classes, with None wherever the library finds no label."""
+        names = self._series([self._spellings.class_of(cell) for cell in self._cells(position)])
+        labels = read_labels(
+            names.to_numpy(), range(len(names)), self._options.classes, self.unlabeled
+        )
+        return names.where(np.zeros(len(names), bool) if labels is None else labels.labeled, None)
+
+    def class_named(self, name: str | None) -> Hashable:
+        """The class that an option names, as --classes or the file spells it."""
+        return self._spellings.class_of(name)
+
+    def labels(self) -> "pd.Series":
         """The label column's classes, with gaps."""
         return self._classes(self._label)
 
-    def guesses(self) -> dict[str, Any] | None:
-        """Each source of guesses, by its column's name."""
-        found = {}
-        for at, *sure in self._guesses:
-            guessed = self._classes(at)
-            pair = sure and (guessed, self._pd.to_numeric(self._classes(sure[0])))
-            found[self.sheet.names[at]] = pair or guessed
-        return found or None
+    def check_markers(self, labels: "pd.Series") -> None:
+        """Refuse a label that reads like "no label" and that --classes lacks."""
+        if not self._options.classes or self._options.unlabeled is not None:
+            return
+        for marker in find_markers(labels.value_counts().to_dict()):
+            if marker not in self._options.classes:
+                raise ValueError(
+                    f"The label {marker!r} is not among --classes. Add it to them, or add "
+                    f'--unlabeled "{marker}" if it marks rows without a label.'
+                )
 
-    def write(self, labels: Any, details: dict[str, Any]) -> None:
-        """Write the file with its label column filled, and with more columns of `details`."""
-        sheet, at = self.sheet, self._label
-        name = "label" if at is None else sheet.names[at]
-        old = [None] * len(sheet.columns[0]) if at is None else sheet.columns[at]
-        # A class is written as the file has it, such as a number among numbers.
-        cells = {as_class(cell): cell for cell in old if not isinstance(cell, str | None)}
-        filled = {name: list(old)}
-        for row, label in zip(self._rows, labels, strict=True):
-            if not is_blank(label) and label != as_class(old[row]):
-                filled[name][row] = cells.get(label, label)
-        for kind, values in details.items():
-            known = dict(zip(self._rows, values, strict=True))
-            column = [None if is_blank(known.get(row)) else known[row] for row in range(len(old))]
-            filled[unused_name(kind, [*sheet.names, *filled])] = column
-        write_sheet(sheet, filled, self._options.output)
+    def guesses(self) -> dict[str, object] | None:
+        """Each source of guesses, by its column's name."""
+        sources: dict[str, object] = {}
+        for position, *others in self._guesses:
+            source = self._classes(position)
+            if others:
+                confidences = read_numbers(self.sheet.names[others[0]], self._cells(others[0]))
+                source = source, self._series(confidences.values)
+            sources[self.sheet.names[position]] = source
+        return sources or None
+
+    def numbers(self, spelling: str | None) -> np.ndarray:
+        """The label column's numbers, with NaN at gaps."""
+        if spelling not in (None, *SPELLINGS["number"]):
+            raise ValueError(
+                f"Numbers are spelled as one of {SPELLINGS['number']}; got {spelling!r}."
+            )
+        cells = self._cells(self._label)
+        marker = self._spellings.class_of(self._options.unlabeled)
+        if marker is not None:
+            cells = [None if self._spellings.class_of(cell) == marker else cell for cell in cells]
+        numbers = read_numbers(self.label_name, cells, spelling)
+        self._has_decimal_comma = numbers.spelling == "decimal comma"
+        return numbers.values
+
+    def number_cells(self, values: np.ndarray, known: np.ndarray) -> list[object]:
+        """Predictions as cells, with six digits of the range of the `known` numbers."""
+        spread = np.ptp(known) or abs(known[0]) or 1.0
+        decimals = 5 - math.floor(math.log10(spread))
+        rounded = [round(value, decimals) for value in values.tolist()]
+        cells = np.clip(rounded, known.min(), known.max()).tolist()
+        if self._has_decimal_comma and format_of(self._options.output) is DelimitedFile:
+            return [str(cell).replace(".", ",") for cell in cells]
+        return cells
+
+    def class_cells(self, classes: Sequence[object]) -> list[object]:
+        """Classes as the file writes them: a number among numbers, or a list among lists."""
+        old_cells = self._cells(self._label)
+        cell_of: dict[object, object] = {}
+        # Of a class's spellings, the shortest comes last and wins, as it has no stray spaces.
+        for cell in sorted(old_cells, key=lambda cell: -len(str(cell))):
+            cell_of[self._spellings.class_of(cell)] = cell
+        are_lists = any(isinstance(cell, list) for cell in old_cells)
+
+        cells: list[object] = []
+        for name, old in zip(classes, old_cells, strict=True):
+            if is_blank(name) or name == self._spellings.class_of(old):
+                cells.append(None)
+            else:
+                cells.append(cell_of.get(name, [name] if are_lists else name))
+        return cells
+
+    def write(self, labels: Sequence[object], details: Mapping[str, Sequence[object]]) -> None:
+        """Write the file with the `labels` that are not None, and with columns of `details`."""
+        names = list(self.sheet.names)
+        if self._label is None:
+            names.append(self.label_name)
+        columns = {len(names) - 1 if self._label is None else self._label: labels}
+        for name, values in details.items():
+            columns[len(names)] = values
+            names.append(unused_name(name, names))
+
+        cells: dict[int, dict[int, object]] = {}
+        for position, values in columns.items():
+            for row, value in zip(self._rows, values, strict=True):
+                if not is_blank(value):
+                    cells.setdefault(row, {})[position] = value
+        write_sheet(self.sheet, Edits(names[len(self.sheet.names) :], cells), self._options.output)
+
+
+def _read_options(options: Namespace) -> ReadOptions:
+    separator = "\t" if options.separator in ("tab", r"\t") else options.separator
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"--separator takes one character, or tab; got {separator!r}.")
+    return ReadOptions(
+        encoding=options.encoding or "utf-8",
+        sheet=options.sheet,
+        header_row=options.header_row,
+        separator=separator,
+        has_quotes=not options.no_quotes,
+        unescapes=options.unescapes,
+    )

@@ -3,18 +3,19 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
+from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .columns import Column
-from .embedding import Encoding, digest
+from .embedding import Encoding, as_dense, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
-from .types import Matrix, Nodes
+from .types import EncoderLike, Matrix, Nodes, RowsLike, Table, VectorCache
 
 # A sparse matrix is no saving when it is narrow, and only a dense one can be centred.
 _NARROW = 1024
@@ -36,16 +37,16 @@ class Rows:
     """
 
     values: Matrix
-    table: Any
+    table: "Table | Matrix"
     nodes: Nodes = ()
     encoder: TableEncoder | None = None
     empty: np.ndarray | None = None
     texts: np.ndarray | None = None
     images: np.ndarray | None = None
-    given: Any = None
+    given: "Table | Column | None" = None
 
     @property
-    def table_to_pickle(self) -> Any:
+    def table_to_pickle(self) -> "Table | Matrix | None":
         """The `table`, or None if a column may hold texts or pictures."""
         if self.encoder is None or self.table is self.values:
             return self.table
@@ -72,88 +73,155 @@ class Rows:
         return self.encoder is not None and not self.encoder.plain
 
     @property
-    def contents(self) -> Any:
+    def contents(self) -> "Table | Matrix":
         """What to take fingerprints of: a table or matrix that depends on no encoder."""
         if self.given is None:
             return self.table
-        if not isinstance(self.given, Column) and (
-            self.images is None or all(isinstance(c, str | PathLike | None) for c in self.images)
-        ):
+        if isinstance(self.given, Column):
+            cells = self.given.cells
+        elif self.images is None or all(isinstance(c, str | PathLike | None) for c in self.images):
             return self.given
-        # A picture in memory has no text that would last, so its pixels stand for the row.
-        cells = self.given.cells if self.images is None else self.images
+        else:  # A picture in memory has no text that would last, so its pixels stand for the row.
+            cells = self.images
         return np.frombuffer(b"".join(map(digest, cells)), "<u2").reshape(len(cells), -1)
 
 
 def read_rows(
-    X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False, cache: Any = None
+    X: "RowsLike | Rows",
+    estimator: BaseEstimator | None = None,
+    *,
+    reset: bool = True,
+    dask: bool = False,
+    cache: VectorCache | None = None,
 ) -> Rows:
     """X in all its forms, with a table's columns encoded; see `check_features`.
 
-    The estimator's ``encoder=`` is used, with a `cache` as in `Encoding`. New rows, with
+    The estimator's ``encoder=`` is used, and its vectors are kept in the `cache`. New rows, with
     ``reset=False``, are encoded as the estimator's own were, and need no names.
     """
-    encoding = Encoding(getattr(estimator, "progress", False), {} if cache is None else cache)
+    progress = getattr(estimator, "progress", False)
+    encoding = Encoding(progress) if cache is None else Encoding(progress, cache)
     if not reset:
         return _read_new(X, estimator, dask, encoding)
-    option = getattr(estimator, "encoder", None)
-    rows = X if isinstance(X, Rows) else encode_rows(X, option, dask, encoding)
+    if isinstance(X, Rows):
+        rows = X
+    else:
+        rows = encode_rows(X, getattr(estimator, "encoder", None), dask, encoding)
     if estimator is not None:
         record_rows(estimator, rows)
     return rows
 
 
-def encode_rows(X: Any, option: Any, dask: bool, encoding: Encoding) -> Rows:
+def encode_rows(X: RowsLike, option: EncoderLike | None, dask: bool, encoding: Encoding) -> Rows:
     """The rows to fit, as an ``encoder=`` option asks."""
-    option = None if isinstance(option, Mapping) and not option else option
-    given = X if (items := as_items(X, option is not None)) is None else items
-    if is_table(given) or isinstance(given, Column):
-        # Repeated names are refused before a model spends minutes.
-        nodes = node_names(X, len(given.cells) if isinstance(given, Column) else X.shape[0])
-        encoder = TableEncoder()
-        return _checked_rows(encoder.fit(given, option, encoding), given, nodes, encoder, dask)
-    if option is not None:
-        raise TypeError(
-            f"With an encoder, X must be a table, or a list or Series of texts or pictures; got "
-            f"{type(X).__name__}."
-        )
-    values = check_features(X, dask=dask)
-    return Rows(values, X if is_frame(X) else values, node_names(X, values.shape[0]))
+    if isinstance(option, Mapping) and not option:
+        option = None
+    given: Table | Column | None = X if is_table(X) else as_items(X, option is not None)
+    if given is None:
+        if option is not None:
+            raise TypeError(
+                f"With an encoder, X must be a table, or a list or Series of texts or pictures; "
+                f"got {type(X).__name__}."
+            )
+        values = check_features(X, dask=dask)
+        return Rows(values, X if is_frame(X) else values, node_names(X, values.shape[0]))
+
+    # Repeated names are refused before a model spends minutes.
+    n_rows = len(given.cells) if isinstance(given, Column) else given.shape[0]
+    nodes = node_names(X, n_rows)
+    encoder = TableEncoder()
+    encoded = encoder.fit(given, option, encoding)
+    return _checked_rows(encoded, given, nodes, encoder, dask)
 
 
-def _read_new(X: Any, estimator: Any, dask: bool, encoding: Encoding) -> Rows:
-    encoder = getattr(estimator, "_encoder", None)
+def _read_new(
+    X: "RowsLike | Rows", estimator: BaseEstimator | None, dask: bool, encoding: Encoding
+) -> Rows:
     if isinstance(X, Rows):
         if estimator is not None and X.encoder is None:
             record_columns(estimator, X.table, X.values, reset=False)
         return X
+    encoder: TableEncoder | None = getattr(estimator, "_encoder", None)
     if encoder is None:
         values = check_features(X, estimator, reset=False, dask=dask)
         return Rows(values, X if is_table(X) or is_frame(X) else values)
-    given = None
+
+    given: Table | Column | None = None
     if is_table(X):
         given = encoder.select(X)
     elif encoder.mixed and len(encoder.encoders) == 1:
         given = as_items(X, encoder.embeds)
     if given is None:
-        try:
-            given, checked = X, X if is_table(X) else check_features(X, dask=dask)
-        except ValueError as error:
-            error.add_note("The fit had a table, so pass one too. For one row, use df.iloc[[0]].")
-            raise
-        if not (is_table(X) and X.shape[1] == len(encoder.names) == 1 and encoder.mixed):
-            record_columns(estimator, X, checked, reset=False)
+        _check_by_position(X, estimator, encoder, dask)
+        given = X
     return _checked_rows(encoder.transform(given, encoding), given, (), encoder, dask)
 
 
-def _checked_rows(found: Encoded, X: Any, nodes: Nodes, encoder: TableEncoder, dask: bool) -> Rows:
-    values = check_features(found.values, dask=dask)
+def _check_by_position(
+    X: RowsLike, estimator: BaseEstimator, encoder: TableEncoder, dask: bool
+) -> None:
+    """Check new rows that share no column's name with the fitted table."""
+    if is_table(X):
+        is_one_column = encoder.mixed and X.shape[1] == len(encoder.names) == 1
+        if not is_one_column:  # The name of a lone column of texts does not matter.
+            record_columns(estimator, X, X, reset=False)
+        return
+    try:
+        checked = check_features(X, dask=dask)
+    except ValueError as error:
+        error.add_note("The fit had a table, so pass one too. For one row, use df.iloc[[0]].")
+        raise
+    record_columns(estimator, X, checked, reset=False)
+
+
+def _checked_rows(
+    encoded: Encoded, X: "Table | Column", nodes: Nodes, encoder: TableEncoder, dask: bool
+) -> Rows:
+    values = check_features(encoded.values, dask=dask)
     given = X if encoder.embeds or isinstance(X, Column) else None
     table = X if is_table(X) and given is None else values
-    return Rows(values, table, nodes, encoder, *found[1:], given)
+    return Rows(values, table, nodes, encoder, encoded.empty, encoded.texts, encoded.images, given)
 
 
-def record_rows(estimator: Any, rows: Rows) -> None:
+def read_distances(
+    X: RowsLike, estimator: BaseEstimator | None = None, *, reset: bool = True
+) -> Rows:
+    """Like `read_rows`, for the distances among the rows, or from new rows to the fitted ones.
+
+    A sparse matrix stays one, since an entry that it lacks is not zero but unknown.
+    """
+    if sparse.issparse(X):
+        values = sparse.csr_array(check_array(X, "csr", dtype=np.float64, input_name="X"))
+        distances = values.data
+    else:
+        values = distances = as_dense(check_features(X))
+    if reset and values.shape[0] != values.shape[1]:
+        raise ValueError(
+            "With metric='precomputed', X must be the square matrix of distances between the rows; "
+            f"got shape {values.shape}."
+        )
+    if distances.min(initial=0) < 0:
+        raise ValueError(f"Negative values in data: X holds a distance of {distances.min()}.")
+    table = X if is_frame(X) else values
+    if not reset:
+        record_columns(estimator, table, values, reset=False)
+        return Rows(values, table)
+
+    if values.diagonal().max() > _ROUNDING * distances.max(initial=0):
+        raise ValueError(
+            "With metric='precomputed', the diagonal of X must be zero, as a row is at no distance "
+            "from itself. If X holds similarities, give it to an estimator with "
+            "graph='precomputed', or to propagate."
+        )
+    if is_frame(X) and set(X.columns) == set(X.index) and not X.columns.equals(X.index):
+        raise ValueError("The columns of X are not in the order of its rows. Pass X[X.index].")
+    rows = Rows(values, table, node_names(X, values.shape[0]))
+    if estimator is not None:
+        record_rows(estimator, rows)
+    return rows
+
+
+def record_rows(estimator: BaseEstimator, rows: Rows) -> None:
     """Have the estimator remember the columns of its rows, and how they were read."""
     if isinstance(rows.given, Column):
         record_columns(estimator, None, np.empty((0, 1)))
@@ -162,76 +230,9 @@ def record_rows(estimator: Any, rows: Rows) -> None:
     estimator._encoder = rows.encoder
 
 
-def are_named(nodes: Nodes) -> bool:
-    """Whether rows have names of their own, and not just positions."""
-    return not isinstance(nodes, range)
-
-
-def is_frame(X: Any) -> bool:
-    """Whether X is a table whose rows have names, as in pandas."""
-    return hasattr(X, "iloc") and hasattr(X, "columns") and not is_dask(X)
-
-
-def is_dask(X: Any) -> bool:
-    """Whether X is a Dask collection, without importing Dask."""
-    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
-
-
-def node_names(X: Any, n_rows: int) -> Nodes:
-    """The graph's nodes: a pandas index, or else ``range(n_rows)``."""
-    if not hasattr(X, "iloc") or is_dask(X):
-        return range(n_rows)
-    if X.index.has_duplicates:
-        repeated = X.index[X.index.duplicated()].tolist()[0]
-        raise ValueError(
-            f"The index of X repeats {repeated!r}, and each row needs a name of its own. "
-            "Use X.reset_index(drop=True)."
-        )
-    nodes = X.index.tolist()
-    if X.index.nlevels == 1 and X.index.hasnans:
-        raise ValueError("The index of X has a missing value. Use X.reset_index(drop=True).")
-    return nodes
-
-
-def check_features(
-    X: Any, estimator: Any = None, *, reset: bool = True, dask: bool = False
-) -> Matrix:
-    """Return X as a finite, numeric array or ``csr_array``, which may share X's memory.
-
-    Given an estimator, also record (`reset`) or compare its column count and names. With
-    `dask`, a Dask array passes too; its values are checked where its chunks are loaded.
-    """
-    if hasattr(X, "dims") and hasattr(X, "ndim"):  # xarray's wrapper of a NumPy or Dask array.
-        X = X.data
-    if is_dask(X):
-        X = _check_dask(X, dask)
-        if estimator is not None:
-            record_columns(estimator, X, X, reset=reset)
-        return X
-    table = as_numbers(X) if is_table(X) else X
-    if isinstance(table, str):
-        raise NotAnArrayError("X is one string. Pass a list of texts or paths, or a table.")
-    check_array_like(table, "X")
-    if np.ma.is_masked(table):
-        raise ValueError("X has masked values, which count as NaN. Fill them or drop their rows.")
-    checked = check_array(table, accept_sparse="csr", dtype="numeric", input_name="X")
-    if checked.dtype.kind in "mM":
-        raise ValueError(f"X holds dates or durations ({checked.dtype}). Convert them to numbers.")
-    if checked.dtype.kind == "O":
-        checked = check_array(checked, dtype=np.float64, input_name="X")
-    if estimator is not None:
-        record_columns(estimator, X, checked, reset=reset)
-    if not sparse.issparse(checked):
-        return checked
-    n_rows, n_columns = checked.shape
-    if n_columns <= _NARROW and n_rows * n_columns <= max(_SMALL_CELLS, 8 * checked.nnz):
-        return checked.toarray()
-    matrix = sparse.csr_array(checked, dtype=np.float64, copy=True)
-    matrix.sum_duplicates()
-    return matrix
-
-
-def record_columns(estimator: Any, X: Any, checked: Matrix, *, reset: bool = True) -> None:
+def record_columns(
+    estimator: BaseEstimator, X: object, checked: Matrix, *, reset: bool = True
+) -> None:
     """Set the estimator's column count and names, or compare X with them."""
     if is_frame(X) and not (X.columns.is_unique and X.columns.inferred_type == "string"):
         checked = np.empty((0, X.shape[1]))  # scikit-learn would refuse such names.
@@ -240,8 +241,83 @@ def record_columns(estimator: Any, X: Any, checked: Matrix, *, reset: bool = Tru
     validate_data(estimator, checked, reset=reset, skip_check_array=True)
 
 
-def _check_dask(X: Any, accepted: bool) -> Any:
-    if not accepted:
+def are_named(nodes: Nodes) -> bool:
+    """Whether rows have names of their own, and not just positions."""
+    return not isinstance(nodes, range)
+
+
+def is_frame(X: object) -> TypeGuard[Table]:
+    """Whether X is a table whose rows have names, as in pandas."""
+    return hasattr(X, "iloc") and hasattr(X, "columns") and not is_dask(X)
+
+
+def is_dask(X: object) -> bool:
+    """Whether X is a Dask collection, without importing Dask."""
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+def node_names(X: object, n_rows: int) -> Nodes:
+    """The graph's nodes: a pandas index, or else ``range(n_rows)``."""
+    if not (hasattr(X, "iloc") and hasattr(X, "index")) or is_dask(X):
+        return range(n_rows)
+    index = X.index
+    if index.has_duplicates:
+        repeated = index[index.duplicated()].tolist()[0]
+        raise ValueError(
+            f"The index of X repeats {repeated!r}, and each row needs a name of its own. "
+            "Use X.reset_index(drop=True)."
+        )
+    if index.nlevels == 1 and index.hasnans:
+        raise ValueError("The index of X has a missing value. Use X.reset_index(drop=True).")
+    return index.tolist()
+
+
+def check_features(
+    X: Any, estimator: BaseEstimator | None = None, *, reset: bool = True, dask: bool = False
+) -> Matrix:
+    """Return X as a finite, numeric array or ``csr_array``, which may share X's memory.
+
+    Given an estimator, also record (`reset`) or compare its column count and names. With
+    `dask`, a Dask array passes too; its values are checked where its chunks are loaded.
+    """
+    if hasattr(X, "dims") and hasattr(X, "ndim"):  # xarray wraps a NumPy or Dask array.
+        X = X.data
+    checked = _check_dask(X, dask) if is_dask(X) else _check_numbers(X)
+    if estimator is not None:
+        record_columns(estimator, X, checked, reset=reset)
+    if sparse.issparse(checked):
+        return _dense_or_csr(checked)
+    return checked
+
+
+def _check_numbers(X: RowsLike) -> Matrix:
+    if isinstance(X, str):
+        raise NotAnArrayError("X is one string. Pass a list of texts or paths, or a table.")
+    if is_table(X):
+        X = as_numbers(X)
+    check_array_like(X, "X")
+    if np.ma.is_masked(X):
+        raise ValueError("X has masked values, which count as NaN. Fill them or drop their rows.")
+    checked = check_array(X, accept_sparse="csr", dtype="numeric", input_name="X")
+    if checked.dtype.kind in "mM":
+        raise ValueError(f"X holds dates or durations ({checked.dtype}). Convert them to numbers.")
+    if checked.dtype.kind == "O":
+        return check_array(checked, dtype=np.float64, input_name="X")
+    return checked
+
+
+def _dense_or_csr(matrix: sparse.csr_array) -> Matrix:
+    n_rows, n_columns = matrix.shape
+    if n_columns <= _NARROW and n_rows * n_columns <= max(_SMALL_CELLS, 8 * matrix.nnz):
+        return matrix.toarray()
+    result = sparse.csr_array(matrix, dtype=np.float64, copy=True)
+    result.sum_duplicates()
+    return result
+
+
+def _check_dask(X: Any, is_accepted: bool) -> Matrix:
+    """The array, with whole rows in each chunk."""
+    if not is_accepted:
         raise TypeError("This needs X in memory, not as a Dask collection. Pass X.compute().")
     if not hasattr(X, "rechunk"):
         raise TypeError("A Dask DataFrame must be an array first: X.to_dask_array(lengths=True).")
@@ -254,64 +330,26 @@ def _check_dask(X: Any, accepted: bool) -> Any:
 
 def in_memory(X: Matrix) -> Iterator[Matrix]:
     """X itself, or a Dask array's chunks, computed and checked one at a time."""
-    if is_dask(X):
+    if is_dask(X) and hasattr(X, "blocks"):
         yield from (check_features(chunk.compute()) for chunk in X.blocks if chunk.shape[0])
     else:
         yield X
 
 
-def check_array_like(value: Any, name: str) -> None:
+def check_array_like(value: object, name: str) -> None:
     """Refuse at once an object that is no array, which NumPy might try to unpack for ever."""
-    protocols = "__array__", "__array_interface__"
-    if (
-        isinstance(value, Sequence)
-        or sparse.issparse(value)
-        or any(hasattr(value, p) for p in protocols)
-    ):
+    has_protocol = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    if has_protocol or isinstance(value, Sequence) or sparse.issparse(value):
         return
     kind = type(value).__name__
     remedy = {"AnnData": " Use label_anndata.", "LazyFrame": f" Pass {name}.collect()."}
     raise NotAnArrayError(f"{name} must be an array or a table; got {kind}.{remedy.get(kind, '')}")
 
 
-def take_rows(X: Any, rows: np.ndarray) -> Any:
+def take_rows(X: "Table | Matrix", rows: np.ndarray) -> "Table | Matrix":
     """Some rows of an array, a sparse matrix or a table."""
     if is_frame(X):
         return X.iloc[rows]
-    return nw.from_native(X, eager_only=True)[rows].to_native() if is_table(X) else X[rows]
-
-
-def read_distances(X: Any, estimator: Any = None, *, reset: bool = True) -> Rows:
-    """Like `read_rows`, for the distances among the rows, or from new rows to the fitted ones.
-
-    A sparse matrix stays one, since an entry that it lacks is not zero but unknown.
-    """
-    if sparse.issparse(X):
-        values = sparse.csr_array(check_array(X, "csr", dtype=np.float64, input_name="X"))
-    else:
-        values = check_features(X)
-        values = values.toarray() if sparse.issparse(values) else values
-    listed = values.data if sparse.issparse(values) else values
-    if reset and values.shape[0] != values.shape[1]:
-        raise ValueError(
-            "With metric='precomputed', X must be the square matrix of distances between the rows; "
-            f"got shape {values.shape}."
-        )
-    if listed.min(initial=0) < 0:
-        raise ValueError(f"Negative values in data: X holds a distance of {listed.min()}.")
-    table = X if is_frame(X) else values
-    if not reset:
-        record_columns(estimator, table, values, reset=False)
-        return Rows(values, table)
-    if values.diagonal().max() > _ROUNDING * listed.max(initial=0):
-        raise ValueError(
-            "With metric='precomputed', the diagonal of X must be zero, as a row is at no distance "
-            "from itself. If X holds similarities, give it to an estimator with "
-            "graph='precomputed', or to propagate."
-        )
-    if is_frame(X) and set(X.columns) == set(X.index) and not X.columns.equals(X.index):
-        raise ValueError("The columns of X are not in the order of its rows. Pass X[X.index].")
-    rows = Rows(values, table, node_names(X, values.shape[0]))
-    if estimator is not None:
-        record_rows(estimator, rows)
-    return rows
+    if is_table(X):
+        return nw.from_native(X, eager_only=True)[rows].to_native()
+    return X[rows]

@@ -5,12 +5,11 @@ columns, nor on how numbers are stored. Files hold these numbers, so no rule may
 are two: the first is written, and the second is that of release 0.2.0.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from hashlib import blake2b
 from numbers import Real
-from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -19,37 +18,53 @@ from scipy import sparse
 from .._utils.blocks import row_blocks
 from .features import in_memory
 from .table import is_table, open_table
+from .types import Matrix, Table
 
 _ROUNDED_BELOW = 2**24  # Larger whole numbers are often times or serials, whose last digits matter.
 _SERIALS_BELOW = 2**41  # Larger floats are too often whole by chance.
 
 
-def fingerprints(table: Any, columns: Sequence[Any] | None = None) -> np.ndarray:
-    """For each row of a frame or matrix, the sum of its cells' hashes by both rules, as int64."""
+def fingerprints(table: "Table | Matrix", columns: Iterable[Hashable] | None = None) -> np.ndarray:
+    """For each row, the sum of its cells' hashes by each of the two rules, as int64.
+
+    A cell's hash is salted with its column's name. A matrix's `columns` are numbered by default.
+    """
     if is_table(table):
-        names, frame = open_table(table)
-        salts, total = _text_bits(names), np.zeros((len(frame), 2), np.uint64)
-        # One block of plain numbers is much faster to hash than its columns are.
-        plain = [j for j, t in enumerate(frame.schema.dtypes()) if t.is_float() or t.is_integer()]
-        if plain and (block := frame[:, plain].to_numpy()).dtype.kind in "iuf":
-            total += _matrix_sums(block, salts[plain])
-        else:
-            plain = []
-        for j in set(range(len(names))).difference(plain):
-            total += _hashes(_column_bits(frame[str(j)]), salts[j]).T
-        return total.view(np.int64)
-    if hasattr(table, "sparse"):  # A sparse pandas frame.
-        table, columns = table.sparse.to_coo(), table.columns
+        return _table_sums(table).view(np.int64)
+    if hasattr(table, "sparse") and hasattr(table, "columns"):  # A sparse pandas frame.
+        columns = table.columns
+        table = table.sparse.to_coo()
     salts = _text_bits(range(table.shape[1]) if columns is None else columns)
-    return np.concatenate([_matrix_sums(part, salts) for part in in_memory(table)]).view(np.int64)
+    sums = [_matrix_sums(chunk, salts) for chunk in in_memory(table)]
+    return np.concatenate(sums).view(np.int64)
 
 
-def _matrix_sums(matrix: Any, salts: np.ndarray) -> np.ndarray:
+def _table_sums(table: Table) -> np.ndarray:
+    names, frame = open_table(table)
+    salts = _text_bits(names)
+    sums = np.zeros((len(frame), 2), np.uint64)
+    remaining = set(range(len(names)))
+
+    # One block of plain numbers is much faster to hash than its columns are.
+    dtypes = enumerate(frame.schema.dtypes())
+    numeric = [position for position, dtype in dtypes if dtype.is_float() or dtype.is_integer()]
+    if numeric:
+        block = frame[:, numeric].to_numpy()
+        if block.dtype.kind in "iuf":
+            sums += _matrix_sums(block, salts[numeric])
+            remaining -= set(numeric)
+    for position in remaining:
+        sums += _hashes(_column_bits(frame[str(position)]), salts[position]).T
+    return sums
+
+
+def _matrix_sums(matrix: Matrix, salts: np.ndarray) -> np.ndarray:
     sums = np.empty((matrix.shape[0], 2), np.uint64)
     if sparse.issparse(matrix):
-        matrix = sparse.csr_array(matrix)
-        totals = _hashes(_number_bits(matrix.data), salts[matrix.indices]).cumsum(axis=1)
-        sums[:] = np.diff(np.pad(totals, [(0, 0), (1, 0)])[:, matrix.indptr]).T
+        entries = sparse.csr_array(matrix)
+        hashes = _hashes(_number_bits(entries.data), salts[entries.indices])
+        running_totals = np.pad(hashes.cumsum(axis=1), [(0, 0), (1, 0)])
+        sums[:] = np.diff(running_totals[:, entries.indptr]).T
         return sums
     for rows in row_blocks(len(matrix), matrix.shape[1], 2**15):
         sums[rows] = _hashes(_number_bits(matrix[rows]), salts).sum(axis=2).T
@@ -57,33 +72,39 @@ def _matrix_sums(matrix: Any, salts: np.ndarray) -> np.ndarray:
 
 
 def _column_bits(column: nw.Series) -> np.ndarray:
-    missing, present = column.is_null().to_numpy(), column.drop_nulls()
+    """64 bits for each rule and cell. A gap has those of NaN."""
+    is_present = ~column.is_null().to_numpy()
+    present = column.drop_nulls()
     bits = np.full((2, len(column)), np.nan).view(np.uint64)
     if column.dtype.is_numeric() or column.dtype == nw.Boolean:
-        bits[:, ~missing] = _number_bits(present.to_numpy())
+        bits[:, is_present] = _number_bits(present.to_numpy())
         return bits
     cells = present.to_list()
-    bits[:, ~missing] = _cell_bits(cells)
+    bits[:, is_present] = _cell_bits(cells)
     if any(isinstance(cell, date | timedelta | Decimal) for cell in cells):
-        bits[0, ~missing] = _cell_bits(list(map(_alike, cells)))[0]
+        bits[0, is_present] = _cell_bits([_in_one_form(cell) for cell in cells])[0]
     return bits
 
 
-def _cell_bits(cells: list[Any]) -> np.ndarray:
+def _cell_bits(cells: list[object]) -> np.ndarray:
     # A gap can turn a column of numbers or booleans into objects.
-    numbers = _number_bits(np.array([c if isinstance(c, Real) else np.nan for c in cells], float))
-    return np.where([isinstance(c, Real) for c in cells], numbers, _text_bits(cells))
+    are_numbers = [isinstance(cell, Real) for cell in cells]
+    numbers = np.array([cell if isinstance(cell, Real) else np.nan for cell in cells], float)
+    return np.where(are_numbers, _number_bits(numbers), _text_bits(cells))
 
 
-def _alike(cell: Any) -> Any:
+def _in_one_form(cell: object) -> object:
     """One form for what pandas, Polars and Arrow each print in their own way."""
     if isinstance(cell, datetime):
-        return f"{cell.astimezone(UTC) if cell.tzinfo else cell:%Y-%m-%d %H:%M:%S.%f}"
+        moment = cell.astimezone(UTC) if cell.tzinfo else cell
+        return f"{moment:%Y-%m-%d %H:%M:%S.%f}"
     if isinstance(cell, date):
         return f"{cell:%Y-%m-%d} 00:00:00.000000"
     if isinstance(cell, timedelta):
         return cell.total_seconds()
-    return float(cell) if isinstance(cell, Decimal) else cell
+    if isinstance(cell, Decimal):
+        return float(cell)
+    return cell
 
 
 def _number_bits(values: np.ndarray) -> np.ndarray:
@@ -91,28 +112,34 @@ def _number_bits(values: np.ndarray) -> np.ndarray:
 
     A new first axis has the result of each rule, or just one if they agree.
     """
-    found = exact = values.astype(np.float64)[None]
+    exact = values.astype(np.float64)[None]
+    rounded = exact
     if not np.can_cast(values.dtype, np.float32):
-        fractions, exponents = np.frexp(exact)
-        found = np.ldexp(fractions.astype(np.float32).astype(np.float64), exponents.clip(max=1000))
-        if (is_large := np.abs(exact) >= _ROUNDED_BELOW).any():
+        # Only the mantissa goes through float32, whose range of exponents is too small.
+        mantissas, exponents = np.frexp(exact)
+        mantissas = mantissas.astype(np.float32).astype(np.float64)
+        rounded = np.ldexp(mantissas, exponents.clip(max=1000))
+        is_large = np.abs(exact) >= _ROUNDED_BELOW
+        if is_large.any():
             is_serial = is_large & (np.abs(exact) < _SERIALS_BELOW) & (exact == np.floor(exact))
-            found = np.where(np.concatenate([is_serial, is_large]), exact, found)
-    return np.where(np.isnan(found), np.nan, found + 0.0).view(np.uint64)  # -0.0 becomes 0.0.
+            rounded = np.where(np.concatenate([is_serial, is_large]), exact, rounded)
+    # Every NaN gets the same bits, and adding zero turns -0.0 into 0.0.
+    return np.where(np.isnan(rounded), np.nan, rounded + 0.0).view(np.uint64)
 
 
-def _text_bits(values: Any) -> np.ndarray:
+def _text_bits(values: Iterable[object]) -> np.ndarray:
     texts = [str(value) for value in values]
-    bits = {
+    bits_of = {
         text: int.from_bytes(blake2b(text.encode(errors="replace"), digest_size=8).digest())
         for text in set(texts)
     }
-    return np.array([bits[text] for text in texts], np.uint64)
+    return np.array([bits_of[text] for text in texts], np.uint64)
 
 
 def _hashes(bits: np.ndarray, salts: np.ndarray) -> np.ndarray:
     """SplitMix64's mixing. A zero adds nothing, so sparse rows equal dense ones."""
     mixed = bits ^ salts
-    for shift, factor in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB), (31, 1):
-        mixed = (mixed ^ (mixed >> np.uint64(shift))) * np.uint64(factor)
+    mixed = (mixed ^ (mixed >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    mixed = (mixed ^ (mixed >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    mixed = mixed ^ (mixed >> np.uint64(31))
     return mixed * (bits != 0)

@@ -1,10 +1,10 @@
 """Turn labels, as people bring them, into class codes in the order of the nodes."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,9 +13,14 @@ from sklearn.exceptions import DataConversionWarning
 
 from .._utils.options import check_memory, warn
 from .._utils.stored import Stored
-from .class_names import find_twins, is_gap_text, warn_of_joined, warn_of_markers
-from .columns import Column
-from .features import Nodes, check_array_like, is_dask, is_frame
+from .class_names import find_twins, is_gap_text, plain_text, warn_of_joined, warn_of_markers
+from .columns import is_missing
+from .features import check_array_like, is_dask, is_frame
+from .parsing import read_numbers
+from .types import LabelsLike, Nodes
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 UNLABELED = -1
 
@@ -78,146 +83,45 @@ class Targets(Stored):
         return Targets(self.values[rows])
 
 
-def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
-    """One value a node, None where a mapping has none.
-
-    A Series counts as a mapping if `by_key`, which is false when the rows have no names.
-    """
-    if y is None:
-        raise ValueError("This method requires y to be passed, but the target y is None.")
-    y = y.compute() if is_dask(y) else y
-    if is_frame(y) and y.shape[1] == 1:
-        y = y.iloc[:, 0]
-    if isinstance(y, Mapping):
-        return _look_up(list(y), list(y.values()), nodes)
-    if hasattr(y, "iloc") and y.ndim == 1:
-        keys = y.index.tolist()
-        if keys != list(nodes):
-            # An index of 0, 1, 2... may well have been reset, and then is no name either.
-            if len(keys) == len(nodes) and set(keys) == set(nodes) and _are_positions(nodes):
-                _warn_of_shuffle(y, by_key)
-            if by_key:
-                return _look_up(keys, y.tolist(), nodes)
-        y = y.to_numpy() if isinstance(y.dtype, np.dtype) else y.tolist()
-    elif not is_frame(y):
-        y = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
-        y = y[:, 0] if isinstance(y, nw.DataFrame) and y.shape[1] == 1 else y
-        y = y.to_list() if isinstance(y, nw.Series) else y
-    values = _as_vector(y)
-    if len(values) != len(nodes):
-        raise ValueError(
-            f"Found inconsistent numbers of samples: {len(values)} labels for {len(nodes)} rows. "
-            "Give one a row, with None or NaN where it is unknown, or a mapping from row to label."
-        )
-    return values
-
-
-def _are_positions(nodes: Nodes) -> bool:
-    return list(nodes) == list(range(len(nodes)))
-
-
-def _warn_of_shuffle(y: Any, by_key: bool) -> None:
-    if not y.reset_index(drop=True).equals(y.sort_index().reset_index(drop=True)):
-        warn(
-            f"The labels' index is shuffled and the rows are only numbered. They are matched by "
-            f"{'index' if by_key else 'position'}. Pass y.to_numpy() to match them by position, or "
-            "y.to_dict() by index."
-        )
-
-
-def warn_of_classes(labels: Labels) -> None:
-    """Warn of a class for every row, and of classes that may be one class or several."""
-    n_classes, n_rows = len(labels.classes), len(labels.codes)
-    if n_classes > max(n_rows / 2, _FEW_CLASSES):
-        what = f"{n_classes:,} classes for {n_rows:,} rows"
-        remedy = "Is y a column of identifiers? For numbers, use a regressor."
-        check_memory(_BYTES_A_SCORE * n_classes * n_rows, what, remedy)
-        warn(f"There are {what}, so most rows are a class of their own. {remedy}")
-    elif _look_like_measurements(labels):
-        warn(
-            f"The labels are numbers with {n_classes:,} different values, and each value is taken "
-            "for a class. If they are measurements, use a regressor."
-        )
-    elif twins := find_twins(labels.classes.tolist()):
-        warn(
-            f"These classes differ only by case, spaces or type: {twins}. If they are one class, "
-            "give them one name."
-        )
-    else:
-        warn_of_joined(labels.classes.tolist())
-
-
-def _look_like_measurements(labels: Labels) -> bool:
-    """Many whole numbers that seldom repeat, and that are not numbered in turn as classes are."""
-    classes, n_labels = labels.classes, labels.labeled.sum()
-    if classes.dtype.kind not in "iuf" or not max(n_labels / 2, _FEW_CLASSES) < len(classes):
-        return False
-    return len(classes) < n_labels and float(classes[-1]) - float(classes[0]) > 3 * len(classes)
-
-
-def warn_if_one_class(labels: Labels) -> None:
-    """As `warn_of_classes`; and warn if there are rows to label, and only one answer."""
-    warn_of_classes(labels)
-    if len(labels.classes) == 1 and not labels.labeled.all():
-        warn(
-            f"Every label is {labels.classes.tolist()[0]!r}, so every row will be. Label another "
-            "class too, or use rank to find the rows that are most like these."
-        )
-
-
-def encode_labels(y: Any, nodes: Nodes, *, unlabeled: Any = "auto", by_key: bool = True) -> Labels:
+def encode_labels(
+    y: LabelsLike, nodes: Nodes, *, unlabeled: object = "auto", by_key: bool = True
+) -> Labels:
     """Find the classes and the unlabelled rows of `y`."""
     values = align(y, nodes, by_key=by_key)
     distinct, inverse = _factorize(values)
-    is_class = ~_missing(distinct, values.dtype)
-    if unlabeled is not None:
-        is_class &= ~np.array(list(map(is_gap_text, distinct)), bool)
-    if not _is_auto(unlabeled):
-        is_class &= ~_equal(distinct, unlabeled)
-    elif is_class.all():
-        if set(distinct) == {-1, 1}:
-            warn(
-                "The labels are exactly -1 and 1, so they are read as two classes. "
-                "Pass unlabeled=-1 if -1 marks unlabelled rows, or unlabeled=None to confirm."
-            )
-        else:
-            is_class &= ~_equal(distinct, -1)
-    elif (minus := _equal(distinct, -1)[inverse].sum()) and is_class.sum() > 1:
-        # -1 is likelier a marker than a class if it outnumbers the gaps, or several other classes.
-        n_labels = is_class[inverse].sum()
-        if minus > len(values) - n_labels or (is_class.sum() > 2 and minus > n_labels / 2):
-            warn(
-                f"Some labels are missing, so -1, which {minus:,} rows have, is read as a class. "
-                "Pass unlabeled=-1 if it marks unlabelled rows too, or unlabeled=None to confirm."
-            )
-    kept = np.flatnonzero(is_class).tolist()
+    counts = np.bincount(inverse, minlength=len(distinct))
+    kept = np.flatnonzero(_are_classes(distinct, counts, values.dtype, unlabeled)).tolist()
     if not kept:
         raise NoLabelError("There is no label at all: at least one row must be labelled.")
-    for value in (distinct[position] for position in kept):
-        if isinstance(value, complex) or (isinstance(value, float) and not value.is_integer()):
-            raise ContinuousLabelError(
-                f"Unknown label type: continuous. {value!r} is not a class; "
-                "use a regressor for real-valued targets."
-            )
+    for position in kept:
+        _check_discrete(distinct[position])
     if isinstance(unlabeled, str) and values.dtype.kind in "OU":
-        counts = np.bincount(inverse).tolist()
-        warn_of_markers({distinct[position]: counts[position] for position in kept})
+        warn_of_markers({distinct[position]: int(counts[position]) for position in kept})
+
     kept.sort(key=lambda position: _sort_key(distinct[position]))
+    classes = _class_array([distinct[position] for position in kept], values.dtype)
     code_of = np.full(len(distinct), UNLABELED)
     code_of[kept] = np.arange(len(kept))
-    return Labels(_class_array([distinct[i] for i in kept], values.dtype), code_of[inverse])
+    return Labels(classes, code_of[inverse])
 
 
 def encode_for_scoring(
-    y: Any, nodes: Nodes, classes: np.ndarray, *, unlabeled: Any = "auto", by_key: bool = True
+    y: LabelsLike,
+    nodes: Nodes,
+    classes: np.ndarray,
+    *,
+    unlabeled: object = "auto",
+    by_key: bool = True,
 ) -> Labels:
     """Encode test labels by the rule of the fit: -1 is a class only if it was one then."""
-    if _is_auto(unlabeled):
-        unlabeled = None if _equal(classes.tolist(), -1).any() else -1
+    if is_auto(unlabeled):
+        unlabeled = None if are_marker(classes.tolist(), -1).any() else -1
     return encode_labels(y, nodes, unlabeled=unlabeled, by_key=by_key)
 
 
-def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True, are_tags: bool = False) -> Targets:
+def encode_targets(
+    y: LabelsLike, nodes: Nodes, *, by_key: bool = True, are_tags: bool = False
+) -> Targets:
     """Find the real targets and the unlabelled rows of `y`."""
     values = align(y, nodes, by_key=by_key)
     if values.dtype.kind == "c":
@@ -225,11 +129,8 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True, are_tags: bool 
     if values.dtype.kind in "biuf":
         targets = values.astype(np.float64)
     else:
-        parsed = Column("y", given=values.tolist()).parsed
-        numbers = parsed.values("number", unit := parsed.unit(), parsed.spelling("number", unit))
-        if strays := parsed.cells[np.isnan(numbers) & (parsed.kinds != "gap")].tolist():
-            raise ValueError(f"Regression targets must be numbers; got {str(strays[0])[:80]!r}.")
-        targets = numbers[parsed.inverse]
+        cells = [None if is_missing(cell) else cell for cell in values.tolist()]
+        targets = read_numbers("y", cells).values
     if np.isinf(targets).any():
         raise ValueError("y contains infinity. Only NaN marks an unlabelled row.")
     if np.isnan(targets).all():
@@ -239,16 +140,64 @@ def encode_targets(y: Any, nodes: Nodes, *, by_key: bool = True, are_tags: bool 
     return Targets(targets[:, None])
 
 
-def _objects(values: Any) -> np.ndarray:
-    return np.fromiter(values, dtype=object, count=len(values))
+def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
+    """One value a node, None where a mapping has none.
+
+    A Series counts as a mapping if `by_key`, which is false when the rows have no names.
+    """
+    if y is None:
+        raise ValueError("This method requires y to be passed, but the target y is None.")
+    if is_dask(y):
+        y = y.compute()
+    if is_frame(y) and y.shape[1] == 1:
+        y = y.iloc[:, 0]
+    if isinstance(y, Mapping):
+        return _look_up(list(y), list(y.values()), nodes)
+
+    if hasattr(y, "iloc") and y.ndim == 1:
+        keys = y.index.tolist()
+        if keys != list(nodes):
+            _warn_if_shuffled(y, nodes, by_key)
+            if by_key:
+                return _look_up(keys, y.tolist(), nodes)
+        y = y.to_numpy() if isinstance(y.dtype, np.dtype) else y.tolist()
+    elif not is_frame(y):  # It may come from Polars or Arrow.
+        y = nw.from_native(y, eager_only=True, allow_series=True, pass_through=True)
+        if isinstance(y, nw.DataFrame) and y.shape[1] == 1:
+            y = y[:, 0]
+        if isinstance(y, nw.Series):
+            y = y.to_list()
+    values = _as_vector(y)
+    if len(values) != len(nodes):
+        raise ValueError(
+            f"Found inconsistent numbers of samples: {len(values)} labels for {len(nodes)} rows. "
+            "Give one a row, with None or NaN where it is unknown, or a mapping from row to label."
+        )
+    return values
 
 
-def _look_up(keys: list[Any], values: list[Any], nodes: Nodes) -> np.ndarray:
-    named: Any = enumerate(nodes)
+def _warn_if_shuffled(y: "pd.Series", nodes: Nodes, by_key: bool) -> None:
+    """Rows that are numbered 0, 1, 2... may well have been reset, and then have no real names."""
+    positions = list(range(len(nodes)))
+    if len(y) != len(nodes) or list(nodes) != positions or set(y.index) != set(positions):
+        return
+    if not y.reset_index(drop=True).equals(y.sort_index().reset_index(drop=True)):
+        warn(
+            f"The labels' index is shuffled and the rows are only numbered. They are matched by "
+            f"{'index' if by_key else 'position'}. Pass y.to_numpy() to match them by position, or "
+            "y.to_dict() by index."
+        )
+
+
+def _look_up(keys: list[Hashable], values: list[object], nodes: Nodes) -> np.ndarray:
+    position_of: dict[Hashable, int]
     if isinstance(nodes, range):  # A table of all rows would take 100 bytes a row.
-        whole: Any = (math.floor(key) for key in keys if isinstance(key, Real) and key % 1 == 0)
-        named = ((nodes.index(node), node) for node in whole if node in nodes)
-    position_of = {node: position for position, node in named}
+        numbers: list[Real] = [key for key in keys if isinstance(key, Real)]
+        whole = (math.floor(number) for number in numbers if number % 1 == 0)
+        position_of = {node: nodes.index(node) for node in whole if node in nodes}
+    else:
+        position_of = {node: position for position, node in enumerate(nodes)}
+
     aligned = np.full(len(nodes), None, dtype=object)
     seen = set()
     for key, value in zip(keys, values, strict=True):
@@ -264,11 +213,12 @@ def _look_up(keys: list[Any], values: list[Any], nodes: Nodes) -> np.ndarray:
     return aligned
 
 
-def _as_vector(y: Any) -> np.ndarray:
+def _as_vector(y: object) -> np.ndarray:
+    refusal = f"y should be a 1d array, Series or mapping; got {type(y).__name__}."
     if sparse.issparse(y) or isinstance(y, str | set | frozenset):
-        raise ValueError(f"y should be a 1d array, Series or mapping; got {type(y).__name__}.")
+        raise ValueError(refusal)
     check_array_like(y, "y")
-    if np.ma.is_masked(y):
+    if isinstance(y, np.ma.MaskedArray) and np.ma.is_masked(y):
         y = y.tolist()
     # Going through objects stops NumPy from turning ["a", nan] into text.
     keep_types = isinstance(y, list | tuple) or hasattr(y, "categories") or hasattr(y, "isna")
@@ -280,69 +230,158 @@ def _as_vector(y: Any) -> np.ndarray:
         )
         values = values[:, 0]
     if values.ndim == 0:
-        raise ValueError(f"y should be a 1d array, Series or mapping; got {type(y).__name__}.")
+        raise ValueError(refusal)
     if values.ndim != 1:
         raise ValueError(f"y should be a 1d array with one label a row; got shape {values.shape}.")
     return values
 
 
-def _factorize(values: np.ndarray) -> tuple[list[Any], np.ndarray]:
+def _factorize(values: np.ndarray) -> tuple[list[Hashable], np.ndarray]:
     """The distinct values as Python objects, and each row's position among them."""
     if values.dtype != object:
         distinct, inverse = np.unique(values, return_inverse=True)
         return distinct.tolist(), inverse
-    position_of: dict[Any, int] = {}
+    position_of: dict[Hashable, int] = {}
     try:
-        inverse = np.array(
-            [position_of.setdefault(_plain(value), len(position_of)) for value in values], dtype=int
-        )
+        positions = [position_of.setdefault(_plain(value), len(position_of)) for value in values]
     except TypeError as error:
         raise ValueError(
             f"A label must be a single value, such as a name: {error}. For several tags a row, "
             "give y a column of 0 and 1 for each, with NaN in rows that have no label. "
             "sklearn.preprocessing.MultiLabelBinarizer makes such columns from lists."
         ) from error
-    return list(position_of), inverse
+    return list(position_of), np.array(positions, dtype=int)
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Hashable:
     """A Python scalar, with every kind of NaN as None."""
     if isinstance(value, np.generic):
         value = value.item()
-    return None if type(value).__name__ == "NAType" or value != value else value
+    if type(value).__name__ == "NAType" or value != value:
+        return None
+    return value
 
 
-def _missing(values: list[Any], dtype: np.dtype) -> np.ndarray:
-    # NumPy spells NaN as "nan" when it joins it with text.
-    blanks = ("", "nan") if dtype.kind == "U" else ("",)
-    return np.array(
-        [_plain(v) is None or (isinstance(v, str) and v.strip() in blanks) for v in values], bool
-    )
+def _are_classes(
+    distinct: list[Hashable], counts: np.ndarray, dtype: np.dtype, unlabeled: object
+) -> np.ndarray:
+    """A mask of the distinct values that do not mark an unlabelled row."""
+    is_class = np.array([not _is_gap(value, dtype, unlabeled) for value in distinct], bool)
+    if not is_auto(unlabeled):
+        return is_class & ~are_marker(distinct, unlabeled)
+    if set(distinct) == {-1, 1}:
+        warn(
+            "The labels are exactly -1 and 1, so they are read as two classes. "
+            "Pass unlabeled=-1 if -1 marks unlabelled rows, or unlabeled=None to confirm."
+        )
+        return is_class
+    is_minus_one = are_marker(distinct, -1)
+    if is_class.all():  # With no gap, -1 is the marker, as in scikit-learn.
+        return ~is_minus_one
+
+    # -1 is likelier a marker than a class if it outnumbers the gaps, or several other classes.
+    n_minus_one = counts[is_minus_one].sum()
+    outnumbers_gaps = is_class.sum() > 1 and n_minus_one > counts[~is_class].sum()
+    outnumbers_classes = is_class.sum() > 2 and n_minus_one > counts[is_class].sum() / 2
+    if outnumbers_gaps or outnumbers_classes:
+        warn(
+            f"Some labels are missing, so -1, which {n_minus_one:,} rows have, is read as a class. "
+            "Pass unlabeled=-1 if it marks unlabelled rows too, or unlabeled=None to confirm."
+        )
+    return is_class
 
 
-def _is_auto(unlabeled: Any) -> bool:
+def _is_gap(value: Hashable, dtype: np.dtype, unlabeled: object) -> bool:
+    if not isinstance(value, str):
+        return _plain(value) is None
+    if dtype.kind == "U" and value.strip() == "nan":  # NumPy writes this for NaN among texts.
+        return True
+    return not value.strip() or (unlabeled is not None and is_gap_text(value))
+
+
+def is_auto(unlabeled: object) -> bool:
+    """Whether ``unlabeled=`` is left at its default."""
     return isinstance(unlabeled, str) and unlabeled == "auto"
 
 
-def _equal(values: list[Any], marker: Any) -> np.ndarray:
-    """Where values are the marker, or its text: a file may have -1 as "-1.0"."""
+def are_marker(values: Sequence[Hashable], marker: object) -> np.ndarray:
+    """Where values are the marker, as a number or as text: a file may have -1 as "-1.0"."""
     marker = _plain(marker)
-    texts = set() if marker is None else {str(marker).strip()}
-    if isinstance(marker, int | float) and not isinstance(marker, bool) and marker % 1 == 0:
-        texts |= {f"{marker:.0f}{zeros}" for zeros in ("", ".0", ".00", ",0", ",00")}
-    same = (v.strip() in texts if isinstance(v, str) else v in {marker} for v in values)
-    return np.fromiter(same, bool)
+    if marker is None:
+        return np.zeros(len(values), bool)
+    text = plain_text(marker)
+    return np.array([value in {marker} or plain_text(value) == text for value in values], bool)
 
 
-def _sort_key(value: Any) -> tuple[str, Any]:
+def _check_discrete(value: Hashable) -> None:
+    if isinstance(value, complex) or (isinstance(value, float) and not value.is_integer()):
+        raise ContinuousLabelError(
+            f"Unknown label type: continuous. {value!r} is not a class; "
+            "use a regressor for real-valued targets."
+        )
+
+
+def _sort_key(value: Hashable) -> tuple[str, float | str]:
+    """Numbers come first, and then each other type in the order of its texts."""
     if isinstance(value, int | float):
         return "", value
     return type(value).__name__, str(value)
 
 
-def _class_array(classes: list[Any], dtype: np.dtype) -> np.ndarray:
+def _class_array(classes: list[Hashable], dtype: np.dtype) -> np.ndarray:
     if dtype.kind != "O":
         return np.array(classes, dtype=dtype)
     if {type(value) for value in classes} in ({int}, {float}, {bool}, {int, float}):
         return np.array(classes)
     return _objects(classes)
+
+
+def _objects(values: Sequence[object]) -> np.ndarray:
+    """A vector of objects, even if they are tuples."""
+    return np.fromiter(values, dtype=object, count=len(values))
+
+
+def warn_of_classes(labels: Labels) -> None:
+    """Warn of a class for every row, and of classes that may be one class or several."""
+    n_classes = len(labels.classes)
+    n_rows = len(labels.codes)
+    if n_classes > max(n_rows / 2, _FEW_CLASSES):
+        what = f"{n_classes:,} classes for {n_rows:,} rows"
+        remedy = "Is y a column of identifiers? For numbers, use a regressor."
+        check_memory(_BYTES_A_SCORE * n_classes * n_rows, what, remedy)
+        warn(f"There are {what}, so most rows are a class of their own. {remedy}")
+        return
+    if _look_like_measurements(labels):
+        warn(
+            f"The labels are numbers with {n_classes:,} different values, and each value is taken "
+            "for a class. If they are measurements, use a regressor."
+        )
+        return
+    twins = find_twins(labels.classes.tolist())
+    if twins:
+        warn(
+            f"These classes differ only by case, spaces or type: {twins}. If they are one class, "
+            "give them one name."
+        )
+    else:
+        warn_of_joined(labels.classes.tolist())
+
+
+def _look_like_measurements(labels: Labels) -> bool:
+    """Many whole numbers that seldom repeat, and that are not numbered in turn as classes are."""
+    classes = labels.classes
+    n_labels = labels.labeled.sum()
+    seldom_repeat = max(n_labels / 2, _FEW_CLASSES) < len(classes) < n_labels
+    if classes.dtype.kind not in "iuf" or not seldom_repeat:
+        return False
+    return float(classes[-1]) - float(classes[0]) > 3 * len(classes)
+
+
+def warn_if_one_class(labels: Labels) -> None:
+    """As `warn_of_classes`; and warn if there are rows to label, and only one answer."""
+    warn_of_classes(labels)
+    if len(labels.classes) == 1 and not labels.labeled.all():
+        warn(
+            f"Every label is {labels.classes.tolist()[0]!r}, so every row will be. Label another "
+            "class too, or use rank to find the rows that are most like these."
+        )

@@ -8,7 +8,7 @@ from .._campaign.campaign import Campaign
 from .._estimators.base import Classifier
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.laplacian_rls import LaplacianRLSClassifier
-from .._inputs.columns import CategoryEncoder, TextEncoder
+from .._inputs.column_encoders import CategoryEncoder, TextEncoder
 from .._inputs.multi_output import MultiOutput
 from .._utils.stored import OldFields, State, with_fields
 from . import format_2

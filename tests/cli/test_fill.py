@@ -1,9 +1,14 @@
 import csv
 import io
 import json
+import os
+import re
+import shutil
 import subprocess
 import sys
 from datetime import datetime
+from pathlib import Path
+from zipfile import ZipFile
 
 import numpy as np
 import openpyxl
@@ -16,7 +21,7 @@ from PIL import Image
 from pyarrow import parquet
 
 from manifoldgraphs._cli.command import main
-from manifoldgraphs._cli.sheet import read_sheet, write_sheet
+from tests.conftest import DATA
 
 HEADER = ["code", "size", "town", "kind"]
 TRUTH = ["small", "large"] * 12
@@ -50,30 +55,89 @@ def fill(tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        as_csv(),
-        "\ufeff" + as_csv(lineterminator="\n", quoting=csv.QUOTE_ALL),
-        "Stock list\r\n\r\n" + as_csv(),
-        "Stock list,,,\r\n,,,\r\n" + as_csv(),
-        "sep=,\r\n" + as_csv() + "\r\n\r\n",
-        as_csv(delimiter="\t"),
-        as_csv([HEADER, *([*row[:3], row[3] or "#N/A"] for row in ROWS)]),
-    ],
-    ids=["clean", "quoted", "title", "padded title", "sep line", "tabs", "#N/A"],
-)
-def test_a_file_as_people_save_it_gives_the_clean_result(fill, content):
-    assert fill(content, name="in [1].CSV") == 0
+SAVED = {
+    "clean": as_csv,
+    "marked": lambda rows: "\ufeff" + as_csv(rows, lineterminator="\n"),
+    "title": lambda rows: "Stock list\r\n\r\n" + as_csv(rows),
+    "padded title": lambda rows: "Stock list,,,\r\n,,,\r\n" + as_csv(rows),
+    "sep line": lambda rows: "sep=,\r\n" + as_csv(rows) + "\r\n\r\n",
+    "tabs": lambda rows: as_csv(rows, delimiter="\t"),
+    "mixed line ends": lambda rows: as_csv(rows[:2]) + as_csv(rows[2:], lineterminator="\n")[:-1],
+    "commas in every row": lambda rows: (
+        "Stock, by town\r\n" + as_csv(rows, delimiter=";").replace(".", ",")
+    ),
+    "empty rows": lambda rows: as_csv([*rows[:10], [""] * 4, [], *rows[10:]], delimiter=";"),
+}
+
+
+@pytest.mark.parametrize("save", SAVED.values(), ids=SAVED)
+def test_a_file_as_people_save_it_changes_only_in_the_empty_labels(fill, save):
+    assert fill(save([HEADER, *ROWS]), name="in [1].CSV") == 0
+    assert Path("out.csv").read_bytes().decode() == save(FILLED)
+
+
+@pytest.mark.parametrize("gap", ["", "#N/A"])
+def test_cells_that_are_all_quoted_stay_so(fill, gap):
+    rows = [HEADER, *([*row[:3], row[3] or gap] for row in ROWS)]
+    assert fill(as_csv(rows, quoting=csv.QUOTE_ALL)) == 0
     assert read("out.csv") == FILLED
+    assert Path("out.csv").read_text("utf-8").endswith('"0023","102.30","Bath, UK",large\n')
 
 
-def test_the_separator_and_the_empty_rows_stay(fill):
-    rows = [HEADER, *ROWS[:9], [""] * 4, *ROWS[9:]]
-    assert (
-        fill(as_csv(rows, delimiter=";").encode("cp1252"), "--encoding=cp1252", label="KIND") == 0
-    )
-    assert read("out.csv", delimiter=";") == [*FILLED[:10], [""] * 4, *FILLED[10:]]
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+def test_the_encoding_stays(fill, encoding):
+    assert fill(as_csv().encode(encoding), f"--encoding={encoding}", label="KIND") == 0
+    assert Path("out.csv").read_bytes() == as_csv(FILLED).encode(encoding)
+
+
+def test_titles_are_named_and_a_header_is_not_taken_for_one(fill, capsys):
+    assert fill("Stock list\r\n\r\n" + as_csv(), output="out.tsv") == 0
+    assert "2 rows above the header: 'Stock list'" in capsys.readouterr().err
+    assert read("out.tsv", delimiter="\t") == FILLED
+    content = "Made by,Ann,,\r\n" + as_csv()
+    assert fill(content, output="out.tsv") == 1
+    assert "--header-row" in capsys.readouterr().err
+    assert fill(content, "--header-row", "2") == 0
+    assert read("out.csv")[1:] == FILLED
+
+
+def test_stray_quotes_are_pointed_out_and_can_be_read_as_text(fill, capsys):
+    def lines(rows):
+        towns = {9: '"Bath', 15: 'a 12"'}
+        rows = ([*row[:2], towns.get(at, row[2]), row[3]] for at, row in enumerate(rows))
+        return "".join("\t".join(row) + "\n" for row in rows)
+
+    assert fill(lines([HEADER, *ROWS]), name="in.tsv", output="out.tsv") == 0
+    assert "line 10 holds what look like whole rows" in capsys.readouterr().err
+    assert fill(None, "--no-quotes", name="in.tsv", output="out.tsv") == 0
+    assert Path("out.tsv").read_text("utf-8") == lines(FILLED)
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "gap", "options"),
+    [
+        ("0", "1", "-1", []),
+        ("0.0", "1.0", "", ["--classes", "0,1"]),
+        (" a", " b", "?", ["--unlabeled", "?"]),
+        ("-ve", "lost, stolen", "", ['--classes=-ve, "lost, stolen"']),
+        ("0", "1", "99.0", ["--unlabeled", "99"]),
+    ],
+)
+def test_labels_are_read_as_the_library_does_and_written_as_the_file_does(
+    fill, capsys, small, large, gap, options
+):
+    cells = {"kind": "kind", "small": small, "large": large, "": gap}
+    assert fill(as_csv([*row[:3], cells[row[3]]] for row in [HEADER, *ROWS]), *options) == 0
+    assert "with 2 classes" in capsys.readouterr().err
+    assert read("out.csv") == [[*row[:3], cells[row[3]]] for row in FILLED]
+
+
+def test_a_marker_gets_advice_in_the_commands_words(fill, capsys):
+    content = as_csv([*row[:3], row[3] or "?"] for row in [HEADER, *ROWS])
+    assert fill(content) == 0
+    assert '--unlabeled="?"' in capsys.readouterr().err
+    assert fill(content, "--classes", "small,large") == 1
+    assert '--unlabeled "?"' in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -86,6 +150,9 @@ def test_the_separator_and_the_empty_rows_stay(fill):
         (as_csv([HEADER, *ROWS[:9], ROWS[9][:2], *ROWS[10:]]), {}, "line 11 has"),
         (as_csv([HEADER, *ROWS, [*ROWS[9], "more"]]), {}, "line 26 has"),
         (as_csv([HEADER[:2], *(row[:2] for row in ROWS)]) + '1,"open\r\n2,3\r\n', {}, "quote"),
+        (as_csv([HEADER, *ROWS[:5], *([*row, "web"] for row in ROWS)]), {}, "line 7 has"),
+        ('{"x": 1, "kind": ["a", "b"]}', {"name": "in.jsonl"}, "several labels"),
+        ('{"x": {"y": 1}, "kind": "a"}', {"name": "in.jsonl"}, "--columns"),
         (as_csv(), {"label": "type"}, "no column 'type'"),
         (as_csv([["a", "kind", "b", "kind"], *ROWS]), {}, "2 columns are named"),
         (as_csv([HEADER, *ROWS[4:]]), {}, "'kind' is empty"),
@@ -117,7 +184,7 @@ def test_a_total_is_pointed_out_and_advice_names_the_option(fill, capsys):
     assert "identifiers" not in capsys.readouterr().err
 
 
-def test_a_folder_of_pictures_takes_its_labels_from_its_folders(fill, tmp_path):
+def test_a_folder_of_pictures_takes_its_labels_from_its_folders(fill, tmp_path, capsys):
     rng = np.random.default_rng(0)
     names = ["dark/a.png", "light/a.PNG", *(f"{row:02}.png" for row in range(20))]
     for row, name in enumerate(names):
@@ -126,6 +193,7 @@ def test_a_folder_of_pictures_takes_its_labels_from_its_folders(fill, tmp_path):
     for other in "notes.txt", "._00.png":
         (tmp_path / "photos" / other).write_text("no picture")
     assert fill(None, name="photos", label="folder") == 0
+    assert re.search(r"Left out 1 file .*'notes.txt'", capsys.readouterr().err)
     expected = sorted([name, ["dark", "light"][row % 2]] for row, name in enumerate(names))
     assert read("out.csv") == [["file", "folder"], *expected]
 
@@ -136,6 +204,41 @@ def test_the_input_is_overwritten_when_asked(fill):
     assert [row[:4] for row in rows] == FILLED
     assert [row[4] for row in rows] == ["source", *["given"] * 4, *["predicted"] * 20]
     assert all(0.5 < float(row[5]) <= 1 for row in rows[1:])
+
+
+def test_a_private_file_stays_private_and_a_link_stays_a_link(fill):
+    Path("real.csv").write_bytes(as_csv().encode())
+    Path("real.csv").chmod(0o600)
+    Path("in.csv").symlink_to("real.csv")
+    assert fill(None, output="copy.xlsx") == fill(None, "--overwrite", output="in.csv") == 0
+    assert read("real.csv") == FILLED
+    assert {Path(name).stat().st_mode & 0o777 for name in ("real.csv", "copy.xlsx")} == {0o600}
+
+
+def test_a_full_disk_leaves_the_file_as_it_was(fill, monkeypatch):
+    def refuse(_):
+        raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", refuse)
+    assert fill(as_csv(), "--overwrite", output="in.csv") == 1
+    assert (os.listdir(), read("in.csv")) == (["in.csv"], [HEADER, *ROWS])
+
+
+@pytest.mark.parametrize(
+    ("spell", "options", "offset"),
+    [
+        (lambda y: f"${y:,.2f}", [], 1000),
+        (lambda y: f"{y:,.0f}".replace(",", "."), ["--encoder", "kind=decimal comma"], 2000),
+        (str, [], 5_400_000.25),
+    ],
+)
+def test_numbers_are_read_as_people_type_them_and_keep_their_digits(fill, spell, options, offset):
+    rows = [[x + 0.5, "" if x % 3 else spell(2 * x + offset)] for x in range(40)]
+    assert fill(as_csv([["x", "kind"], *rows], delimiter=";"), "--numbers", *options) == 0
+    cells = [y for at, (_, y) in enumerate(read("out.csv", delimiter=";")[1:]) if at % 3]
+    assert all(("," in cell) == bool(options) for cell in cells)
+    found = [float(cell.replace(",", ".")) - offset for cell in cells]
+    np.testing.assert_allclose(found, [2 * x for x in range(40) if x % 3], atol=2.5)
 
 
 def test_numbers_are_filled_with_numbers(fill):
@@ -160,6 +263,91 @@ def test_a_workbook_keeps_its_title_its_formats_and_its_other_sheets(fill, capsy
     assert [cell.value for cell in book["Sheet"]["D"]] == [None, None, "kind", *TRUTH]
     assert (book["Sheet"]["A1"].value, book["Sheet"]["A5"].number_format) == ("Stock list", "0000")
     assert book["Notes"]["A2"].value == datetime(2024, 3, 4)
+
+
+def stock_book():
+    book = openpyxl.Workbook()
+    book.active.append(HEADER)
+    for code, size, town, kind in ROWS:
+        book.active.append([code, float(size), town + "_x000D_", kind or None])
+    return book
+
+
+def parts_of(path):
+    with ZipFile(path) as file:
+        return {name: file.read(name) for name in file.namelist()}
+
+
+def test_a_workbook_keeps_its_formulas_their_values_and_its_chart(fill):
+    book = stock_book()
+    book.active["E1"] = "twice"
+    book.active["E2"] = "=B2*2+7"
+    book.active["D9"].number_format = "@"
+    book.active["C30000"].number_format = "0.00"
+    chart = openpyxl.chart.BarChart()
+    chart.add_data(openpyxl.chart.Reference(book.active, 2, 2, 2, 25))
+    book.active.add_chart(chart, "J2")
+    book.calculation = None
+    book.save("in.xlsx")
+    # Excel stores a formula's value, which openpyxl does not.
+    before, sheet = parts_of("in.xlsx"), "xl/worksheets/sheet1.xml"
+    before[sheet] = re.sub(rb"<v ?/>|<v></v>", b"<v>7</v>", before[sheet])
+    with ZipFile("in.xlsx", "w") as file:
+        for name, part in before.items():
+            file.writestr(name, part)
+
+    assert fill(None, "--overwrite", "--details", name="in.xlsx", output="in.xlsx") == 0
+    after = parts_of("in.xlsx")
+    assert {name for name in before if after[name] != before[name]} == {sheet, "xl/workbook.xml"}
+    assert b'<calcPr fullCalcOnLoad="1"/>' in after["xl/workbook.xml"]
+    page = openpyxl.load_workbook("in.xlsx").active
+    assert (page["E2"].value, page["D9"].number_format) == ("=B2*2+7", "@")
+    found = pd.read_excel("in.xlsx")
+    assert list(found) == [*HEADER, "twice", "source", "confidence"]
+    assert (found["kind"].tolist(), found["twice"][0]) == (TRUTH, 7)
+
+
+def test_a_workbooks_escapes_and_far_empty_cells_are_no_data(fill):
+    book = stock_book()
+    book.active["H30000"].number_format = "0.00"
+    book.save("in.xlsx")
+    assert fill(None, name="in.xlsx") == 0
+    assert [row[2:] for row in read("out.csv")[1:]] == [[t + "\r", k] for *_, t, k in FILLED[1:]]
+
+
+@pytest.mark.parametrize("cause", ["merged", "formula"])
+def test_a_workbook_whose_cells_cannot_take_labels_is_refused(fill, capsys, cause):
+    book = stock_book()
+    if cause == "merged":
+        book.active.merge_cells("D12:D14")
+    else:
+        book.active["D12"] = '=IF(B12>1000,"huge","")'
+    book.save("in.xlsx")
+    assert fill(None, name="in.xlsx", output="out.xlsx") == 1
+    assert cause in capsys.readouterr().err and os.listdir() == ["in.xlsx"]
+
+
+def test_other_formats_take_mixed_types_and_nan(fill):
+    notes = ["n/a", 3, float("nan"), *[1.5] * 21]
+    records = [
+        {"size": float(row[1]), "note": note, "kind": row[3]}
+        for row, note in zip(ROWS, notes, strict=True)
+    ]
+    content = "\n".join(map(json.dumps, records))
+    assert fill(content, "--columns", "size", name="in.jsonl", output="out.parquet") == 0
+    assert parquet.read_table("out.parquet")["note"].to_pylist()[:4] == ["n/a", "3", None, "1.5"]
+    assert fill(None, "--columns", "size", name="in.jsonl", output="out.ndjson") == 0
+    assert '"note": null' in Path("out.ndjson").read_text().splitlines()[2]
+
+
+def test_lists_of_one_label_are_filled_with_lists_and_all_else_keeps_its_spelling(fill):
+    def lines(rows):
+        kinds = [json.dumps([row[3]] if row[3] else []) for row in rows]
+        pairs = zip(kinds, rows, strict=True)
+        return "".join(f'{{ "kind":{kind},"size" : {row[1]}0 }}\r\n' for kind, row in pairs)
+
+    assert fill(lines(ROWS), name="in.jsonl", output="out.jsonl") == 0
+    assert Path("out.jsonl").read_bytes().decode() == lines(FILLED[1:])
 
 
 def test_parquet_keeps_its_types_and_its_index(fill):
@@ -197,13 +385,31 @@ CELL = st.text(st.sampled_from(list("ab0 ,;\t|\"'#=\n\\é")), max_size=6)
 
 @pytest.mark.slow
 @settings(max_examples=15)
-@given(st.lists(st.tuples(CELL, CELL), min_size=1, max_size=6), st.sampled_from(",;"))
+@given(st.lists(st.tuples(CELL, CELL), min_size=2, max_size=6), st.sampled_from(",;"))
 def test_a_csv_file_comes_back_cell_for_cell(tmp_path_factory, cells, separator):
+    def content(last):
+        kinds = ["a"] * (len(cells) - 1) + [last]
+        rows = ([at, at, row[0], kinds[at], row[1]] for at, row in enumerate(cells))
+        return as_csv([["", "x", "a", "kind", "a"], *rows], delimiter=separator).encode()
+
     path = tmp_path_factory.mktemp("cells") / "a.csv"
-    rows = [["", "a", "a"], *([str(at), *row] for at, row in enumerate(cells))]
-    path.write_bytes(as_csv(rows, delimiter=separator).encode())
-    write_sheet(read_sheet(path, "utf-8", None), {}, path)
-    assert read(path, delimiter=separator) == rows
+    path.write_bytes(content(""))
+    options = ["--label", "kind", "--columns", "x", "--overwrite"]
+    assert main(["fill", str(path), "-o", str(path), *options]) == 0
+    assert path.read_bytes() == content("a")
+
+
+def test_a_job_of_release_0_3_0_resumes(tmp_path):
+    release = DATA.parent / "releases" / "5f93a58"
+    if not release.exists():
+        pytest.skip("the files of release 0.3.0 are not beside this checkout")
+    for file in release.glob("mail.csv*"):
+        shutil.copyfile(file, tmp_path / file.name)
+    assert main(["export", str(tmp_path / "mail.csv"), "-o", str(tmp_path / "out.csv")]) == 0
+    before, after = pd.read_csv(release / "mail.csv"), pd.read_csv(tmp_path / "out.csv")
+    given = before["label"].notna()
+    assert after["label"].notna().all() and (after["source"][given] == "given").all()
+    assert after["label"][given].tolist() == before["label"][given].tolist()
 
 
 @pytest.mark.slow

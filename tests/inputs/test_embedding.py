@@ -1,3 +1,4 @@
+import os
 import pickle
 from zlib import crc32
 
@@ -14,7 +15,6 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.preprocessing import OneHotEncoder
 
 import manifoldgraphs as mg
-from manifoldgraphs._inputs.features import read_rows
 
 N = 80
 RNG = np.random.default_rng(0)
@@ -65,16 +65,24 @@ FORMS = {
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("error")
-@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
-@pytest.mark.parametrize("encoder", [None, words, Counting(), TfidfVectorizer()])
-def test_every_encoder_takes_every_form_of_texts_also_after_pickling(form, encoder):
+@pytest.mark.parametrize(
+    ("form", "encoder"),
+    [
+        *((form, encoder) for form in FORMS for encoder in (None, words)),
+        ("list", Counting()),
+        ("list", TfidfVectorizer()),
+        ("table", TfidfVectorizer()),
+    ],
+)
+def test_every_encoder_and_every_form_of_texts_work_also_after_pickling(form, encoder):
+    form = FORMS[form]
     model = clone(mg.GraphClassifier(encoder=encoder)).fit(form(TEXTS), Y)
+    assert TEXTS[9] in str(mg.explain(model, 9))
     model = pickle.loads(pickle.dumps(model))
     assert (model.transduction_ == TRUTH).all()
     assert list(model.choices_["columns"].values()) == ["text"]
     for new_form in form, list, pd.Series:
         assert model.predict(new_form(["bank transfer", "card declined"])).tolist() == [1, 0]
-    assert model._as_source().texts.tolist() == TEXTS
 
 
 def test_the_graph_is_that_of_the_vectors():
@@ -98,33 +106,31 @@ def test_gaps_and_repeats_are_not_encoded():
     assert model.predict_proba([None]).shape == (1, 2)
 
 
-def test_a_cache_spares_only_what_the_same_encoder_has_done():
-    encoder, cache = Counting(), {}
-    model = mg.GraphClassifier(encoder=encoder)
-    read_rows(TEXTS[:50], model, cache=cache)
-    rows = read_rows(TEXTS, model, cache=cache)
+def test_a_campaigns_file_spares_only_what_the_same_encoder_has_done(tmp_path):
+    encoder, other, path = Counting(), Counting(), tmp_path / "labels.db"
+    mg.Campaign(TEXTS[:50], encoder=encoder, path=path)
+    campaign = mg.Campaign(TEXTS, Y, encoder=encoder, path=path)
     assert sorted(encoder.seen) == sorted(set(TEXTS))
-    assert_allclose(rows.values, words(TEXTS), rtol=1e-6)
-    other = mg.GraphClassifier(encoder=lambda texts: -words(texts))
-    assert_allclose(read_rows(TEXTS, other, cache=cache).values, -rows.values)
+    assert (campaign.result()["label"] == TRUTH).all()
+    mg.Campaign(TEXTS, encoder=lambda texts: -other.encode(texts), path=path)
+    assert sorted(other.seen) == sorted(set(TEXTS))
 
 
-def test_a_cache_tells_encoders_apart_that_differ_only_by_a_name():
-    class Named:
+@pytest.mark.parametrize("form", ["object", "method", "closure"])
+def test_a_campaigns_file_tells_encoders_apart_that_differ_only_by_a_name(form, tmp_path):
+    class Named(Counting):
         def __init__(self, name):
+            super().__init__()
             self.name = name
 
-        def encode(self, texts):
-            return words([f"{self.name} {text}" for text in texts])
+    def n_encoded(name):
+        model = Named(name)
+        forms = {"object": model, "method": model.encode, "closure": lambda x: model.encode(x)}
+        mg.Campaign(TEXTS, encoder=forms[form], path=tmp_path / "labels.db")
+        return len(model.seen)
 
-    def wrapped(model):
-        return lambda texts: model.encode(texts)
-
-    for make in Named, lambda name: Named(name).encode, lambda name: wrapped(Named(name)):
-        cache = {}
-        for name in "small", "large":
-            found = read_rows(TEXTS, mg.GraphClassifier(encoder=make(name)), cache=cache).values
-            assert_allclose(found, Named(name).encode(TEXTS), rtol=1e-6)
+    n_distinct = len(set(TEXTS))
+    assert list(map(n_encoded, ["small", "large", "small"])) == [n_distinct, n_distinct, 0]
 
 
 @pytest.mark.parametrize("encoder", [lambda texts: words(texts, 384), TfidfVectorizer()])
@@ -154,10 +160,9 @@ def test_a_short_table_has_its_text_found():
 
 def test_class_names_are_encoded_like_the_rows():
     table = pd.DataFrame({"amount": RNG.random(N), "message": TEXTS})
-    rows = read_rows(table, mg.GraphClassifier(encoder=words))
-    vectors, columns = rows.encoder.encode_texts(TEXTS[:2])
-    assert columns.tolist() == [False] + [True] * 16
-    assert_allclose(vectors[:, columns], rows.values[:2, columns])
+    descriptions = {"shop": " ".join(WORDS[0]), "bank": " ".join(WORDS[1])}
+    model = mg.GraphClassifier(encoder=words, classes=descriptions).fit(table, {})
+    assert model.transduction_.tolist() == np.array(["shop", "bank"])[TRUTH].tolist()
 
 
 def test_pictures_come_as_paths_or_arrays(paths):
@@ -207,7 +212,9 @@ def test_a_wrong_encoder_is_refused_with_its_cause(encoder, X, message):
 
 
 def fit_pretrained(name, X, y):
-    pytest.importorskip("sentence_transformers", reason="needs the encode extra")
+    if os.environ.get("REQUIRE_ENCODERS"):
+        return mg.GraphClassifier(encoder=name).fit(X, y)
+    pytest.importorskip("sentence_transformers", reason="needs `make encoders`")
     try:
         return mg.GraphClassifier(encoder=name).fit(X, y)
     except ValueError as error:

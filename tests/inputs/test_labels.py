@@ -11,7 +11,6 @@ from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels
-from manifoldgraphs._inputs.labels import encode_labels, warn_of_classes
 
 X = [[0], [1], [10], [11]]
 
@@ -134,9 +133,9 @@ def test_only_labelled_rows_are_scored(digits):
 
 def test_minus_one_beside_a_gap_is_flagged_where_it_looks_like_a_marker():
     with pytest.warns(UserWarning, match="-1, which 5 rows have, is read as a class.*unlabeled="):
-        encode_labels([0, 1, np.nan, *[-1] * 5], range(8))
+        fit([0, 1, np.nan, *[-1] * 5])
     with warnings.catch_warnings(action="error"):
-        encode_labels([-1, -1, 1, *[None] * 5], range(8))
+        fit([-1, -1, 1, *[None] * 5])
     with pytest.warns(UserWarning, match="Most targets are -1"):
         mg.GraphRegressor().fit(np.eye(5), [0.5, 2.0, -1, -1, -1])
 
@@ -172,16 +171,16 @@ def test_a_shuffled_series_is_flagged_where_the_rows_index_may_have_been_reset()
     with pytest.warns(UserWarning, match="matched by index"):
         mg.propagate(nx.path_graph(4), y)
     with warnings.catch_warnings(action="error"):
-        encode_labels(y, [1, 0, 2, 3])  # These rows have kept their own index.
+        mg.propagate(nx.path_graph([1, 0, 2, 3]), y)  # These nodes have names of their own.
 
 
 def test_whole_measurements_are_flagged_and_numbered_classes_are_not():
     rows = np.random.default_rng(0).integers(30, size=40)
     with pytest.warns(UserWarning, match="use a regressor"):
-        warn_of_classes(encode_labels(dict(enumerate(7 * rows)), range(500)))
+        mg.propagate(nx.path_graph(500), dict(enumerate(7 * rows)), "gfhf")
     with warnings.catch_warnings(action="error"):
         for classes in rows, 7 * np.arange(30), 7 * np.tile(rows, 5):
-            warn_of_classes(encode_labels(dict(enumerate(classes)), range(500)))
+            mg.propagate(nx.path_graph(500), dict(enumerate(classes)), "gfhf")
 
 
 def test_a_model_of_a_table_asks_for_a_table():
@@ -203,8 +202,9 @@ def test_a_model_of_a_table_asks_for_a_table():
     ids=lambda y: type(y).__name__,
 )
 def test_every_librarys_gaps_are_unlabelled(y):
-    labels = encode_labels(y, range(4))
-    assert labels.codes.tolist() == [0, -1, -1, 1] and labels.classes.dtype.kind == "i"
+    model = mg.GraphClassifier().fit(X, y)
+    assert model.transduction_.tolist() == np.repeat(model.classes_, 2).tolist()
+    assert len(model.classes_) == 2 and model.classes_.dtype.kind == "i"
 
 
 def fit(y, **options):
@@ -287,3 +287,9 @@ def test_dask_gets_the_classes_as_they_are_and_no_multiindex():
     model.fit(pd.DataFrame(X, pd.MultiIndex.from_product([["a", "b"], ["c", "d"]])), [0, 0, 1, 1])
     with pytest.raises(ValueError, match="no MultiIndex"):
         model.to_dask()
+
+
+@pytest.mark.parametrize("marker", [99, 99.0, "99", "99.0"])
+def test_a_marker_that_is_a_number_matches_in_either_type(marker):
+    assert fit([0, 99, 99, 1], unlabeled=marker) == [0, 1]
+    assert fit(["0", "99", "99.0", "1"], unlabeled=marker) == ["0", "1"]

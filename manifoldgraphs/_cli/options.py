@@ -1,0 +1,198 @@
+"""The command's options, and those that a job remembers from one run to the next."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from .._inputs.files.formats import replace_file
+
+# With these kept, `label` resumes and `export` runs with the file's name alone.
+_REMEMBERED = (
+    "label",
+    "unlabeled",
+    "columns",
+    "classes",
+    "encoder",
+    "guesses",
+    "sheet",
+    "encoding",
+    "header_row",
+    "separator",
+    "no_quotes",
+    "port",
+    "secret",
+)
+
+
+def recall(options: Namespace) -> None:
+    """Take the options that were not given from the job's last run."""
+    if options.campaign is None:
+        file = options.file.resolve()
+        options.campaign = file.with_name(f"{file.name}.labels.db")
+    path = _options_file(options)
+    kept = {}
+    if path.exists() and options.campaign.exists():
+        kept = json.loads(path.read_text(encoding="utf-8"))
+        options.unescapes = kept.get("unescapes", False)
+    for name in _REMEMBERED:
+        if getattr(options, name, None) is None:
+            setattr(options, name, kept.get(name))
+
+
+def remember(options: Namespace) -> None:
+    """Keep the options beside the answers. Only their owner may read them, for the secret."""
+    kept = {name: getattr(options, name) for name in (*_REMEMBERED, "unescapes")}
+    path = _options_file(options)
+    if path.exists():
+        path.chmod(0o600)
+    replace_file(path, json.dumps(kept, indent=1).encode(), mode=0o600)
+
+
+def _options_file(options: Namespace) -> Path:
+    return options.campaign.with_name(f"{options.campaign.name}.json")
+
+
+def make_parser() -> ArgumentParser:
+    """The parser of the whole command line. The verb that was chosen is `verb`."""
+    parser = ArgumentParser(
+        prog="manifoldgraphs", description="Label a whole file from a handful of labels."
+    )
+    parser.set_defaults(unescapes=True, classes=None, encoder=None, target=None, find=None)
+    verbs = parser.add_subparsers(dest="verb", required=True, metavar="{fill,label,export}")
+
+    def add_verb(name: str, purpose: str, example: str) -> ArgumentParser:
+        epilog = f"Example: manifoldgraphs {name} {example}"
+        verb = verbs.add_parser(name, help=purpose, description=purpose, epilog=epilog)
+        verb.add_argument(
+            "file",
+            type=Path,
+            metavar="FILE",
+            help="a CSV, TSV, Excel, Parquet or JSON Lines file, or a folder of pictures",
+        )
+        return verb
+
+    fill = add_verb(
+        "fill", "Fill the empty cells of a column.", "mail.csv --label topic -o filled.csv"
+    )
+    fill.add_argument("--label", metavar="COLUMN", required=True, help="the column to fill")
+    _add_output(fill)
+    _add_learning(fill)
+    fill.add_argument(
+        "--numbers", action="store_true", help="the column holds measurements, not classes"
+    )
+    fill.add_argument(
+        "--details", action="store_true", help="add the columns source and confidence"
+    )
+    fill.add_argument("--overwrite", action="store_true", help="allow OUT to be FILE itself")
+    _add_reading(fill)
+
+    label = add_verb(
+        "label",
+        "Start or resume labelling in a browser. It remembers its options.",
+        "mail.csv --classes refund,delivery,other",
+    )
+    label.add_argument(
+        "--label",
+        metavar="COLUMN",
+        help='the column that has some labels already (default: "label", if there is one)',
+    )
+    _add_learning(label)
+    label.add_argument(
+        "--target",
+        metavar="SHARE",
+        type=float,
+        help="the share of all rows that must be right (default: 0.95)",
+    )
+    label.add_argument(
+        "--find", metavar="CLASS", help="find that share of one rare class's rows instead"
+    )
+    _add_campaign(label)
+    label.add_argument(
+        "--host",
+        default="127.0.0.1",
+        help="the address to listen on; 0.0.0.0 lets other machines in (default: %(default)s)",
+    )
+    label.add_argument(
+        "--port", type=int, help="the port (default: the last one used, or any free one)"
+    )
+    _add_reading(label)
+
+    export = add_verb(
+        "export", "Write the file with a campaign's labels.", "mail.csv -o labelled.xlsx"
+    )
+    _add_output(export)
+    _add_campaign(export)
+    _add_reading(export)
+    return parser
+
+
+def _add_output(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "-o",
+        "--output",
+        metavar="OUT",
+        type=Path,
+        required=True,
+        help="the file to write; its ending chooses the format",
+    )
+
+
+def _add_campaign(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--campaign",
+        metavar="PATH",
+        type=Path,
+        help="where the answers are kept (default: FILE.labels.db)",
+    )
+
+
+def _add_learning(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--classes",
+        help='names between commas, or a text file with a name, or "name: description", on each '
+        "line",
+    )
+    verb.add_argument(
+        "--unlabeled",
+        metavar="MARKER",
+        help='what stands in a row that has no label, such as "?"; or "" if all labels are classes',
+    )
+    verb.add_argument(
+        "--encoder",
+        metavar="MODEL",
+        action="append",
+        help="a pretrained model that reads texts or pictures, such as all-MiniLM-L6-v2; or, once "
+        "for each column, COLUMN=MODEL or COLUMN=KIND, such as zip=category",
+    )
+    verb.add_argument(
+        "--guesses",
+        metavar=("COLUMN", "CONFIDENCE"),
+        nargs="+",
+        action="append",
+        help="a column of another model's guesses, and perhaps one of its confidence; may be "
+        "repeated",
+    )
+    verb.add_argument(
+        "--columns",
+        metavar="COLUMN",
+        nargs="+",
+        help="the columns to learn from (default: all the others)",
+    )
+
+
+def _add_reading(verb: ArgumentParser) -> None:
+    group = verb.add_argument_group("how to read the file")
+    group.add_argument("--sheet", help="the sheet of an Excel file that has several")
+    group.add_argument("--encoding", help="the encoding of a text file (default: utf-8)")
+    group.add_argument(
+        "--header-row", metavar="NUMBER", type=int, help="the row that names the columns, from 1"
+    )
+    group.add_argument(
+        "--separator", metavar="MARK", help="what stands between cells: one character, or tab"
+    )
+    group.add_argument(
+        "--no-quotes",
+        action="store_true",
+        default=None,
+        help="quotes are just text, and enclose no cell",
+    )
