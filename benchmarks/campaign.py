@@ -101,7 +101,7 @@ def guarantee(folder: Path, options: argparse.Namespace) -> None:
             for seed in range(draw, options.audits, 5):
                 # A copy shares the first's prediction, which a new campaign would fit again.
                 campaign = copy.copy(first)
-                campaign._desk.seed = seed
+                campaign._engine.seed = seed
                 answer(campaign, campaign.audit(300), y)
                 right = [y[row] == label for row, label in campaign.accept(precision).items()]
                 _, low, high = campaign.accuracy()

@@ -1,14 +1,18 @@
 """The campaign: it asks, people answer, and it ends when the whole result is shown to be good."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from numbers import Real
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING
 
+import networkx as nx
 import numpy as np
 
-from .._inputs.features import are_named
-from .._inputs.labels import NoLabelError, encode_labels
+from .._estimators.base import Classifier
+from .._inputs.labels import NoLabelError
+from .._inputs.types import ClassesLike, EncoderLike, GuessesLike, LabelsLike, RowsLike
 from .._inspection.suggest import choose_rows
 from .._inspection.suspect import find_suspects
 from .._inspection.tables import Report, Table, counted, some
@@ -17,20 +21,37 @@ from .._networkx.source import Source
 from .._utils.extras import import_extra
 from .._utils.options import check_between, check_count, draw_seed, warn
 from .._utils.process import thread_safe
-from .._utils.stored import Recorded, State, with_fields
-from . import people, results
-from .answers import first_answers, read_answers, read_classes, unpack
-from .audit import Accuracy, Audit, rows_needed
-from .desk import Desk
-from .pool import Pool
-from .progress import COLUMNS
-from .record import Record
-from .saved import SavedCampaign
-from .session import Session
-from .stages import remaining, settled_stage
-from .status import guarantee, plot_history, status
+from .._utils.stored import Recorded, with_fields
+from . import results
+from .accept import Accuracy, accepted, accuracy_of, answered_audit, explain_refusal, rows_needed
+from .answers import Label
+from .asking import audit_steps, remaining, sample_step, stage_without_plan
+from .dataset import open_dataset
+from .engine import Engine
+from .guarantee import Guarantee, guarantee
+from .plan import Snapshot, doubts_of
+from .predictor import HistoryLine
+from .reading import (
+    read_answers,
+    read_find,
+    read_person,
+    read_renames,
+    read_settings,
+    read_starting_labels,
+    unseen_labels,
+)
+from .saved import SavedCampaign, restore, save
+from .session import Session, Shown
+from .state import State
+from .status import plot_history, status_table
 from .store import FileStore, MemoryStore, Step
-from .targets import Evidence, Guarantee, target_of
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame, Series
+
+    from .server import Server
+    from .widget import LabelWidget
 
 
 class Campaign(Recorded, Report):
@@ -102,57 +123,54 @@ class Campaign(Recorded, Report):
     @thread_safe
     def __init__(
         self,
-        data: Any,
-        labels: Any = None,
+        data: object,
+        labels: "LabelsLike | None" = None,
         *,
         target: float | None = None,
         confidence: float | None = None,
-        find: Any = None,
-        classes: Any = None,
-        guesses: Any = None,
-        encoder: Any = None,
+        find: Label = None,
+        classes: ClassesLike | None = None,
+        guesses: "GuessesLike | None" = None,
+        encoder: EncoderLike | None = None,
         overlap: float | None = None,
-        model: Any = None,
-        path: Any = None,
-        random_state: Any = None,
+        model: Classifier | None = None,
+        path: str | PathLike[str] | None = None,
+        random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        settings = _check_settings(target, confidence, overlap)
+        settings = read_settings(target, confidence, overlap)
         seed = draw_seed(random_state)
         # The file comes first, so that a wrong one is refused before the rows are read.
         store = MemoryStore() if path is None else FileStore.open(path)
-        with store.begin(()) as transaction:
-            steps = transaction.news
-        pool, given = Pool.of(data, model, encoder, store)
-        record = Record(pool, steps).check()
-        self._desk = desk = Desk(store, record, seed)
-        if absent := record.absent:
+        steps = store.steps()
+        dataset, starting_labels = open_dataset(data, model, encoder, store)
+        state = State(dataset, steps)
+        state.check_rows()
+        if absent := state.absent:
             warn(
                 f"The data lacks {counted(len(absent), 'labelled row')}: {some(absent)}. The file "
                 "keeps their labels, which count again when the rows are back."
             )
         if isinstance(labels, str):
-            given = Source(pool.graph, data if hasattr(data, "nodes") else None).labels(labels)
+            G = data if isinstance(data, nx.Graph) else None
+            starting_labels = Source(dataset.graph, G).labels(labels)
         elif labels is not None:
-            options = {"unlabeled": pool.unlabeled, "by_key": are_named(pool.nodes)}
-            try:
-                given = encode_labels(unpack(pool, labels), pool.nodes, **options)
-            except NoLabelError:
-                given = None
-        if names := list(map(record.current, pool.take_hints(classes, guesses, store))):
-            earlier = record.settings["classes"] if classes is None else ()
-            settings["classes"] = tuple(dict.fromkeys([*earlier, *names]))
-        if find is not None or target is not None:
-            settings["find"] = (
-                None if find is None else record.current(*_named(pool, [find], "find"))
-            )
-        declared = settings.get("classes", record.settings["classes"])
-        if find is not None and declared and settings["find"] not in (*declared, *record.counts):
-            raise ValueError(f"find={find!r} is not among the classes: {some(declared, 10)}.")
-        desk.start()
-        if any(record.settings[name] != value for name, value in settings.items()):
-            desk.commit(lambda record: [record.step("settings", details=settings)])
-        if given is not None:
-            desk.label(first_answers(record, given))
+            starting_labels = read_starting_labels(dataset, labels)
+
+        if names := dataset.take_hints(classes, guesses, store):
+            earlier = state.settings.classes if classes is None else ()
+            settings["classes"] = tuple(dict.fromkeys([*earlier, *map(state.current_name, names)]))
+        if find is not None:
+            settings["find"] = read_find(state, find, settings)
+        elif target is not None:
+            settings["find"] = None
+
+        self._engine = Engine(store, state, seed)
+        self._engine.start()
+        if replace(state.settings, **settings) != state.settings:
+            with self._engine.writing() as (state, write):
+                write(state.step("settings", details=settings))
+        if starting_labels is not None:
+            self._engine.label(unseen_labels(state, starting_labels))
 
     @thread_safe
     def ask(self, n: int, *, by: str | None = None) -> list[Hashable]:
@@ -173,10 +191,10 @@ class Campaign(Recorded, Report):
             or with other people.
         """
         check_count("n", n)
-        return self._desk.ask(int(n), people.check_person(by))
+        return self._engine.names(self._engine.ask(int(n), read_person(by)))
 
     @thread_safe
-    def label(self, mapping: Any, *, by: str | None = None) -> None:
+    def label(self, mapping: "Mapping[Hashable, Label] | Series", *, by: str | None = None) -> None:
         """Give, correct or withdraw answers. If any is refused, none is taken.
 
         Parameters
@@ -187,12 +205,12 @@ class Campaign(Recorded, Report):
             Who answers. Each person's answer is kept, and the majority decides. An answer without
             a name settles a row, whatever others say.
         """
-        by = people.check_person(by)
-        with self._desk.reading() as record:
-            self._desk.label(read_answers(record, mapping, by), by)
+        by = read_person(by)
+        with self._engine.reading() as state:
+            self._engine.label(read_answers(state, mapping, by), by)
 
     @thread_safe
-    def skip(self, rows: Any, *, by: str | None = None) -> None:
+    def skip(self, rows: Hashable | Iterable[Hashable], *, by: str | None = None) -> None:
         """Set rows aside that cannot be answered. The guarantee counts them as errors.
 
         Parameters
@@ -202,23 +220,23 @@ class Campaign(Recorded, Report):
         by : str, optional
             Who skips them.
         """
-        by = people.check_person(by)
-
-        def steps(record: Record) -> list[Step]:
-            new = [at for at in positions if by not in record.skippers.get(at, ())]
-            return [record.step("skip", new, author=by)] if new else []
-
-        with self._desk.reading() as record:
-            pool = record.pool
-            is_one = pool.has(rows) or isinstance(rows, str) or not hasattr(rows, "__iter__")
-            if positions := dict.fromkeys(pool.positions([rows] if is_one else rows)):
-                self._desk.commit(steps)
+        by = read_person(by)
+        dataset = self._engine.dataset
+        names: Iterable[object] = [rows]
+        if isinstance(rows, Iterable) and not isinstance(rows, str) and not dataset.has(rows):
+            names = rows
+        positions = dict.fromkeys(dataset.positions(names))
+        if not positions:
+            return
+        with self._engine.writing() as (state, write):
+            if new := [at for at in positions if by not in state.skippers.get(at, ())]:
+                write(state.step("skip", new, author=by))
 
     @property
     def done(self) -> bool:
         """Whether the target is shown, and no audit is waiting for answers."""
-        with self._desk.reading() as record:
-            return settled_stage(record) == "done"
+        with self._engine.reading() as state:
+            return stage_without_plan(state) == "done"
 
     @thread_safe
     def remaining(self) -> int:
@@ -228,12 +246,12 @@ class Campaign(Recorded, Report):
         -------
         int
         """
-        self._desk.refresh()
-        with self._desk.reading() as record:
-            return remaining(record, self._desk.plan)
+        self._engine.refresh_plan()
+        with self._engine.reading() as state:
+            return remaining(state, self._engine.plan)
 
     @thread_safe
-    def result(self) -> Any:
+    def result(self) -> "DataFrame":
         """Make a table of every row's label. The `guarantee` speaks of it. It needs pandas.
 
         Returns
@@ -243,16 +261,11 @@ class Campaign(Recorded, Report):
             is "given" or "predicted", and the ``confidence`` of a prediction. Before there is
             anything to learn from, all three are missing.
         """
-        pd = import_extra("pandas", "pandas")
-        with self._desk.reading() as record:
-            must_fit = results.needs_prediction(record)
-        prediction = self._desk.predict() if must_fit else None
-        with self._desk.reading() as record:
-            labels, confidences = results.final_labels(record, prediction)
-            sources = np.where(record.labeled, "given", "predicted").astype(object)
-            sources[pd.isna(labels)] = None
-            columns = {"label": labels, "source": sources, "confidence": confidences}
-            return pd.DataFrame(columns, pd.Index(record.pool.nodes)).infer_objects()
+        with self._engine.reading() as state:
+            must_fit = results.needs_prediction(state)
+        prediction = self._engine.predict() if must_fit else None
+        with self._engine.reading() as state:
+            return results.result(state, prediction)
 
     @thread_safe
     def guarantee(self) -> Guarantee:
@@ -267,11 +280,11 @@ class Campaign(Recorded, Report):
             At least the share `low` of all labels is right; with ``find``, at least that share of
             the class has been found. It prints as a sentence.
         """
-        with self._desk.reading() as record:
-            return guarantee(record)
+        with self._engine.reading() as state:
+            return guarantee(state)
 
     @thread_safe
-    def shares(self) -> Any:
+    def shares(self) -> "DataFrame":
         """Estimate each class's share of all rows, from the answers and the audit. It needs pandas.
 
         Returns
@@ -280,16 +293,17 @@ class Campaign(Recorded, Report):
             Indexed by class: the ``estimate``, and the ``low`` and ``high`` ends of an interval.
             Each interval holds with the campaign's confidence.
         """
-        with self._desk.reading() as record:
-            if not (record.audit and record.audit.is_begun) and settled_stage(record) != "done":
+        with self._engine.reading() as state:
+            is_audited = state.audit is not None and state.audit.is_begun
+            if not is_audited and stage_without_plan(state) != "done":
                 raise ValueError(
                     "There is no audit yet, and counting predictions would mislead. Go on with "
                     "ask(), or label the rows that audit(n) gives."
                 )
-            return results.shares(record)
+            return results.shares(state)
 
     @thread_safe
-    def rename(self, mapping: Mapping[Any, Any]) -> None:
+    def rename(self, mapping: Mapping[Label, Label]) -> None:
         """Rename classes, and merge those that get one name. Audits stay in force.
 
         Parameters
@@ -299,30 +313,18 @@ class Campaign(Recorded, Report):
         """
         if not hasattr(mapping, "items"):
             raise TypeError(f"mapping must lead from old names to new ones; got {mapping!r}.")
-
-        def steps(record: Record) -> list[Step]:
-            pairs = list(mapping.items())
-            old, new = (_named(record.pool, [p[i] for p in pairs], "mapping") for i in (0, 1))
-            known = {name for answers in record.answers.values() for name in answers.values()}
-            known |= {*record.classes, record.settings["find"]}
-            for name, to in zip(old, new, strict=True):
-                if name not in known and record.renamed.get(name) != to:
-                    raise ValueError(f"{name!r} is no class. They are {some(record.classes, 10)}.")
-            names = tuple((a, b) for a, b in zip(old, new, strict=True) if a != b and a in known)
-            return [record.step("rename", details={"classes": names})] if names else []
-
-        self._desk.commit(steps)
+        with self._engine.writing() as (state, write):
+            if renames := read_renames(state, mapping):
+                write(state.step("rename", details={"classes": tuple(renames.items())}))
 
     @property
     @thread_safe
-    def model(self) -> Any:
+    def model(self) -> Classifier:
         """An estimator that is fitted to all the labels so far, for new rows."""
-        prediction = self._predicted("A model learns from labels")
-        with self._desk.reading() as record:
-            return record.pool.model(prediction)
+        return self._engine.dataset.model(self._prediction("A model learns from labels"))
 
     @thread_safe
-    def disagreements(self) -> Any:
+    def disagreements(self) -> "DataFrame":
         """Make a table of the rows whose answers differ, with the ties first. It needs pandas.
 
         Returns
@@ -331,11 +333,11 @@ class Campaign(Recorded, Report):
             Indexed by row: the ``label`` that stands, which is None in a tie, and the ``answers``
             as a dict by person. To settle a row, `label` it without a name.
         """
-        with self._desk.reading() as record:
-            return people.disagreements(record)
+        with self._engine.reading() as state:
+            return results.disagreements(state)
 
     @thread_safe
-    def annotators(self) -> Any:
+    def annotators(self) -> "DataFrame":
         """Make a table of the named people, and how well they agree with others. It needs pandas.
 
         Returns
@@ -344,12 +346,12 @@ class Campaign(Recorded, Report):
             Indexed by person: their ``answers``, how often one was ``compared`` with another
             person's answer to the same row, and the share of those in ``agreement``.
         """
-        with self._desk.reading() as record:
-            return people.annotators(record)
+        with self._engine.reading() as state:
+            return results.annotators(state)
 
     @thread_safe
-    def add_rows(self, X: Any) -> list[Hashable]:
-        """Join more rows to the graph, without a new search of the old ones.
+    def add_rows(self, X: "RowsLike") -> list[Hashable]:
+        """Add more rows, and build the graph again. The answers and audits stay.
 
         Parameters
         ----------
@@ -361,10 +363,10 @@ class Campaign(Recorded, Report):
         list
             The new rows' names. Rows without names are numbered on from the last.
         """
-        with self._desk.reading() as record:
-            pool = record.pool.with_rows(X, self._desk.store)
-            self._desk.replay(pool, record.steps)
-            return list(pool.nodes[len(record.labeled) :])
+        with self._engine.reading() as state:
+            dataset = state.dataset.with_rows(X, self._engine.store)
+            self._engine.use_rows(dataset)
+            return list(dataset.nodes[state.n_rows :])
 
     @thread_safe
     def suggest(self, n: int) -> list[Hashable]:
@@ -382,11 +384,14 @@ class Campaign(Recorded, Report):
             another in the list.
         """
         check_count("n", n, 0)
-        prediction = self._desk.predict()
-        with self._desk.reading() as record:
-            graph, excluded = record.pool.graph, ~record.free | record.audited
-        rows = choose_rows(graph, graph.near_copies, prediction, int(n), excluded, self._desk.seed)
-        return self._desk.hand_out(rows)
+        engine = self._engine
+        prediction = engine.predict()
+        with engine.reading() as state:
+            graph = state.dataset.graph
+            excluded = ~state.free | state.audited
+        rows = choose_rows(graph, graph.near_copies, prediction, int(n), excluded, engine.seed)
+        engine.start_round(rows)
+        return engine.names(rows)
 
     @thread_safe
     def audit(self, n: int) -> list[Hashable]:
@@ -406,33 +411,29 @@ class Campaign(Recorded, Report):
             Rows' names, to label or skip. While an audit is open, those that it still needs.
         """
         check_count("n", n)
-        desk = self._desk
+        engine = self._engine
+        with engine.reading() as state:
+            is_open = len(state.pending) > 0
+            snapshot = Snapshot.of(state)
+        if not is_open:
+            prediction = self._prediction("An audit judges predictions")
+            doubts = doubts_of(snapshot, prediction)
+            if doubts is None:
+                doubts = -prediction.confidence
+            surest_first = np.argsort(doubts, kind="stable")
 
-        def steps(record: Record) -> Iterable[Step]:
-            if not len(pending := record.pending):
-                if n > (n_free := int(record.free.sum())):
-                    warn(f"n={n}, but only {counted(n_free, 'row')} can be audited.")
-                return desk.audit_steps(record, prediction, ranked, n) if prediction else ()
-            last = record.audits[-1]
-            if last.is_begun or (last.positions < 0).any():
-                warn(
-                    f"The last audit still needs {counted(len(pending), 'row')}, so those are "
-                    "returned. Label or skip them before you draw another."
-                )
-            elif len(last.sample) != min(n, len(last.drawn)):
-                warn(f"An audit of {len(last.sample):,} rows was handed out. It now has {n:,}.")
-                kept = last.positions[last.sample]
-                return [desk.sample_step(record, last.number, last.positions, n, kept)]
-            return ()
-
-        with desk.reading() as record:
-            is_open, target, evidence = len(record.pending), target_of(record), Evidence.of(record)
-        if prediction := None if is_open else self._predicted("An audit judges predictions"):
-            doubts = target.doubts(prediction.graph, prediction, evidence)
-            ranked = np.argsort(-prediction.confidence if doubts is None else doubts, kind="stable")
-        desk.commit(steps)
-        with desk.reading() as record:
-            return desk.hand_out(record.pending)
+        with engine.writing() as (state, write):
+            steps = []
+            if len(state.pending):  # Another process may have drawn one during the fit.
+                steps = _resize_open_audit(state, n, engine.seed)
+            elif not is_open:
+                if n > state.free.sum():
+                    warn(f"n={n}, but only {counted(int(state.free.sum()), 'row')} can be audited.")
+                steps = audit_steps(state, prediction, surest_first, n, engine.seed)
+            for step in steps:
+                write(step)
+            engine.start_round(state.pending)
+            return engine.names(state.pending)
 
     @thread_safe
     def accuracy(self) -> Accuracy:
@@ -444,12 +445,12 @@ class Campaign(Recorded, Report):
             With the ends of an exact 90% interval. An audited row without a label counts as wrong
             for `low`, and as right for `high`.
         """
-        needed = "An audit of 70 rows gives the accuracy within 10 points, and 270 within 5."
-        with self._desk.reading() as record:
-            return _answered_audit(record, needed).accuracy()
+        advice = "An audit of 70 rows gives the accuracy within 10 points, and 270 within 5."
+        with self._engine.reading() as state:
+            return accuracy_of(answered_audit(state, advice))
 
     @thread_safe
-    def accept(self, precision: float, *, confidence: float = 0.9) -> dict[Hashable, Any]:
+    def accept(self, precision: float, *, confidence: float = 0.9) -> dict[Hashable, Label]:
         """Take as many predictions as the last audit can vouch for.
 
         Parameters
@@ -469,14 +470,17 @@ class Campaign(Recorded, Report):
         """
         check_between("precision", precision, 0, 1)
         check_between("confidence", confidence, 0, 1)
-        with self._desk.reading() as record:
-            number = record.audit.number if record.audit else 1
-            audit = _answered_audit(record, rows_needed(precision, 1 - confidence, number))
-            places = audit.accept(precision, confidence, audit.stands(record.classes))
-            return {record.pool.nodes[audit.positions[at]]: audit.predictions[at] for at in places}
+        with self._engine.reading() as state:
+            number = state.audit.number if state.audit else 1
+            audit = answered_audit(state, rows_needed(precision, 1 - confidence, number))
+            places = accepted(audit, precision, confidence, audit.stands(state.classes))
+            if not len(places):
+                explain_refusal(audit, precision, confidence)
+            rows = self._engine.names(audit.positions[places])
+            return dict(zip(rows, audit.predictions[places], strict=True))
 
     @thread_safe
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "DataFrame":
         """Make a table of every row's prediction from all the labels so far. It needs pandas.
 
         Returns
@@ -488,7 +492,7 @@ class Campaign(Recorded, Report):
         return self._as_source(final=False).to_frame()
 
     @thread_safe
-    def suspects(self) -> Any:
+    def suspects(self) -> "DataFrame":
         """Find the labels that are probably wrong. It needs pandas.
 
         Returns
@@ -498,16 +502,17 @@ class Campaign(Recorded, Report):
             ``score`` the chance that the label is wrong. It ends where that falls to 15%.
         """
         pd = import_extra("pandas", "pandas")
-        prediction = self._desk.predict()
+        prediction = self._engine.predict()
         if prediction is None or not prediction.labels.labeled.any():
             return pd.DataFrame(columns=["given", "proposed", "score"])
-        (positions, proposed, scores), labels = find_suspects(prediction), prediction.labels
-        given = labels.classes[labels.codes[positions]]
-        columns = {"given": given, "proposed": proposed, "score": scores}
-        return pd.DataFrame(columns, pd.Index([prediction.graph.nodes[at] for at in positions]))
+        suspects = find_suspects(prediction)
+        labels = prediction.labels
+        given = labels.classes[labels.codes[suspects.positions]]
+        columns = {"given": given, "proposed": suspects.proposed, "score": suspects.scores}
+        return pd.DataFrame(columns, pd.Index(self._engine.names(suspects.positions)))
 
     @thread_safe
-    def history(self) -> Any:
+    def history(self) -> "DataFrame":
         """Make a table of the figures after each round. It needs pandas.
 
         A round is one call of `label`, or all the calls that answer one batch. If more than a
@@ -521,11 +526,11 @@ class Campaign(Recorded, Report):
             line above, and the share that is ``novel``, or like no known class.
         """
         pd = import_extra("pandas", "pandas")
-        frame = pd.DataFrame(self._history(), columns=COLUMNS)
+        frame = pd.DataFrame(self._history(), columns=HistoryLine._fields)
         return frame.assign(time=pd.to_datetime(frame["time"], utc=True)).set_index("round")
 
     @thread_safe
-    def plot(self, *, ax: Any = None) -> Any:
+    def plot(self, *, ax: "Axes | None" = None) -> "Axes":
         """Draw the `history` against the number of labels.
 
         Parameters
@@ -537,19 +542,19 @@ class Campaign(Recorded, Report):
         -------
         matplotlib.axes.Axes
         """
-        return plot_history(self._history(), len(self._desk.source.graph.nodes), ax)
+        return plot_history(self._history(), len(self._engine.dataset.nodes), ax)
 
     @thread_safe
     def widget(
         self,
         *,
-        text: Any = None,
-        images: Any = None,
-        data: Any = None,
-        classes: Any = None,
+        text: object = None,
+        images: object = None,
+        data: object = None,
+        classes: Iterable[Label] | None = None,
         batch_size: int = 10,
         by: str | None = None,
-    ) -> Any:
+    ) -> "LabelWidget":
         """Show the labelling screen in a notebook. It needs the extra ``explore``.
 
         It follows `ask` to the end. Each answer is stored before the next row shows.
@@ -572,22 +577,22 @@ class Campaign(Recorded, Report):
         import_extra("anywidget", "explore")
         from .widget import LabelWidget
 
-        session = Session(self, self._desk, text, images, data, classes, batch_size)
-        return LabelWidget(session, people.check_person(by))
+        session = Session(self, self._engine, Shown(text, images, data), classes, batch_size)
+        return LabelWidget(session, read_person(by))
 
     def serve(
         self,
         *,
-        text: Any = None,
-        images: Any = None,
-        data: Any = None,
-        classes: Any = None,
+        text: object = None,
+        images: object = None,
+        data: object = None,
+        classes: Iterable[Label] | None = None,
         batch_size: int = 10,
         host: str = "127.0.0.1",
         port: int = 0,
         secret: str | None = None,
         block: bool = True,
-    ) -> Any:
+    ) -> "Server":
         """Serve the labelling screen to browsers, and print its link. It needs the extra ``serve``.
 
         Whoever has the link can read the rows and answer. Each person gets different rows.
@@ -607,8 +612,8 @@ class Campaign(Recorded, Report):
 
         Returns
         -------
-        object or None
-            Unless it blocks, the running server, with its ``url`` and a method ``stop``.
+        object
+            The server, with its ``url`` and a method ``stop``.
 
         Examples
         --------
@@ -622,92 +627,76 @@ class Campaign(Recorded, Report):
             import_extra(name, "serve")
         from .server import Server
 
-        session = Session(self, self._desk, text, images, data, classes, batch_size)
+        session = Session(self, self._engine, Shown(text, images, data), classes, batch_size)
         server = Server(session, host, port, secret)
         print(f"Open this link to label: {server.url}", flush=True)
-        return server.wait() if block else server
+        if block:
+            server.wait()
+        return server
 
     _saved: SavedCampaign
 
     @cached_property
-    def _desk(self) -> Desk:
-        """The constructor sets it, so this runs only after a pickle's cache was dropped."""
-        return Desk.open(self._saved)
+    def _engine(self) -> Engine:
+        """The constructor sets it, so this runs only for a campaign that came from a pickle."""
+        return restore(self._saved)
 
-    def _record(self) -> State:
-        saved = self._desk.saved() if "_desk" in vars(self) else self._saved
-        return super()._record() | {"_saved": saved}
+    def _record(self) -> dict[str, object]:
+        return self._fields_to_pickle()
+
+    def _fields_to_pickle(self) -> dict[str, object]:
+        """All of it is record, since its predictions are fitted when they are needed."""
+        return {"_saved": save(self._engine)}
 
     def __copy__(self) -> "Campaign":
-        with self._desk.reading() as record:
-            desk = Desk(self._desk.store, Record(record.pool, record.steps), self._desk.seed)
-        desk.progress.last = self._desk.progress.last
-        return with_fields(type(self), {"_desk": desk})
+        engine = self._engine
+        twin = Engine(engine.store, State(engine.dataset, engine.steps), engine.seed)
+        twin.predictor.last = engine.predictor.last
+        return with_fields(type(self), {"_engine": twin})
+
+    def __deepcopy__(self, memo: dict[int, object]) -> "Campaign":
+        return copy(self)  # Nothing that the two share is ever changed.
 
     @thread_safe
     def _table(self) -> Table:
-        self._desk.refresh()
-        with self._desk.reading() as record:
-            return status(record, self._desk.progress.last, self._desk.standing())
+        engine = self._engine
+        engine.refresh_plan()
+        with engine.reading() as state:
+            return status_table(state, engine.plan, engine.predictor.last)
 
     @thread_safe
     def _as_source(self, final: bool = True) -> Source:
         """If `final`, the columns hold the labels of `result`, and else the latest predictions."""
-        prediction = self._desk.predict()
-        with self._desk.reading() as record:
-            nothing = np.zeros(len(record.labeled))
-            columns = {
-                "prediction": np.full(len(nothing), None),
-                "confidence": nothing + np.nan,
-                "novelty": nothing + 1,
-                "reached": nothing > 0,
-                "labeled": nothing > 0,
-            }
-            columns = columns if prediction is None else prediction.columns()
-            if final and record.audits:
-                labels, confidences = results.final_labels(record, prediction)
-                columns |= {"prediction": labels, "confidence": confidences}
-            columns |= {"skipped": record.skipped, "audited": record.audited}
-            return Source(record.pool.graph, None, prediction, columns, record.pool.unlabeled)
+        prediction = self._engine.predict()
+        with self._engine.reading() as state:
+            columns = results.columns(state, prediction, final)
+            return Source(state.dataset.graph, None, prediction, columns, state.dataset.unlabeled)
 
-    def _history(self) -> list[dict[str, Any]]:
-        self._desk.predict()
-        with self._desk.reading() as record:
-            pool, steps = record.pool, list(record.steps)
-        return self._desk.progress.history(Record(pool, steps))
+    def _history(self) -> list[HistoryLine]:
+        self._engine.predict()
+        with self._engine.reading() as state:
+            dataset = state.dataset
+            steps = list(state.steps)
+        return self._engine.predictor.history(State(dataset, steps))
 
-    def _predicted(self, purpose: str) -> Prediction:
-        if (prediction := self._desk.predict()) is None:
+    def _prediction(self, purpose: str) -> Prediction:
+        prediction = self._engine.predict()
+        if prediction is None:
             raise NoLabelError(f"{purpose}, and there is no label yet. Begin with ask().")
         return prediction
 
 
-def _check_settings(target: Any, confidence: Any, overlap: Any) -> dict[str, Any]:
-    """Those numbers that were given."""
-    if target is not None and target != 1:
-        check_between("target", target, 0, 1)
-    if confidence is not None:
-        check_between("confidence", confidence, 0, 1)
-    if overlap is not None and not (isinstance(overlap, Real) and 0 <= float(overlap) <= 1):
-        raise ValueError(f"overlap must be a share from 0 to 1; got {overlap!r}.")
-    given = {"target": target, "confidence": confidence, "overlap": overlap}
-    return {name: float(value) for name, value in given.items() if value is not None}
-
-
-def _named(pool: Pool, names: Iterable[Any], option: str) -> list[Any]:
-    if None in (classes := read_classes(pool, names)):
-        raise ValueError(f"{option} holds a blank, and each class needs a name.")
-    return classes
-
-
-def _answered_audit(record: Record, needed: str) -> Audit:
-    if (audit := record.audit) is None:
-        raise ValueError(f"There is no audit yet: label the rows that audit(n) gives. {needed}")
-    if audit.n_unknown == len(audit.sample):
-        raise ValueError(f"None of the audit's {audit.n_unknown:,} rows has a label. {needed}")
-    if n_pending := np.isin(record.pending, audit.positions[audit.sample]).sum():
+def _resize_open_audit(state: State, n: int, seed: int) -> list[Step]:
+    """An open audit is never drawn anew, or one could wait for a lucky sample."""
+    audit = state.audits[-1]
+    if audit.is_begun or (audit.positions < 0).any():
         warn(
-            f"The audit still needs {counted(n_pending, 'row')}. Until then they count as "
-            "wrong in accept() and in the low end of accuracy()."
+            f"The last audit still needs {counted(len(state.pending), 'row')}, so those are "
+            "returned. Label or skip them before you draw another."
         )
-    return audit
+        return []
+    if len(audit.sample) == min(n, len(audit.drawn)):
+        return []
+    warn(f"An audit of {len(audit.sample):,} rows was handed out. It now has {n:,}.")
+    drawn = audit.positions[audit.sample]
+    return [sample_step(state, audit.number, audit.positions, n, seed, drawn)]

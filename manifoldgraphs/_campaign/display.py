@@ -2,7 +2,7 @@
 
 import csv
 import io
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -10,29 +10,42 @@ from .._inputs.files.delimited import no_formula
 from .._inspection.details import Thumbnails, as_text, read_details, unused_name
 from .._networkx.source import Source
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+
+class Row(NamedTuple):
+    """What the screen shows of a row. The image is a data URI."""
+
+    text: str | None
+    image: str | None
+    columns: list[tuple[str, str]]
+
 
 class RowDisplay:
     """Each row's text, picture and columns."""
 
-    def __init__(self, source: Source, text: Any, images: Any, data: Any) -> None:
-        self._nodes, details = source.graph.nodes, read_details(source, text, data)
-        self._text, self._columns = details.text, details.columns
+    def __init__(self, source: Source, text: object, images: object, data: object) -> None:
+        details = read_details(source, text, data)
+        self._nodes = source.graph.nodes
+        self._text = details.text
+        self._columns = details.columns
         self._images = Thumbnails.of(source, images)
 
-    def describe(self, position: int, side: int) -> dict[str, Any]:
+    def describe(self, position: int, side: int) -> Row:
         """A row as JSON, with its picture at most `side` pixels wide and high, or none for 0."""
         if position >= len(self._nodes):  # It was added after the screen was opened.
-            return {"text": None, "image": None, "columns": []}
+            return Row(None, None, [])
         at = np.array([position])
         columns = [(name, as_text(cells.take(at)[0])) for name, cells in self._columns.items()]
         try:
             image = self._images.uri(position, side) if self._images and side else None
         except ValueError as error:  # One bad file must not end the labelling.
             image, columns = None, [("image", str(error)), *columns]
-        text = self._text and as_text(self._text.take(at)[0])
-        return {"text": text, "image": image, "columns": columns}
+        text = None if self._text is None else as_text(self._text.take(at)[0])
+        return Row(text, image, columns)
 
-    def csv(self, result: Any) -> str:
+    def csv(self, result: "DataFrame") -> str:
         """A campaign's result, beside what the screen shows of each row."""
         columns = {"row": result.index.tolist()}
         for name, values in result.items():

@@ -1,83 +1,171 @@
-"""What a campaign hands over: each row's label, and each class's share."""
+"""What a campaign hands over: each row's label, each class's share, and who said what."""
 
-from typing import Any
+from collections import Counter
+from itertools import permutations
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._learners.prediction import Prediction
 from .._utils.extras import import_extra
-from .audit import most_in_all
-from .record import Record
-from .targets import best_bound, target_of
+from .answers import Person
+from .audit import Audit, most_in_all
+from .guarantee import best_bound, target_of
+from .state import State
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 
-def needs_prediction(record: Record) -> bool:
+class Delivered(NamedTuple):
+    """Each row's class, or None, and the confidence in it."""
+
+    labels: np.ndarray
+    confidences: np.ndarray
+
+
+class Counts(NamedTuple):
+    """For each class, an estimate of some count of rows, and the ends of its interval."""
+
+    estimate: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def needs_prediction(state: State) -> bool:
     """Whether some row has neither a label nor an audited prediction."""
-    n_vouched = len(best_bound(record).vouched)
-    return len(record.given) + n_vouched < len(record.labeled)
+    return len(state.given) + len(best_bound(state).vouched) < state.n_rows
 
 
-def final_labels(record: Record, prediction: Prediction | None) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's class and confidence: given, or else as audited, or else as predicted now."""
-    labels, confidences = np.full(len(record.labeled), None), np.full(len(record.labeled), np.nan)
+def delivered(state: State, prediction: Prediction | None) -> Delivered:
+    """Each row's class: as given, or else as audited, or else as predicted now."""
+    labels = np.full(state.n_rows, None)
+    confidences = np.full(state.n_rows, np.nan)
     if prediction is not None:
-        n = len(prediction.graph.nodes)
-        labels[:n], confidences[:n] = prediction.answers, prediction.confidence
-    if (bound := best_bound(record)).audit is not None:
+        n_fitted = len(prediction.graph.nodes)  # Another thread may have added rows since.
+        labels[:n_fitted] = prediction.answers
+        confidences[:n_fitted] = prediction.confidence
+    bound = best_bound(state)
+    if bound.audit is not None:
         labels[bound.positions] = bound.audit.predictions[bound.vouched]
         confidences[bound.positions] = bound.audit.confidences[bound.vouched]
-    given = list(record.given)
-    labels[given], confidences[given] = np.fromiter(record.given.values(), object), 1.0
-    return labels, confidences
+    given = list(state.given)
+    labels[given] = np.fromiter(state.given.values(), object)
+    confidences[given] = 1.0
+    return Delivered(labels, confidences)
 
 
-def shares(record: Record) -> Any:
-    """The frame of `Campaign.shares`.
+def result(state: State, prediction: Prediction | None) -> "DataFrame":
+    """The frame of `Campaign.result`."""
+    pd = import_extra("pandas", "pandas")
+    labels, confidences = delivered(state, prediction)
+    sources = np.where(state.labeled, "given", "predicted").astype(object)
+    sources[pd.isna(labels)] = None
+    columns = {"label": labels, "source": sources, "confidence": confidences}
+    return pd.DataFrame(columns, pd.Index(state.dataset.nodes)).infer_objects()
 
-    A class's count is what the audit predicted for it, plus the rows that it was denied, less
-    those that it got wrongly. The sample bounds both kinds of error, from both sides.
+
+def columns(state: State, prediction: Prediction | None, final: bool) -> dict[str, np.ndarray]:
+    """What is shown of each row. If `final`, its prediction is the one that is delivered."""
+    if prediction is None:
+        shown = {
+            "prediction": np.full(state.n_rows, None),
+            "confidence": np.full(state.n_rows, np.nan),
+            "novelty": np.ones(state.n_rows),
+            "reached": np.zeros(state.n_rows, bool),
+            "labeled": np.zeros(state.n_rows, bool),
+        }
+    else:
+        shown = prediction.columns()
+    if final and state.audits:
+        shown["prediction"], shown["confidence"] = delivered(state, prediction)
+    return shown | {"skipped": state.skipped, "audited": state.audited}
+
+
+def shares(state: State) -> "DataFrame":
+    """The frame of `Campaign.shares`."""
+    pd = import_extra("pandas", "pandas")
+    given = np.array([state.counts[name] for name in state.classes])
+    counts = Counts(given.astype(float), given, given + (~state.labeled).sum())
+    if state.audit is not None:
+        counts = _audited_counts(state, state.audit, counts)
+    scaled = counts.estimate * state.n_rows / max(counts.estimate.sum(), 1)
+    counts = counts._replace(estimate=np.clip(scaled, counts.low, counts.high))
+    index = pd.Index(state.classes, tupleize_cols=False)
+    return pd.DataFrame(counts._asdict(), index) / state.n_rows
+
+
+def _audited_counts(state: State, audit: Audit, certain: Counts) -> Counts:
+    """A class has the rows predicted for it, plus its false negatives, less its false positives.
+
+    The sample bounds both kinds of error from both sides, each with a quarter of the risk.
     """
-    pd, classes, audit = import_extra("pandas", "pandas"), record.classes, record.audit
-    counts, n_unlabeled = np.array([record.counts[c] for c in classes]), (~record.labeled).sum()
-    estimate, low, high = counts.astype(float), counts, counts + n_unlabeled
-    if audit is not None:
-        code_of = {name: code for code, name in enumerate(classes)}
-        predicted, answered = (
-            np.array([code_of.get(name, len(classes)) for name in names])
-            for names in (audit.predictions, audit.answers)
-        )
+    code_of = {name: code for code, name in enumerate(state.classes)}
+    n_classes = len(code_of)
+    predicted = np.array([code_of.get(name, n_classes) for name in audit.predictions])
+    answered = np.array([code_of.get(name, n_classes) for name in audit.answers])
+    n_drawn = len(audit.sample)
+    n_listed = len(predicted)
+    risk = target_of(state).risk(audit.number) / 4
+    is_known = audit.right | audit.wrong
+    drawn_errors = audit.drawn & audit.wrong
+    drawn_unknown = audit.drawn & ~is_known
+    unlabeled = (audit.positions >= 0) & ~state.labeled[audit.positions]
+    n_gone = (~unlabeled & ~is_known).sum()
 
-        def count(codes: np.ndarray, mask: np.ndarray) -> np.ndarray:
-            return np.bincount(codes[mask], minlength=len(classes) + 1)[:-1]
+    def count(codes: np.ndarray, mask: np.ndarray) -> np.ndarray:
+        return np.bincount(codes[mask], minlength=n_classes + 1)[:-1]
 
-        n, n_rows, risk = (
-            len(audit.sample),
-            len(predicted),
-            target_of(record).risk(audit.number) / 4,
-        )
-        errors, unknown = audit.drawn & audit.wrong, audit.drawn & ~audit.right & ~audit.wrong
-        left = (audit.positions >= 0) & ~record.labeled[audit.positions]
-        gone = ~left & ~audit.right & ~audit.wrong
+    def unfound_errors(codes: np.ndarray, maybe: np.ndarray) -> Counts:
+        """The errors with each code that no answer has shown. The sample `maybe` has more."""
+        drawn = count(codes, drawn_errors)
+        known = count(codes, audit.wrong)
+        least = n_listed - most_in_all(n_drawn - drawn, n_drawn, n_listed, risk) - n_gone
+        most = most_in_all(drawn + maybe, n_drawn, n_listed, risk)
+        # Rows past the last unlabelled one were reviewed, so their errors are all known.
+        unreviewed = np.arange(n_listed) <= np.flatnonzero(unlabeled).max(initial=-1)
+        weight = unlabeled.sum() / max((audit.drawn & is_known & unreviewed).sum(), 1)
+        estimate = weight * count(codes, drawn_errors & unreviewed)
+        return Counts(estimate, np.maximum(least - known, 0), np.maximum(most - known, 0))
 
-        def undiscovered(codes: np.ndarray, maybe: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            found, known = count(codes, errors), count(codes, audit.wrong)
-            least = n_rows - most_in_all(n - found, n, n_rows, risk) - gone.sum()
-            most = most_in_all(found + maybe, n, n_rows, risk)
-            return np.maximum(least - known, 0), np.maximum(most - known, 0)
+    maybe_false_positive = count(predicted, drawn_unknown)
+    false_positives = unfound_errors(predicted, maybe_false_positive)
+    false_negatives = unfound_errors(answered, drawn_unknown.sum() - maybe_false_positive)
+    plain = certain.low + count(predicted, unlabeled)
+    n_unlisted = (~state.labeled).sum() - unlabeled.sum()
+    estimate = plain + false_negatives.estimate - false_positives.estimate
+    low = np.clip(plain + false_negatives.low - false_positives.high, certain.low, certain.high)
+    high = plain + false_negatives.high - false_positives.low + n_unlisted
+    return Counts(np.maximum(estimate, certain.low), low, np.clip(high, low, certain.high))
 
-        wrongly = count(predicted, unknown)
-        (least_in, most_in), (least_out, most_out) = (
-            undiscovered(answered, unknown.sum() - wrongly),
-            undiscovered(predicted, wrongly),
-        )
-        plain, outside = counts + count(predicted, left), n_unlabeled - left.sum()
-        low = np.clip(plain + least_in - most_out, counts, high)
-        high = np.clip(plain + most_in - least_out + outside, low, high)
-        # Rows past the last unlabelled one were reviewed, and their errors are all known.
-        within = np.arange(n_rows) <= np.flatnonzero(left).max(initial=-1)
-        weight = left.sum() / max((audit.drawn & ~unknown & within).sum(), 1)
-        moved = count(answered, errors & within) - count(predicted, errors & within)
-        estimate = np.maximum(plain + weight * moved, counts)
-    estimate = np.clip(estimate * len(record.labeled) / max(estimate.sum(), 1), low, high)
-    columns = {"estimate": estimate, "low": low, "high": high}
-    return pd.DataFrame(columns, pd.Index(classes, tupleize_cols=False)) / len(record.labeled)
+
+def disagreements(state: State) -> "DataFrame":
+    """The frame of `Campaign.disagreements`."""
+    pd = import_extra("pandas", "pandas")
+    outvoted = [at for at in state.given if len(set(state.votes_at(at).values())) > 1]
+    rows = sorted(state.tied) + sorted(outvoted)
+    columns = {
+        "label": np.fromiter(map(state.given.get, rows), object),
+        "answers": np.fromiter(map(state.votes_at, rows), object),
+    }
+    return pd.DataFrame(columns, pd.Index([state.dataset.nodes[at] for at in rows]), dtype=object)
+
+
+def annotators(state: State) -> "DataFrame":
+    """The frame of `Campaign.annotators`."""
+    pd = import_extra("pandas", "pandas")
+    n_answers: Counter[Person] = Counter()
+    n_compared: Counter[Person] = Counter()
+    n_agreed: Counter[Person] = Counter()
+    for answers in state.answers.values():
+        n_answers.update(answer.person for answer in answers)
+        for answer, other in permutations(answers, 2):
+            n_compared[answer.person] += 1
+            n_agreed[answer.person] += answer.label == other.label
+    people = sorted(person for person in n_answers if person is not None)
+    columns = {
+        "answers": np.array([n_answers[person] for person in people], int),
+        "compared": np.array([n_compared[person] for person in people], int),
+        "agreement": np.array([n_agreed[each] / (n_compared[each] or np.nan) for each in people]),
+    }
+    return pd.DataFrame(columns, pd.Index(people, name="person"))

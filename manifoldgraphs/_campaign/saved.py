@@ -1,15 +1,22 @@
 """What a pickled campaign's record holds."""
 
+from copy import copy
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
+from .._estimators.base import Classifier
+from .._estimators.graph_classifier import GraphClassifier
 from .._graph.saved import SavedGraph
+from .._inputs.features import Rows
 from .._inputs.hints import Hints
+from .._learners.methods.method import Method
 from .._utils.stored import Stored
-from .store import Step
+from .dataset import Dataset, GraphWithCopies, with_hints
+from .engine import Engine
+from .state import State
+from .store import FileStore, MemoryStore, Step
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,11 +53,70 @@ class SavedCampaign(Stored):
     batch: set[int]
     batch_round: int
     graph: SavedGraph
-    estimator: Any
-    reader: Any
+    estimator: Classifier
+    reader: object
     hints: Hints
     unlabeled: object
     fingerprints: np.ndarray | None
     empty: np.ndarray | None = None
     copies: np.ndarray | None = None
     data: object = None
+
+
+def save(engine: Engine) -> SavedCampaign:
+    """The record of a running campaign."""
+    dataset = engine.dataset
+    rows = dataset.rows
+    if rows is None:
+        graph = SavedGraph.of(dataset.graph)
+    else:
+        graph = SavedGraph(dataset.nodes, rows.values)
+    # A campaign that began from a result or a model learns with the settings that it was lent.
+    estimator = copy(dataset.estimator)
+    learner = dataset.learner
+    if isinstance(estimator, GraphClassifier) and isinstance(learner, Method):
+        estimator.method = learner.name
+        estimator.class_prior = learner.class_prior
+        estimator.alpha = getattr(learner, "alpha", None)
+    return SavedCampaign(
+        steps=engine.steps,
+        seed=engine.seed,
+        path=getattr(engine.store, "path", None),
+        batch=engine.batch,
+        batch_round=engine.batch_round,
+        graph=graph,
+        estimator=estimator,
+        reader=dataset.reader,
+        hints=dataset.hints,
+        unlabeled=dataset.unlabeled,
+        fingerprints=dataset.fingerprints,
+        empty=getattr(rows, "empty", None),
+        copies=getattr(dataset.built, "groups", None),
+        data=dataset.table if dataset.table_was_pickled else None,
+    )
+
+
+def restore(saved: SavedCampaign) -> Engine:
+    """The campaign that a record describes."""
+    learner = saved.estimator._learner()
+    if saved.hints:
+        learner = with_hints(learner, saved.hints)
+    nodes = saved.graph.nodes
+    has_file = saved.path is not None
+    dataset = Dataset(nodes, saved.estimator, learner, saved.reader, saved.unlabeled, has_file)
+    dataset.fingerprints = saved.fingerprints
+    dataset.table = saved.data
+    dataset.table_was_pickled = saved.data is not None
+    if saved.graph.weights is None:
+        values = saved.graph.rows
+        encoder = getattr(saved.reader, "_encoder", None)
+        dataset.rows = Rows(values, values, nodes, encoder, saved.empty)
+    elif saved.copies is None:
+        dataset.built = saved.graph.open()
+    else:
+        dataset.built = GraphWithCopies.of_groups(saved.graph.open(), saved.copies)
+    store = MemoryStore() if saved.path is None else FileStore(saved.path)
+    engine = Engine(store, State(dataset, saved.steps), saved.seed)
+    engine.batch = saved.batch
+    engine.batch_round = saved.batch_round
+    return engine

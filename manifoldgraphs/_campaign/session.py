@@ -3,56 +3,42 @@
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from numbers import Integral
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
 
 from .._networkx.source import Source
 from .._utils.options import check_count
+from .answers import Label, Person
+from .asking import is_wanted
 from .display import RowDisplay
+from .engine import Engine
+from .state import State
+from .status import standing
 
-_PICTURE_SIDE, _THUMBNAIL_SIDE = 640, 64
+if TYPE_CHECKING:
+    from .campaign import Campaign
+
+Json = dict[str, object]
+
+_PICTURE_SIDE = 640
+_THUMBNAIL_SIDE = 64
 _PAGE = 30  # Rows in a list of answers.
 _LONGEST_NAME = 200
 _PATIENCE = 0.15  # Seconds to wait for rows, before the screen is told to come back.
 _IDLE = 3.0  # Seconds before a campaign that had no row is asked again.
 
 
-class Desk(Protocol):
-    """What a campaign knows without a fit. Changes go through the campaign's public methods."""
+class Shown(NamedTuple):
+    """What the user wants shown of each row, in place of the campaign's own rows."""
 
-    @property
-    def data(self) -> Any:
-        """The table that the campaign was given, or None."""
-
-    @property
-    def source(self) -> Source:
-        """The rows' names and attributes."""
-
-    def ask(self, n: int, by: str, wait: bool) -> list[Any]:
-        """Rows' names for a person. Unless it may `wait`, it waits only for the very first fit."""
-
-    def positions(self, rows: Iterable[Any]) -> list[int]:
-        """Where the rows of some names stand."""
-
-    def classes(self) -> list[Any]:
-        """The declared classes, and then the others by first use."""
-
-    def answers(self, by: str) -> dict[int, Any]:
-        """A person's answers, oldest first, with None for a skip."""
-
-    def ties(self) -> dict[int, dict[Any, Any]]:
-        """Each person's answer, for the rows that have no majority."""
-
-    def chances(self, position: int) -> dict[Any, float] | None:
-        """The classes' chances at the last fit, or None for an audit's row."""
-
-    def wanted(self, position: int, by: str) -> bool:
-        """Whether a row that a person was given still needs their answer."""
-
-    def standing(self) -> tuple[str, int, int | None, list[str]]:
-        """The stage, the answers so far and to come, and sentences. The first names the stage."""
+    text: object
+    images: object
+    data: object
 
 
 @dataclass
@@ -73,36 +59,38 @@ class Session:
 
     def __init__(
         self,
-        campaign: Any,
-        desk: Desk,
-        text: Any,
-        images: Any,
-        data: Any,
-        classes: Any,
+        campaign: "Campaign",
+        engine: Engine,
+        shown: Shown,
+        classes: Iterable[Label] | None,
         batch_size: int,
     ) -> None:
         check_count("batch_size", batch_size)
         if isinstance(classes, str) or not isinstance(classes, Iterable | None):
             raise TypeError(f"classes must be a list of classes; got {classes!r}.")
-        self._campaign, self._desk, self._batch_size = campaign, desk, batch_size
+        self._campaign = campaign
+        self._engine = engine
+        self._batch_size = batch_size
+        text, images, data = shown
         if data is None and (isinstance(text, str) or (text is None and images is None)):
-            data = desk.data
-        self._display = RowDisplay(desk.source, text, images, data)
+            data = engine.dataset.table
+        self._display = RowDisplay(Source(engine.dataset.graph), text, images, data)
         self._offered = [] if classes is None else list(classes)
         self._queues: defaultdict[str, Queue] = defaultdict(Queue)
         self._lock = threading.Lock()
 
-    def reply(self, message: Any) -> dict[str, Any]:
+    def reply(self, message: object) -> Json:
         """Do what a message asks. The reply has an ``error`` unless that was done."""
         try:
             return self._reply(message)
         except Exception as error:  # In a log, nobody would see it, and the person would go on.
             return {"error": str(error) or type(error).__name__}
 
-    def _reply(self, message: Any) -> dict[str, Any]:
+    def _reply(self, message: object) -> Json:
         if not isinstance(message, dict):
             raise TypeError("A message must be a JSON object.")
-        campaign, by = self._campaign, _checked(message.get("by"), "A person")
+        campaign = self._campaign
+        by = _checked(message.get("by"), "A person")
         match message:
             case {"action": "next"}:
                 pass
@@ -121,11 +109,13 @@ class Session:
             case {"action": "open", "row": at}:
                 return self._view(by, at)
             case {"action": "answers", "query": str(query)}:
-                answers = reversed(self._desk.answers(by).items())
+                with self._engine.reading() as state:
+                    answers = reversed(_own_answers(state, by).items())
                 return self._list(((at, _verdict(label)) for at, label in answers), query)
             case {"action": "ties", "query": str(query)}:
-                ties = self._desk.ties().items()
-                return self._list(((at, _votes(votes)) for at, votes in ties), query)
+                with self._engine.reading() as state:
+                    ties = [(at, _votes(state.votes_at(at))) for at in sorted(state.tied)]
+                return self._list(ties, query)
             case {"action": "download"}:
                 return {"csv": self._display.csv(campaign.result())}
             case _:
@@ -134,16 +124,27 @@ class Session:
             self._queues[by].idle_until = 0
         return self._view(by, self._next(by))
 
-    def _name(self, position: Any) -> Any:
-        nodes = self._desk.source.graph.nodes
+    def _name(self, position: object) -> Hashable:
+        nodes = self._engine.dataset.nodes
         if type(position) is not int or not 0 <= position < len(nodes):
             raise ValueError(f"There is no row {position!r}.")
         return nodes[position]
 
-    def _classes(self) -> dict[str, Any]:
-        return {str(name): name for name in [*self._offered, *self._desk.classes()]}
+    def _classes(self) -> dict[str, Label]:
+        """The classes on offer, by their text."""
+        return {str(name): name for name in [*self._offered, *self._known_classes()]}
 
-    def _class(self, text: Any, may_be_new: bool) -> Any:
+    def _known_classes(self) -> list[Label]:
+        with self._engine.reading() as state:
+            in_ties = (answer.label for at in state.tied for answer in state.answers_at(at))
+            return list(dict.fromkeys([*state.classes, *in_ties]))
+
+    def _still_wanted(self, positions: Iterable[int], by: str) -> list[int]:
+        with self._engine.reading() as state:
+            now = datetime.now(UTC)
+            return [at for at in positions if is_wanted(state, at, by, now)]
+
+    def _class(self, text: object, may_be_new: bool) -> Hashable:
         classes = self._classes()
         if isinstance(text, str) and text in classes:
             return classes[text]
@@ -154,12 +155,13 @@ class Session:
         is_number = are_numbers and text.removeprefix("-").isdecimal()
         return classes.get(text, int(text) if is_number else text)
 
-    def _rename(self, old: Any, name: Any) -> None:
+    def _rename(self, old: object, name: object) -> None:
         classes = self._classes()
         if old not in classes and name in classes:  # A retry.
             return
-        old, new = self._class(old, False), self._class(name, True)
-        if old in self._desk.classes():
+        old = self._class(old, may_be_new=False)
+        new = self._class(name, may_be_new=True)
+        if old in self._known_classes():
             self._campaign.rename({old: new})
         self._offered = [new if each == old else each for each in self._offered]
 
@@ -167,7 +169,7 @@ class Session:
         """A person's next row. More are fetched while they work, so that nobody waits for a fit."""
         with self._lock:
             queue = self._queues[by]
-            queue.rows = [at for at in queue.rows if self._desk.wanted(at, by)]
+            queue.rows = self._still_wanted(queue.rows, by)
             is_low = len(queue.rows) <= self._batch_size // 2
             if is_low and queue.fetch is None and time.monotonic() > queue.idle_until:
                 queue.fetch = threading.Thread(target=self._fetch, args=(by, queue), daemon=True)
@@ -178,29 +180,33 @@ class Session:
         return next(iter(queue.rows), None)
 
     def _fetch(self, by: str, queue: Queue) -> None:
-        found, queue.error = [], None
+        fetched = []
+        queue.error = None
         try:
-            names = self._desk.ask(self._batch_size, by, wait=False)
-            found = self._desk.positions(names)
+            fetched = self._engine.ask(self._batch_size, by, wait=False)
         except Exception as error:
             queue.error = str(error) or type(error).__name__
         with self._lock:
-            # The first row may be on the screen.
-            rows = dict.fromkeys([*queue.rows[:1], *found])
-            queue.rows, queue.fetch = [at for at in rows if self._desk.wanted(at, by)], None
-            queue.idle_until = 0 if found else time.monotonic() + _IDLE
+            on_screen = queue.rows[:1]
+            queue.rows = self._still_wanted(dict.fromkeys(on_screen + fetched), by)
+            queue.fetch = None
+            queue.idle_until = 0 if fetched else time.monotonic() + _IDLE
 
-    def _view(self, by: str, position: int | None) -> dict[str, Any]:
-        desk, queue = self._desk, self._queues[by]
-        stage, n_answers, remaining, notes = desk.standing()
-        answers, ties = desk.answers(by), desk.ties()
-        view: dict[str, Any] = {
-            "stage": stage,
-            "answers": n_answers,
-            "remaining": remaining,
-            "notes": [*notes[1:], *filter(None, [queue.error])],
+    def _view(self, by: str, position: int | None) -> Json:
+        queue = self._queues[by]
+        engine = self._engine
+        with engine.reading() as state:
+            now = standing(state, engine.plan, engine.predictor.last)
+            answers = _own_answers(state, by)
+            n_ties = len(state.tied)
+            is_audited = position is not None and bool(state.audited[position])
+        view: Json = {
+            "stage": now.stage,
+            "answers": now.n_answers,
+            "remaining": now.remaining,
+            "notes": now.notes + ([queue.error] if queue.error else []),
             "classes": list(self._classes()),
-            "ties": len(ties),
+            "ties": n_ties,
             "busy": queue.fetch is not None or bool(queue.rows),
             "last": None,
             "row": None,
@@ -209,24 +215,35 @@ class Session:
             last = next(reversed(answers))
             view["last"] = self._describe(last, 0) | {"verdict": _verdict(answers[last])}
         if position is not None:
-            row, chances = self._describe(position, _PICTURE_SIDE), desk.chances(position)
-            # A hint would draw the auditor towards the prediction that is being judged.
-            likely = sorted(chances, key=chances.__getitem__, reverse=True) if chances else []
-            own = _verdict(answers[position]) if position in answers else None
-            view["row"] = row | {"audit": chances is None, "likely": list(map(str, likely))}
-            view["row"] |= {"verdict": own}
+            view["row"] = self._describe(position, _PICTURE_SIDE) | {
+                "audit": is_audited,
+                # A hint would draw the auditor towards the prediction that is being judged.
+                "likely": [] if is_audited else self._likeliest_classes(position),
+                "verdict": _verdict(answers[position]) if position in answers else None,
+            }
         return view
 
-    def _describe(self, position: int, side: int) -> dict[str, Any]:
-        name = str(self._name(position))
-        return {"at": position, "name": name, **self._display.describe(position, side)}
+    def _likeliest_classes(self, position: int) -> list[str]:
+        """The classes by their chances at the last fit."""
+        prediction = self._engine.predictor.last
+        if prediction is None or position >= len(prediction.graph.nodes):
+            return []
+        chances = prediction.values_at(np.array([position]))[0]
+        ranked = prediction.labels.classes[np.argsort(-chances, kind="stable")].tolist()
+        known = set(self._known_classes())
+        return [str(name) for name in ranked if name in known]
 
-    def _list(self, verdicts: Iterable[tuple[int, str]], query: str) -> dict[str, Any]:
-        found: list[dict[str, Any]] = []
+    def _describe(self, position: int, side: int) -> Json:
+        name = str(self._name(position))
+        return {"at": position, "name": name, **self._display.describe(position, side)._asdict()}
+
+    def _list(self, verdicts: Iterable[tuple[int, str]], query: str) -> Json:
+        found: list[Json] = []
         words = query.casefold().split()
         for position, verdict in verdicts:
-            row = self._describe(position, 0)
-            cells = [row["name"], verdict, row["text"] or "", *(c for _, c in row["columns"])]
+            row = self._display.describe(position, 0)
+            cells = [str(self._name(position)), verdict, row.text or ""]
+            cells += [cell for _, cell in row.columns]
             if all(word in " ".join(cells).casefold() for word in words):
                 if len(found) == _PAGE:
                     return {"rows": found, "more": True}
@@ -234,15 +251,30 @@ class Session:
         return {"rows": found, "more": False}
 
 
-def _checked(name: Any, owner: str) -> str:
+def _own_answers(state: State, by: Person) -> dict[int, Label]:
+    """A person's standing answers by position, with None for a skip. The oldest come first."""
+    answers: dict[int, Label] = {}
+    for step in state.steps:
+        if step.author == by and step.action in ("label", "skip"):
+            for position in state.dataset.locate(step.rows).tolist():
+                answers.pop(position, None)
+                if position < 0:
+                    continue
+                votes = state.votes_at(position)
+                if by in votes or by in state.skippers.get(position, ()):
+                    answers[position] = votes.get(by)
+    return answers
+
+
+def _checked(name: object, owner: str) -> str:
     if not isinstance(name, str) or not 0 < len(name.strip()) <= _LONGEST_NAME:
         raise ValueError(f"{owner} needs a name of 1 to {_LONGEST_NAME} characters.")
     return name.strip()
 
 
-def _verdict(label: Any) -> str:
+def _verdict(label: Label) -> str:
     return "a skip" if label is None else f"“{label}”"
 
 
-def _votes(votes: dict[Any, Any]) -> str:
+def _votes(votes: dict[Person, Label]) -> str:
     return ", ".join(f"{person or 'unnamed'}: “{label}”" for person, label in votes.items())

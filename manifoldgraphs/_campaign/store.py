@@ -8,7 +8,6 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import repeat
 from pathlib import Path, PurePath
 from typing import Any
 from urllib.parse import quote
@@ -47,12 +46,12 @@ _MIGRATIONS = (
 
 @dataclass(frozen=True, eq=False)
 class Step(Stored):
-    """One thing that was done, mostly to some rows. `Record` has a method for each action."""
+    """One thing that was done, mostly to some rows. `State.apply` says what each action does."""
 
     action: str
     round: int
     rows: tuple[Hashable, ...] = ()
-    labels: tuple[Any, ...] = ()
+    labels: tuple[Hashable, ...] = ()
     confidences: tuple[float | None, ...] = ()
     fingerprints: tuple[int | None, ...] = ()
     time: str = field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="microseconds"))
@@ -63,25 +62,32 @@ class Step(Stored):
 class Transaction:
     """The steps that others have added, and a way to add more. Without a file it does nothing."""
 
-    def __init__(self, news: Sequence[Step] = (), db: sqlite3.Connection | None = None) -> None:
-        self.news, self._db = news, db
+    def __init__(self, new_steps: Sequence[Step], db: sqlite3.Connection | None) -> None:
+        self.new_steps = new_steps
+        self._db = db
 
-    def write(self, number: int, step: Step, decided: Mapping[Hashable, Any]) -> None:
+    def write(self, number: int, step: Step, decided: Mapping[Hashable, Hashable]) -> None:
         """Add a step, and the labels that rows have because of it."""
-        if (db := self._db) is None:
+        db = self._db
+        if db is None:
             return
         _migrate(db)
         details = None if step.details is None else json.dumps(step.details, default=_plain)
         head = number, step.time, step.action, step.round, step.author, details
         db.execute("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", head)
-        names = map(_to_sql, step.rows), map(_to_sql, step.labels)
-        places = repeat(number), range(len(step.rows))
-        entries = zip(*places, *names, step.confidences, step.fingerprints, strict=False)
-        db.executemany("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)", entries)
-        rows = [(_to_sql(row), _to_sql(label), step.time) for row, label in decided.items()]
-        db.executemany("DELETE FROM decided WHERE row = ?", (row[:1] for row in rows))
-        labeled = (row for row in rows if row[1] is not None)
-        db.executemany("INSERT INTO decided VALUES (?, ?, ?)", labeled)
+        entries = zip(step.rows, step.labels, step.confidences, step.fingerprints, strict=True)
+        db.executemany(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?)",
+            (
+                (number, place, _to_sql(row), _to_sql(label), confidence, fingerprint)
+                for place, (row, label, confidence, fingerprint) in enumerate(entries)
+            ),
+        )
+        for row, label in decided.items():
+            db.execute("DELETE FROM decided WHERE row = ?", (_to_sql(row),))
+            if label is not None:
+                line = _to_sql(row), _to_sql(label), step.time
+                db.execute("INSERT INTO decided VALUES (?, ?, ?)", line)
 
 
 class MemoryStore:
@@ -90,7 +96,12 @@ class MemoryStore:
     @contextmanager
     def begin(self, known: Sequence[Step], writes: bool = False) -> Iterator[Transaction]:
         """All or nothing. If it `writes`, no other process can cut in."""
-        yield Transaction()
+        yield Transaction((), None)
+
+    def steps(self) -> Sequence[Step]:
+        """All the steps that are stored."""
+        with self.begin(()) as transaction:
+            return transaction.new_steps
 
     def recall(self, name: str) -> dict[bytes, bytes]:
         """Work that was kept so that it need not be done again."""
@@ -110,7 +121,7 @@ class FileStore(MemoryStore):
     path: Path
 
     @classmethod
-    def open(cls, path: Any) -> "FileStore":
+    def open(cls, path: str | os.PathLike[str]) -> "FileStore":
         """Make the file if it is missing or empty."""
         store = cls(Path(path).expanduser().absolute())
         if not store.path.parent.is_dir():
@@ -155,22 +166,33 @@ class FileStore(MemoryStore):
         return version
 
     def _read(self, db: sqlite3.Connection, known: Sequence[Step]) -> list[Step]:
-        added = "author, details" if self._version(db) > 1 else "NULL, NULL"
-        query = f"SELECT id, time, action, round, {added} FROM steps WHERE id >= ? ORDER BY id"
-        heads = db.execute(query, (len(known),)).fetchall()
-        if known and (not heads or heads.pop(0)[1] != known[-1].time):
-            raise ValueError(f"{self.path} was replaced while it was in use. Open it again.")
-        query = (
-            "SELECT row, label, confidence, fingerprint FROM entries WHERE step = ? ORDER BY place"
-        )
-        news = []
-        for number, time, action, in_round, author, details in heads:
-            entries = db.execute(query, (number,)).fetchall()
-            rows, labels, confidences, prints = zip(*entries, strict=True) if entries else [()] * 4
-            names = tuple(map(row_from_sql, rows)), tuple(map(from_sql, labels))
-            details = details and {name: _tuples(v) for name, v in json.loads(details).items()}
-            news.append(Step(action, in_round, *names, confidences, prints, time, author, details))
-        return news
+        """The steps after the `known` ones. The last of those must still be the same."""
+        later_columns = "author, details" if self._version(db) > 1 else "NULL, NULL"
+        query = f"SELECT id, time, action, round, {later_columns} FROM steps WHERE id >= ?"
+        heads = db.execute(f"{query} ORDER BY id", (len(known),)).fetchall()
+        if known:
+            if not heads or heads[0][1] != known[-1].time:
+                raise ValueError(f"{self.path} was replaced while it was in use. Open it again.")
+            heads = heads[1:]
+        query = "SELECT row, label, confidence, fingerprint FROM entries WHERE step = ?"
+        steps = []
+        for number, time, action, round_number, author, details in heads:
+            entries = db.execute(f"{query} ORDER BY place", (number,)).fetchall()
+            if details is not None:
+                details = {name: _tuples(value) for name, value in json.loads(details).items()}
+            step = Step(
+                action,
+                round_number,
+                rows=tuple(row_from_sql(entry[0]) for entry in entries),
+                labels=tuple(from_sql(entry[1]) for entry in entries),
+                confidences=tuple(entry[2] for entry in entries),
+                fingerprints=tuple(entry[3] for entry in entries),
+                time=time,
+                author=author,
+                details=details,
+            )
+            steps.append(step)
+        return steps
 
     @contextmanager
     def _transaction(self, kind: str, mode: str = "rw") -> Iterator[sqlite3.Connection]:
@@ -229,7 +251,7 @@ def address_of(path: PurePath) -> str:
     return "file://" + quote(os.fsencode("/" * path.drive.endswith(":") + path.as_posix()), "/:")
 
 
-def portable(name: Any) -> Hashable:
+def portable(name: object) -> Hashable:
     """A row's name as the file gives it back. Such a thing as a date is known by its text."""
     if isinstance(name, np.number | np.bool_) and not isinstance(name, np.timedelta64):
         name = name.item()
@@ -247,7 +269,7 @@ def portable(name: Any) -> Hashable:
     return "text", str(name)
 
 
-def _to_sql(value: Any) -> Any:
+def _to_sql(value: object) -> Hashable:
     """What SQLite has no type for becomes JSON, in a blob so that it cannot pass for text."""
     if value is None or isinstance(value, str | float):
         return value
@@ -256,21 +278,21 @@ def _to_sql(value: Any) -> Any:
     return json.dumps(value, default=_plain).encode()
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> Hashable:
     if isinstance(value, np.number | np.bool_):
         return value.item()
     raise TypeError(f"A file cannot hold the class {value!r}. Use strings or whole numbers.")
 
 
-def from_sql(value: Any) -> Any:
+def from_sql(value: object) -> Hashable:
     """A class as it was before it was stored."""
     return _tuples(json.loads(value)) if isinstance(value, bytes) else value
 
 
-def row_from_sql(value: Any) -> Hashable:
+def row_from_sql(value: object) -> Hashable:
     """A row's portable name. Version 1 stored a gap in a name as NaN, which equals nothing."""
     return portable(from_sql(value)) if isinstance(value, bytes) else value
 
 
-def _tuples(value: Any) -> Any:
+def _tuples(value: object) -> Hashable:
     return tuple(map(_tuples, value)) if isinstance(value, list) else value

@@ -47,7 +47,8 @@ def stubborn(monkeypatch):
             models[len(says)] = model.fit(nx.path_graph(len(says)), {0: 0, 1: 1})
         model = models[len(says)]
         campaign = mg.Campaign(model, labels, **options)
-        campaign._desk._pool.learner = Stubborn(says=says, novelty=model._prediction.novelty_model)
+        novelty = model._prediction.novelty_model
+        campaign._engine.dataset.learner = Stubborn(says=says, novelty=novelty)
         return campaign
 
     return make

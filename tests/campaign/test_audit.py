@@ -6,7 +6,8 @@ import pytest
 from scipy.stats import hypergeom
 
 import manifoldgraphs as mg
-from manifoldgraphs._campaign import audit as audit_module
+from manifoldgraphs._campaign import accept
+from manifoldgraphs._campaign.accept import accepted, accuracy_of
 from manifoldgraphs._campaign.audit import Audit, most_in_all, risk_of
 
 
@@ -20,13 +21,13 @@ def audit_of(errors, rows, number=1, skipped=False):
 
 
 def breaks_promise(audit, errors, precision, confidence=0.9):
-    accepted = audit.accepted(precision, confidence, True)
-    return errors[accepted].sum() > (1 - precision) * len(accepted) + 1e-9
+    taken = accepted(audit, precision, confidence, True)
+    return errors[taken].sum() > (1 - precision) * len(taken) + 1e-9
 
 
 @pytest.fixture(autouse=True)
 def _plan_once(monkeypatch):
-    monkeypatch.setattr(audit_module, "plan", cache(audit_module.plan))
+    monkeypatch.setattr(accept, "_tests", cache(accept._tests))
 
 
 @pytest.fixture
@@ -68,7 +69,7 @@ def test_the_promise_holds_at_the_brink_for_one_who_skips_errors_and_tries_again
 
 def test_the_interval_covers_and_is_no_wider_than_it_must_be():
     rng, errors = np.random.default_rng(0), np.arange(3000) % 5 == 0
-    found = [audit_of(errors, rng.choice(3000, 300, replace=False)).accuracy() for _ in range(100)]
+    found = [accuracy_of(audit_of(errors, rng.choice(3000, 300, False))) for _ in range(100)]
     estimate, low, high = np.transpose(found)
     assert np.mean((low <= 0.8) & (high >= 0.8)) >= 0.87
     assert abs(estimate.mean() - 0.8) < 0.01 and np.mean(high - low) < 0.08
@@ -118,7 +119,7 @@ def test_a_second_audit_is_new_and_clears_a_higher_bar(started, monkeypatch):
     campaign.label({row: y[row] for row in second})
     assert not set(first) & set(second)
     strict = campaign.accuracy()
-    monkeypatch.setattr(audit_module, "risk_of", lambda number, risk: risk_of(1, risk))
+    monkeypatch.setattr(accept, "risk_of", lambda _, risk, **more: risk_of(1, risk, **more))
     assert strict.low < campaign.accuracy().low
 
 
@@ -137,7 +138,7 @@ def test_it_says_how_many_rows_it_would_take(started):
 
 def test_the_least_audit_that_is_named_does_suffice():
     errors = np.zeros(100_000, bool)
-    assert len(audit_of(errors, np.arange(51) * 1900).accepted(0.95, 0.9, True)) == 100_000 - 51
+    assert len(accepted(audit_of(errors, np.arange(51) * 1900), 0.95, 0.9, True)) == 100_000 - 51
 
 
 def test_an_audit_that_was_handed_out_is_never_replaced_in_silence(blobs, tmp_path):
@@ -158,13 +159,13 @@ def test_an_audit_that_was_handed_out_is_never_replaced_in_silence(blobs, tmp_pa
 def test_an_audit_that_another_process_begins_during_the_fit_stands(blobs, tmp_path, monkeypatch):
     X, y = blobs
     one = mg.Campaign(X, dict(enumerate(y[:9])), path=tmp_path / "a.db")
-    two, predict, rows = mg.Campaign(X, path=tmp_path / "a.db"), one._desk.predict, []
+    two, predict, rows = mg.Campaign(X, path=tmp_path / "a.db"), one._engine.predict, []
 
     def meanwhile():
         rows.extend(two.audit(40))
         two.label({row: y[row] for row in rows[:39]})
         return predict()
 
-    monkeypatch.setattr(one._desk, "predict", meanwhile)
+    monkeypatch.setattr(one._engine, "predict", meanwhile)
     with pytest.warns(UserWarning, match="still needs 1 row"):
         assert one.audit(40) == rows[39:]

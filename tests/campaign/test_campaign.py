@@ -205,7 +205,7 @@ def test_a_column_may_be_named_as_a_method_is(blobs):
 def test_labels_that_mean_none_are_gaps_or_get_a_warning(blobs):
     campaign = mg.Campaign(blobs[0])
     campaign.label({0: "a", 1: "nan", 2: "<NA>"})
-    assert campaign._desk.classes() == ["a"]
+    assert set(campaign.result()["label"]) == {"a"}
     with pytest.warns(UserWarning, match="'N/A'"):
         campaign.label({3: "N/A"})
     with pytest.warns(UserWarning, match="differs from"):

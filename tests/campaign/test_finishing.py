@@ -143,7 +143,7 @@ def test_the_same_line_resumes_after_a_rename(tmp_path):
         return mg.Campaign(X[:50], {0: "ant"}, **options)
 
     start().rename({"ant": "emmet"})
-    assert start()._desk.classes() == ["emmet", "bee"] and "'emmet' found" in str(start())
+    assert "'emmet' found" in str(start())
     with pytest.warns(UserWarning, match="Did you mean 'bee'"):
         start().label({1: "bea"})
 

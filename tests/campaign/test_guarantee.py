@@ -8,8 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from scipy.stats import binom
 
-from manifoldgraphs._campaign.record import Record
-from manifoldgraphs._campaign.targets import best_bound, target_of
+from manifoldgraphs._campaign.guarantee import best_bound, target_of
+from manifoldgraphs._campaign.state import State
 
 N = 400
 Y = np.arange(N) % 2
@@ -31,14 +31,14 @@ def is_broken(campaign, y=Y):
 @pytest.mark.parametrize("wrong", [range(6), range(0, 12, 2), range(5, 12), [0, 1, 2, 10]])
 def test_the_bound_holds_over_every_possible_sample(stubborn, wrong, allowed):
     errors = np.isin(np.arange(12), wrong)
-    start = stubborn(np.zeros(14, int), {12: 0, 13: 1}, confidence=0.5)._desk._record
+    start = stubborn(np.zeros(14, int), {12: 0, 13: 1}, confidence=0.5)._engine._state
     frozen, broken = start.step("predict", range(12), [0] * 12, [1.0] * 12), []
     for rows in map(list, combinations(range(12), 4)):
         drawn = start.step("audit", rows, details={"allowed": allowed})
         answers = start.step("label", rows, errors[rows].astype(int).tolist())
-        record = Record(start.pool, [*start.steps, frozen, drawn, answers])
-        left = errors[~record.labeled[:12]].sum()
-        broken.append(left > best_bound(record).errors)
+        state = State(start.dataset, [*start.steps, frozen, drawn, answers])
+        left = errors[~state.labeled[:12]].sum()
+        broken.append(left > best_bound(state).errors)
     assert np.mean(broken) <= target_of(start).risk(1)
 
 
@@ -63,8 +63,8 @@ def test_it_holds_for_one_who_skips_errors_audits_again_and_moves_the_target(stu
     for seed in range(runs):
         campaign, ever = stubborn(says, SEEDS, confidence=0.7, random_state=seed), False
         for target in 0.8, 0.85, 0.88, 0.9:
-            desk = campaign._desk
-            desk.commit(lambda record, t=target: [record.step("settings", details={"target": t})])
+            with campaign._engine.writing() as (state, write):
+                write(state.step("settings", details={"target": target}))
             rows = campaign.audit(15)
             campaign.skip([row for row in rows[:8] if says[row] != Y[row]])
             campaign.label({row: Y[row] for row in rows if says[row] == Y[row] or row in rows[8:]})
@@ -114,15 +114,15 @@ def test_any_history_ends_and_replays_to_the_same_state(stubborn, finish, action
         if action == "skip":
             campaign.skip(rows[:3])
         elif action == "withdraw":
-            campaign.label(dict.fromkeys(list(campaign._desk._record.given)[2:][-3:]))
-        elif action == "rename" and len(campaign._desk.classes()) == 2:
+            campaign.label(dict.fromkeys(list(campaign._engine._state.given)[2:][-3:]))
+        elif action == "rename" and len(campaign._engine._state.classes) == 2:
             campaign.rename({0: "zero"})
             campaign.rename({"zero": 0})
         else:
             campaign.label({r: Y[r] for r in rows[:12]}, by="ann" if action == "named" else None)
     asked = finish(campaign, Y)
     assert len(asked) == len(set(asked)) and campaign.done and campaign.remaining() == 0
-    record = campaign._desk._record
-    again = Record(record.pool, record.steps)
-    assert again.given == record.given
+    state = campaign._engine._state
+    again = State(state.dataset, state.steps)
+    assert again.given == state.given
     assert 1 - best_bound(again).errors / N == pytest.approx(campaign.guarantee().low)

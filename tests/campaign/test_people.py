@@ -7,18 +7,16 @@ import numpy as np
 import pytest
 
 import manifoldgraphs as mg
-from manifoldgraphs._campaign import record
-from manifoldgraphs._campaign.progress import Progress
+from manifoldgraphs._campaign import state
 
 
 def test_people_get_different_rows_across_processes_until_a_hold_ends(blobs, tmp_path, monkeypatch):
     one, two = (mg.Campaign(blobs[0], path=tmp_path / "a.db") for _ in range(2))
     anns, bobs = one.ask(5, by="ann"), two.ask(5, by="bob")
     assert len({*anns, *bobs, *one.ask(5)}) == 15 and two.ask(5, by="ann") == anns
-    assert one._desk.wanted(anns[0], "ann") and not one._desk.wanted(anns[0], "bob")
     one.label({anns[0]: 0}, by="ann")
     assert one.ask(5, by="ann")[:4] == anns[1:]
-    monkeypatch.setattr(record, "HOLD", timedelta(0))
+    monkeypatch.setattr(state, "HOLD", timedelta(0))
     assert set(anns[1:]) <= set(two.ask(8, by="cy"))
 
 
@@ -51,13 +49,13 @@ def test_undo_touches_only_ones_own_answer_or_skip_and_a_retry_counts_once(blobs
         campaign.label({1: "x", 2: "typo"}, by="ann")
         campaign.skip(3, by="ann")
         campaign.label({1: "x"}, by="bob")
-    assert len(campaign._desk._record.steps) == 3
-    assert list(campaign._desk.answers("ann").items()) == [(1, "x"), (2, "typo"), (3, None)]
+    assert campaign.annotators()["answers"].to_dict() == {"ann": 2, "bob": 1}
+    assert len(campaign.history()) == 2
     campaign.label({3: None}, by="bob")
     assert campaign.to_frame().loc[3, "skipped"]
     campaign.label(dict.fromkeys([1, 2, 3]), by="ann")
     assert campaign.to_frame()[["labeled", "skipped"]].sum().tolist() == [1, 0]
-    assert campaign._desk.answers("ann") == {} and campaign._desk.classes() == ["x"]
+    assert list(campaign.annotators().index) == ["bob"] and set(campaign.result()["label"]) == {"x"}
     with pytest.raises(ValueError, match="person's name"):
         campaign.ask(1, by=" ")
 
@@ -87,22 +85,21 @@ def test_the_careless_one_is_named_within_500_answers(stubborn):
     assert named.count("cy") >= 18
 
 
-def test_nobody_waits_for_a_fit(blobs, monkeypatch):
-    campaign, y = mg.Campaign(blobs[0], overlap=0), blobs[1]
+def test_nobody_waits_for_a_fit_that_another_thread_began(blobs, monkeypatch):
+    X, y = blobs
+    began, may_end = threading.Event(), threading.Event()
+    campaign = mg.Campaign(X, overlap=0)
     campaign.label({row: y[row] for row in campaign.ask(10, by="ann")}, by="ann")
-    began, may_end, fit = threading.Event(), threading.Event(), Progress._fit
 
-    def slow_fit(*args):
+    def slow_fit(snapshot):
         began.set()
         assert may_end.wait(30)
-        return fit(*args)
 
-    monkeypatch.setattr(Progress, "_fit", slow_fit)
-    rows = campaign._desk.ask(5, "ann", wait=False)
+    monkeypatch.setattr(campaign._engine.predictor, "predict", slow_fit)
+    fitting = threading.Thread(target=campaign.remaining)
+    fitting.start()
     assert began.wait(30)
-    campaign.label({row: y[row] for row in rows}, by="ann")
-    assert len(set(campaign.ask(5, by="bob")) - set(rows)) == 5
-    assert campaign._desk.standing()[:2] == ("learn", 15) and campaign._desk.chances(0) == {}
+    campaign.label({row: y[row] for row in campaign.ask(5, by="bob")}, by="bob")
+    assert fitting.is_alive() and campaign.annotators()["answers"].sum() == 15
     may_end.set()
-    campaign.to_frame()
-    assert sum(campaign._desk.chances(0).values()) == pytest.approx(1)
+    fitting.join()

@@ -231,7 +231,8 @@ def test_a_full_disk_refuses_the_whole_call_and_it_can_be_repeated(blobs, path):
         with pytest.raises(OSError, match="full"):
             campaign.label(many)
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        assert stored(path) == campaign._desk._record.given == {0: "a"}
+        assert stored(path) == campaign.result().query("source == 'given'")["label"].to_dict()
+        assert stored(path) == {0: "a"}
         campaign.label(many)
 
     assert in_processes(run) == [0]
@@ -269,8 +270,7 @@ def test_two_processes_make_one_file_and_see_each_others_labels(path):
         for row in rows:
             campaign.label({row: name})
         barrier.wait()
-        campaign.skip([])
-        assert len(campaign._desk._record.given) == 60
+        assert (campaign.result()["source"] == "given").all()
 
     jobs = lambda: work("a", range(30)), lambda: work("b", range(30, 60))
     assert in_processes(*jobs) == [0, 0]
@@ -366,7 +366,7 @@ def test_resuming_encodes_nothing_twice(path):
 
 
 def test_a_large_campaign_resumes_asking_before_it_builds_a_graph(blobs, path, monkeypatch):
-    monkeypatch.setattr("manifoldgraphs._campaign.desk.LARGE", 100)
+    monkeypatch.setattr("manifoldgraphs._campaign.engine.LARGE", 100)
     X, y = blobs
     campaign = mg.Campaign(X, path=path)
     first = []
@@ -375,5 +375,5 @@ def test_a_large_campaign_resumes_asking_before_it_builds_a_graph(blobs, path, m
         campaign.label({row: y[row] for row in first})
     again = mg.Campaign(X, path=path)
     rows = again.ask(10)
-    assert len(set(rows) - set(first)) == 10 and again._desk._pool.built is None
+    assert len(set(rows) - set(first)) == 10 and again._engine.dataset.built is None
     assert (again.result()["label"] == y).all()

@@ -159,7 +159,7 @@ def test_no_letter_is_lost_between_batches_and_no_answer_with_the_server(serve, 
     campaign = mg.Campaign(X)
     options = {"text": TEXT, "classes": ["cat", "dog"], "secret": "s" * 16, "batch_size": 1}
     ann = visit(server := serve(campaign, **options))
-    release = hold_up(campaign._desk, "ask")
+    release = hold_up(campaign._engine, "ask")
     first = ann.press("1")
     expect(ann.page.locator(".mg-row")).to_contain_text("Choosing the next rows")
     ann.page.keyboard.type("2do")

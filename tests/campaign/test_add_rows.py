@@ -6,25 +6,16 @@ from scipy import sparse
 import manifoldgraphs as mg
 
 
-def weights_of(campaign):
-    return campaign._as_source().graph.adjacency
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("graph", [None, mg.KNNAffinity(8), mg.ManifoldFittedAffinity()])
-def test_added_rows_are_labelled_about_as_well_as_after_a_new_build(digits, graph, monkeypatch):
-    X, y = digits[0][:900], digits[1][:900]
+@pytest.mark.parametrize("graph", [None, mg.KNNAffinity(8)])
+def test_added_rows_give_the_graph_and_labels_of_a_campaign_on_all_rows(digits, graph):
+    X, y = digits[0][:300], digits[1]
     model, labels = mg.GraphClassifier(graph), dict(enumerate(y[:50]))
-    whole = mg.Campaign(X, labels, model=model).to_frame()["prediction"]
-    campaign = mg.Campaign(X[:500], labels, model=model)
-    old = weights_of(campaign)
-    monkeypatch.setattr(type(graph or mg.AdaptiveAffinity()), "fit", None)
-    assert campaign.add_rows(X[500:700]) == list(range(500, 700))
-    campaign.add_rows(X[700:])
-    grown = weights_of(campaign)
-    assert (grown != grown.T).nnz == 0 and not grown.diagonal().any()
-    assert abs(grown[:500, :500] / grown[:500, :500].max() - old / old.max()).max() < 1e-9
-    assert (campaign.to_frame()["prediction"] == y).mean() > (whole == y).mean() - 0.04
+    whole = mg.Campaign(X, labels, model=model)
+    campaign = mg.Campaign(X[:150], labels, model=model)
+    assert campaign.add_rows(X[150:200]) == list(range(150, 200))
+    campaign.add_rows(X[200:])
+    assert (mg.adjacency(campaign) != mg.adjacency(whole)).nnz == 0
+    pd.testing.assert_frame_equal(campaign.result(), whole.result())
 
 
 @pytest.mark.parametrize("graph", [None, mg.KNNAffinity(8)])

@@ -1,0 +1,205 @@
+"""The thin layer around the state: locks, the file, and refits. It decides nothing itself."""
+
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import numpy as np
+
+from .._learners.prediction import Prediction
+from .._utils.options import warn
+from .._utils.process import thread_safe
+from .answers import Label, Person
+from .asking import audit_steps, next_rows, stage_of, stage_without_plan
+from .dataset import Dataset
+from .plan import Plan, Snapshot, make_plan
+from .predictor import Predictor
+from .reading import warn_of_new_classes
+from .state import State
+from .status import rare_class_warning
+from .store import MemoryStore, Step
+
+LARGE = 20_000  # With fewer rows, nobody minds waiting for the graph and a fit.
+
+Write = Callable[[Step], None]
+
+
+class Engine:
+    """Many threads may use it at once. No fit runs while the state or the file is locked."""
+
+    def __init__(self, store: MemoryStore, state: State, seed: int) -> None:
+        self.store = store
+        self.seed = seed
+        self.plan: Plan | None = None
+        self.predictor = Predictor()
+        self._state = state
+        self._lock = threading.RLock()
+        self._planning = threading.Lock()
+        self._failure: Exception | None = None
+        self._batch_size = 20  # How many rows were last asked for at once.
+        self.batch: set[int] = set()
+        self.batch_round = 0
+
+    @property
+    def dataset(self) -> Dataset:
+        """The rows."""
+        return self._state.dataset
+
+    @property
+    def steps(self) -> list[Step]:
+        """The steps that this process knows of."""
+        with self._lock:
+            return list(self._state.steps)
+
+    @contextmanager
+    def reading(self) -> Iterator[State]:
+        """The state, with what other processes have written. Nothing changes it meanwhile."""
+        with self._lock:
+            with self.store.begin(self._state.steps) as transaction:
+                self._catch_up(transaction.new_steps)
+            yield self._state
+
+    @contextmanager
+    def writing(self) -> Iterator[tuple[State, Write]]:
+        """The latest state, and a function that takes a step. All steps are kept, or none."""
+
+        def write(step: Step) -> None:
+            changed_labels = state.apply(step)
+            transaction.write(len(state.steps), step, changed_labels)
+
+        with self._lock:
+            state = self._state
+            n_kept = None
+            try:
+                with self.store.begin(state.steps, writes=True) as transaction:
+                    self._catch_up(transaction.new_steps)
+                    n_kept = len(state.steps)
+                    yield state, write
+            except BaseException:
+                if n_kept is not None and len(state.steps) > n_kept:
+                    self._state = State(state.dataset, state.steps[:n_kept])
+                raise
+
+    def _catch_up(self, new_steps: Iterable[Step]) -> None:
+        for step in new_steps:
+            self._state.apply(step)
+        self._state.check_rows()
+
+    def use_rows(self, dataset: Dataset) -> None:
+        """Fold the same steps over other rows."""
+        with self.reading() as old:
+            state = State(dataset, old.steps)
+            state.check_rows()
+            self._state = state
+
+    def ask(self, n: int, by: Person = None, wait: bool = True) -> list[int]:
+        """The positions of up to n rows for a person. Unless it may `wait`, a fit runs aside."""
+        if self._failure is not None:
+            failure = self._failure
+            self._failure = None
+            raise failure
+        with self.reading() as state:
+            if stage_without_plan(state) == "done":  # A finished file may well be read-only.
+                return []
+        self._batch_size = n
+        self.refresh_plan(wait)
+
+        with self.writing() as (state, write):
+            plan = self.plan
+            if plan and plan.prediction and stage_of(state, plan) == "draw":
+                if warning := rare_class_warning(state, plan.prediction):
+                    warn(warning)
+                surest_first = plan.queue[::-1]
+                size = plan.ending.size
+                for step in audit_steps(state, plan.prediction, surest_first, size, self.seed):
+                    write(step)
+            rows = next_rows(state, plan, n, by, datetime.now(UTC))
+            if rows and by is not None:
+                write(state.step("hold", rows, author=by))
+            self.start_round(rows)
+        return rows
+
+    def start_round(self, positions: Sequence[int] | np.ndarray) -> None:
+        """Note that these rows were handed out together, so their answers make one round."""
+        self.batch = set(map(int, positions))
+        self.batch_round = self._state.n_rounds + 1
+
+    def label(self, answers: dict[int, Label], by: Person = None) -> None:
+        """Set one person's answers. None withdraws their answer, or else their skip."""
+        if not answers:
+            return
+        with self.writing() as (state, write):
+            changes = {}
+            unskipped = []
+            for position, label in answers.items():
+                if state.votes_at(position).get(by) != label:
+                    changes[position] = label
+                elif label is None and by in state.skippers.get(position, ()):
+                    unskipped.append(position)
+            warn_of_new_classes(state, changes)
+            if unskipped:
+                write(state.step("unskip", unskipped, author=by))
+            if changes:
+                number = self._round_of(changes)
+                labels = changes.values()
+                write(state.step("label", list(changes), labels, author=by, round_number=number))
+
+    def _round_of(self, positions: Iterable[int]) -> int:
+        n_rounds = self._state.n_rounds
+        if self.batch.issuperset(positions) and self.batch_round >= n_rounds:
+            return self.batch_round
+        return n_rounds + 1
+
+    def names(self, positions: Sequence[int] | np.ndarray) -> list[Hashable]:
+        """The names that the user knows some rows by."""
+        return [self.dataset.nodes[position] for position in map(int, positions)]
+
+    def predict(self) -> Prediction | None:
+        """The prediction from all the labels so far. Call it while the state is not locked."""
+        with self.reading() as state:
+            snapshot = Snapshot.of(state)
+        return self.predictor.predict(snapshot)
+
+    def refresh_plan(self, wait: bool = True) -> None:
+        """Make a new plan if one is due. While another thread is at it, the last plan serves."""
+        has_plan = self.plan is not None
+        if not self._planning.acquire(blocking=not has_plan):
+            return
+        if has_plan and not wait:
+            threading.Thread(target=self._replan_aside, daemon=True).start()
+        else:
+            self._replan()
+
+    def _replan_aside(self) -> None:
+        try:
+            thread_safe(self._replan)()
+        except Exception as error:  # The next `ask` raises it.
+            self._failure = error
+
+    def _replan(self) -> None:
+        try:
+            with self.reading() as state:
+                if self.plan and self.plan.serves(state, self._batch_size):
+                    return
+                if stage_without_plan(state):
+                    return
+                snapshot = Snapshot.of(state)
+            prediction = self.predictor.predict(snapshot)
+            self.plan = make_plan(snapshot, prediction, self._batch_size, self.seed)
+            if len(snapshot.free) >= LARGE and self.plan.more:
+                self.store.keep("plan", {snapshot.dataset.digest: self.plan.to_json()})
+        finally:
+            self._planning.release()
+
+    def start(self) -> None:
+        """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
+        state = self._state
+        kept = self.store.recall("plan").get(self.dataset.digest) if state.n_rows >= LARGE else None
+        if kept is None:
+            self.dataset.build_graph()
+            return
+        plan = Plan.from_json(kept)
+        if state.n_changes - plan.n_changes < 3 * plan.batch:
+            self.plan = replace(plan, n_changes=state.n_changes)

@@ -1,0 +1,337 @@
+"""The state of a campaign, which is folded from its steps and from nothing else."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple, TypedDict
+
+import numpy as np
+
+from .._inputs.labels import UNLABELED, Labels
+from .._inspection.tables import counted, some
+from .answers import Answer, Label, Person, encode_classes, majority, with_answer
+from .audit import Audit
+from .dataset import Dataset
+from .store import Step
+
+HOLD = timedelta(minutes=15)
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that a campaign's file remembers."""
+
+    target: float = 0.95
+    confidence: float = 0.9
+    find: Label = None
+    overlap: float = 0.1
+    classes: tuple[Label, ...] = ()
+
+
+class NewSettings(TypedDict, total=False):
+    """The settings that a step changes."""
+
+    target: float
+    confidence: float
+    find: Label
+    overlap: float
+    classes: tuple[Label, ...]
+
+
+class Round(NamedTuple):
+    """How the state stood at the end of a round of answers."""
+
+    time: str
+    n_steps: int
+    n_changes: int
+    n_labels: int
+    n_classes: int
+
+
+class State:
+    """What the steps add up to. Taking a step costs the same however many came before it.
+
+    Steps name rows by their keys, and some of those rows may be absent from the data. So answers
+    are kept by key, and whatever only concerns the rows that are present is kept by position.
+
+    Attributes
+    ----------
+    answers : dict
+        By key, each row's answers, oldest first.
+    given : dict
+        By position, the label that a row's answers come to.
+    labeled : ndarray of bool
+        The rows in `given`.
+    tied : set
+        The positions of the rows that have answers, but no majority.
+    counts : Counter
+        The labels of each class, in the order of first use.
+    renamed : dict
+        Today's name of each class that had another.
+    n_changes : int
+        How often a row's label has changed, which tells when a fit is out of date.
+    """
+
+    def __init__(self, dataset: Dataset, steps: Iterable[Step] = ()) -> None:
+        self.dataset = dataset
+        self.n_rows = len(dataset.nodes)
+        self.settings = Settings()
+        self.steps: list[Step] = []
+        self.answers: dict[Hashable, list[Answer]] = {}
+        self.given: dict[int, Label] = {}
+        self.labeled = np.zeros(self.n_rows, bool)
+        self.tied: set[int] = set()
+        self.counts: Counter[Label] = Counter()
+        self.skippers: dict[int, set[Person]] = {}
+        self.audits: list[Audit] = []
+        self.renamed: dict[Label, Label] = {}
+        self.rounds: dict[int, Round] = {}
+        self.n_changes = 0
+        self._label_by_key: dict[Hashable, Label] = {}
+        self._last_holds: dict[Person, Step] = {}
+        self._edited_rows: set[int] = set()
+        for step in steps:
+            self.apply(step)
+
+    def apply(self, step: Step) -> dict[Hashable, Label]:
+        """Take a step, and return the labels that it changed, by key."""
+        self.steps.append(step)
+        match step.action:
+            case "label":
+                self._take_answers(step)
+                return self._end_round(step, step.rows)
+            case "rename":
+                self._rename(dict(step.details["classes"]))
+                return self._end_round(step, list(self.answers))
+            case "skip":
+                self._skip(step)
+            case "unskip":
+                self._unskip(step)
+            case "hold":
+                self._last_holds[step.author] = step
+            case "settings":
+                self.settings = replace(self.settings, **step.details)
+            case "predict":
+                self._freeze(step)
+            case "audit":
+                self.audits[-1].draw(step.rows, **(step.details or {}))
+        return {}
+
+    def step(
+        self,
+        action: str,
+        positions: Sequence[int] | np.ndarray = (),
+        labels: Iterable[Label] | None = None,
+        confidences: Iterable[float] | None = None,
+        *,
+        author: Person = None,
+        details: Mapping[str, object] | None = None,
+        round_number: int | None = None,
+    ) -> Step:
+        """Describe a step on some rows. It is not taken yet."""
+        blanks = (None,) * len(positions)
+        keys = self.dataset.keys
+        return Step(
+            action,
+            self.n_rounds if round_number is None else round_number,
+            rows=tuple(keys[position] for position in positions),
+            labels=blanks if labels is None else tuple(labels),
+            confidences=blanks if confidences is None else tuple(confidences),
+            fingerprints=self.dataset.fingerprints_at(positions),
+            author=author,
+            details=details,
+        )
+
+    def check_rows(self) -> None:
+        """Refuse answers whose rows now have other contents."""
+        if not self._edited_rows:
+            return
+        names = [self.dataset.nodes[position] for position in sorted(self._edited_rows)[:4]]
+        raise ValueError(
+            f"The contents of {len(self._edited_rows):,} of the "
+            f"{counted(len(self.answers), 'labelled row')} "
+            f"have changed since they were labelled: {some(names)}. Rows are matched by name, "
+            "and an array's by position, so this happens if it was shuffled, or if a column "
+            "was added or edited. Pass the data as it was. If the labels do still fit, read "
+            "the file's view 'labels', and pass them to a campaign with a new path."
+        )
+
+    @property
+    def n_rounds(self) -> int:
+        """The number of the last round of answers."""
+        return self.steps[-1].round if self.steps else 0
+
+    @property
+    def absent(self) -> list[Hashable]:
+        """The keys of the answered rows that the data lacks."""
+        positions = self.dataset.locate(self.answers)
+        return [key for key, position in zip(self.answers, positions, strict=True) if position < 0]
+
+    @property
+    def classes(self) -> list[Label]:
+        """The classes that were declared, and then the others that some row has."""
+        return list(dict.fromkeys([*self.settings.classes, *self.counts]))
+
+    @property
+    def labels(self) -> Labels | None:
+        """The labels as a learner takes them, or None if there is none."""
+        encoded = encode_classes(self.given.values())
+        if encoded is None:
+            return None
+        codes = np.full(self.n_rows, UNLABELED)
+        codes[list(self.given)] = encoded.codes
+        return Labels(encoded.classes, codes)
+
+    @property
+    def skipped(self) -> np.ndarray:
+        """A mask of the rows that were skipped, and have no label."""
+        return self.mask(self.skippers) & ~self.labeled
+
+    @property
+    def free(self) -> np.ndarray:
+        """A mask of the rows that nobody has answered or skipped."""
+        return ~self.labeled & ~self.mask([*self.skippers, *self.tied])
+
+    @property
+    def audited(self) -> np.ndarray:
+        """A mask of the rows that any audit drew."""
+        return self.mask(self._drawn())
+
+    @property
+    def pending(self) -> np.ndarray:
+        """The positions of the drawn rows that still need an answer, in the order of the draw."""
+        drawn = np.array(list(dict.fromkeys(self._drawn())), np.intp)
+        return drawn[self.free[drawn]]
+
+    @property
+    def audit(self) -> Audit | None:
+        """The last audit that got an answer, or else the only one."""
+        for audit in reversed(self.audits):
+            if audit.is_begun:
+                return audit
+        return self.audits[0] if self.audits else None
+
+    def holds(self, now: datetime) -> dict[Person, list[int]]:
+        """The rows that each person was handed lately, and has not dealt with."""
+        holds = {}
+        for person, step in self._last_holds.items():
+            if now - datetime.fromisoformat(step.time) < HOLD:
+                positions = self._positions(step).tolist()
+                holds[person] = [at for at in positions if at >= 0 and self._awaits(at, person)]
+        return holds
+
+    def current_name(self, name: Label) -> Label:
+        """Today's name of a class that a program still calls as it did when it began."""
+        if name in self.classes:
+            return name
+        return self.renamed.get(name, name)
+
+    def answers_at(self, position: int) -> list[Answer]:
+        """A row's answers, oldest first."""
+        return self.answers.get(self.dataset.keys[position], [])
+
+    def votes_at(self, position: int) -> dict[Person, Label]:
+        """Each person's latest answer to a row."""
+        return {answer.person: answer.label for answer in self.answers_at(position)}
+
+    def mask(self, positions: Iterable[int]) -> np.ndarray:
+        """A mask of some rows."""
+        mask = np.zeros(self.n_rows, bool)
+        mask[positions if isinstance(positions, np.ndarray) else list(positions)] = True
+        return mask
+
+    def _awaits(self, position: int, person: Person) -> bool:
+        return position not in self.skippers and person not in self.votes_at(position)
+
+    def _take_answers(self, step: Step) -> None:
+        positions = self.dataset.locate(step.rows)
+        edited = self.dataset.differ(positions, step.fingerprints)
+        entries = zip(step.rows, step.labels, positions.tolist(), edited, strict=True)
+        for key, label, position, is_edited in entries:
+            answers = with_answer(self.answers.get(key, []), Answer(step.author, label))
+            if answers:
+                self.answers[key] = answers
+            else:
+                self.answers.pop(key, None)
+            if is_edited and answers:
+                self._edited_rows.add(position)
+            else:
+                self._edited_rows.discard(position)
+            for audit in self.audits:
+                audit.begin(key)
+
+    def _end_round(self, step: Step, keys: Sequence[Hashable]) -> dict[Hashable, Label]:
+        """Bring the labels of some rows up to date with their answers, and return the changes."""
+        changes = {}
+        for key, position in zip(keys, self.dataset.locate(keys).tolist(), strict=True):
+            label = majority(self.answers.get(key, []))
+            if label != self._label_by_key.get(key):
+                changes[key] = label
+                self._label_by_key[key] = label
+                self.n_changes += 1
+                for audit in self.audits:
+                    audit.judge(key, label)
+            if position >= 0:
+                self._set_label(position, label, has_answers=key in self.answers)
+        if step.round:
+            self.rounds[step.round] = Round(
+                step.time, len(self.steps), self.n_changes, len(self.given), len(self.counts)
+            )
+        return changes
+
+    def _set_label(self, position: int, label: Label, has_answers: bool) -> None:
+        old = self.given.pop(position, None)
+        self.labeled[position] = label is not None
+        self.tied.discard(position)
+        if label is not None:
+            self.given[position] = label
+            self.counts[label] += 1
+        elif has_answers:
+            self.tied.add(position)
+        if old is not None:
+            self.counts[old] -= 1
+            if not self.counts[old]:
+                del self.counts[old]
+
+    def _skip(self, step: Step) -> None:
+        for key, position in zip(step.rows, self._positions(step).tolist(), strict=True):
+            for audit in self.audits:
+                audit.begin(key)
+            if position >= 0:
+                self.skippers.setdefault(position, set()).add(step.author)
+
+    def _unskip(self, step: Step) -> None:
+        for position in self.skippers.keys() & self._positions(step).tolist():
+            self.skippers[position].discard(step.author)
+            if not self.skippers[position]:
+                del self.skippers[position]
+
+    def _rename(self, names: dict[Label, Label]) -> None:
+        def new(name: Label) -> Label:
+            return names.get(name, name)
+
+        for key, answers in self.answers.items():
+            self.answers[key] = [answer._replace(label=new(answer.label)) for answer in answers]
+        self.renamed = names | {first: new(last) for first, last in self.renamed.items()}
+        classes = tuple(dict.fromkeys(map(new, self.settings.classes)))
+        self.settings = replace(self.settings, find=new(self.settings.find), classes=classes)
+        for audit in self.audits:
+            audit.rename(names)
+
+    def _freeze(self, step: Step) -> None:
+        # An audit that never got an answer has told nothing, so it uses up none of the risk.
+        self.audits = [audit for audit in self.audits if audit.is_begun]
+        number = len(self.audits) + 1
+        confidences = np.array(step.confidences)
+        audit = Audit(number, step.rows, self._positions(step), step.labels, confidences)
+        self.audits.append(audit)
+
+    def _drawn(self) -> list[int]:
+        samples = (audit.positions[audit.sample].tolist() for audit in self.audits)
+        return [position for sample in samples for position in sample if position >= 0]
+
+    def _positions(self, step: Step) -> np.ndarray:
+        """Where a step's rows stand, or -1. A row whose contents have changed counts as absent."""
+        positions = self.dataset.locate(step.rows)
+        return np.where(self.dataset.differ(positions, step.fingerprints), -1, positions)
