@@ -2,40 +2,33 @@
 
 from copy import copy
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from .._inputs.features import Matrix, Rows, is_dask
+from .._inputs.features import Matrix, Rows
 from .._inputs.magnitudes import differ
+from .._inputs.types import RowsLike
 from .._utils.blocks import one_blas_thread, row_blocks
 from .._utils.options import check_count, check_flag
-from .affinity import BaseAffinity, choices_matrix, documented, with_duplicates
+from .affinity import BaseAffinity, Choices, NewEdges, documented
 from .axes import column_scales, denoising_basis
-from .copies import copy_radius, group_near_copies, regrouped
+from .copies import Copies, group_near_copies, move_columns, near_copy_radius
 from .neighbors import Neighbors
 from .space import Space, sample_rows, without_outliers
 
 _NEIGHBORS = 20  # Enough to keep a cloud connected; along a curve the weights drop the surplus.
 _SHARPNESS = 8  # Leaves two or three edges along a curve, and is nearly flat in many dimensions.
-
-# A row is a hub if this many times more rows choose it than it chooses.
-_HUB = 3
-
-# Fewer rows than this say too little about their columns.
-_MIN_ROWS = 50
+_HUB = 3  # A row is a hub if this many times more rows choose it than it chooses.
+_LEAST_ROWS = 50  # Fewer rows say too little about their columns.
+_RANK_SOFTNESS = 0.02  # Distances within this share of each other count as partly tied in a rank.
 
 # Past this exponent, weights fall as a power, so that outliers keep edges that a solver can see.
 _TAIL = 10
 _TAIL_POWER = 3
 _LONGEST_TAIL = 1e15  # Keeps the lightest edge within the range that the solvers take.
 
-# Distances within this share of each other count as partly tied in a rank.
-_RANK_SOFTNESS = 0.02
-
-_PROBES = 100  # The rows at which near-copies are looked for.
-_MOST_COPIES = 200
+_PROBES = 100  # The number of rows at which near-copies are looked for.
+_MOST_COPIES = 200  # The number of each probe's neighbours that are looked at.
 _LEAST_GROUPS = 40  # A tight group that holds more of the rows than one in this many is a cluster.
 
 
@@ -88,8 +81,7 @@ class AdaptiveAffinity(BaseAffinity):
 
     _takes_dask = True
     _needs_coordinates = False
-    _groups = None  # If there are near-copies: each group's first row, and each row's group.
-    _seeks_groups = True
+    _seeks_groups = True  # It is False in the affinity that is fitted to the groups themselves.
 
     n_neighbors: int | None = None
     _: KW_ONLY
@@ -103,112 +95,138 @@ class AdaptiveAffinity(BaseAffinity):
         check_flag("rescale", self.rescale)
         check_flag("denoise", self.denoise)
 
-    def _fit(self, X: Any) -> None:
-        self._of_groups: Any = None
-        super()._fit(X)
-        if self._groups is None:
-            return
-        # From the start, since copies also hide how few rows there are to tell signal from noise.
-        first, inverse = self._groups
-        rows, empty = self._data[first], None if self._empty is None else self._empty[first]
-        self._of_groups = inner = copy(self)
-        inner._seeks_groups = False
-        inner._fit(Rows(rows, rows, range(len(first)), self._encoder, empty))
-        blank = inverse[self._index.first[self._index.blank]] if self._index.blank >= 0 else -1
-        self.adjacency_ = with_duplicates(inner.adjacency_, first, inverse, blank)
-        self.choices_ = inner.choices_ | {"distinct_rows": len(first)}
-
-    def _find_groups(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray] | None:
-        index, most = self._index, len(self._index) // _LEAST_GROUPS
-        own_search = isinstance(self.neighbors, str) and self.metric != "precomputed"
-        if not self._seeks_groups or not own_search or is_dask(self._data) or most < 2:
-            return None
-        probes = index.points[sample_rows(len(index), _PROBES)]
-        radius = copy_radius(index.query(probes, min(most, _MOST_COPIES) + 1).distances[:, 1:])
-        if not radius:
-            return None
-        keys = group_near_copies(found, radius, most)
-        if index.blank >= 0:
-            keys[index.blank] = -1
-        first, inverse = regrouped(keys[index.inverse])
-        return (first, inverse) if len(first) < len(index) else None
-
-    def _extend(self, rows: Matrix) -> sparse.csr_array:
-        if self._groups is None:
-            return super()._extend(rows)
-        index, (first, inverse), queries = self._index, self._groups, self._index.transform(rows)
-        found = index.query(queries, 1)
-        known = 1.0 * index.matches(queries, found)
-        to_rows = choices_matrix(first[:, None], np.ones(len(first)), len(inverse))
-        edges = sparse.diags_array(1 - known) @ self._of_groups._extend(rows) @ to_rows
-        return edges + choices_matrix(index.first[found.indices], known, len(inverse))
-
     def _count(self, available: int) -> int:
-        return min(_NEIGHBORS, available) if self.n_neighbors is None else super()._count(available)
+        if self.n_neighbors is None:
+            return min(_NEIGHBORS, available)
+        return super()._count(available)
 
     def _search_space(self, sample: Matrix, space: Space) -> Space:
-        self.choices_: dict[str, Any] = {"rescaled": False, "dimensions": sample.shape[1]}
-        if sparse.issparse(sample) or len(sample) < _MIN_ROWS:
+        self._note_choices(rescaled=False, dimensions=sample.shape[1])
+        if not isinstance(sample, np.ndarray) or len(sample) < _LEAST_ROWS:
             return space
         points = without_outliers(replace(space, dtype=np.float64).transform(sample))
         if not space.cosine:
+            # A column that varies by rounding alone is constant.
             points *= differ(sample.min(axis=0).astype(float), sample.max(axis=0))
-        with one_blas_thread():
-            scales = None
-            if self.rescale and not space.cosine and not (self._encoder and self._encoder.mixed):
-                scales = column_scales(points, is_table=self._encoder is not None)
-            if scales is not None:
-                points, space = points * scales, replace(space, scale=space.scale * scales)
-                self.choices_["rescaled"] = True
-            denoised = denoising_basis(points) if self.denoise else None
-        if denoised is not None:
-            basis, self.choices_["dimensions"] = denoised
-            space = replace(space, basis=basis)
-        return space
 
-    def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
-        self.choices_ = getattr(self, "choices_", {}) | {"n_neighbors": found.indices.shape[1]}
-        self._groups = self._find_groups(found)
+        # The encoder of a table with other columns than numbers has scaled them already.
+        is_scaled = self._encoder is not None and self._encoder.mixed
+        with one_blas_thread():
+            if self.rescale and not space.cosine and not is_scaled:
+                scales = column_scales(points, is_table=self._encoder is not None)
+                if scales is not None:
+                    points = points * scales
+                    space = replace(space, scale=space.scale * scales)
+                    self._note_choices(rescaled=True)
+            denoising = denoising_basis(points) if self.denoise else None
+        if denoising is None:
+            return space
+        self._note_choices(dimensions=denoising.n_signal)
+        return replace(space, basis=denoising.basis)
+
+    def _fit_weights(self, found: Neighbors) -> Choices:
+        self._note_choices(n_neighbors=found.indices.shape[1])
+        self._groups: Copies | None = self._find_groups(found)
         self._radii = found.distances.max(axis=1, initial=0)
-        # A row near everything, such as an empty document, would be a short cut between classes.
-        chosen = np.zeros(len(self._radii) + 1, np.intp)  # The last counts the -1s.
-        np.add.at(chosen, found.indices.ravel(), 1)  # `bincount` would copy them.
-        self._hub_penalties = (
-            np.maximum(chosen[:-1] / (_HUB * max(found.indices.shape[1], 1)), 1) ** 2
-        )
-        # Relative to the radius, float32 holds any distance.
+        self._hub_penalties = _hub_penalties(found.indices)
+        # A profile is a point's distances as shares of its radius, which float32 can always hold.
         self._profiles = np.empty(found.distances.shape, np.float32)
         np.divide(found.distances, self._radii[:, None], out=self._profiles)
         return super()._fit_weights(found)
 
-    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        indices, distances = found
-        weights = np.empty(indices.shape)
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
+        n_rows, k = found.indices.shape
+        weights = np.empty((n_rows, k))
 
-        def weigh(block: np.ndarray) -> None:
-            others, own = indices.take(block, axis=0).astype(np.intp), distances.take(block, axis=0)
-            near = own / np.maximum(own[:, -1:], np.finfo(np.float64).tiny)
-            back, profiles = own / self._radii.take(others), self._profiles.take(others, axis=0)
-            ranks = _soft_ranks(near, near[:, None, :]) * _soft_ranks(back, profiles)
-            exponents = _SHARPNESS * near * back
-            tail = np.clip(exponents / _TAIL, 1, _LONGEST_TAIL)
-            divisors = tail**_TAIL_POWER * np.sqrt(ranks) * self._hub_penalties.take(others)
+        def weigh(rows: np.ndarray) -> None:
+            others = found.indices.take(rows, axis=0).astype(np.intp)
+            distances = found.distances.take(rows, axis=0)
+            # Each edge's length and rank are seen from both of its ends.
+            forward = distances / np.maximum(distances[:, -1:], np.finfo(np.float64).tiny)
+            backward = distances / self._radii.take(others)
+            forward_ranks = _soft_ranks(forward, forward[:, None, :])
+            backward_ranks = _soft_ranks(backward, self._profiles.take(others, axis=0))
+
+            exponents = _SHARPNESS * forward * backward
+            divisors = np.clip(exponents / _TAIL, 1, _LONGEST_TAIL) ** _TAIL_POWER
+            divisors *= np.sqrt(forward_ranks * backward_ranks)
+            divisors *= self._hub_penalties.take(others)
             if queries is None:
-                divisors *= self._hub_penalties[block, None]
-            weights[block] = np.exp(-np.minimum(exponents, _TAIL)) / divisors
+                divisors *= self._hub_penalties[rows, None]
+            weights[rows] = np.exp(-np.minimum(exponents, _TAIL)) / divisors
 
-        # Cell by cell, a block finds its neighbours' profiles in the cache.
-        cells = self._index.cells if queries is None else None
-        order = cells.order if cells else np.arange(len(indices))
-        blocks = [order[block] for block in row_blocks(len(order), indices.shape[1] ** 2, 2**18)]
+        order = np.arange(n_rows)
+        if queries is None and self._index.cells is not None:
+            # Cell by cell, a block finds its neighbours' profiles in the cache.
+            order = self._index.cells.order
+        blocks = [order[block] for block in row_blocks(n_rows, k**2, 2**18)]
         self._index.runner.map(weigh, blocks, "Weighing")
-        return indices, weights
+        return Choices(found.indices, weights)
+
+    def _find_groups(self, found: Neighbors) -> Copies | None:
+        """The groups of near-copies, or None if there are few or they cannot be looked for."""
+        index = self._index
+        largest = len(index) // _LEAST_GROUPS
+        has_own_search = isinstance(self.neighbors, str) and self.metric != "precomputed"
+        if not (self._seeks_groups and has_own_search and index.in_memory) or largest < 2:
+            return None
+        probes = index.points[sample_rows(len(index), _PROBES)]
+        around = index.query(probes, min(largest, _MOST_COPIES) + 1)
+        radius = near_copy_radius(around.distances[:, 1:])
+        if not radius:
+            return None
+        groups = index.copies.merged(group_near_copies(found, radius, largest))
+        return groups if groups.n_points < len(index) else None
+
+    def _fit(self, X: "RowsLike | Rows") -> None:
+        self._of_groups: AdaptiveAffinity | None = None
+        super()._fit(X)
+        groups = self._groups
+        if groups is None:
+            return
+        # Near-copies also hide how few rows there are to tell signal from noise, so the groups'
+        # first rows are fitted from the start.
+        values = self._data[groups.first]
+        empty = None if self._empty is None else self._empty[groups.first]
+        of_groups = copy(self)
+        of_groups._seeks_groups = False
+        of_groups._fit(Rows(values, values, range(groups.n_points), self._encoder, empty))
+        self._of_groups = of_groups
+        self.adjacency_ = groups.expand_adjacency(of_groups.adjacency_)
+        self._note_choices(**of_groups.choices_, distinct_rows=groups.n_points)
+
+    def _new_edges(self, queries: Matrix, rows: Matrix) -> NewEdges:
+        if self._groups is None or self._of_groups is None:
+            return super()._new_edges(queries, rows)
+        index = self._index
+        to_groups = self._of_groups._extend(rows)
+        point_of_group = index.inverse[self._groups.first]
+        edges = move_columns(to_groups, point_of_group, len(index))
+        return NewEdges(edges, index.query(queries, 1))
+
+
+def _hub_penalties(indices: np.ndarray) -> np.ndarray:
+    """What divides each point's weights, which is more than 1 if many others choose it.
+
+    A row near everything, such as an empty document, would be a short cut between classes.
+    """
+    n_points, k = indices.shape
+    times_chosen = np.zeros(n_points + 1, np.intp)  # The last one counts the padding of -1.
+    np.add.at(times_chosen, indices.ravel(), 1)  # `bincount` would copy the indices.
+    excess = times_chosen[:-1] / (_HUB * max(k, 1))
+    return np.maximum(excess, 1) ** 2
 
 
 def _soft_ranks(values: np.ndarray, among: np.ndarray) -> np.ndarray:
-    """1 plus the count of `among` below each value. It has no jump for rounding to tip."""
-    scale = (1 / (_RANK_SOFTNESS * np.clip(values, 1e-20, 1e20))).astype(np.float32)
-    below = among.astype(np.float32, copy=False) * scale[:, :, None]
-    np.clip(below, 1 / _RANK_SOFTNESS - 1, 1 / _RANK_SOFTNESS, out=below)
-    np.subtract(1 / _RANK_SOFTNESS, below, out=below)
-    return 1 + (below @ np.ones(below.shape[2], np.float32)).astype(np.float64)
+    """1 plus the count of `among` below each value, without a jump that rounding could tip.
+
+    One that is below by less than the share `_RANK_SOFTNESS` counts in proportion.
+    """
+    # In units of that share of the value, the value itself is `top`.
+    top = 1 / _RANK_SOFTNESS
+    per_unit = (1 / (_RANK_SOFTNESS * np.clip(values, 1e-20, 1e20))).astype(np.float32)
+    counts = among.astype(np.float32, copy=False) * per_unit[:, :, None]
+    np.clip(counts, top - 1, top, out=counts)
+    np.subtract(top, counts, out=counts)
+    totals = counts @ np.ones(counts.shape[2], np.float32)  # This is faster than a sum.
+    return 1 + totals.astype(np.float64)

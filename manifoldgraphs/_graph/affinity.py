@@ -1,93 +1,43 @@
-"""What all affinities share: checks, the index, symmetry, duplicates and new rows."""
+"""What all affinities share: the way from rows to an adjacency, and from new rows to their edges.
+
+A subclass sees only the distinct points of an `Index`. Copies and blank rows are collapsed before
+it is asked for edges, and expanded afterwards.
+"""
 
 from copy import copy
 from dataclasses import dataclass
 from threading import RLock
-from typing import Any, Self
+from typing import NamedTuple, Self, TypeVar
 
 import numpy as np
 from scipy import sparse
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.features import Matrix, Rows, in_memory, is_dask, read_distances, read_rows
+from .._inputs.features import Matrix, Rows, in_memory, read_distances, read_rows
 from .._inputs.fingerprints import fingerprints
-from .._inputs.magnitudes import fill_bounds
-from .._inputs.weights import compact
+from .._inputs.types import RowsLike
 from .._utils.blocks import Runner
 from .._utils.options import check_choice, clamp_count, draw_seed, quietly
 from .._utils.process import thread_safe
 from .._utils.stored import Recorded, State
-from .index import Index, draw_sample, open_store
+from .index import Index, draw_sample, fit_space, open_store
 from .measured import ListedIndex, MeasuredIndex
-from .metrics import MEASURED, make_metric
-from .neighbors import Neighbors
+from .metrics import MEASURED, MetricOption, make_metric
+from .neighbors import Neighbors, choices_matrix
 from .space import METRICS, Space
 from .stores import pair_distances, stack
-from .supplied import listed_count
+from .supplied import NeighborsOption, listed_count
 
-SYMMETRIZE = ("mean", "max", "mutual", "soft_mutual")
+AffinityClass = TypeVar("AffinityClass", bound=type)
 
-ONE_SIDED = 1e-3
-"""What "soft_mutual" keeps of an edge that one end chose: enough to stay connected."""
-
-_ANCHORS = 8  # See with_duplicates.
-
-
-def choices_matrix(indices: np.ndarray, weights: np.ndarray, n_columns: int) -> sparse.csr_array:
-    """Row i holds ``weights[i]`` at the columns ``indices[i]``."""
-    starts = np.arange(len(indices) + 1) * indices.shape[1]
-    if starts[-1] < 2**31:
-        starts = starts.astype(np.int32)
-    shape = (len(indices), n_columns)
-    return compact(sparse.csr_array((weights.flatten(), indices.flatten(), starts), shape))
-
-
-def symmetrized(directed: sparse.csr_array, how: str) -> sparse.csr_array:
-    """Combine the two directions of each edge."""
-    backward = directed.T.tocsr()
-    if how == "max":
-        return directed.maximum(backward)
-    mean = directed + backward
-    mean.data /= 2
-    if how == "mean":
-        return mean
-    mutual = mean.multiply(directed.minimum(backward) > 0)
-    return mutual if how == "mutual" else mutual.maximum(ONE_SIDED * mean)
-
-
-def with_duplicates(
-    weights: sparse.csr_array, first: np.ndarray, inverse: np.ndarray, blank: int = -1
-) -> sparse.csr_array:
-    """Spread a graph of distinct points over all rows.
-
-    The first of equal rows keeps the point's edges. Each copy is tied to the first few of its
-    group: one alone would, if labelled, overrule the others' labels, and all would be quadratic.
-    The ties between any two copies are together as strong as the point's edges. The rows of the
-    `blank` point share only a lack of content, and get none.
-    """
-    n_rows = len(inverse)
-    if len(first) == n_rows:
-        return compact(weights)
-    sizes, by_group = np.bincount(inverse), np.argsort(inverse, kind="stable")
-    starts = (np.cumsum(sizes) - sizes)[inverse[by_group]]
-    places = (np.arange(n_rows) - starts) * (inverse[by_group] != blank)
-    strengths = np.maximum(weights.sum(axis=1), weights.data.max(initial=0) or 1)
-    strengths *= 2 / np.minimum(sizes, _ANCHORS)
-
-    edges = weights.tocoo()
-    parts = [(first[edges.row], first[edges.col], edges.data)]
-    for place in range(_ANCHORS):
-        copies, anchors = by_group[places > place], by_group[starts[places > place] + place]
-        ties = strengths[inverse[copies]].astype(weights.dtype)
-        parts += [(copies, anchors, ties), (anchors, copies, ties)]
-    rows, columns, values = map(np.concatenate, zip(*parts, strict=True))
-    return compact(sparse.coo_array((values, (rows, columns)), (n_rows, n_rows)))
-
+_SYMMETRIZE = ("mean", "max", "mutual", "soft_mutual")
+_ONE_SIDED = 1e-3  # What "soft_mutual" keeps of an edge that one end chose, to stay connected.
 
 # Past this, float32 rows get float32 weights, since the edges take most of the memory.
 _FLOAT32_POINTS = 500_000
-_LIGHTEST = 1e-30  # Leaves room for the halving and softening of `symmetrized`.
+_LIGHTEST = 1e-30  # Leaves room in float32 for the halving and softening of `_symmetrized`.
 
 _restoring = RLock()
 
@@ -116,7 +66,7 @@ _SHARED_ATTRIBUTES = """adjacency_ : scipy.sparse.csr_array
         The neighbour search's ``method``, and its ``recall`` on a sample."""
 
 
-def documented(cls: Any) -> Any:
+def documented(cls: AffinityClass) -> AffinityClass:
     """Fill the shared entries into an affinity's docstring."""
     if cls.__doc__:
         # Python 3.13 and later dedent docstrings.
@@ -126,17 +76,39 @@ def documented(cls: Any) -> Any:
     return cls
 
 
+class Choices(NamedTuple):
+    """For each row, the points that it chooses and their weights."""
+
+    indices: np.ndarray
+    weights: np.ndarray
+
+
+class NewEdges(NamedTuple):
+    """New rows' weights to the points, and at least the nearest point of each."""
+
+    edges: sparse.csr_array
+    nearest: Neighbors
+
+
 @dataclass(eq=False, repr=False, kw_only=True)
 class BaseAffinity(Recorded, BaseEstimator):
-    """A subclass says how many neighbours it wants, and how it weighs them."""
+    """The base of the affinities.
 
-    _count_option = "n_neighbors"
+    A subclass defines `_check_options`. If it weighs a fixed number of each point's neighbours, it
+    needs only `_weigh` besides. Any other defines `_fit_directed` and `_new_edges`.
+    """
+
+    _count_option = "n_neighbors"  # The parameter that says how many neighbours to search for.
     _takes_dask = False
-    _uses_distances = True
-    _needs_coordinates = True
-    _encoder = None
+    _uses_distances = True  # If not, the search need only get the neighbours' order right.
+    _needs_coordinates = True  # If not, any metric will do.
+
     # What `Rows` knows of the fitted rows, under the same names.
-    _tabular = _empty = _texts = _images = None
+    _encoder = None
+    _tabular = None
+    _empty = None
+    _texts = None
+    _images = None
     _keeps_raw_cells = False  # Only the texts and pictures of an old pickle go into a new one.
 
     _recorded = (
@@ -152,14 +124,14 @@ class BaseAffinity(Recorded, BaseEstimator):
     )
 
     symmetrize: str = "mean"
-    metric: Any = "euclidean"
-    neighbors: Any = "auto"
+    metric: MetricOption = "euclidean"
+    neighbors: NeighborsOption = "auto"
     n_jobs: int | None = None
-    random_state: Any = None
+    random_state: int | np.random.RandomState | None = None
     progress: bool = False
 
     @thread_safe
-    def fit(self, X: Any, y: Any = None) -> Self:
+    def fit(self, X: "RowsLike | Rows", y: object = None) -> Self:
         """Build the adjacency of the rows of X.
 
         Parameters
@@ -200,43 +172,33 @@ class BaseAffinity(Recorded, BaseEstimator):
         with _restoring, quietly():
             if not self._lacks_cache:  # Another thread was first.
                 return
-            rows = self._data
+            rows: Matrix | Rows = self._data
             if self.metric != "precomputed":
-                rows = Rows(rows, rows, self.nodes_, self._encoder, self._empty)
+                rows = Rows(self._data, self._data, self.nodes_, self._encoder, self._empty)
             fresh = copy(self)
-            vars(fresh).update(vars(self).get("_fit_parameters", {}))
+            fresh.__dict__.update(vars(self).get("_fit_parameters", {}))
             fresh.fit(rows)
             cache = vars(fresh).keys() - fresh._record().keys() - set(self._recorded)
-            vars(self).update({name: vars(fresh)[name] for name in cache})
+            self.__dict__.update({name: vars(fresh)[name] for name in cache})
             self._lacks_cache = False
 
-    def _fit(self, X: Any) -> None:
-        check_choice("symmetrize", self.symmetrize, SYMMETRIZE)
+    def _fit(self, X: "RowsLike | Rows") -> None:
+        check_choice("symmetrize", self.symmetrize, _SYMMETRIZE)
         self._check_metric()
         self._check_options()
-        runner, seed = Runner(self.n_jobs, self.progress), draw_seed(self.random_state)
-        read = self._read(X, True)
-        self._data = read.values.copy()
-        self._tabular, self._empty = read.tabular, read.empty
-        self._texts, self._images = read.texts, read.images
-        if self.metric in METRICS:
-            self._index = self._index_in_space(read, runner, seed)
-        else:
-            kind = ListedIndex if self._is_listed else MeasuredIndex
-            self._index = measured = kind(self._data, make_metric(self.metric), runner)
-            measured.merge_copies()
-        directed = self._fit_directed()
-        if self._index.blank >= 0:
-            kept = sparse.diags_array(1.0 * (np.arange(len(self._index)) != self._index.blank))
-            directed = sparse.csr_array(kept @ directed @ kept)
-        weights, index = symmetrized(directed, self.symmetrize), self._index
-        self.adjacency_ = with_duplicates(weights, index.first, index.inverse, index.blank)
-        # Encoded values depend on the other rows, so a campaign cannot know a row by them.
-        self._fingerprints = fingerprints(read.contents) if read.encoded else None
-        self.nodes_ = read.nodes
+        runner = Runner(self.n_jobs, self.progress)
+        seed = draw_seed(self.random_state)
+        rows = self._read(X, reset=True)
+        self._keep_rows(rows)
+
+        self._index: Index = self._make_index(rows, runner, seed)
+        copies = self._index.copies
+        directed = copies.without_blank_edges(self._fit_directed())
+        self.adjacency_ = copies.expand_adjacency(_symmetrized(directed, self.symmetrize))
+
         self.search_ = dict(self._index.report)
-        if read.encoder:
-            self.choices_ = getattr(self, "choices_", {}) | {"columns": read.encoder.kinds}
+        if rows.encoder:
+            self._note_choices(columns=rows.encoder.kinds)
 
     def _check_metric(self) -> None:
         if not callable(self.metric):
@@ -256,33 +218,66 @@ class BaseAffinity(Recorded, BaseEstimator):
                 "with metric='precomputed'."
             )
 
-    @property
-    def _is_listed(self) -> bool:
-        return self.metric == "precomputed" and sparse.issparse(self._data)
-
-    @property
-    def _listed(self) -> Any:
-        """What may limit the count of neighbours; see `listed_count`."""
-        return self._data if self._is_listed else self.neighbors
-
-    def _read(self, X: Any, reset: bool) -> Rows:
+    def _read(self, X: "RowsLike | Rows", *, reset: bool) -> Rows:
         if self.metric == "precomputed":
             return read_distances(X, self, reset=reset)
         return read_rows(X, self, reset=reset, dask=self._takes_dask and self.metric in METRICS)
 
-    def _index_in_space(self, read: Rows, runner: Runner, seed: int) -> Index:
-        rows, nodes, sample = read.values, read.nodes, draw_sample(read.values)
-        bounds = None
-        if not sparse.issparse(rows):
-            names = read.encoder.output_names if read.encoder else None
-            bounds = fill_bounds(sample if is_dask(rows) else rows, names)
-        self._metric_space = Space.fit(sample, self.metric, len(nodes), bounds)
-        space = self._search_space(sample, self._metric_space)
-        options = {"neighbors": self.neighbors, "runner": runner, "seed": seed}
-        return Index(rows, space=space, empty=read.empty, **options)
+    def _keep_rows(self, rows: Rows) -> None:
+        self.nodes_ = rows.nodes
+        self._data = rows.values.copy()  # The user may change their array.
+        self._tabular = rows.tabular
+        self._empty = rows.empty
+        self._texts = rows.texts
+        self._images = rows.images
+        # Encoded values depend on the other rows, so a campaign cannot know a row by them.
+        self._fingerprints = fingerprints(rows.contents) if rows.encoded else None
+
+    def _make_index(self, rows: Rows, runner: Runner, seed: int) -> Index:
+        if self.metric not in METRICS:
+            kind = ListedIndex if self._has_sparse_distances else MeasuredIndex
+            index = kind(self._data, make_metric(self.metric), runner)
+            index.merge_copies()
+            return index
+        sample = draw_sample(rows.values)
+        names = rows.encoder.output_names if rows.encoder else None
+        self._metric_space = fit_space(rows.values, sample, str(self.metric), names)
+        return Index(
+            rows.values,
+            space=self._search_space(sample, self._metric_space),
+            neighbors=self.neighbors,
+            runner=runner,
+            seed=seed,
+            empty=rows.empty,
+        )
+
+    @property
+    def _has_sparse_distances(self) -> bool:
+        return self.metric == "precomputed" and sparse.issparse(self._data)
+
+    def _note_choices(self, **choices: object) -> None:
+        """Add to `choices_`, which exists only if the fit chose something."""
+        self.choices_: dict[str, object] = getattr(self, "choices_", {}) | choices
+
+    def _fit_directed(self) -> sparse.csr_array:
+        """Each point's weights to the others."""
+        index = self._index
+        is_users_count = getattr(self, self._count_option) is not None
+        self._n_found = listed_count(
+            self._data if self._has_sparse_distances else self.neighbors,
+            self._count(len(index) - 1),
+            self._count_option if is_users_count else None,
+        )
+        found = index.neighbors(self._n_found, self._count_option, rough=not self._uses_distances)
+        indices, weights = self._fit_weights(found)
+        del found  # Its distances take as much memory as the weights.
+        if len(index) > _FLOAT32_POINTS and self._data.dtype.itemsize <= 4:
+            np.maximum(weights, _LIGHTEST, where=weights > 0, out=weights)
+            weights = weights.astype(np.float32)
+        return choices_matrix(indices, weights, len(index))
 
     @thread_safe
-    def extend(self, X: Any) -> sparse.csr_array:
+    def extend(self, X: RowsLike) -> sparse.csr_array:
         """Weigh new rows' edges to the fitted rows, without refitting.
 
         Parameters
@@ -298,70 +293,76 @@ class BaseAffinity(Recorded, BaseEstimator):
             under "cosine", "jaccard" or "dice", or a sparse matrix lists no distance for it.
         """
         check_is_fitted(self, "adjacency_")
-        rows = self._read(X, False).values
+        rows = self._read(X, reset=False).values
         self._restore_cache()
         return stack([self._extend(part) for part in in_memory(rows)])
 
     def _extend(self, rows: Matrix) -> sparse.csr_array:
+        """`extend` for checked rows in memory."""
         index = self._index
         queries = index.transform(rows)
-        found = index.query(queries, max(self._n_found, 1), rows)
-        indices, weights = found.indices[:, :1], np.ones((rows.shape[0], 1))
+        edges, nearest = self._new_edges(queries, rows)
+        equal_points = index.equal_points(queries, nearest)
+        return index.copies.expand_new_edges(edges, equal_points, index.space.is_blank(rows))
+
+    def _new_edges(self, queries: Matrix, rows: Matrix) -> NewEdges:
+        """The weights from new `rows`, which are `queries` in the index's space, to the points."""
+        found = self._index.query(queries, max(self._n_found, 1), rows)
         if self._n_found:
             indices, weights = self._weigh(found, queries)
-            known = index.matches(queries, found)
-            weights[known] = 0
-            indices[known, 0], weights[known, 0] = found.indices[known, 0], 1
-        weights[index.space.is_blank(rows)] = 0
-        weights[indices < 0] = 0  # A sparse matrix of distances lists too few.
-        return choices_matrix(index.first[indices], weights, len(index.inverse))
+        else:  # All fitted rows are one point.
+            indices, weights = Choices(found.indices, np.ones(found.indices.shape))
+        return NewEdges(choices_matrix(indices, weights, len(self._index)), found)
 
-    def _fit_directed(self) -> sparse.csr_array:
-        """Each distinct point's weights to the others."""
-        index = self._index
-        option = None if getattr(self, self._count_option) is None else self._count_option
-        self._n_found = listed_count(self._listed, self._count(len(index) - 1), option)
-        found = index.neighbors(self._n_found, self._count_option, rough=not self._uses_distances)
-        indices, weights = self._fit_weights(found)
-        del found
-        if len(index) > _FLOAT32_POINTS and self._data.dtype.itemsize <= 4:
-            weights = np.maximum(weights, _LIGHTEST, where=weights > 0, out=weights).astype(
-                np.float32
-            )
-        if self._is_listed:
-            indices, weights = np.maximum(indices, 0), weights * (indices >= 0)
-        return choices_matrix(indices, weights, len(index))
+    def _check_options(self) -> None:
+        """Check the subclass's own parameters."""
+        raise NotImplementedError
+
+    def _search_space(self, sample: Matrix, space: Space) -> Space:
+        """The space to search in, given the metric's own and a sample of the rows."""
+        return space
 
     def _count(self, available: int) -> int:
         """How many neighbours to search for, of the `available` other points."""
         return clamp_count(self._count_option, getattr(self, self._count_option), available)
 
-    def _check_options(self) -> None:
-        raise NotImplementedError
-
-    def _search_space(self, sample: Matrix, space: Space) -> Space:
-        """The space to search in, if it is not the metric's own."""
-        return space
-
-    def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+    def _fit_weights(self, found: Neighbors) -> Choices:
         """Like `_weigh` for the fitted points, which may have no neighbours at all."""
-        return self._weigh(found, None) if found.indices.size else found
+        if not found.indices.size:
+            return Choices(found.indices, np.zeros(found.indices.shape))
+        return self._weigh(found, None)
 
-    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        """The points that each query chooses, and their weights. None means the fitted points."""
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
+        """What each query chooses among its neighbours. None stands for the fitted points."""
         raise NotImplementedError
 
     def _edge_distances(self, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Distances between pairs of fitted rows, in the user's metric and units."""
-        if isinstance(index := self._index, MeasuredIndex):
+        index = self._index
+        if isinstance(index, MeasuredIndex):
             return index.pair_distances(index.inverse[rows], index.inverse[others])
-        if is_dask(self._data):  # Loading the chunks checks that their source has not changed.
-            self._index.store.map_blocks(len)
-        store = open_store(self._data, self._metric_space, self._index.runner)
+        # A store that reads its source again checks, as it does so, that the source is unchanged.
+        index.store.map_blocks(np.shape)
+        store = open_store(self._data, self._metric_space, index.runner)
         return self._metric_space.to_metric(pair_distances(store, rows, others))
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
         tags.input_tags.pairwise = self.metric == "precomputed"
         return tags
+
+
+def _symmetrized(directed: sparse.csr_array, how: str) -> sparse.csr_array:
+    """Combine the two directions of each edge."""
+    backward = directed.T.tocsr()
+    if how == "max":
+        return directed.maximum(backward)
+    mean = directed + backward
+    mean.data /= 2
+    if how == "mean":
+        return mean
+    mutual = mean.multiply(directed.minimum(backward) > 0)
+    if how == "mutual":
+        return mutual
+    return mutual.maximum(_ONE_SIDED * mean)

@@ -1,4 +1,7 @@
-"""The N-fitted and SIS graphs, whose weights come from convex fits."""
+"""The N-fitted, SIS and SMCE graphs, which rebuild each row from its neighbours by a convex fit.
+
+Each fit is solved exactly, as one problem of non-negative least squares (NNLS).
+"""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -7,67 +10,18 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import nnls
 
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._utils.options import check_between, check_count
-from .affinity import BaseAffinity, documented
-from .index import map_neighborhoods
+from .affinity import BaseAffinity, Choices, documented
 from .neighbors import Neighbors, local_offsets
 from .space import Space, squared_norms
+from .stores import stack
 
-RIDGE = 1e-6
-"""Makes a fit unique where neighbours outnumber dimensions; a share of their mean square."""
+_RIDGE = 1e-6  # Makes a fit unique where the neighbours outnumber the dimensions.
+_NOISE = 1e-7  # A coefficient under this share of the largest comes from the ridge or rounding.
 
-_NOISE = 1e-7  # A coefficient under this share of the largest comes from the ridge.
-
-
-def fit_neighborhood(origins: Matrix, points: Matrix, indices: np.ndarray) -> tuple[np.ndarray]:
-    """Weights of zero or more that sum to 1 and best rebuild each origin from its neighbours."""
-    offsets = local_offsets(origins, points, indices)
-    gram = offsets @ offsets.transpose(0, 2, 1)
-    size = np.einsum("ijj->i", gram) / indices.shape[1]
-    gram /= np.where(size > 0, size, 1)[:, None, None]
-    return (_shares(_minimize(gram, np.ones(indices.shape))),)
-
-
-def fit_l1(
-    origins: Matrix, points: Matrix, indices: np.ndarray, *, noise: float, height: float
-) -> tuple[np.ndarray]:
-    """Shares of the ``a >= 0`` that minimizes ``|x - D a|^2 / 2 + noise * |a|_1``.
-
-    x and the columns of D are rows with `height` appended, scaled to length 1. The extra
-    coordinate keeps the difference between a row and its multiples.
-    """
-    n_rows, width = indices.shape
-    if sparse.issparse(points):
-        rows = sparse.vstack([origins, points[indices.ravel()]], format="csr")
-        zeros = sparse.csr_array(origins.shape)
-    else:
-        rows, zeros = np.vstack([origins, points[indices.ravel()]]), np.zeros(origins.shape)
-    members = np.column_stack(
-        [np.arange(n_rows), n_rows + np.arange(indices.size).reshape(n_rows, width)]
-    )
-    vectors = local_offsets(zeros, rows, members)
-    gram = vectors @ vectors.transpose(0, 2, 1) + height**2
-    lengths = np.sqrt(np.einsum("ijj->ij", gram))
-    gram /= lengths[:, :, None] * lengths[:, None, :]
-    return (_shares(_minimize(gram[:, 1:, 1:], gram[:, 0, 1:] - noise)),)
-
-
-def _minimize(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:
-    """For each row, the ``a >= 0`` that minimizes ``a' gram a / 2 - linear' a``."""
-    from_factor = np.linalg.cholesky(gram + RIDGE * np.eye(gram.shape[1]))
-    # Up to scale, that is the NNLS solution of [factor'; linear'] a = [0; 1].
-    systems = np.concatenate([from_factor.transpose(0, 2, 1), linear[:, None, :]], axis=1)
-    target = np.zeros(systems.shape[1])
-    target[-1] = 1
-    return np.array([nnls(system, target, maxiter=100 * len(target))[0] for system in systems])
-
-
-def _shares(coefficients: np.ndarray) -> np.ndarray:
-    """Rows that sum to 1. A fit that chose nothing falls back on the nearest neighbour."""
-    coefficients[coefficients < _NOISE * coefficients.max(axis=1, keepdims=True)] = 0
-    coefficients[~coefficients.any(axis=1), 0] = 1
-    return coefficients / coefficients.sum(axis=1, keepdims=True)
+# SMCE's cost of missing sum(c) = 1. A miss only rescales c, and changes `penalty` by its inverse.
+_STIFFNESS = 1e5
 
 
 @documented
@@ -111,11 +65,18 @@ class NeighborhoodFittedAffinity(BaseAffinity):
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
 
-    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        (weights,) = map_neighborhoods(
-            self._index, fit_neighborhood, found.indices, queries=queries
-        )
-        return found.indices, weights
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
+        weights = self._index.map_neighborhoods(_fit_simplex, found.indices, queries=queries)
+        return Choices(found.indices, weights)
+
+
+def _fit_simplex(origins: Matrix, points: Matrix, indices: np.ndarray) -> np.ndarray:
+    """Weights of zero or more that sum to 1 and best rebuild each origin from its neighbours."""
+    offsets = local_offsets(origins, points, indices)
+    gram = offsets @ offsets.transpose(0, 2, 1)
+    mean_squares = np.einsum("ijj->i", gram) / indices.shape[1]
+    gram /= np.where(mean_squares > 0, mean_squares, 1)[:, None, None]
+    return _optimal_shares(gram, np.ones(indices.shape))
 
 
 @documented
@@ -170,18 +131,62 @@ class SparsityInducedAffinity(BaseAffinity):
         check_between("noise", self.noise, 0, 1)
 
     def _search_space(self, sample: Matrix, space: Space) -> Space:
-        self._height = float(np.sqrt(squared_norms(space.transform(sample)).mean())) or 1.0
+        typical_length = np.sqrt(squared_norms(space.transform(sample)).mean())
+        self._height = float(typical_length) or 1.0
         return space
 
-    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        fit = partial(fit_l1, noise=self.noise, height=self._height)
-        (weights,) = map_neighborhoods(self._index, fit, found.indices, queries=queries)
-        return found.indices, weights
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
+        fit = partial(_fit_lasso, noise=self.noise, height=self._height)
+        weights = self._index.map_neighborhoods(fit, found.indices, queries=queries)
+        return Choices(found.indices, weights)
 
 
-# The cost of missing sum(c) = 1. The miss only rescales c, and changes `penalty` by its inverse.
-_STIFFNESS = 1e5
-_NOISE = 1e-7  # A coefficient under this share of the largest comes from rounding.
+def _fit_lasso(
+    origins: Matrix, points: Matrix, indices: np.ndarray, *, noise: float, height: float
+) -> np.ndarray:
+    """Shares of the ``a >= 0`` that minimizes ``|x - D a|^2 / 2 + noise * |a|_1``.
+
+    x and the columns of D are rows with `height` appended, scaled to length 1. The extra
+    coordinate keeps the difference between a row and its multiples.
+    """
+    n_rows = len(indices)
+    rows = stack([origins, points[indices.ravel()]])
+    neighbors = n_rows + np.arange(indices.size).reshape(indices.shape)
+    members = np.column_stack([np.arange(n_rows), neighbors])
+    # As offsets from zero, sparse rows become short dense vectors with the same products.
+    zeros = sparse.csr_array(origins.shape) if sparse.issparse(points) else np.zeros(origins.shape)
+    vectors = local_offsets(zeros, rows, members)
+
+    gram = vectors @ vectors.transpose(0, 2, 1) + height**2
+    lengths = np.sqrt(np.einsum("ijj->ij", gram))
+    cosines = gram / (lengths[:, :, None] * lengths[:, None, :])
+    return _optimal_shares(cosines[:, 1:, 1:], cosines[:, 0, 1:] - noise)
+
+
+def _optimal_shares(gram: np.ndarray, linear: np.ndarray) -> np.ndarray:
+    """For each row, the shares of the ``a >= 0`` that minimizes ``a' gram a / 2 - linear' a``."""
+    factors = np.linalg.cholesky(gram + _RIDGE * np.eye(gram.shape[1]))
+    systems = np.concatenate([factors.transpose(0, 2, 1), linear[:, None, :]], axis=1)
+    coefficients = np.array([_solve_up_to_scale(system) for system in systems])
+    _drop_noise(coefficients)
+    # A fit that chose nothing falls back on the nearest neighbour.
+    coefficients[~coefficients.any(axis=1), 0] = 1
+    return coefficients / coefficients.sum(axis=1, keepdims=True)
+
+
+def _solve_up_to_scale(system: np.ndarray) -> np.ndarray:
+    """A multiple of the ``a >= 0`` that minimizes ``|A a|**2 / 2 - l' a``, given ``[A; l']``.
+
+    That is the NNLS solution of ``[A; l'] a = [0; 1]``.
+    """
+    target = np.zeros(len(system))
+    target[-1] = 1
+    solution, _ = nnls(system, target, maxiter=100 * (system.shape[1] + 1))
+    return solution
+
+
+def _drop_noise(coefficients: np.ndarray) -> None:
+    coefficients[coefficients < _NOISE * coefficients.max(axis=1, keepdims=True)] = 0
 
 
 @documented
@@ -237,28 +242,29 @@ class SMCEAffinity(BaseAffinity):
         check_count("n_candidates", self.n_candidates)
         check_between("penalty", self.penalty, 0)
 
-    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
-        fit = partial(_fit, penalty=self.penalty)
-        (weights,) = map_neighborhoods(self._index, fit, found.indices, queries=queries)
-        return found.indices, weights
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
+        fit = partial(_fit_smce, penalty=self.penalty)
+        weights = self._index.map_neighborhoods(fit, found.indices, queries=queries)
+        return Choices(found.indices, weights)
 
 
-def _fit(origins: Matrix, points: Matrix, indices: np.ndarray, penalty: float) -> tuple[np.ndarray]:
-    """Each origin's weights, from one NNLS problem in the positive and negative parts of c."""
+def _fit_smce(origins: Matrix, points: Matrix, indices: np.ndarray, penalty: float) -> np.ndarray:
+    """Each origin's weights, from a fit in the positive and the negative parts of c."""
     offsets = local_offsets(origins, points, indices)
     distances = np.linalg.norm(offsets, axis=2)
     distances[distances == 0] = 1  # A new row that equals a fitted one needs no fit.
+    directions = offsets / distances[:, :, None]
     costs = penalty * distances / distances.sum(axis=1, keepdims=True)
-    stiffness, ones = _STIFFNESS * (1 + penalty), np.ones(indices.shape[1])
-    target = np.zeros(offsets.shape[2] + 2)
-    target[-1] = 1
-    sizes = np.empty(indices.shape)
-    for row, directions in enumerate(offsets / distances[:, :, None]):
-        # Up to scale, the a >= 0 with the least |A a|**2 / 2 - l' a solves [A; l'] a = [0; 1].
-        system = np.vstack([directions.T / np.sqrt(stiffness), ones, ones])
-        system = np.hstack([system, -system])
+    stiffness = _STIFFNESS * (1 + penalty)
+    ones = np.ones(indices.shape[1])
+
+    magnitudes = np.empty(indices.shape)
+    for row in range(len(indices)):
+        # The rows of ones are the quadratic and the linear term of (sum(c) - 1)**2 / 2.
+        positive_part = np.vstack([directions[row].T / np.sqrt(stiffness), ones, ones])
+        system = np.hstack([positive_part, -positive_part])
         system[-1] -= np.tile(costs[row] / stiffness, 2)
-        sizes[row] = nnls(system, target, maxiter=100 * len(ones))[0].reshape(2, -1).sum(axis=0)
-    sizes[sizes < _NOISE * sizes.max(axis=1, keepdims=True)] = 0
-    weights = sizes / distances
-    return (weights / weights.sum(axis=1, keepdims=True),)
+        magnitudes[row] = _solve_up_to_scale(system).reshape(2, -1).sum(axis=0)
+    _drop_noise(magnitudes)
+    weights = magnitudes / distances
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -1,16 +1,15 @@
 """The Hellinger graph of Goldberg, Zhu, Singh, Xu and Nowak."""
 
 import math
-from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass, replace
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 from scipy.special import softmax
 from sklearn.base import clone
 
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._utils.blocks import one_blas_thread, row_blocks
 from .._utils.options import (
     check_between,
@@ -22,35 +21,22 @@ from .._utils.options import (
     warn,
 )
 from . import gaussians
-from .affinity import BaseAffinity, choices_matrix, documented
+from .affinity import BaseAffinity, Choices, NewEdges, documented
 from .axes import principal_basis
 from .index import Index
+from .neighbors import Neighbors, choices_matrix, local_offsets
 from .space import Space, sample_rows
-
-
-def greedy_cover(neighbors: np.ndarray, keep: np.ndarray, seed: int) -> np.ndarray:
-    """Visit the points in random order; pick each that no earlier pick has as a neighbour.
-
-    Returns the sorted picks, with the points in `keep` added.
-    """
-    covered = np.zeros(len(neighbors), dtype=bool)
-    picks = []
-    for point in np.random.default_rng(seed).permutation(len(neighbors)).tolist():
-        if not covered[point]:
-            picks.append(point)
-            covered[neighbors[point]] = True
-    return np.union1d(picks, keep).astype(np.intp)
-
 
 FEW_DIMENSIONS = 10  # Past this, 3 log n rows give only a rough covariance.
 
-_FLOOR = 1e-6  # Keeps the graph connected, and its eigenproblem solvable.
-_MIN_SIGMA = 0.02  # On a lattice most distances are zero.
+_FLOOR = 1e-6  # The lightest weight. It keeps the graph connected, and its eigenproblem solvable.
+_MIN_SIGMA = 0.02  # Needed on a lattice, where most distances are zero.
 _SATURATED = 0.99  # Hellinger distances end at 1, where they stop telling edges apart.
-_MOSTLY = 0.9  # A sound sigma puts only the edges at crossings on the floor.
+_MOST_AT_FLOOR = 0.9  # A sound sigma puts only the edges at crossings on the floor.
 _BLUR_SAMPLE = 500  # Enough nodes to choose one number.
 _MOST_NEIGHBORS = 20  # Each edge costs a determinant.
 _CANDIDATE_NODES = 20  # The nearest nodes whose Gaussians compete for a row.
+_BLOCK_CELLS = 2**18  # So many numbers fit the processor's cache.
 
 
 def default_n_local(n_points: int) -> int:
@@ -128,7 +114,7 @@ class HellingerAffinity(BaseAffinity):
 
     cover: bool | int = False
     _: KW_ONLY
-    keep: Any = None
+    keep: ArrayLike | None = None
     n_local: int | None = None
     n_neighbors: int | None = None
     n_candidates: int = 100
@@ -162,32 +148,14 @@ class HellingerAffinity(BaseAffinity):
         return replace(space, basis=basis)
 
     def _fit_directed(self) -> sparse.csr_array:
-        index = self._index
         self._choose_nodes()
-        self._choose_counts()
-        covariances, candidates = self._fit_gaussians()
-        chosen, distances = self._join_nodes(covariances, candidates)
-        weights = self._weigh_distances(distances)
-
-        # Slots that hold no edge have weight zero, and are dropped.
-        nodes, width = self._nodes, chosen.shape[1]
-        ends = np.zeros((len(index), max(width, 1)), dtype=np.int32)
-        values = np.zeros(ends.shape)
-        ends[nodes, :width], values[nodes, :width] = nodes[chosen], distances
-        self._hellinger = choices_matrix(ends, values, len(index))
-        values[nodes, :width] = weights
-
-        self._node_of = np.zeros(len(index), dtype=np.intp)
-        self._node_of[nodes] = np.arange(len(nodes))
-        others = np.setdiff1d(np.arange(len(index)), nodes, assume_unique=True)
-        if not len(others):
-            return choices_matrix(ends, values, len(index))
-        candidates, shares = self._shares(index.points[others])
-        self._node_of[others] = candidates[np.arange(len(others)), shares.argmax(axis=1)]
-        links = sparse.csr_array(
-            (np.ones(len(others)), (others, nodes[self._node_of[others]])), (len(index),) * 2
-        )
-        return choices_matrix(ends, values, len(index)) + links + links.T
+        n_local, n_neighbors = self._choose_counts()
+        pools, candidates = self._find_neighborhoods(n_local, n_neighbors)
+        covariances = self._fit_gaussians(pools, n_local)
+        joined = self._join_nodes(covariances, candidates, n_neighbors)
+        weights = self._weigh_distances(joined.distances)
+        self._hellinger = self._among_points(joined.indices, joined.distances)
+        return self._attach_other_points(self._among_points(joined.indices, weights))
 
     def _annotate(self) -> dict[str, object]:
         scale = self._metric_space.scale
@@ -201,169 +169,215 @@ class HellingerAffinity(BaseAffinity):
         }
 
     def _choose_nodes(self) -> None:
+        """Choose the points that get a Gaussian, and index them."""
         index = self._index
-        kept = index.inverse[_positions(self.keep, len(index.inverse))]
-        self._nodes, self._node_index = np.arange(len(index)), index
+        kept = index.inverse[_positions(self.keep, index.copies.n_rows)]
+        self._nodes = np.arange(len(index))
+        self._node_index = index
         if self.cover and len(index) > 1:
-            removed = (
-                default_cover(len(index)) if isinstance(self.cover, bool | np.bool_) else self.cover
-            )
-            found = index.neighbors(min(removed, len(index) - 1), "cover")
-            nodes = greedy_cover(found.indices, kept, draw_seed(self.random_state))
-            unchanged = Space(False, np.zeros(index.points.shape[1]), 1.0)
-            self._node_index = Index(index.points[nodes], space=unchanged, runner=index.runner)
-            self._nodes = nodes[self._node_index.first]
+            is_flag = isinstance(self.cover, bool | np.bool_)
+            n_removed = default_cover(len(index)) if is_flag else self.cover
+            found = index.neighbors(min(n_removed, len(index) - 1), "cover")
+            picks = greedy_cover(found.indices, kept, draw_seed(self.random_state))
+            unchanged = Space(cosine=False, centre=np.zeros(index.points.shape[1]), scale=1.0)
+            self._node_index = Index(index.points[picks], space=unchanged, runner=index.runner)
+            self._nodes = picks[self._node_index.first]
         self.cover_ = np.flatnonzero(np.isin(index.inverse, self._nodes))
 
-    def _choose_counts(self) -> None:
-        (n_points, dimension), n_nodes = self._index.points.shape, len(self._nodes)
-        n_local = min(default_n_local(n_points), n_points)
-        if self.n_local is not None:
+    def _choose_counts(self) -> tuple[int, int]:
+        """The values of `n_local` and `n_neighbors` to use."""
+        n_points, dimension = self._index.points.shape
+        n_nodes = len(self._nodes)
+        if self.n_local is None:
+            n_local = min(default_n_local(n_points), n_points)
+        else:
             n_local = min(int(self.n_local), n_points)
             if n_local < self.n_local:
                 warn(f"n_local={self.n_local}, but X has {n_points} distinct rows; using them all.")
-        n_neighbors = min(round(2 * math.log(n_nodes)), _MOST_NEIGHBORS, n_nodes - 1)
-        if self.n_neighbors is not None:
+        if self.n_neighbors is None:
+            n_neighbors = min(round(2 * math.log(n_nodes)), _MOST_NEIGHBORS, n_nodes - 1)
+        else:
             n_neighbors = clamp_count("n_neighbors", self.n_neighbors, n_nodes - 1)
         check_memory(
             8 * n_nodes * (4 * dimension**2 + 8 * n_local + 10 * n_neighbors),
             f"The Gaussians of {n_nodes:,} nodes in {dimension} dimensions",
             "Pass cover=True, or lower max_dimension, n_local or n_neighbors.",
         )
-        self.choices_: dict[str, Any] = {
-            "dimension": dimension,
-            "n_local": n_local,
-            "n_neighbors": n_neighbors,
-        }
+        self._note_choices(dimension=dimension, n_local=n_local, n_neighbors=n_neighbors)
+        return n_local, n_neighbors
 
-    def _fit_gaussians(self) -> tuple[np.ndarray, np.ndarray]:
-        """Fit each node's Gaussian. Returns the covariances, and the nodes that each may join."""
-        index, nodes, n_local = self._index, self._nodes, self.choices_["n_local"]
+    def _find_neighborhoods(self, n_local: int, n_neighbors: int) -> tuple[np.ndarray, np.ndarray]:
+        """Each node's pool of points for its covariance, and the nodes that it may join.
+
+        A pool starts with the node itself.
+        """
+        index = self._index
+        nodes = self._nodes
         n_pooled = min(2 * n_local if self.robust else n_local + 1, len(index))
-        n_candidates = min(max(self.n_candidates, self.choices_["n_neighbors"]), len(nodes) - 1)
-        if self._node_index is index:
+        n_candidates = min(max(self.n_candidates, n_neighbors), len(nodes) - 1)
+        if self._node_index is index:  # One search serves for both.
             found = index.neighbors(max(n_pooled - 1, n_candidates), "n_candidates").indices
             pools = np.column_stack([nodes.astype(found.dtype), found[:, : n_pooled - 1]])
-        else:
-            found = self._node_index.neighbors(n_candidates, "n_candidates").indices
-            pools = index.query(index.points[nodes], n_pooled).indices
+            return pools, found[:, :n_candidates]
+        candidates = self._node_index.neighbors(n_candidates, "n_candidates").indices
+        pools = index.query(index.points[nodes], n_pooled).indices
+        return pools, candidates
 
-        def offsets(rows: Any, columns: slice = slice(None)) -> np.ndarray:
-            around = index.points.take(pools[rows, columns], axis=0)
-            return np.subtract(around, index.points[nodes[rows], None], dtype=np.float64)
+    def _fit_gaussians(self, pools: np.ndarray, n_local: int) -> np.ndarray:
+        """Fit each node's Gaussian, and return the covariances with their ridge."""
+        points = self._index.points
+        nodes = self._nodes
+        dimension = points.shape[1]
 
         sample = sample_rows(len(nodes), _BLUR_SAMPLE)
+        without_self = local_offsets(points[nodes[sample]], points, pools[sample, 1 : n_local + 1])
         with one_blas_thread():
-            blur = gaussians.predictive_blur(offsets(sample, slice(1, n_local + 1)))
+            blur = gaussians.predictive_blur(without_self)
 
-        def fit(block: slice) -> tuple[np.ndarray, ...]:
-            pool = offsets(block, slice(None if self.robust else n_local))
-            rows, chosen = np.arange(len(pool))[:, None], gaussians.own_manifold(pool, n_local)
-            means, covariances = gaussians.moments(pool[rows, chosen])
-            means += index.points[nodes[block]]
-            whitening = gaussians.whiteners(covariances, blur)
-            return pools[block][rows, chosen], means, whitening, covariances
+        cost = dimension * max(pools.shape[1], dimension)
+        if not self.robust:
+            pools = pools[:, :n_local]
+        self._members = np.empty((len(nodes), n_local), pools.dtype)
+        self._means = np.empty((len(nodes), dimension))
+        self._whitening = np.empty((len(nodes), dimension, dimension))
+        covariances = np.empty((len(nodes), dimension, dimension))
 
-        dimension = self.choices_["dimension"]
-        self._members, self._means, self._whitening, covariances = self._in_blocks(
-            fit, len(nodes), dimension * max(n_pooled, dimension), "Fitting"
-        )
-        self._ridge = self.ridge * float(np.median(gaussians.traces(covariances)))
+        def fit(block: slice) -> None:
+            origins = points[nodes[block]]
+            offsets = local_offsets(origins, points, pools[block])
+            rows = np.arange(len(offsets))[:, None]
+            chosen = gaussians.own_manifold(offsets, n_local)
+            mean_offsets, covariances[block] = gaussians.moments(offsets[rows, chosen])
+            self._members[block] = pools[block][rows, chosen]
+            self._means[block] = mean_offsets + origins
+            self._whitening[block] = gaussians.whiteners(covariances[block], blur)
+
+        self._index.runner.map(fit, row_blocks(len(nodes), cost, _BLOCK_CELLS), "Fitting")
+
+        traces = gaussians.traces(covariances)
+        self._ridge = self.ridge * float(np.median(traces))
         # Beside an outlier, a covariance is so long that the common ridge is lost in rounding.
-        ridges = np.maximum(self._ridge, 1e-12 * gaussians.traces(covariances))
+        ridges = np.maximum(self._ridge, 1e-12 * traces)
         covariances += ridges[:, None, None] * np.eye(dimension)
-        return covariances, found[:, :n_candidates]
+        return covariances
 
-    def _join_nodes(
-        self, covariances: np.ndarray, candidates: np.ndarray
-    ) -> tuple[np.ndarray, ...]:
-        """The nodes that each node chooses, and its Hellinger distances to them."""
-        count, dimension = self.choices_["n_neighbors"], self.choices_["dimension"]
-        if not count:
-            return candidates, np.zeros(candidates.shape)
+    def _join_nodes(self, covariances: np.ndarray, candidates: np.ndarray, count: int) -> Neighbors:
+        """Each node's `count` Mahalanobis-nearest candidates, with their Hellinger distances."""
         points = self._node_index.points
+        n_nodes, dimension = points.shape
+        if not count:
+            return Neighbors.empty(n_nodes, 0)
         with one_blas_thread():
             halves = gaussians.half_log_determinants(covariances)
 
-        def join(block: slice) -> tuple[np.ndarray, ...]:
-            around = points.take(candidates[block], axis=0)
-            offsets = np.subtract(around, points[block, None], dtype=np.float64)
-            nearest = gaussians.mahalanobis_nearest(offsets, self._whitening[block], count)
-            chosen = np.take_along_axis(candidates[block], nearest, axis=1)
-            own = np.arange(block.start, block.stop)
-            return chosen, gaussians.hellinger_distances(covariances, halves, own, chosen)
+        def join(block: slice) -> Neighbors:
+            offsets = local_offsets(points[block], points, candidates[block])
+            places = gaussians.mahalanobis_nearest(offsets, self._whitening[block], count)
+            chosen = np.take_along_axis(candidates[block], places, axis=1)
+            nodes = np.arange(block.start, block.stop)
+            distances = gaussians.hellinger_distances(covariances, halves, nodes, chosen)
+            return Neighbors(chosen, distances)
 
-        cells = dimension * max(candidates.shape[1], count * dimension)
-        return self._in_blocks(join, len(points), cells, "Joining")
+        cost = dimension * max(candidates.shape[1], count * dimension)
+        blocks = row_blocks(n_nodes, cost, _BLOCK_CELLS)
+        return Neighbors.join(self._index.runner.map(join, blocks, "Joining"))
 
     def _weigh_distances(self, distances: np.ndarray) -> np.ndarray:
         median = float(np.median(distances)) if distances.size else 0.0
-        # In many dimensions the distances crowd around their median, and need a narrower width.
-        share = 1 / 3 if self.choices_["dimension"] <= FEW_DIMENSIONS else 1 / 4
-        sigma = max(share * median, _MIN_SIGMA) if self.sigma is None else self.sigma
-        self.choices_["sigma"] = sigma
+        sigma = self.sigma
+        if sigma is None:
+            # In many dimensions the distances crowd around their median, and need a narrower width.
+            share = 1 / 3 if self._index.points.shape[1] <= FEW_DIMENSIONS else 1 / 4
+            sigma = max(share * median, _MIN_SIGMA)
+        self._note_choices(sigma=sigma)
         weights = np.maximum(np.exp(-((distances / sigma) ** 2) / 2), _FLOOR)
         if median > _SATURATED:
             warn(
                 "Most Hellinger distances are nearly 1, so the weights tell little. "
                 "Raise ridge or n_local, or lower max_dimension."
             )
-        elif weights.size and np.mean(weights == _FLOOR) > _MOSTLY:
+        elif weights.size and np.mean(weights == _FLOOR) > _MOST_AT_FLOOR:
             warn(
                 f"sigma={sigma} puts most weights at their floor, as the median Hellinger "
                 f"distance is {median:.2f}. Raise sigma, or leave it unset."
             )
         return weights
 
-    def _extend(self, rows: Matrix) -> sparse.csr_array:
-        index = self._index
-        queries = index.transform(rows)
-        candidates, shares = self._shares(queries)
-        points = self._nodes[candidates]
-        nearest = index.query(queries, 1)
-        known = index.matches(queries, nearest)
-        shares[known] = 0
-        points[known, 0], shares[known, 0] = nearest.indices[known, 0], 1
-        shares[index.space.is_blank(rows)] = 0
-        return choices_matrix(index.first[points], shares, len(index.inverse))
+    def _among_points(self, chosen: np.ndarray, values: np.ndarray) -> sparse.csr_array:
+        """A matrix over all points, with the `values` of the edges that each node has chosen."""
+        n_points = len(self._index)
+        ends = np.full((n_points, chosen.shape[1]), -1, dtype=np.int32)
+        ends[self._nodes] = self._nodes[chosen]
+        padded = np.zeros(ends.shape)
+        padded[self._nodes] = values
+        return choices_matrix(ends, padded, n_points)
+
+    def _attach_other_points(self, edges: sparse.csr_array) -> sparse.csr_array:
+        """Hang each point outside the cover on the node whose Gaussian explains it best."""
+        n_points = len(self._index)
+        self._node_of = np.zeros(n_points, dtype=np.intp)
+        self._node_of[self._nodes] = np.arange(len(self._nodes))
+        others = np.setdiff1d(np.arange(n_points), self._nodes, assume_unique=True)
+        if not len(others):
+            return edges
+        nodes, shares = self._responsibilities(self._index.points[others])
+        self._node_of[others] = nodes[np.arange(len(others)), shares.argmax(axis=1)]
+        hosts = self._nodes[self._node_of[others]]
+        links = sparse.csr_array((np.ones(len(others)), (others, hosts)), edges.shape)
+        return edges + links + links.T
+
+    def _new_edges(self, queries: Matrix, rows: Matrix) -> NewEdges:
+        nodes, shares = self._responsibilities(queries)
+        edges = choices_matrix(self._nodes[nodes], shares, len(self._index))
+        return NewEdges(edges, self._index.query(queries, 1))
 
     def _leave_one_out_edges(self, rows: np.ndarray) -> sparse.csr_array:
         """Like `extend` for fitted rows, as if each had never been a node."""
-        index = self._index
-        points = index.inverse[rows]
-        candidates, shares = self._shares(index.points[points], barred=points)
-        return choices_matrix(index.first[self._nodes[candidates]], shares, len(index.inverse))
+        copies = self._index.copies
+        points = copies.inverse[rows]
+        nodes, shares = self._responsibilities(self._index.points[points], barred=points)
+        return choices_matrix(copies.first[self._nodes[nodes]], shares, copies.n_rows)
 
-    def _shares(
-        self, queries: np.ndarray, barred: np.ndarray | None = None
-    ) -> tuple[np.ndarray, ...]:
-        """The nodes near each query, and the chance that each one's Gaussian produced it."""
+    def _responsibilities(self, queries: np.ndarray, barred: np.ndarray | None = None) -> Choices:
+        """The nodes near each query, and the chance that each one's Gaussian produced it.
+
+        A query has no share in its one of the `barred` points, nor in the blank one.
+        """
         count = min(_CANDIDATE_NODES, len(self._nodes))
+        nodes = self._node_index.query(queries, count).indices
 
-        def weigh(block: slice) -> tuple[np.ndarray, ...]:
+        def weigh(block: slice) -> np.ndarray:
             scores = gaussians.log_likelihoods(
-                queries[block], self._means, self._whitening, candidates[block]
+                queries[block], self._means, self._whitening, nodes[block]
             )
+            points = self._nodes[nodes[block]]
+            scores[points == self._index.blank] = -np.inf
             if barred is not None:
-                scores[self._nodes[candidates[block]] == barred[block, None]] = -np.inf
-            return (softmax(np.fmax(scores, -1e300), axis=1),)
+                scores[points == barred[block, None]] = -np.inf
+            # A query that no Gaussian can explain gets equal shares.
+            return softmax(np.fmax(scores, -1e300), axis=1)
 
-        candidates = self._node_index.query(queries, count).indices
-        return candidates, *self._in_blocks(weigh, len(queries), count * queries.shape[1] ** 2)
-
-    def _in_blocks(
-        self,
-        function: Callable[[slice], tuple[np.ndarray, ...]],
-        n_rows: int,
-        cells_per_row: int,
-        description: str | None = None,
-    ) -> tuple[np.ndarray, ...]:
-        blocks = row_blocks(n_rows, cells_per_row, 2**18)
-        parts = self._index.runner.map(function, blocks, description)
-        return tuple(np.concatenate(arrays) for arrays in zip(*parts, strict=True))
+        blocks = row_blocks(len(queries), count * queries.shape[1] ** 2, _BLOCK_CELLS)
+        return Choices(nodes, np.concatenate(self._index.runner.map(weigh, blocks)))
 
 
-def _positions(keep: Any, n_rows: int) -> np.ndarray:
+def greedy_cover(neighbors: np.ndarray, keep: np.ndarray, seed: int) -> np.ndarray:
+    """An approximate cover: a sorted subset of the points that follows their density.
+
+    Visit the points in random order, and pick each that no earlier pick has as a neighbour. The
+    points in `keep` are added.
+    """
+    is_covered = np.zeros(len(neighbors), dtype=bool)
+    picks = []
+    for point in np.random.default_rng(seed).permutation(len(neighbors)).tolist():
+        if not is_covered[point]:
+            picks.append(point)
+            is_covered[neighbors[point]] = True
+    return np.union1d(picks, keep).astype(np.intp)
+
+
+def _positions(keep: ArrayLike | None, n_rows: int) -> np.ndarray:
+    """The rows that the option `keep` names."""
     rows = np.asarray([] if keep is None else keep)
     if rows.dtype == bool and rows.shape == (n_rows,):
         return np.flatnonzero(rows)

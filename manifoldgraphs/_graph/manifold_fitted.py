@@ -1,4 +1,4 @@
-"""The M-fitted graph."""
+"""The M-fitted graph, and Algorithm 1 of Zhang et al. (2013) for a block of points at once."""
 
 from dataclasses import KW_ONLY, dataclass
 from functools import partial
@@ -7,100 +7,23 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._utils.blocks import row_blocks
 from .._utils.options import check_count
-from .affinity import BaseAffinity, documented
-from .index import map_neighborhoods
+from .affinity import BaseAffinity, Choices, documented
 from .neighbors import Neighbors, local_offsets
 
-DISTANCE_ERROR = 1e-3
-"""The share by which a given distance may be wrong."""
+DISTANCE_ERROR = 1e-3  # The share by which a distance from the search may be wrong.
 
-_SHORTEST = np.finfo(np.float64).tiny ** 0.5  # Its square is still above zero.
-_CACHE_CELLS = 2**18  # Fits the processor's cache.
-
-
-class CandidateDirections:
-    """From each origin to ``points[candidates]``, at about `distances`, nearest first."""
-
-    def __init__(
-        self, origins: Matrix, points: Matrix, candidates: np.ndarray, distances: np.ndarray
-    ) -> None:
-        if sparse.issparse(points):
-            offsets = local_offsets(origins, points, candidates)
-            origins, points = np.zeros_like(offsets[:, 0]), np.concatenate(offsets)
-            candidates = np.arange(candidates.size).reshape(candidates.shape)
-        self._origins, self._points, self._candidates = origins, points, candidates
-        self._distances = np.maximum(distances, _SHORTEST)
-        # A float32 copy pays when each point is read several times.
-        dtype = np.float32 if candidates.size > 2 * len(points) else points.dtype
-        with np.errstate(over="ignore"):
-            self._coarse = points.astype(dtype, copy=False)
-        limits = np.finfo(self._coarse.dtype)
-        reach = 2 * np.linalg.norm(origins.astype(np.float64), axis=1) + self._distances[:, 0]
-        rounding = (4 + np.sqrt(points.shape[1])) * (limits.eps * reach + limits.tiny)
-        self._error = rounding / self._distances[:, 0]
-
-    def units(self, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The exact directions to some candidates of each row, and the distances to them."""
-        indices = self._candidates[rows[:, None], places]
-        offsets = local_offsets(self._origins[rows], self._points, indices)
-        lengths = np.maximum(np.sqrt(np.einsum("imd,imd->im", offsets, offsets)), _SHORTEST)
-        offsets *= 1 / lengths[:, :, None]
-        return offsets, lengths
-
-    def most_aligned(
-        self, rows: np.ndarray, vectors: np.ndarray, excluded: np.ndarray, noise: np.ndarray
-    ) -> np.ndarray:
-        """For each row, the first direction whose product with its vector is largest in size.
-
-        Products within `noise` of each other are equal. A cheap estimate decides most rows, and
-        exact directions are formed only for the candidates that it cannot tell apart.
-        """
-        norms = np.maximum(np.linalg.norm(vectors, axis=1), _SHORTEST)
-        cosines = self._estimate(rows, vectors / norms[:, None])
-        everyone = np.arange(len(rows))
-        cosines[everyone[:, None], excluded] = 0
-        best = cosines.argmax(axis=1)
-        margin = 2 * self._error[rows] + noise / norms
-        floor = cosines[everyone, best] * (1 - 2 * DISTANCE_ERROR) - margin
-        # Negated, so that an estimate that overflowed stays in the running.
-        running = ~(cosines < np.where(np.isfinite(floor), floor, 0)[:, None])
-        running[everyone[:, None], excluded] = False
-
-        doubtful = np.flatnonzero(~(floor > 0) | (np.count_nonzero(running, axis=1) > 1))
-        running = running[doubtful]
-        i, j = np.nonzero(running)
-        exact = np.full(running.shape, -np.inf)
-        for block in row_blocks(len(i), vectors.shape[1], _CACHE_CELLS):
-            asking = doubtful[i[block]]
-            units = self.units(rows[asking], j[block, None])[0][:, 0]
-            exact[i[block], j[block]] = np.abs(np.einsum("id,id->i", units, vectors[asking]))
-        best[doubtful] = np.argmax(exact >= (exact.max(axis=1) - noise[doubtful])[:, None], axis=1)
-        return best
-
-    def _estimate(self, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
-        """The size of each direction's cosine with its row's unit vector, without subtracting."""
-        candidates, coarse = self._candidates[rows], units.astype(self._coarse.dtype)[:, :, None]
-        products = np.empty((*candidates.shape, 1), coarse.dtype)
-        with np.errstate(over="ignore", invalid="ignore"):
-            for block in row_blocks(len(rows), candidates.shape[1] * units.shape[1], _CACHE_CELLS):
-                gathered = self._coarse.take(candidates[block], axis=0)
-                np.matmul(gathered, coarse[block], out=products[block])
-            cosines = products[:, :, 0] - np.einsum("id,id->i", self._origins[rows], units)[:, None]
-            cosines /= self._distances[rows]
-        return np.abs(cosines, out=cosines)
-
-
-RIDGE = 1e-8
-"""Keeps eq. 9 solvable when the support outnumbers the dimensions. Directions have length 1."""
-
-EPSILON = 1e-6  # Algorithm 1's threshold for stopping.
+_EPSILON = 1e-6  # Algorithm 1's threshold for stopping.
+_RIDGE = 1e-8  # Keeps equation 9 solvable when the support outnumbers the dimensions.
 
 # Below these, cosines and coefficients differ by rounding alone; the nearer row then wins.
 _COSINE_NOISE = 1e-13
 _COEFFICIENT_NOISE = 1e-7
+
+_SHORTEST = np.finfo(np.float64).tiny ** 0.5  # A length whose square is still above zero.
+_BLOCK_CELLS = 2**18  # So many numbers fit the processor's cache.
 
 
 class ManifoldFit(NamedTuple):
@@ -111,84 +34,6 @@ class ManifoldFit(NamedTuple):
     weights: np.ndarray
     residuals: np.ndarray
     n_iter: np.ndarray
-
-
-def fit_manifold(
-    origins: Matrix,
-    points: Matrix,
-    candidates: np.ndarray,
-    distances: np.ndarray,
-    *,
-    sparsity: int,
-    max_iter: int | None = None,
-) -> ManifoldFit:
-    """Choose `sparsity` of each origin's candidates, which come nearest first.
-
-    `distances` need only be as good as `CandidateDirections` asks.
-    """
-    around = CandidateDirections(origins, points, candidates, distances)
-    n_rows, n_candidates = candidates.shape
-    sparsity = min(sparsity, n_candidates)
-    support = np.tile(np.arange(sparsity), (n_rows, 1))
-    units, lengths = around.units(np.arange(n_rows), support)
-    gram = units @ units.transpose(0, 2, 1)
-    coefficients, cost = _affine_fit(gram)
-    n_iter = np.zeros(n_rows, dtype=np.int32)
-
-    # From here on, `units` and `gram` hold the active rows alone.
-    active = np.arange(n_rows if sparsity < n_candidates else 0)
-    while len(active) and (max_iter is None or n_iter[active[0]] < max_iter):
-        n_iter[active] += 1
-        residuals = (coefficients[active, None, :] @ units)[:, 0]
-        noise = _COSINE_NOISE * np.abs(coefficients[active]).sum(axis=1)
-        added = around.most_aligned(active, residuals, support[active], noise)
-        new_unit, new_length = around.units(active, added[:, None])
-        wider = np.empty((len(active), sparsity + 1, sparsity + 1))
-        wider[:, :-1, :-1] = gram
-        wider[:, -1, :-1] = wider[:, :-1, -1] = (units @ new_unit.transpose(0, 2, 1))[:, :, 0]
-        wider[:, -1, -1] = np.einsum("ijd,ijd->i", new_unit, new_unit)
-        dropped = _backward(wider, np.column_stack([support[active], added]))
-
-        # The added direction takes the place of the dropped one, unless it is that one.
-        rows = np.flatnonzero(dropped < sparsity)
-        kept = np.where(np.arange(sparsity) == dropped[rows, None], sparsity, np.arange(sparsity))
-        gram = wider[rows[:, None, None], kept[:, :, None], kept[:, None, :]]
-        fitted, new_cost = _affine_fit(gram)
-        gain = cost[active[rows]] - new_cost
-        accepted = gain >= -_COSINE_NOISE * np.abs(fitted).sum(axis=1) ** 2
-        swaps = rows[accepted]
-        support[active[swaps], dropped[swaps]] = added[swaps]
-        lengths[active[swaps], dropped[swaps]] = new_length[swaps, 0]
-        coefficients[active[swaps]], cost[active[swaps]] = fitted[accepted], new_cost[accepted]
-
-        going = rows[gain > EPSILON]
-        active, units, gram = active[going], units[going], gram[gain > EPSILON]
-        units[np.arange(len(going)), dropped[going]] = new_unit[going, 0]
-
-    order = np.argsort(support, axis=1)
-    support, coefficients, lengths = (
-        np.take_along_axis(array, order, axis=1) for array in (support, coefficients, lengths)
-    )
-    # Equations 5 and 6 in one: eq. 5 alone would flip every sign when its denominator is negative.
-    weights = np.where(coefficients > _COEFFICIENT_NOISE, coefficients, 0)
-    weights /= lengths
-    weights /= weights.sum(axis=1, keepdims=True)
-    return ManifoldFit(support.astype(np.int32), coefficients, weights, cost, n_iter)
-
-
-def _affine_fit(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Equation 9: the coefficients that sum to 1 and cost least, and that cost."""
-    size = gram.shape[1]
-    solved = np.linalg.solve(gram + RIDGE * np.eye(size), np.ones((len(gram), size, 1)))[:, :, 0]
-    solved /= solved.sum(axis=1, keepdims=True)
-    return solved, np.maximum(np.einsum("is,ist,it->i", solved, gram, solved), 0)
-
-
-def _backward(gram: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """The place in the support of the smallest absolute coefficient."""
-    magnitudes = np.abs(_affine_fit(gram)[0])
-    smallest = magnitudes <= magnitudes.min(axis=1, keepdims=True) + _COEFFICIENT_NOISE
-    return np.where(smallest, support, -1).argmax(axis=1)
 
 
 @documented
@@ -256,20 +101,18 @@ class ManifoldFittedAffinity(BaseAffinity):
                 f"n_candidates={self.n_candidates}. Lower sparsity or raise n_candidates."
             )
 
-    def _fit_weights(self, found: Neighbors) -> tuple[np.ndarray, np.ndarray]:
+    def _fit_weights(self, found: Neighbors) -> Choices:
         if found.indices.size:
             fit = self._solve(found, None)
-        else:
-            empty = found.distances
-            fit = ManifoldFit(found.indices, empty, empty, np.zeros(1), np.zeros(1, np.int32))
-        self._candidates, self._chosen, self._coefficients = (
-            found.indices,
-            fit.chosen,
-            fit.coefficients,
-        )
+        else:  # All rows are one point.
+            nothing = np.zeros((1, 0))
+            fit = ManifoldFit(found.indices, nothing, nothing, np.zeros(1), np.zeros(1, np.int32))
+        self._candidates = found.indices
+        self._chosen = fit.chosen
+        self._coefficients = fit.coefficients
         self.n_iter_ = fit.n_iter[self._index.inverse]
         self.residuals_ = fit.residuals[self._index.inverse]
-        return fit.chosen, fit.weights
+        return Choices(fit.chosen, fit.weights)
 
     def _annotate(self) -> dict[str, object]:
         return {
@@ -280,13 +123,210 @@ class ManifoldFittedAffinity(BaseAffinity):
             "candidates": self._candidates,
         }
 
-    def _weigh(self, found: Neighbors, queries: Matrix | None) -> tuple[np.ndarray, np.ndarray]:
+    def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
         fit = self._solve(found, queries)
-        return fit.chosen, fit.weights
+        return Choices(fit.chosen, fit.weights)
 
     def _solve(self, found: Neighbors, queries: Matrix | None) -> ManifoldFit:
-        fit = partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter)
-        places, *rest = map_neighborhoods(
-            self._index, fit, *found, queries=queries, held=self.sparsity + 1
+        """Each row's fit, with points in place of positions among its candidates."""
+        fit = self._index.map_neighborhoods(
+            partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter),
+            found.indices,
+            found.distances,
+            queries=queries,
+            held=self.sparsity + 1,
         )
-        return ManifoldFit(np.take_along_axis(found.indices, places, axis=1), *rest)
+        return fit._replace(chosen=np.take_along_axis(found.indices, fit.chosen, axis=1))
+
+
+def fit_manifold(
+    origins: Matrix,
+    points: Matrix,
+    candidates: np.ndarray,
+    distances: np.ndarray,
+    *,
+    sparsity: int,
+    max_iter: int | None = None,
+) -> ManifoldFit:
+    """Choose `sparsity` of each origin's candidates, which come nearest first.
+
+    `distances` may be wrong by the share `DISTANCE_ERROR`.
+    """
+    directions = CandidateDirections(origins, points, candidates, distances)
+    n_rows, n_candidates = candidates.shape
+    sparsity = min(sparsity, n_candidates)
+
+    # Start from the nearest candidates.
+    support = np.tile(np.arange(sparsity), (n_rows, 1))
+    units, lengths = directions.units(np.arange(n_rows), support)
+    gram = units @ units.transpose(0, 2, 1)
+    coefficients, costs = _affine_fit(gram)
+    n_iter = np.zeros(n_rows, dtype=np.int32)
+
+    # In the loop, `units` and `gram` hold only the rows that are still active.
+    active = np.arange(n_rows if sparsity < n_candidates else 0)
+    while len(active) and (max_iter is None or n_iter[active[0]] < max_iter):
+        n_iter[active] += 1
+
+        # The forward step adds the direction that is most aligned with the residual.
+        residuals = (coefficients[active, None, :] @ units)[:, 0]
+        noise = _COSINE_NOISE * np.abs(coefficients[active]).sum(axis=1)
+        added = directions.most_aligned(active, residuals, support[active], noise)
+        added_units, added_lengths = directions.units(active, added[:, None])
+        wider_gram = _widened(gram, units, added_units)
+
+        # The backward step drops the one with the smallest coefficient. A row that drops the one
+        # that it has just added is done; the others put that in the place of the dropped one.
+        dropped = _weakest(wider_gram, np.column_stack([support[active], added]))
+        changing = np.flatnonzero(dropped < sparsity)
+        places = np.arange(sparsity)
+        kept = np.where(places == dropped[changing, None], sparsity, places)
+        gram = wider_gram[changing[:, None, None], kept[:, :, None], kept[:, None, :]]
+        new_coefficients, new_costs = _affine_fit(gram)
+
+        # The swap stands unless it raises the cost.
+        gains = costs[active[changing]] - new_costs
+        is_accepted = gains >= -_COSINE_NOISE * np.abs(new_coefficients).sum(axis=1) ** 2
+        swapping = changing[is_accepted]
+        rows = active[swapping]
+        support[rows, dropped[swapping]] = added[swapping]
+        lengths[rows, dropped[swapping]] = added_lengths[swapping, 0]
+        coefficients[rows] = new_coefficients[is_accepted]
+        costs[rows] = new_costs[is_accepted]
+
+        is_improving = gains > _EPSILON
+        continuing = changing[is_improving]
+        active = active[continuing]
+        gram = gram[is_improving]
+        units = units[continuing]
+        units[np.arange(len(continuing)), dropped[continuing]] = added_units[continuing, 0]
+
+    order = np.argsort(support, axis=1)
+    support = np.take_along_axis(support, order, axis=1)
+    coefficients = np.take_along_axis(coefficients, order, axis=1)
+    lengths = np.take_along_axis(lengths, order, axis=1)
+    # Equations 5 and 6 are one step, since 5 alone flips all signs if its denominator is negative.
+    weights = np.where(coefficients > _COEFFICIENT_NOISE, coefficients, 0)
+    weights /= lengths
+    weights /= weights.sum(axis=1, keepdims=True)
+    return ManifoldFit(support.astype(np.int32), coefficients, weights, costs, n_iter)
+
+
+def _affine_fit(gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Equation 9: the coefficients that sum to 1 and cost least, and that cost."""
+    n_rows, size, _ = gram.shape
+    ones = np.ones((n_rows, size, 1))
+    coefficients = np.linalg.solve(gram + _RIDGE * np.eye(size), ones)[:, :, 0]
+    coefficients /= coefficients.sum(axis=1, keepdims=True)
+    costs = np.einsum("is,ist,it->i", coefficients, gram, coefficients)
+    return coefficients, np.maximum(costs, 0)
+
+
+def _widened(gram: np.ndarray, units: np.ndarray, added: np.ndarray) -> np.ndarray:
+    """The Gram matrices of `units`, with a last row and column for one `added` direction."""
+    n_rows, size, _ = gram.shape
+    wider = np.empty((n_rows, size + 1, size + 1))
+    wider[:, :-1, :-1] = gram
+    wider[:, -1, :-1] = wider[:, :-1, -1] = (units @ added.transpose(0, 2, 1))[:, :, 0]
+    wider[:, -1, -1] = np.einsum("ijd,ijd->i", added, added)
+    return wider
+
+
+def _weakest(gram: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """The place in the support of the smallest absolute coefficient; of ties, the farthest."""
+    coefficients, _ = _affine_fit(gram)
+    magnitudes = np.abs(coefficients)
+    is_smallest = magnitudes <= magnitudes.min(axis=1, keepdims=True) + _COEFFICIENT_NOISE
+    return np.where(is_smallest, support, -1).argmax(axis=1)
+
+
+class CandidateDirections:
+    """The unit directions from each origin to ``points[candidates]``, formed only where needed.
+
+    The candidates come nearest first, at about `distances`.
+    """
+
+    def __init__(
+        self, origins: Matrix, points: Matrix, candidates: np.ndarray, distances: np.ndarray
+    ) -> None:
+        if sparse.issparse(points):
+            # Each neighbourhood becomes a few dense points of its own, around zero.
+            offsets = local_offsets(origins, points, candidates)
+            origins = np.zeros_like(offsets[:, 0])
+            points = np.concatenate(offsets)
+            candidates = np.arange(candidates.size).reshape(candidates.shape)
+        self._origins = origins
+        self._points = points
+        self._candidates = candidates
+        self._distances = np.maximum(distances, _SHORTEST)
+
+        # A float32 copy pays when each point is read several times.
+        dtype = np.float32 if candidates.size > 2 * len(points) else points.dtype
+        with np.errstate(over="ignore"):
+            self._rounded = points.astype(dtype, copy=False)
+        limits = np.finfo(self._rounded.dtype)
+        nearest = self._distances[:, 0]
+        reach = 2 * np.linalg.norm(origins.astype(np.float64), axis=1) + nearest
+        product_error = (4 + np.sqrt(points.shape[1])) * (limits.eps * reach + limits.tiny)
+        self._cosine_error = product_error / nearest
+
+    def units(self, rows: np.ndarray, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The exact directions to some candidates of each row, and the distances to them."""
+        indices = self._candidates[rows[:, None], places]
+        offsets = local_offsets(self._origins[rows], self._points, indices)
+        lengths = np.maximum(np.sqrt(np.einsum("imd,imd->im", offsets, offsets)), _SHORTEST)
+        offsets *= 1 / lengths[:, :, None]
+        return offsets, lengths
+
+    def most_aligned(
+        self, rows: np.ndarray, vectors: np.ndarray, excluded: np.ndarray, noise: np.ndarray
+    ) -> np.ndarray:
+        """For each row, the first direction whose product with its vector is largest in size.
+
+        Products within `noise` of each other are equal. A cheap estimate decides most rows, and
+        exact directions are formed only for the candidates that it cannot tell apart.
+        """
+        everyone = np.arange(len(rows))
+        norms = np.maximum(np.linalg.norm(vectors, axis=1), _SHORTEST)
+        cosines = self._estimate_cosines(rows, vectors / norms[:, None])
+        cosines[everyone[:, None], excluded] = 0
+        best = cosines.argmax(axis=1)
+
+        # A candidate whose estimate is below the floor cannot be the best. The comparisons are
+        # negated so that an estimate that overflowed to NaN stays a contender.
+        margin = 2 * self._cosine_error[rows] + noise / norms
+        floor = cosines[everyone, best] * (1 - 2 * DISTANCE_ERROR) - margin
+        contends = ~(cosines < np.where(np.isfinite(floor), floor, 0)[:, None])
+        contends[everyone[:, None], excluded] = False
+        doubtful = np.flatnonzero(~(floor > 0) | (np.count_nonzero(contends, axis=1) > 1))
+
+        products = self._exact_products(rows[doubtful], vectors[doubtful], contends[doubtful])
+        enough = products.max(axis=1) - noise[doubtful]
+        best[doubtful] = np.argmax(products >= enough[:, None], axis=1)
+        return best
+
+    def _estimate_cosines(self, rows: np.ndarray, units: np.ndarray) -> np.ndarray:
+        """The size of each direction's cosine with its row's unit vector, without subtracting."""
+        candidates = self._candidates[rows]
+        rounded_units = units.astype(self._rounded.dtype)[:, :, None]
+        products = np.empty((*candidates.shape, 1), self._rounded.dtype)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for block in row_blocks(len(rows), candidates.shape[1] * units.shape[1], _BLOCK_CELLS):
+                gathered = self._rounded.take(candidates[block], axis=0)
+                np.matmul(gathered, rounded_units[block], out=products[block])
+            origin_products = np.einsum("id,id->i", self._origins[rows], units)
+            cosines = products[:, :, 0] - origin_products[:, None]
+            cosines /= self._distances[rows]
+        return np.abs(cosines, out=cosines)
+
+    def _exact_products(
+        self, rows: np.ndarray, vectors: np.ndarray, wanted: np.ndarray
+    ) -> np.ndarray:
+        """The size of each `wanted` direction's product with its row's vector; -inf elsewhere."""
+        products = np.full(wanted.shape, -np.inf)
+        owners, places = np.nonzero(wanted)
+        for block in row_blocks(len(owners), vectors.shape[1], _BLOCK_CELLS):
+            own = owners[block]
+            units, _ = self.units(rows[own], places[block, None])
+            products[own, places[block]] = np.abs(np.einsum("id,id->i", units[:, 0], vectors[own]))
+        return products

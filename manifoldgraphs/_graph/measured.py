@@ -1,48 +1,51 @@
-"""The exact search by any `Metric`: it measures all pairs a block at a time, or asks a tree."""
+"""The exact search by any `Metric`, and the search in a sparse matrix of distances."""
 
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 from sklearn.neighbors import BallTree
 
-from .._inputs.features import Matrix
-from .._inputs.weights import entry_rows
+from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
-from .copies import fingerprints, group_duplicates
+from .copies import Copies, find_copies, fingerprints, linked_groups
 from .index import Index
-from .metrics import Measure, Metric, Precomputed, SetMetric
-from .neighbors import TIE, Neighbors, drop_self, pair_squares, rank, smallest
+from .metrics import MANHATTAN, Measure, Metric, Precomputed, SetMetric
+from .neighbors import TIE, Neighbors, Pairs, drop_self, pair_squares, rank, smallest
+from .space import as_dense
 
 _BLOCK_CELLS = 2**23  # Enough queries at once that reading the points is a small part of the work.
 _FIRST_WIDTH = 32  # The search that finds the copies also serves any usual number of neighbours.
-ZERO = 1e-12  # Rows closer than this share of a typical distance are one point.
+_ZERO = 1e-12  # Rows closer than this share of a typical distance are one point.
 
 # A tree needs the triangle inequality and few dimensions, and pays off beyond a few rows.
-_TREE_METRICS = ("manhattan", "cityblock", "l1", "chebyshev", "haversine")
+_TREE_METRICS = (*MANHATTAN, "chebyshev", "haversine")
 _TREE_DIMENSIONS = 7
 _TREE_POINTS = 2000
 
 
 class MeasuredIndex(Index):
-    """An `Index` whose `space` is a `Metric`. It has no store of coordinates."""
+    """An `Index` without coordinates. It measures all pairs a block at a time, or asks a tree.
 
-    space: Any
+    `among` restricts the search to some rows of X, which it then numbers from 0.
+    """
+
+    space: Any  # A `Metric`, which has the methods of a `Space` that a search needs.
 
     def __init__(
         self, X: Matrix, metric: Metric, runner: Runner, among: np.ndarray | None = None
     ) -> None:
-        """`among` restricts the search to some rows, which it then numbers from 0."""
-        self.space, self.runner, self._rows = metric, runner, metric.transform(X)
-        self._among = np.arange(X.shape[0]) if among is None else among
+        self.space = metric
+        self.runner = runner
         self.report = {"method": "exact", "recall": 1.0}
-        self.first = self.inverse = np.arange(len(self._among))
-        if not isinstance(metric, Precomputed):
-            self.first, self.inverse = _equal_rows(self._rows[self._among])
-        if len(blank := np.flatnonzero(metric.is_blank(X)[self._among])):
-            self.blank = int(self.inverse[blank[0]])
+        self._rows = metric.transform(X)
+        self._among = np.arange(X.shape[0]) if among is None else among
+        if isinstance(metric, Precomputed):
+            copies = Copies.of_leaders(np.arange(len(self._among)))
+        else:
+            copies = _equal_rows(self._rows[self._among])
+        self.copies = copies.with_blank(metric.is_blank(X)[self._among])
 
     @property
     def has_coordinates(self) -> bool:
@@ -50,18 +53,20 @@ class MeasuredIndex(Index):
 
     @property
     def points(self) -> Matrix:
-        whole = len(self) == self._rows.shape[0]
-        return self._rows if whole else self._rows[self._positions]
+        if len(self) == self._rows.shape[0]:
+            return self._rows
+        return self._rows[self._positions]
 
     @property
     def _positions(self) -> np.ndarray:
+        """The row of X that stands for each point."""
         return self._among[self.first]
 
     def transform(self, X: Matrix) -> Matrix:
         queries = self.space.transform(X)
         if sparse.issparse(self._rows):
             return sparse.csr_array(queries)
-        return queries.toarray() if sparse.issparse(queries) else queries
+        return as_dense(queries)
 
     def of_rows(self, X: Matrix) -> "MeasuredIndex":
         return MeasuredIndex(X, self.space, self.runner)
@@ -72,21 +77,16 @@ class MeasuredIndex(Index):
 
     def merge_copies(self) -> None:
         """Make one point of rows that differ, but are at distance zero. It takes a search."""
+        # A group that is larger than the search is wide needs several rounds.
         while True:
             found = self._first_search
-            rows, places = np.nonzero((found.distances <= self._zero) & (found.indices >= 0))
-            links = np.ones(len(rows), bool), (rows, found.indices[rows, places])
-            count, groups = connected_components(sparse.coo_array(links, (len(self),) * 2))
-            if count == len(self):
+            is_copy = (found.distances <= self._zero) & (found.indices >= 0)
+            merged = self.copies.merged(linked_groups(found.indices, is_copy))
+            if merged.n_points == len(self):
                 return
-            leaders = np.unique(groups, return_index=True)[1][groups]
-            kept, merged = np.unique(leaders, return_inverse=True)
-            self.first, self.inverse = self.first[kept], merged[self.inverse]
+            self.copies = merged
             for stale in "_first_search", "_measure", "_tree":
-                self.__dict__.pop(stale, None)
-
-    def matches(self, queries: Matrix, found: Neighbors) -> np.ndarray:
-        return (found.distances[:, 0] <= self._zero) & (found.indices[:, 0] >= 0)
+                vars(self).pop(stale, None)
 
     def pair_distances(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
         positions = self._positions
@@ -94,16 +94,22 @@ class MeasuredIndex(Index):
         return np.where(points == others, 0, distances)
 
     def distances_to(self, queries: Matrix, points: np.ndarray) -> np.ndarray:
-        which = np.arange(len(points))
-        return self.space.paired(queries, which, self._rows, self._positions[points])
+        each_query = np.arange(len(points))
+        return self.space.paired(queries, each_query, self._rows, self._positions[points])
 
     def squares_from(self, points: np.ndarray) -> np.ndarray:
-        return np.square(self._measure(self._rows[self._positions[points]]), dtype=np.float64)
+        distances = self._measure(self._rows[self._positions[points]])
+        return np.square(distances, dtype=np.float64)
+
+    def _zero_distance(self, queries: Matrix) -> float:
+        return self._zero
 
     @cached_property
     def _zero(self) -> float:
-        distances = self.space.against(self._rows, self._among)(self._rows[:1])
-        return ZERO * float(np.median(distances[distances > 0])) if distances.any() else 0.0
+        from_first_row = self.space.against(self._rows, self._among)(self._rows[:1])
+        if not from_first_row.any():
+            return 0.0
+        return _ZERO * float(np.median(from_first_row[from_first_row > 0]))
 
     @cached_property
     def _measure(self) -> Measure:
@@ -111,8 +117,9 @@ class MeasuredIndex(Index):
 
     @cached_property
     def _tree(self) -> BallTree | None:
-        suits = self.space.option in _TREE_METRICS and self._rows.shape[1] <= _TREE_DIMENSIONS
-        if not suits or len(self) < _TREE_POINTS or sparse.issparse(self._rows):
+        if self.space.option not in _TREE_METRICS or sparse.issparse(self._rows):
+            return None
+        if self._rows.shape[1] > _TREE_DIMENSIONS or len(self) < _TREE_POINTS:
             return None
         return BallTree(self.points, metric=self.space.option)
 
@@ -121,119 +128,124 @@ class MeasuredIndex(Index):
         return self._query(self.points, min(_FIRST_WIDTH, len(self)), None)
 
     def _neighbors(self, k: int, rough: bool) -> Neighbors:
-        found = self._first_search if k < _FIRST_WIDTH else self._query(self.points, k + 1, None)
-        return drop_self(
-            Neighbors(*(part[:, : k + 1].copy() for part in found)), np.arange(len(self))
-        )
+        if k < _FIRST_WIDTH:
+            kept = self._first_search.head(k + 1)
+            found = Neighbors(kept.indices.copy(), kept.distances.copy())
+        else:
+            found = self._query(self.points, k + 1, None)
+        return drop_self(found, np.arange(len(self)))
 
     def _query(self, queries: Matrix, k: int, rows: Matrix | None) -> Neighbors:
-        search = self._scan if self._tree is None else self._descend
-        cost = len(self) if self._tree is None else 2**8 * k
+        tree = self._tree
+        cost = len(self) if tree is None else 2**8 * k
         if sparse.issparse(queries) and not isinstance(self.space, SetMetric):
             cost = max(cost, queries.shape[1])  # They are measured as dense rows.
+
+        def search(block: slice) -> Neighbors:
+            if tree is None:
+                return self._scan(queries[block], k)
+            return self._ask_tree(tree, queries[block], k, 2 * k)
+
         blocks = row_blocks(queries.shape[0], cost, _BLOCK_CELLS)
-        return Neighbors.join(self.runner.map(lambda b: search(queries[b], k), blocks, "Searching"))
+        return Neighbors.join(self.runner.map(search, blocks, "Searching"))
 
     def _scan(self, queries: Matrix, k: int) -> Neighbors:
         distances = self._measure(queries)
         if distances.dtype == np.float32:
+            # Such a measure has the right order, but the chosen pairs need all their digits.
             indices = smallest(distances, k)
-            which, others = np.arange(len(indices)).repeat(k), self._positions[indices.ravel()]
-            exact = self.space.paired(queries, which, self._rows, others)
+            which = np.arange(len(indices)).repeat(k)
+            exact = self.space.paired(queries, which, self._rows, self._positions[indices.ravel()])
             return _ranked(indices, exact.reshape(indices.shape))
-        # Of the rows tied with the k-th, the earliest fill the places that are left.
-        last = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
-        nearer = distances < last * (1 - TIE / 2)
-        tied = (distances <= last * (1 + TIE / 2)) & ~nearer
-        left = k - nearer.sum(axis=1)
-        crowded = np.flatnonzero(tied.sum(axis=1) > left)
-        tied[crowded] &= tied[crowded].cumsum(axis=1, dtype=np.int32) <= left[crowded, None]
-        indices = np.flatnonzero(nearer | tied).reshape(-1, k) % len(self)
+
+        # Of the points that are tied with the k-th, the earliest fill the places that are left.
+        kth = np.partition(distances, k - 1, axis=1)[:, k - 1, None]
+        is_nearer = distances < kth * (1 - TIE / 2)
+        is_tied = (distances <= kth * (1 + TIE / 2)) & ~is_nearer
+        places_left = k - is_nearer.sum(axis=1)
+        crowded = np.flatnonzero(is_tied.sum(axis=1) > places_left)
+        tied_so_far = is_tied[crowded].cumsum(axis=1, dtype=np.int32)
+        is_tied[crowded] &= tied_so_far <= places_left[crowded, None]
+        indices = np.flatnonzero(is_nearer | is_tied).reshape(-1, k) % len(self)
         return _ranked(indices, np.take_along_axis(distances, indices, axis=1))
 
-    def _descend(self, queries: np.ndarray, k: int, width: int = 0) -> Neighbors:
-        """A tree breaks ties as it likes, so it is asked until the k-th's ties are all in."""
-        assert self._tree is not None
-        width = min(2 * (width or k), len(self))
-        distances, indices = self._tree.query(queries, width)
-        ranked = _ranked(indices, distances)
-        found = Neighbors(ranked.indices[:, :k], ranked.distances[:, :k])
-        doubtful = ranked.distances[:, k - 1] >= ranked.distances[:, -1]
-        if doubtful.any() and width < len(self):
-            again = self._descend(queries[doubtful], k, width)
-            found.indices[doubtful], found.distances[doubtful] = again
+    def _ask_tree(self, tree: BallTree, queries: np.ndarray, k: int, width: int) -> Neighbors:
+        """A tree breaks ties as it likes, so it is asked for more until the k-th's are all in."""
+        distances, indices = tree.query(queries, min(width, len(self)))
+        wider = _ranked(indices, distances)
+        found = wider.head(k)
+        doubtful = np.flatnonzero(found.distances[:, -1] >= wider.distances[:, -1])
+        if len(doubtful) and width < len(self):
+            found.put(doubtful, self._ask_tree(tree, queries[doubtful], k, 2 * width))
         return found
 
 
 def _ranked(indices: np.ndarray, distances: np.ndarray) -> Neighbors:
-    """`rank`, on a scale where the squares of any distances are safe."""
-    unit = np.ldexp(1.0, np.frexp(distances.max(axis=1, keepdims=True))[1])
-    found = rank(indices, (distances / unit) ** 2)
-    return Neighbors(found.indices, found.distances * unit)
+    """`rank`, in a unit in which the squares of any distances neither overflow nor vanish."""
+    _, exponents = np.frexp(distances.max(axis=1, keepdims=True))
+    units = np.ldexp(1.0, exponents)
+    found = rank(indices, (distances / units) ** 2)
+    return Neighbors(found.indices, found.distances * units)
 
 
-def _equal_rows(rows: Matrix) -> tuple[np.ndarray, np.ndarray]:
-    """The first of each group of rows that are exactly equal, and each row's group."""
+def _equal_rows(rows: Matrix) -> Copies:
+    """The rows that are exactly equal."""
     rows = rows.astype(np.float64) / (abs(rows).max() or 1)
 
-    def differ(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    def zero_if_equal(left: np.ndarray, right: np.ndarray) -> np.ndarray:
         return np.where(pair_squares(rows, left, rows, right) > 0, np.inf, 0)
 
-    return group_duplicates(fingerprints(rows), 0.0, differ)
+    return find_copies(fingerprints(rows), 0.0, zero_if_equal)
 
 
 class ListedIndex(MeasuredIndex):
-    """A row that lists too few neighbours is padded with -1, at the distance of its last."""
+    """The search in a sparse matrix of distances, where a pair that is not listed is out of reach.
 
-    def transform(self, X: Matrix) -> Matrix:
+    A row that lists too few neighbours is padded with -1, at the distance of its last.
+    """
+
+    _rows: sparse.csr_array
+
+    def transform(self, X: Matrix) -> sparse.csr_array:
         if sparse.issparse(X):
             return X
         # A dense row lists every distance, and its zeros too.
-        columns, starts = np.tile(np.arange(X.shape[1]), len(X)), np.arange(len(X) + 1) * X.shape[1]
+        n_rows, n_columns = X.shape
+        columns = np.tile(np.arange(n_columns), n_rows)
+        starts = np.arange(n_rows + 1) * n_columns
         return sparse.csr_array((X.ravel().astype(np.float64), columns, starts), X.shape)
 
     def pair_distances(self, points: np.ndarray, others: np.ndarray) -> np.ndarray:
-        """From the list of either point; infinite if neither has the other."""
-        rows, ends, listed = self._entries(self.points)
-        places = sparse.csr_array((np.arange(1, len(rows) + 1), (rows, ends)), (len(self),) * 2)
-        listed = np.append(np.inf, listed)
+        """The distances from the list of either point; infinite if neither has the other."""
         if not len(points):
             return np.zeros(0)
-        either = np.minimum(listed[places[points, others]], listed[places[others, points]])
-        return np.where(points == others, 0, either)
+        pairs = Pairs.listed_in(self.points, self.inverse)
+        # Pairs are numbered from 1, so that looking up a missing one gives the infinity at 0.
+        distances = np.append(np.inf, pairs.distances)
+        numbers = np.arange(1, len(distances))
+        number_of = sparse.csr_array((numbers, (pairs.queries, pairs.points)), (len(self),) * 2)
+        forward = distances[number_of[points, others]]
+        backward = distances[number_of[others, points]]
+        return np.where(points == others, 0, np.minimum(forward, backward))
 
     @cached_property
     def _typical(self) -> float:
-        listed = self._rows.data[self._rows.data > 0]
-        return float(np.median(listed)) if len(listed) else 1.0
+        positive = self._rows.data[self._rows.data > 0]
+        return float(np.median(positive)) if len(positive) else 1.0
 
     @cached_property
     def _zero(self) -> float:
-        return ZERO * self._typical
-
-    def _entries(self, queries: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each query's points and distances, nearest first. Of copies, the nearest counts."""
-        rows, ends = entry_rows(queries).astype(np.int64), self.inverse[queries.indices]
-        order = np.lexsort((ends, queries.data, rows))
-        order = order[np.sort(np.unique((rows * len(self) + ends)[order], return_index=True)[1])]
-        return rows[order], ends[order], queries.data[order]
+        return _ZERO * self._typical
 
     def _neighbors(self, k: int, rough: bool) -> Neighbors:
-        rows, ends, distances = self._entries(self.points)
-        apart = rows != ends
-        return self._padded(rows[apart], ends[apart], distances[apart], (len(self), k))
+        pairs = Pairs.listed_in(self.points, self.inverse).without_loops()
+        return self._padded(pairs, len(self), k)
 
     def _query(self, queries: Matrix, k: int, rows: Matrix | None) -> Neighbors:
-        return self._padded(*self._entries(queries), (queries.shape[0], k))
+        return self._padded(Pairs.listed_in(queries, self.inverse), queries.shape[0], k)
 
-    def _padded(
-        self, rows: np.ndarray, ends: np.ndarray, listed: np.ndarray, shape: tuple[int, int]
-    ) -> Neighbors:
-        places = np.arange(len(rows)) - np.searchsorted(rows, rows)
-        kept = places < shape[1]
-        indices, distances = np.full(shape, -1, np.int32), np.zeros(shape)
-        indices[rows[kept], places[kept]] = ends[kept]
-        distances[rows[kept], places[kept]] = listed[kept]
-        last = distances.max(axis=1, keepdims=True, initial=0)
-        pads = np.where(last > 0, last, self._typical)
-        return Neighbors(indices, np.where(indices < 0, pads, distances))
+    def _padded(self, pairs: Pairs, n_queries: int, k: int) -> Neighbors:
+        indices, distances = pairs.padded(n_queries, k)
+        farthest = distances.max(axis=1, keepdims=True, initial=0)
+        padding = np.where(farthest > 0, farthest, self._typical)
+        return Neighbors(indices, np.where(indices < 0, padding, distances))

@@ -24,56 +24,71 @@ POOR_RECALL = 0.8  # Below this, the default's error is clearly above that with 
 class Postings:
     """The inverted index of some sparse points."""
 
-    def __init__(self, points: sparse.csr_array, runner: Runner, effort: tuple[int, int]) -> None:
-        self._points, self._runner = points, runner
-        self._length, self._candidates = effort
+    def __init__(
+        self, points: sparse.csr_array, runner: Runner, length: int, candidates: int
+    ) -> None:
+        self._points = points
+        self._runner = runner
+        self._length = length
+        self._candidates = candidates
         self.order = np.arange(points.shape[0])
 
     @classmethod
     def fit(
         cls, points: sparse.csr_array, probes: np.ndarray, truth: np.ndarray, runner: Runner
     ) -> "Postings":
-        """With the least effort that finds enough of the `probes`' true neighbours."""
-        for effort in _EFFORTS:
-            postings = cls(points, runner, effort)
+        """The index with the least effort that finds enough of the `probes`' true neighbours."""
+        for length, candidates in _EFFORTS:
+            postings = cls(points, runner, length, candidates)
             found = drop_self(postings.query(points[probes], truth.shape[1] + 1), probes)
             if recall(found.indices, truth) >= POOR_RECALL:
                 break
         return postings
 
     @cached_property
-    def _tables(self) -> tuple[sparse.csr_array, sparse.csr_array, np.ndarray]:
-        """The lists, one row a column; the points in float32; and their squared lengths."""
-        points = compact(self._points.astype(np.float32))
-        lists = sparse.csr_array(points.T)
+    def _rounded(self) -> sparse.csr_array:
+        """The points in float32, which is precise enough to choose candidates."""
+        return compact(self._points.astype(np.float32))
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        return squared_norms(self._rounded)
+
+    @cached_property
+    def lists(self) -> sparse.csr_array:
+        """One row for each column, which holds the points in which that column is largest."""
+        lists = sparse.csr_array(self._rounded.T)
+        n_left_out = self._points.shape[0] - self._length
         for column in np.flatnonzero(np.diff(lists.indptr) > self._length):
             values = lists.data[lists.indptr[column] : lists.indptr[column + 1]]
             unlisted = np.argsort(-abs(values), kind="stable")[self._length :]
-            # The rows that are left out count as 0, so a listed one counts by its lead over them.
-            values -= values[unlisted].sum() / (points.shape[0] - self._length)
+            # The points that are left out count as 0, so a listed one counts by its lead over them.
+            values -= values[unlisted].sum() / n_left_out
             values[unlisted] = 0
-        return compact(lists), points, squared_norms(points)
+        return compact(lists)
 
     def search(self, k: int) -> Neighbors:
-        """The k nearest points of each point."""
+        """The k nearest points of each point, itself included."""
         return self.query(self._points, k)
 
     def query(self, queries: sparse.csr_array, k: int) -> Neighbors:
         """The k nearest points of each row."""
-        lists, points, norms = self._tables
+        points = self._rounded
+        norms = self._norms
         width = min(self._candidates * k, len(norms))
-        # Of the points that share no term with a row, the shortest are nearest. One more list,
-        # which every row reads, makes them candidates.
+        # Of the points that share no term with a query, the shortest are nearest. They become
+        # candidates through one more list, for a faint term that every query is given.
         shortest = np.argsort(norms, kind="stable")[:width]
-        extra = sparse.csr_array((np.ones(width), shortest, [0, width]), (1, len(norms)))
-        lists = compact(sparse.vstack([lists, extra], dtype=np.float32))
+        extra_list = sparse.csr_array((np.ones(width), shortest, [0, width]), (1, len(norms)))
+        lists = compact(sparse.vstack([self.lists, extra_list], dtype=np.float32))
 
         def answer(block: slice) -> Neighbors:
             rows = compact(queries[block].astype(np.float32))
-            faint = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
-            candidates = _best(sparse.hstack([rows, faint], format="csr") @ lists, norms, width)
-            squares = norms[candidates] - 2 * _products(rows, points, candidates)
-            nearest = np.take_along_axis(candidates, smallest(squares, k), axis=1)
+            faint_term = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
+            partial_products = sparse.hstack([rows, faint_term], format="csr") @ lists
+            candidates = _seemingly_nearest(partial_products, norms, width)
+            scores = norms[candidates] - 2 * _whole_products(rows, points, candidates)
+            nearest = np.take_along_axis(candidates, smallest(scores, k), axis=1)
             return measure(queries[block], self._points, nearest)
 
         cost = max(width * cells_per_row(points), points.shape[1] / 8)
@@ -81,29 +96,38 @@ class Postings:
         return Neighbors.join(self._runner.map(answer, blocks, "Searching"))
 
 
-def _best(products: sparse.csr_array, norms: np.ndarray, count: int) -> np.ndarray:
+def _seemingly_nearest(products: sparse.csr_array, norms: np.ndarray, count: int) -> np.ndarray:
     """For each row of partial products, the `count` points that seem nearest."""
     sizes = np.diff(products.indptr)
-    squares = np.full((len(sizes), sizes.max()), np.inf, np.float32)
-    listed = np.arange(sizes.max()) < sizes[:, None]
-    squares[listed] = norms.take(products.indices) - 2 * products.data
-    places = smallest(squares, count)
+    is_listed = np.arange(sizes.max()) < sizes[:, None]
+    scores = np.full(is_listed.shape, np.inf, np.float32)
+    scores[is_listed] = norms.take(products.indices) - 2 * products.data
+    places = smallest(scores, count)
     return products.indices[products.indptr[:-1, None] + places]
 
 
-def _products(rows: sparse.csr_array, points: sparse.csr_array, others: np.ndarray) -> np.ndarray:
-    """Each row's whole product with each of ``points[others]``, as one product with a vector."""
+def _whole_products(
+    rows: sparse.csr_array, points: sparse.csr_array, others: np.ndarray
+) -> np.ndarray:
+    """The product of ``rows[i]`` with each of ``points[others[i]]``.
+
+    The rows are laid end to end in one dense vector, and each candidate's columns are shifted to
+    its row's part of it. Then one product of a matrix with a vector gives them all.
+    """
     n_rows, width = others.shape
-    pairs = points[others.ravel()]
+    candidates = points[others.ravel()]
+    dtype = candidates.indices.dtype
+
     # Only the columns that these rows use are laid out. All others share column 0, of zeros.
-    used, places = np.unique(rows.indices), np.zeros(rows.shape[1], pairs.indices.dtype)
-    places[used] = 1 + np.arange(len(used))
-    dense = sparse.csr_array(
-        (rows.data, places[rows.indices], rows.indptr), (n_rows, 1 + len(used))
-    )
-    starts = np.arange(n_rows, dtype=places.dtype) * dense.shape[1]
-    columns = places.take(pairs.indices) + np.repeat(starts, np.diff(pairs.indptr[::width]))
-    apart = sparse.csr_array(
-        (pairs.data, columns, pairs.indptr), (others.size, n_rows * dense.shape[1])
-    )
-    return (apart @ dense.toarray().ravel()).reshape(others.shape)
+    used = np.unique(rows.indices)
+    n_columns = 1 + len(used)
+    places = np.zeros(rows.shape[1], dtype)
+    places[used] = np.arange(1, n_columns)
+    narrow = sparse.csr_array((rows.data, places[rows.indices], rows.indptr), (n_rows, n_columns))
+    vector = narrow.toarray().ravel()
+
+    entries_per_row = np.diff(candidates.indptr[::width])
+    shifts = np.repeat(np.arange(n_rows, dtype=dtype) * n_columns, entries_per_row)
+    arrays = candidates.data, places.take(candidates.indices) + shifts, candidates.indptr
+    shifted = sparse.csr_array(arrays, (others.size, len(vector)))
+    return (shifted @ vector).reshape(others.shape)

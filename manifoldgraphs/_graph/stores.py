@@ -4,23 +4,25 @@ Search and fitting are block functions, and a store only decides where they run.
 """
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import sparse
 
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
 from .neighbors import cells_per_row, pair_squares
 
-Job = tuple[np.ndarray, Any]
+Result = TypeVar("Result")
+
+Job: TypeAlias = tuple[np.ndarray, Any]
 """The positions of the points that a block function needs, and its second argument."""
 
-Keep = Callable[[int, Any], Any]
+Keep: TypeAlias = Callable[[int, Any], object]
 """What to hold of a job's result, given the job's place. It runs in this process, on any thread."""
 
 
-def keep_all(_: int, result: Any) -> Any:
+def keep_all(_: int, result: Result) -> Result:
     """The whole result."""
     return result
 
@@ -46,13 +48,13 @@ class Store(Protocol):
         """The store of some points, given in rising order."""
 
     def map_blocks(
-        self, function: Callable[[Matrix], Any], cost: float = 0, description: str | None = None
-    ) -> list[Any]:
+        self, function: Callable[[Matrix], Result], cost: float = 0, description: str | None = None
+    ) -> list[Result]:
         """Call ``function(points)`` on consecutive blocks; `cost` is its numbers a point."""
 
     def map_jobs(
         self,
-        function: Callable[[Matrix, Any], Any],
+        function: Callable[..., object],
         jobs: Sequence[Job],
         description: str | None = None,
         keep: Keep = keep_all,
@@ -61,13 +63,13 @@ class Store(Protocol):
 
     def map_pairs(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Result],
         origins: np.ndarray,
         indices: np.ndarray,
         *tables: np.ndarray,
         held: int | None = None,
         description: str | None = None,
-    ) -> list[Any]:
+    ) -> list[Result]:
         """Call ``function(points[origins], points, indices, *tables)`` on blocks of origins.
 
         `held` is how many of an origin's dense neighbours the function holds at once, if not all.
@@ -76,56 +78,61 @@ class Store(Protocol):
 
 def neighborhood_blocks(indices: np.ndarray, width: float) -> list[slice]:
     """Blocks of rows whose neighbours, of `width` numbers each, fit the cache."""
-    return row_blocks(len(indices), indices.shape[1] * (width + 16))
+    n_rows, n_neighbors = indices.shape
+    return row_blocks(n_rows, n_neighbors * (width + 16))
 
 
 class LocalStore:
     """Points in memory, worked on by threads."""
 
     def __init__(self, points: Matrix, runner: Runner) -> None:
-        self.points, self.shape, self._runner = points, points.shape, runner
+        self.points = points
+        self.shape = (points.shape[0], points.shape[1])
+        self._runner = runner
 
     def subset(self, rows: np.ndarray) -> "LocalStore":
         return LocalStore(self.points[rows], self._runner)
 
     def map_blocks(
-        self, function: Callable[[Matrix], Any], cost: float = 0, description: str | None = None
-    ) -> list[Any]:
+        self, function: Callable[[Matrix], Result], cost: float = 0, description: str | None = None
+    ) -> list[Result]:
         blocks = row_blocks(self.shape[0], max(cost, cells_per_row(self.points)))
         return self._runner.map(lambda block: function(self.points[block]), blocks, description)
 
     def map_jobs(
         self,
-        function: Callable[[Matrix, Any], Any],
+        function: Callable[..., object],
         jobs: Sequence[Job],
         description: str | None = None,
         keep: Keep = keep_all,
     ) -> list[Any]:
-        def run(place: int) -> Any:
+        def run(place: int) -> object:
             rows, argument = jobs[place]
-            dense = isinstance(self.points, np.ndarray)
-            points = self.points.take(rows, axis=0) if dense else self.points[rows]
+            if isinstance(self.points, np.ndarray):
+                points = self.points.take(rows, axis=0)  # This is faster than indexing.
+            else:
+                points = self.points[rows]
             return keep(place, function(points, argument))
 
         return self._runner.map(run, range(len(jobs)), description)
 
     def map_pairs(
         self,
-        function: Callable[..., Any],
+        function: Callable[..., Result],
         origins: np.ndarray,
         indices: np.ndarray,
         *tables: np.ndarray,
         held: int | None = None,
         description: str | None = None,
-    ) -> list[Any]:
-        def run(block: slice) -> Any:
-            own = (table[block] for table in (indices, *tables))
-            return function(self.points[origins[block]], self.points, *own)
+    ) -> list[Result]:
+        def run(block: slice) -> Result:
+            own_tables = [table[block] for table in tables]
+            return function(self.points[origins[block]], self.points, indices[block], *own_tables)
 
         if held is None or sparse.issparse(self.points):
             blocks = neighborhood_blocks(indices, cells_per_row(self.points))
         else:
-            # Larger blocks than usual: such a function loops, and mostly on a few of its rows.
+            # These blocks are larger: such a function loops, and mostly on a few of its rows.
             cost = held * (self.shape[1] + held) + 4 * indices.shape[1]
             blocks = row_blocks(len(indices), cost, 2**21)
         return self._runner.map(run, blocks, description)
@@ -135,13 +142,15 @@ def take(
     store: Store, rows: np.ndarray, transform: Callable[[Matrix], Matrix] = identity
 ) -> Matrix:
     """Some points, in memory, after a `transform` that runs where they live."""
-    jobs = [(rows[block], None) for block in row_blocks(len(rows), min(store.shape[1], 2**12))]
+    blocks = row_blocks(len(rows), min(store.shape[1], 2**12))
+    jobs = [(rows[block], None) for block in blocks]
     return stack(store.map_jobs(lambda points, _: transform(points), jobs))
 
 
 def pair_distances(store: Store, rows: np.ndarray, others: np.ndarray) -> np.ndarray:
     """The distance within each pair of points."""
-    return np.concatenate([[], *store.map_pairs(_pair_distances, rows, others[:, None])])
+    parts = store.map_pairs(_pair_distances, rows, others[:, None])
+    return np.concatenate([np.empty(0), *parts])
 
 
 def _pair_distances(origins: Matrix, points: Matrix, indices: np.ndarray) -> np.ndarray:

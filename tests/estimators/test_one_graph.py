@@ -111,7 +111,7 @@ def test_an_interrupted_fit_leaves_the_last_one_whole(kind, monkeypatch):
 
     model = kind().fit(X, Y)
     before = dict(vars(model))
-    monkeypatch.setattr("manifoldgraphs._graph.affinity.with_duplicates", interrupt)
+    monkeypatch.setattr("manifoldgraphs._graph.copies.Copies.expand_adjacency", interrupt)
     with pytest.raises(KeyboardInterrupt):
         model.fit(X[["a", "b"]][:60], Y)
     assert vars(model).keys() == before.keys()

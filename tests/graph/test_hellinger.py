@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -64,6 +65,26 @@ def test_a_cover_keeps_the_asked_rows_and_hangs_the_rest_on_it():
     outside = affinity.adjacency_[np.setdiff1d(np.arange(400), affinity.cover_)]
     assert (np.diff(outside.indptr) == 1).all()
     assert np.isin(outside.indices, affinity.cover_).all()
+
+
+@pytest.mark.parametrize("count", [2, 5, 12])
+def test_every_row_is_in_the_cover_or_a_near_neighbour_of_it(count):
+    cover = mg.HellingerAffinity(count, random_state=count).fit(X).cover_
+    nearest = cdist(X[cover], X).argsort(axis=1)[:, : count + 1]
+    assert len(np.unique(nearest)) == len(X)
+    assert len(cover) < 0.6 * len(X)
+
+
+def test_no_row_hangs_on_an_empty_one():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(200, 3)), columns=[*"abc"])
+    table.iloc[0] = np.nan  # Its gaps are filled with the medians, amid the other rows.
+    affinity = mg.HellingerAffinity(True, keep=[0]).fit(table)
+    degrees = affinity.adjacency_.sum(axis=1)
+    assert degrees[0] == 0
+    assert degrees[1:].min() > 0
+    new_edges = affinity.extend(table[1:] / 10).toarray()
+    assert not new_edges[:, 0].any()
+    assert_allclose(new_edges.sum(axis=1), 1)
 
 
 def test_new_rows_go_to_their_own_manifold_more_often_than_to_the_nearest_rows():

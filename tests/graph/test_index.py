@@ -9,7 +9,7 @@ from sklearn.preprocessing import StandardScaler
 import manifoldgraphs as mg
 from manifoldgraphs._graph.index import Index
 from manifoldgraphs._graph.inverted_file import GOAL_RECALL, reverse_count, search_both_ways
-from manifoldgraphs._graph.space import SAMPLE_ROWS, sample_rows
+from manifoldgraphs._graph.space import SAMPLE_ROWS, Space, sample_rows
 
 
 def slow_neighbors(X, k):
@@ -63,7 +63,7 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     nearest = index.query(index.transform(new), 1).indices[:, 0]
     assert np.mean(nearest == cdist(new, X).argmin(axis=1)) > 0.95
     own = index.transform(X[:50])
-    assert index.matches(own, index.query(own, 1)).all()
+    assert index.equal_points(own, index.query(own, 1)).tolist() == list(range(50))
 
 
 @pytest.mark.slow
@@ -95,12 +95,12 @@ def check_offers(members, own, k):
     found, candidates = search_both_ways(members, own, k)
     squares = cdist(members, members, "sqeuclidean")
     np.testing.assert_array_equal(found.indices, np.argsort(squares[own])[:, :k])
-    assert sorted([*candidates.others, *own]) == list(range(len(members)))
+    assert sorted([*candidates.guests, *own]) == list(range(len(members)))
     assert np.isin(candidates.indices, own).all()
-    best = np.sort(squares[np.ix_(candidates.others, own)])[:, : reverse_count(k)]
+    best = np.sort(squares[np.ix_(candidates.guests, own)])[:, : reverse_count(k)]
     np.testing.assert_allclose(candidates.squares, best, rtol=1e-3)
     np.testing.assert_allclose(
-        squares[candidates.others[:, None], candidates.indices], best, rtol=1e-3
+        squares[candidates.guests[:, None], candidates.indices], best, rtol=1e-3
     )
 
 
@@ -111,12 +111,11 @@ def test_approximate_search_fills_cells_that_are_too_small(n_columns):
     assert (np.diff(np.sort(found), axis=1) > 0).all()
 
 
-def test_poor_recall_warns(monkeypatch):
-    monkeypatch.setattr("manifoldgraphs._graph.inverted_file._MOST_LISTINGS", 1)
+def test_poor_recall_warns():
+    noise = np.random.default_rng(0).normal(size=(6000, 200))
     with pytest.warns(UserWarning, match="neighbors='exact'"):
-        mg.KNNAffinity(neighbors="approximate").fit(
-            np.random.default_rng(0).normal(size=(3000, 30))
-        )
+        fitted = mg.KNNAffinity(neighbors="approximate").fit(noise)
+    assert fitted.search_["recall"] < 0.8
 
 
 @pytest.mark.slow
@@ -208,13 +207,18 @@ def test_a_value_too_large_to_square_in_float32_is_measured(affinity, neighbors)
     np.testing.assert_allclose(weights[:1], fitted.extend([X[1] + 0.01]).toarray())
 
 
-def test_a_value_too_large_to_square_at_all_is_refused(monkeypatch):
+def test_a_value_too_large_to_square_at_all_is_refused():
     X = curved(100)
     far = np.vstack([X, X[0] * [[1e200], [2e200], [3e200]]])
     with pytest.raises(ValueError, match="marks missing data"):
         mg.KNNAffinity().fit(far)
     with pytest.raises(ValueError, match="marks missing data"):
         mg.KNNAffinity().fit(X).extend(far)
-    monkeypatch.setattr("manifoldgraphs._graph.space._LARGE_CELLS", 0)
+
+
+def test_a_space_in_float32_refuses_a_value_too_large_to_square():
+    X = curved(100).astype(np.float32)
+    space = Space.fit(X, "euclidean", n_rows=10**6)
+    assert space.transform(X).dtype == np.float32
     with pytest.raises(ValueError, match="marks missing data"):
-        mg.KNNAffinity().fit(X.astype(np.float32)).extend(X * 1e30)
+        space.transform(X * 1e30)

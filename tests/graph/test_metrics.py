@@ -13,16 +13,25 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._graph import measured
-from manifoldgraphs._graph.metrics import MEASURED, make_metric
-from manifoldgraphs._utils.blocks import Runner
 
 
 def root_distance(u, v):
     return np.sqrt(abs(u - v)).sum()
 
 
-METRICS = [*sorted(MEASURED.keys() - {"precomputed", "l1", "cityblock"}), root_distance]
+METRICS = [
+    "braycurtis",
+    "canberra",
+    "chebyshev",
+    "correlation",
+    "dice",
+    "hamming",
+    "haversine",
+    "jaccard",
+    "manhattan",
+    "sqeuclidean",
+    root_distance,
+]
 
 
 def rows_for(metric, n_rows=70, seed=0):
@@ -84,12 +93,14 @@ def test_wide_sparse_rows_give_the_graph_of_dense_ones(metric):
 
 
 @pytest.mark.parametrize("metric", ["manhattan", "haversine"])
-@given(seed=st.integers(0, 99), k=st.integers(1, 9))
-def test_the_tree_breaks_ties_as_the_scan_does(metric, seed, k):
-    X = np.random.default_rng(seed).integers(9, size=(60, 2)) / 8
-    scan, tree = (measured.MeasuredIndex(X, make_metric(metric), Runner()) for _ in range(2))
-    tree._tree = measured.BallTree(tree.points, leaf_size=3, metric=metric)
-    assert_array_equal(tree.neighbors(k).indices, scan.neighbors(k).indices)
+def test_ties_among_many_narrow_rows_go_to_the_earlier_row(metric):
+    lattice = np.indices((46, 46)).reshape(2, -1).T / 64  # Enough rows for the search by a tree.
+    X = np.random.default_rng(0).permutation(lattice)
+    new = X[:200] + 1 / 128
+    distances = pairwise_distances(new, X, metric=metric)
+    for k in 1, 6:
+        edges = mg.KNNAffinity(k, metric=metric).fit(X).extend(new)
+        assert_array_equal(edges.indices.reshape(-1, k), np.sort(nearest(distances, k)))
 
 
 @pytest.mark.parametrize("affinity", [mg.AdaptiveAffinity, mg.KNNAffinity])

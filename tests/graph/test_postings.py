@@ -60,5 +60,5 @@ def test_a_listed_row_counts_by_its_lead_over_the_rows_left_out():
     columns = X.toarray().T
     listed = columns >= np.sort(columns)[:, [-5]]
     expected = (columns - (columns * ~listed).sum(axis=1, keepdims=True) / 55) * listed
-    found = postings.Postings(X, Runner(1), (5, 6))._tables[0]
+    found = postings.Postings(X, Runner(1), 5, 6).lists
     np.testing.assert_allclose(found.toarray(), expected, atol=1e-6)

@@ -1,3 +1,4 @@
+import os
 import pickle
 
 import networkx as nx
@@ -13,7 +14,6 @@ from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
 from sklearn.utils.estimator_checks import check_estimator
 
 import manifoldgraphs as mg
-from manifoldgraphs._graph import distance_graphs as module
 
 
 def uneven_rows(seed, dimension):
@@ -87,18 +87,25 @@ def test_follows_scikit_learns_rules():
     assert {result["status"] for result in results} <= {"passed", "skipped"}
 
 
-def test_too_many_edges_are_refused_before_the_search(monkeypatch):
-    monkeypatch.setattr("manifoldgraphs._graph.index.Index.query", None)
-    with pytest.raises(MemoryError, match=r"radius=0.5 joins about 9\d,\d\d\d,\d\d\d,\d\d\d pairs"):
-        mg.radius_graph(np.random.default_rng(0).random((500_000, 1)), 0.5)
+@pytest.fixture
+def small_machine(monkeypatch):
+    """Have the system report one megabyte of memory."""
+    sizes = {"SC_PAGE_SIZE": 1024, "SC_PHYS_PAGES": 1024}
+    real = os.sysconf
+    monkeypatch.setattr(os, "sysconf", lambda name: sizes.get(name) or real(name))
 
 
-def test_a_graph_is_refused_sooner_than_a_matrix(monkeypatch):
-    asked = []
-    monkeypatch.setattr(module, "check_memory", lambda n_bytes, *_: asked.append(n_bytes))
-    mg.RadiusAffinity(2).fit(np.eye(9))
-    mg.radius_graph(np.eye(9), 2)
-    assert asked[1] > 2 * asked[0] > 0
+def test_too_many_edges_are_refused_before_the_search(small_machine):
+    # Three quarters of all pairs lie within half the range of each other.
+    with pytest.raises(MemoryError, match=r"radius=0.5 joins about 3[67],\d\d\d,\d\d\d pairs"):
+        mg.radius_graph(np.random.default_rng(0).random((10_000, 1)), 0.5)
+
+
+def test_a_graph_is_refused_sooner_than_a_matrix(small_machine):
+    X = np.random.default_rng(0).random((90, 1))
+    assert mg.RadiusAffinity(2).fit(X).adjacency_.nnz == 90 * 89
+    with pytest.raises(MemoryError, match="Lower radius"):
+        mg.radius_graph(X, 2)
 
 
 def test_a_radius_that_joins_nothing_warns_with_the_scale():

@@ -71,3 +71,32 @@ def test_rows_without_content_are_unsure_and_lend_no_label(method):
     assert model.label_distributions_[100:102].tolist() == [[1, 0], [0, 1]]
     assert model.label_distributions_[102:].max() < 0.7
     assert model.predict_proba(table[-1:]).max() < 0.7
+
+
+@pytest.mark.parametrize(
+    "affinity",
+    [
+        mg.AdaptiveAffinity,
+        mg.HellingerAffinity,
+        mg.KNNAffinity,
+        mg.ManifoldFittedAffinity,
+        mg.NeighborhoodFittedAffinity,
+        mg.RadiusAffinity,
+        mg.SMCEAffinity,
+        mg.SparsityInducedAffinity,
+    ],
+)
+def test_every_graph_ties_copies_to_their_first_and_leaves_blank_rows_alone(affinity):
+    distinct = np.random.default_rng(0).normal(size=(40, 4))
+    rows = np.vstack([distinct, 3 * distinct[7], np.zeros((2, 4))])
+    fitted = affinity(metric="cosine").fit(rows)
+    weights = fitted.adjacency_.toarray()
+    assert np.flatnonzero(weights[40]).tolist() == [7]
+    assert weights[40, 7] >= weights[7, :40].sum() * (1 - 1e-9)
+    assert not weights[41:].any()
+
+    copy, blank, other = fitted.extend([rows[40], np.zeros(4), np.ones(4)]).toarray()
+    np.testing.assert_array_equal(copy, np.eye(43)[7])
+    assert not blank.any()
+    assert other[:40].any()
+    assert not other[40:].any()
