@@ -25,7 +25,7 @@ def read(instance: object, old: State) -> State:
     if isinstance(instance, Campaign):
         return {"_saved": _read_campaign(old["_desk"])}
     if isinstance(instance, Explanation) and old.get("_beside") is not None:
-        return old | {"_beside": with_fields(SideBySide, vars(old["_beside"]))}
+        return old | {"_beside": with_fields(SideBySide, vars(old["_beside"]).copy())}
     return old
 
 

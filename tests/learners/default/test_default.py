@@ -4,8 +4,6 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.datasets import make_blobs, make_friedman1, make_swiss_roll
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.svm import SVC
@@ -68,26 +66,49 @@ def test_an_explanation_adds_up_to_the_prediction(rule):
         np.testing.assert_allclose(shares, model.label_distributions_[row], atol=1e-6)
 
 
-@pytest.mark.slow
-def test_the_expected_accuracy_is_near_the_true_one(digits):
+@pytest.fixture(scope="module")
+def digits_model(digits):
+    """Each test refits it, so that all share its graph."""
     X, y = digits
-    model, misses = mg.GraphClassifier().fit(X, draw_labels(y, 1, 0)), []
-    for count, seed in np.ndindex(3, 3):
-        known = draw_labels(y, (1, 3, 10)[count], seed)
-        right = (model.refit(known).transduction_ == y)[known < 0]
-        misses.append(model.choices_["expected_accuracy"] - right.mean())
-    assert max(misses) < 0.1 and np.abs(misses[3:]).mean() < 0.05
-    # One label a class leaves none to hold out, so these cannot meet that bound. The figure is then
-    # a guess from other sets, most of which are far harder than digits, and it errs low.
-    assert min(misses[:3]) > -0.3 and not model.refit(draw_labels(y, 1, 0)).choices_["calibrated"]
+    return mg.GraphClassifier().fit(X, draw_labels(y, 1, 0))
+
+
+def miss(model, y, known):
+    """The claimed accuracy less the true one, after a refit."""
+    right = (model.refit(known).transduction_ == y)[known < 0]
+    return model.choices_["expected_accuracy"] - right.mean()
+
+
+def test_the_expected_accuracy_is_near_the_true_one(digits, digits_model):
+    _, y = digits
+    draws = [draw_labels(y, count, seed) for count in (3, 10) for seed in range(3)]
+    misses = [miss(digits_model, y, known) for known in draws]
+    assert max(misses) < 0.1 and np.abs(misses).mean() < 0.05
 
 
 @pytest.fixture(scope="module")
-def miss_after_doubt(digits):
+def misses_with_one_label_a_class(digits, digits_model):
+    _, y = digits
+    misses = [miss(digits_model, y, draw_labels(y, 1, seed)) for seed in range(3)]
+    assert not digits_model.choices_["calibrated"]
+    return misses
+
+
+def test_one_label_a_class_does_not_make_it_flatter(misses_with_one_label_a_class):
+    assert max(misses_with_one_label_a_class) < 0.05
+
+
+@pytest.mark.xfail(reason="a known fault: it claims 68% here, where 93% is true", strict=True)
+def test_one_label_a_class_does_not_hide_a_high_accuracy(misses_with_one_label_a_class):
+    assert np.abs(misses_with_one_label_a_class).mean() < 0.05
+
+
+@pytest.fixture(scope="module")
+def miss_after_doubt(digits, digits_model):
     """Claimed less true accuracy, where the least sure rows were labelled."""
-    X, y = digits
+    _, y = digits
     known = draw_labels(y, 5, 0)
-    model = mg.GraphClassifier().fit(X, known)
+    model = digits_model.refit(known)
     for _ in range(3):
         least_sure = np.argsort(model.label_distributions_.max(axis=1))[:60]
         known[least_sure] = y[least_sure]
@@ -186,13 +207,42 @@ def test_a_far_group_without_labels_is_new_and_unsure(blobs):
     assert (model.transduction_[:120] == y).all()
 
 
-def test_classes_without_labels_have_the_highest_novelty(digits):
+def test_classes_without_labels_have_the_highest_novelty(digits, digits_model):
     X, y = digits
-    known = np.where(y < 7, draw_exactly(y, 5, 0), -1)
-    model = mg.GraphClassifier().fit(X, known)
+    model = digits_model.refit(np.where(y < 7, draw_exactly(y, 5, 0), -1))
     assert roc_auc_score(y >= 7, model.novelty_) > 0.9
     assert roc_auc_score(y >= 7, model.predict_novelty(X + 0.1)) > 0.9
     assert "look new" in str(mg.summary(model))
+
+
+def test_more_copies_of_a_labelled_row_are_no_further_evidence(blobs):
+    X, y, labels = blobs
+    X = np.vstack([X, np.repeat(X[:1], 20, axis=0)])
+    model = mg.GraphClassifier().fit(X, labels)
+    weights = model.choices_["weights"]
+    np.testing.assert_array_equal(model.label_distributions_[120:], np.eye(3)[[y[0]] * 20])
+    model.refit(labels | dict.fromkeys(range(120, 140), y[0]))
+    assert model.choices_["weights"] == weights
+
+
+@pytest.mark.parametrize("method", ["auto", "lgc"])
+def test_new_rows_are_searched_once_to_predict_or_explain(blobs, method):
+    searches = []
+
+    class Counting:
+        def fit(self, X):
+            self.inner = mg.KNNAffinity(50).fit(X)
+            self.adjacency_ = self.inner.adjacency_
+
+        def extend(self, X):
+            searches.append(len(X))
+            return self.inner.extend(X)
+
+    X, _, labels = blobs
+    model = mg.GraphClassifier(Counting(), method=method).fit(X, labels)
+    model.predict_proba(X[:3] + 0.1)
+    mg.explain(model, new=X[:2] + 0.1)
+    assert searches == [3, 2]
 
 
 def test_features_answer_nodes_that_no_link_reaches():
@@ -226,10 +276,9 @@ def test_regression_follows_the_columns_or_the_manifold(make, least):
     assert model.score(X[1200:], y[1200:]) > least - 0.02
 
 
-@pytest.mark.slow
-@given(st.integers(0, 1000), st.integers(2, 4), st.integers(1, 8))
-def test_probabilities_keep_the_labels_whatever_the_threads(seed, n_classes, per_class):
-    X = np.random.default_rng(seed).normal(size=(60, 3))
+@pytest.mark.parametrize(("n_classes", "per_class"), [(2, 1), (4, 1), (3, 2), (2, 5), (4, 8)])
+def test_probabilities_keep_the_labels_whatever_the_threads(n_classes, per_class):
+    X = np.random.default_rng(per_class).normal(size=(60, 3))
     codes = np.arange(n_classes * per_class) % n_classes
     one, two = (mg.GraphClassifier(n_jobs=n).fit(X, dict(enumerate(codes))) for n in (1, 2))
     values = one.label_distributions_

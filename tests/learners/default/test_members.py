@@ -1,5 +1,9 @@
 """The members' contract, and their closed forms against refitting without each label."""
 
+import re
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -9,7 +13,7 @@ import manifoldgraphs as mg
 from manifoldgraphs._graph.fitted import FittedGraph
 from manifoldgraphs._inputs.labels import Labels, Targets
 from manifoldgraphs._learners.conjugate import ConjugateGradients
-from manifoldgraphs._learners.default import member
+from manifoldgraphs._learners.default import ensemble, member, members
 from manifoldgraphs._learners.default.member import Training
 from manifoldgraphs._learners.default.members import MEMBERS
 from manifoldgraphs._learners.default.members.kernel import _solve, _solve_hinge
@@ -52,6 +56,22 @@ def test_a_members_answer_is_the_targets_weighted_by_their_influence():
         if influence := fit.member.influence(training.queries):
             nodes, weights = influence
             np.testing.assert_allclose(weights @ training.targets[nodes], fit.scores, atol=1e-4)
+
+
+def test_the_manuals_member_takes_part_from_one_file(tmp_path, monkeypatch):
+    manual = (Path(__file__).parents[3] / "docs" / "architecture.md").read_text(encoding="utf-8")
+    example = re.search(r"## Add a member.*?```python\n(.*?)```", manual, re.DOTALL)[1]
+    (tmp_path / "nearest.py").write_text(example, encoding="utf-8")
+    monkeypatch.setattr(members, "__path__", [*members.__path__, str(tmp_path)])
+    monkeypatch.setattr(ensemble, "MEMBERS", members._find_members())
+    del sys.modules[f"{members.__name__}.nearest"]
+
+    classifier = mg.GraphClassifier().fit(X, dict(enumerate(CODES[:30])))
+    regressor = mg.GraphRegressor().fit(X, dict(enumerate(X[:30, 0])))
+    for model in classifier, regressor:
+        assert model.choices_["weights"]["nearest"] > 0
+        (why,) = mg.explain(model, new=X[40:41] + 0.01)
+        assert why.label == model.predict(X[40:41] + 0.01)[0]
 
 
 def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row():

@@ -39,8 +39,8 @@ class _Tree(NamedTuple):
 class Forest:
     """Trees on standardized `rows`, with one column of `targets` a class, or a single one.
 
-    The trees are scikit-learn's, but not the forest around them. Its own takes 40% longer with
-    100 labels, which makes a refit a fifth slower.
+    The trees are scikit-learn's, but not the forest around them. Its own forest is slower with
+    few labels, as docs/architecture.md tells.
     """
 
     rows: np.ndarray
