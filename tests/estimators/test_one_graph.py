@@ -13,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import manifoldgraphs as mg
-from manifoldgraphs._graph.affinity import BaseAffinity
 
 ROWS, TRUTH = make_blobs(120, centers=[[0, 0, 0], [5, 0, 0], [0, 5, 0]], random_state=0)
 X = pd.DataFrame(ROWS, [f"r{i}" for i in range(120)], list("abc"))
@@ -44,11 +43,17 @@ def refuse(*_, **__):
     raise AssertionError("This must not be called.")
 
 
+def forbid_building_graphs(monkeypatch):
+    for name in mg.__all__:
+        if name.endswith("Affinity"):
+            monkeypatch.setattr(getattr(mg, name), "fit", refuse)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ESTIMATORS)
 def test_refit_equals_fit_and_builds_nothing(kind, monkeypatch):
     model, fresh = kind().fit(X, Y), kind().fit(X, OTHER)
-    monkeypatch.setattr(BaseAffinity, "fit", refuse)
+    forbid_building_graphs(monkeypatch)
     assert model.refit(OTHER) is model
     pd.testing.assert_frame_equal(model.to_frame(), fresh.to_frame(), check_exact=True)
     assert_array_equal(model.predict(X + 0.1), fresh.predict(X + 0.1))
@@ -71,7 +76,7 @@ def test_refit_on_a_cover_equals_fit():
 def test_own_and_frozen_affinities_equal_the_built_in_one(kind, monkeypatch):
     expected, own = kind(graph=mg.KNNAffinity(10)).fit(X, Y), kind(graph=Plain()).fit(X, Y)
     models, frozen = [own], [FrozenEstimator(m.affinity_) for m in (expected, own)]
-    monkeypatch.setattr(BaseAffinity, "fit", refuse)
+    forbid_building_graphs(monkeypatch)
     models += [clone(kind(graph=graph)).fit(X, Y) for graph in frozen]
     for model in models:
         assert_allclose(model.transduction_, expected.transduction_, atol=1e-6)

@@ -56,7 +56,7 @@ def test_the_default_beats_one_logistic_regression_a_tag(digits):
 
 @pytest.mark.slow
 def test_tags_are_read_alike_from_any_container():
-    expected = mg.GraphClassifier().fit(X, partly(TAGS))
+    expected = mg.GraphClassifier(method="gfhf").fit(X, partly(TAGS))
     frame = pd.DataFrame(partly(TAGS), columns=["c", "a", "b"])
     forms = [
         frame,

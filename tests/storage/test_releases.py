@@ -49,14 +49,16 @@ def reopened(stored):
     yield pickle.loads(pickled_by_other_code(stored))
 
 
-def assert_nearly_as_before(found, before, truth=None):
+def assert_nearly_as_before(found, before, true_numbers=None, true_classes=None):
     """95% of classes stay, and numbers move by a tenth of their spread, unless they improve."""
     found, before = np.asarray(found), np.asarray(before)
     assert found.shape == before.shape
     if before.dtype.kind != "f":
-        is_better = truth is not None and (found == truth).sum() > (before == truth).sum()
-        assert (found == before).mean() >= 0.95 or is_better
-    elif truth is None or abs(found - truth).mean() >= abs(before - truth).mean():
+        if true_classes is None or (found == true_classes).sum() <= (before == true_classes).sum():
+            assert (found == before).mean() >= 0.95
+    elif (
+        true_numbers is None or abs(found - true_numbers).sum() >= abs(before - true_numbers).sum()
+    ):
         assert abs(found - before).mean() < 0.1 * before.std()
 
 
@@ -150,7 +152,9 @@ def test_a_committed_model_answers_as_it_did(name):
         elif model.transduction_.ndim == 2:
             assert_nearly_as_before(found > 0.5, predicted > 0.5)
         else:
-            assert_nearly_as_before(found.argmax(axis=1), predicted.argmax(axis=1), y[110:])
+            assert_nearly_as_before(
+                found.argmax(axis=1), predicted.argmax(axis=1), true_classes=y[110:]
+            )
     if model.transduction_.ndim == 1:
         assert mg.explain(model, 100).label == model.transduction_[100]
         assert model.refit(model.transduction_).to_frame()["labeled"].all()
