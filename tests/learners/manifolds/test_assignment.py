@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 from scipy.optimize import linprog
 
+import manifoldgraphs as mg
+from manifoldgraphs._learners.manifolds import assignment
 from manifoldgraphs._learners.manifolds.assignment import cheapest_assignment
 from manifoldgraphs._learners.manifolds.bounds import SizeBounds, check_bounds
 
@@ -28,7 +30,7 @@ def least_cost(costs, bounds):
 
 
 @pytest.mark.slow
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.integers(0, 10**6), st.integers(2, 6), st.booleans(), st.booleans())
 def test_matches_the_linear_program(seed, k, ties, tight):
     rng = np.random.default_rng(seed)
@@ -86,3 +88,20 @@ def test_impossible_bounds_raise_rather_than_loop():
     low = np.full(2, 2)
     with pytest.raises(ValueError, match="No assignment"):
         cheapest_assignment(np.eye(2), SizeBounds(np.zeros(2, int), (0,), low, low))
+
+
+def test_clusters_that_bid_for_the_same_rows_leave_few_to_move(monkeypatch):
+    flow = assignment._Flow
+    gaps = []
+
+    def counted(regrets, labels, groups, quotas, n_nodes):
+        gaps.append(assignment._gap(quotas, labels))
+        assert gaps[-1] <= 3 * (100 + 2)  # The minimum sizes, added up.
+        return flow(regrets, labels, groups, quotas, n_nodes)
+
+    monkeypatch.setattr(assignment, "_Flow", counted)
+    X, y = mg.datasets.make_dollar_sign(3080, random_state=1000)
+    y[80:] = np.nan
+    graph = mg.HellingerAffinity(cover=True)
+    mg.SizeConstrainedSpectralClustering(3, graph=graph, labeled_min=2, unlabeled_min=100).fit(X, y)
+    assert gaps

@@ -8,15 +8,17 @@ from benchmarks.protocol import draw_labels, error
 from manifoldgraphs._inputs.labels import Labels
 from manifoldgraphs._learners.learner import Problem
 from manifoldgraphs._learners.methods.balanced import leave_one_out
-from manifoldgraphs._learners.methods.priors import estimate_shares
 from manifoldgraphs._utils.blocks import Runner
 
 
 def test_shares_stay_even_until_the_labels_show_otherwise():
-    assert estimate_shares(np.array([3, 1, 2])) == pytest.approx([1 / 3] * 3, abs=0.07)
-    assert estimate_shares(np.array([140, 45, 8, 7])) == pytest.approx(
-        [0.7, 0.225, 0.04, 0.035], abs=0.02
-    )
+    def shares(*counts):
+        labels = dict(enumerate(np.repeat(np.arange(len(counts)), counts).tolist()))
+        result = mg.propagate(nx.path_graph(220), labels, "balanced")
+        return list(result.choices["class_shares"].values())
+
+    assert shares(3, 1, 2) == pytest.approx([1 / 3] * 3, abs=0.07)
+    assert shares(140, 45, 8, 7) == pytest.approx([0.7, 0.225, 0.04, 0.035], abs=0.02)
 
 
 def test_one_solve_gives_each_labels_leave_one_out(digits):
@@ -48,6 +50,23 @@ def test_equal_label_counts_do_not_force_equal_classes():
     given = np.full(1600, -1)
     given[:20], given[-20:] = 0, 1
     assert error(mg.GraphClassifier(method="balanced").fit(X, given).transduction_, y, given) < 1
+
+
+def test_a_guessed_prior_yields_to_the_gaps_between_uneven_classes():
+    X, y = make_blobs([1200, 200, 100], centers=[[0, 0], [5, 0], [0, 5]], random_state=0)
+    W = mg.AdaptiveAffinity().fit(X).adjacency_
+    errors = []
+    degrees = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        given = np.full(len(y), -1)
+        for code in range(3):
+            given[rng.choice(np.flatnonzero(y == code), 5, replace=False)] = code
+        result = mg.propagate(W, given, "balanced")
+        errors.append(error(result.labels, y, given))
+        degrees.append(result.choices["balance"])
+    assert min(degrees) < 1
+    assert np.mean(errors) < 8  # Full balancing gets 14% of the rows wrong.
 
 
 def test_a_given_prior_moves_the_boundary():

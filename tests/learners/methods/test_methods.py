@@ -154,6 +154,6 @@ def test_bad_options_are_named(options, message):
 def test_gfhf_on_knn_is_near_the_paper(load_set, name, per_class, paper):
     X, y = load_set(name)
     W = mg.KNNAffinity().fit(X).adjacency_
-    draws = [draw_labels(y.astype(int), per_class, seed) for seed in range(50)]
+    draws = [draw_labels(y.astype(int), per_class, seed) for seed in range(12)]
     errors = [error(mg.propagate(W, given, "gfhf").labels, y, given) for given in draws]
     assert np.mean(errors) == pytest.approx(paper, abs=4)

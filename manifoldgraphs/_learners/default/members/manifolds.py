@@ -50,5 +50,6 @@ class ManifoldMember(Member):
         if queries.attached is not None:
             located = patches.locate(queries.attached.rows.values)
         else:
+            assert queries.nodes is not None
             located = patches.fitted_rows.take(queries.nodes)
         return self.process.predict(located, targets)
