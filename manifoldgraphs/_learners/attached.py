@@ -8,11 +8,11 @@ from scipy import sparse
 from scipy.special import expit
 
 from .._graph.copies import SAME
-from .._graph.fitted import FittedGraph, edge_means
+from .._graph.fitted import FittedGraph
 from .._graph.neighbors import cells_per_row
 from .._graph.space import Space, sample_rows, squared_norms
 from .._inputs.features import Matrix, Rows, is_dask
-from .._inputs.weights import strongest_columns
+from .._inputs.weights import entry_rows, strongest_columns
 from .._utils.blocks import row_blocks
 
 _LANDMARKS = 50  # So few lie about as far apart as classes do.
@@ -41,6 +41,7 @@ class Attached:
         self.rows = rows
         # In Python 3.11 all instances share a cached_property's lock, so blocks would take turns.
         self._edges: sparse.csr_array | None = None
+        self._shares: sparse.csr_array | None = None
         self._nearest: Nearest | None = None
 
     def __len__(self) -> int:
@@ -52,6 +53,11 @@ class Attached:
         if self._edges is None:
             self._edges = self.graph.extend(self.rows)
         return self._edges
+
+    @property
+    def has_edge(self) -> np.ndarray:
+        """A mask of the rows that are joined to any node, as a blank row is not."""
+        return np.bincount(entry_rows(self.edges), self.edges.data > 0, len(self)) > 0
 
     @property
     def nearest(self) -> Nearest:
@@ -68,7 +74,12 @@ class Attached:
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Each new row's weighted mean of its neighbours' `values`; with none, of all nodes'."""
-        return edge_means(self.edges, values)
+        if self._shares is None:
+            self._shares = _rows_summing_to_one(self.edges)
+        means = self._shares @ values
+        if not self.has_edge.all():
+            means[~self.has_edge] = values.mean(axis=0)
+        return means
 
     def with_copies(self, values: np.ndarray, fitted: np.ndarray) -> np.ndarray:
         """The new rows' `values`, except that a copy of a node takes the node's `fitted` ones."""
@@ -76,6 +87,16 @@ class Attached:
         values = values.copy()
         values[is_copy] = fitted[self.nearest.nodes[is_copy]]
         return values
+
+
+def _rows_summing_to_one(edges: sparse.csr_array) -> sparse.csr_array:
+    rows = entry_rows(edges)
+    # Each row is first divided by its heaviest weight, or its sum could overflow.
+    heaviest = np.zeros(edges.shape[0])
+    np.maximum.at(heaviest, rows, edges.data)
+    shares = edges.data / np.where(heaviest > 0, heaviest, 1)[rows]
+    shares /= np.maximum(np.bincount(rows, shares), 1)[rows]
+    return sparse.csr_array((shares, edges.indices, edges.indptr), edges.shape)
 
 
 def _find_nearest(graph: FittedGraph, rows: Matrix, edges: sparse.csr_array) -> Nearest:

@@ -162,7 +162,7 @@ class Ensemble(Learner):
         values = self._allow_for_novelty(prediction, new, values)
 
         values = new.with_copies(values.astype(np.float64, copy=False), prediction.pooled)
-        is_blank = new.edges.sum(axis=1) == 0
+        is_blank = ~new.has_edge
         if is_blank.any():
             values[is_blank] = prediction.pooled.mean(axis=0)
         return values
