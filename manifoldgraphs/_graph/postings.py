@@ -85,8 +85,8 @@ class Postings:
         def answer(block: slice) -> Neighbors:
             rows = compact(queries[block].astype(np.float32))
             faint_term = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
-            partial_products = sparse.hstack([rows, faint_term], format="csr") @ lists
-            candidates = _seemingly_nearest(partial_products, norms, width)
+            terms = sparse.hstack([rows, faint_term], format="csr")
+            candidates = _seemingly_nearest(terms @ lists, norms, width)
             scores = norms[candidates] - 2 * _whole_products(rows, points, candidates)
             nearest = np.take_along_axis(candidates, smallest(scores, k), axis=1)
             return measure(queries[block], self._points, nearest)
@@ -124,10 +124,10 @@ def _whole_products(
     places = np.zeros(rows.shape[1], dtype)
     places[used] = np.arange(1, n_columns)
     narrow = sparse.csr_array((rows.data, places[rows.indices], rows.indptr), (n_rows, n_columns))
-    vector = narrow.toarray().ravel()
 
     entries_per_row = np.diff(candidates.indptr[::width])
-    shifts = np.repeat(np.arange(n_rows, dtype=dtype) * n_columns, entries_per_row)
-    arrays = candidates.data, places.take(candidates.indices) + shifts, candidates.indptr
-    shifted = sparse.csr_array(arrays, (others.size, len(vector)))
-    return (shifted @ vector).reshape(others.shape)
+    columns = places.take(candidates.indices)
+    columns += np.repeat(np.arange(n_rows, dtype=dtype) * n_columns, entries_per_row)
+    arrays = candidates.data, columns, candidates.indptr
+    shifted = sparse.csr_array(arrays, (others.size, n_rows * n_columns))
+    return (shifted @ narrow.toarray().ravel()).reshape(others.shape)

@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
-from sklearn.neighbors import KNeighborsTransformer, kneighbors_graph
+from sklearn.metrics import pairwise_distances_argmin
+from sklearn.neighbors import KNeighborsTransformer, NearestNeighbors, kneighbors_graph
 from sklearn.preprocessing import StandardScaler
 
 import manifoldgraphs as mg
@@ -17,6 +18,11 @@ def slow_neighbors(X, k):
     np.fill_diagonal(distances, np.inf)
     order = np.argsort(distances, axis=1, kind="stable")[:, :k]
     return order, np.take_along_axis(distances, order, axis=1)
+
+
+def true_neighbors(X, k):
+    """The neighbours of rows that are too many for `slow_neighbors`, by scikit-learn."""
+    return NearestNeighbors(n_neighbors=k, algorithm="brute").fit(X).kneighbors()[1]
 
 
 def curved(n_rows, seed=0, n_columns=90):
@@ -52,7 +58,7 @@ def test_far_rows_do_not_blur_near_ones(far):
 def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     X, new = curved(5000, 0, n_columns), curved(300, 1, n_columns)
     index = Index(X, neighbors="approximate")
-    (found, distances), truth = index.neighbors(10), slow_neighbors(X, 10)[0]
+    (found, distances), truth = index.neighbors(10), true_neighbors(X, 10)
     measured = np.linalg.norm(X[found] - X[:, None], axis=2)
     np.testing.assert_allclose(index.space.to_metric(distances), measured, rtol=1e-3)
     assert (np.diff(distances) >= 0).all()
@@ -61,7 +67,7 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
     assert GOAL_RECALL <= index.report["recall"] < 1
     assert index.report == {"method": "approximate", "recall": pytest.approx(recall, abs=0.02)}
     nearest = index.query(index.transform(new), 1).indices[:, 0]
-    assert np.mean(nearest == cdist(new, X).argmin(axis=1)) > 0.95
+    assert np.mean(nearest == pairwise_distances_argmin(new, X)) > 0.95
     own = index.transform(X[:50])
     assert index.equal_points(own, index.query(own, 1)).tolist() == list(range(50))
 
@@ -71,7 +77,7 @@ def test_approximate_search_reports_its_recall_and_serves_new_rows(n_columns):
 def test_the_true_recall_averages_over_95_percent(n_columns):
     # The listings are chosen on a sample, so a single seed can fall just short.
     X = curved(5000, 0, n_columns)
-    truth = slow_neighbors(X, 10)[0]
+    truth = true_neighbors(X, 10)
     searches = (Index(X, neighbors="approximate", seed=seed).neighbors(10) for seed in range(5))
     recalls = [(found[:, :, None] == truth[:, None, :]).any(axis=1).mean() for found, _ in searches]
     assert 0.95 < np.mean(recalls) < 1
@@ -107,7 +113,13 @@ def check_offers(members, own, k):
 @pytest.mark.slow
 @pytest.mark.parametrize("n_columns", [9, 300])
 def test_approximate_search_fills_cells_that_are_too_small(n_columns):
-    found = Index(curved(1100, 0, n_columns), neighbors="approximate").neighbors(1050).indices
+    # The cells are made for a search of one neighbour, and then asked for far more.
+    X = curved(500, 0, n_columns)
+    index = Index(X, neighbors="approximate")
+    index.neighbors(1)
+    found = index.query(index.transform(X[:50]), 490).indices
+    assert (np.diff(np.sort(found), axis=1) > 0).all()
+    found = index.neighbors(490).indices
     assert (np.diff(np.sort(found), axis=1) > 0).all()
 
 

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, pdist, squareform
 
 import manifoldgraphs as mg
 from manifoldgraphs._graph.exact import ROUGH
@@ -33,7 +33,7 @@ def algorithm_1(U, s):
 
 
 def literal_graph(X, m, s):
-    distances = cdist(X, X)
+    distances = squareform(pdist(X))
     W, costs, iterations = np.zeros(distances.shape), [], []
     for i, x in enumerate(X):
         near = np.argsort(distances[i], kind="stable")[1 : m + 1]
