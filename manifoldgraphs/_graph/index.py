@@ -4,7 +4,7 @@ This is also the only module that asks whether X is a Dask array. Past it, a `St
 wherever the points are.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property, partial
 from typing import TypeVar, cast
 
@@ -42,7 +42,9 @@ def draw_sample(X: Matrix) -> Matrix:
     return X[rows]
 
 
-def fit_space(X: Matrix, sample: Matrix, metric: str, names: Sequence[str] | None = None) -> Space:
+def fit_space(
+    X: Matrix, sample: Matrix, metric: str, names: Sequence[Hashable] | None = None
+) -> Space:
     """The metric's own space for X, which clips fill values. `names` are those of the columns."""
     seen = sample if is_dask(X) else X
     bounds = fill_bounds(seen, names) if isinstance(seen, np.ndarray) else None
