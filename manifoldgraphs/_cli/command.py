@@ -26,7 +26,7 @@ _ADVICE = {
     r"encoder=\{'(.*?)': '(.*?)'\}": r'--encoder "\1=\2"',
     r"encoder='(.*?)'": r"--encoder \1",
     r"unlabeled=None": '--unlabeled ""',
-    r"unlabeled=(?:'(.*?)'|(-1))": r'--unlabeled="\1\2"',
+    r"unlabeled=(?:'(.*?)'|(-1))": r'--unlabeled "\1\2"',
     r"classes=": "--classes",
     r"use a regressor": "use fill --numbers",
 }
