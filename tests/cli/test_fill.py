@@ -135,7 +135,9 @@ def test_labels_are_read_as_the_library_does_and_written_as_the_file_does(
 def test_a_marker_gets_advice_in_the_commands_words(fill, capsys):
     content = as_csv([*row[:3], row[3] or "?"] for row in [HEADER, *ROWS])
     assert fill(content) == 0
-    assert '--unlabeled "?" if it marks unlabelled rows, or --unlabeled ""' in capsys.readouterr().err
+    assert (
+        '--unlabeled "?" if it marks unlabelled rows, or --unlabeled ""' in capsys.readouterr().err
+    )
     assert fill(content, "--classes", "small,large") == 1
     assert '--unlabeled "?"' in capsys.readouterr().err
 

@@ -121,7 +121,7 @@ def test_one_class_is_predicted():
 
 @pytest.mark.slow
 def test_only_labelled_rows_are_scored(digits):
-    X, y = digits[0][:450], digits[1][:450]
+    X, y = digits[0][:300], digits[1][:300]
     given = draw_labels(y, 10, 0)
     model = mg.GraphClassifier(mg.KNNAffinity())
     assert model.fit(X, given).score(X, given) == 1

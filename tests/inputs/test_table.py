@@ -106,6 +106,14 @@ def test_numbered_columns_are_names_unless_they_are_mere_positions():
         model.fit(table[[0, 1]], Y).predict(pd.DataFrame(np.ones((2, 3))))
 
 
+@pytest.fixture(scope="module")
+def roll():
+    """A table, some targets, and what is predicted from them."""
+    X, t = make_swiss_roll(400, random_state=0)
+    table, y = pd.DataFrame(X, columns=list("xyz")), dict(enumerate(t[:40]))
+    return table, y, mg.GraphRegressor().fit(table, y).transduction_
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "values"),
@@ -118,13 +126,12 @@ def test_numbered_columns_are_names_unless_they_are_mere_positions():
         ("n", [f"Order {number}" for number in range(400)]),
     ],
 )
-def test_an_identifier_is_left_out_and_named_once(name, values):
-    X, t = make_swiss_roll(400, random_state=0)
-    table, y = pd.DataFrame(X, columns=list("xyz")), dict(enumerate(t[:40]))
+def test_an_identifier_is_left_out_and_named_once(name, values, roll):
+    table, y, expected = roll
     with pytest.warns(UserWarning, match=f"left out.*'{name}'") as caught:
         model = mg.GraphRegressor().fit(table.assign(**{name: values}), y)
     assert len(caught) == 1 and model.choices_["columns"][name] == "identifier"
-    assert_allclose(model.transduction_, mg.GraphRegressor().fit(table, y).transduction_)
+    assert_allclose(model.transduction_, expected)
 
 
 @pytest.mark.filterwarnings("error")

@@ -62,6 +62,8 @@ class DelimitedFile(Sheet):
         width = len(header.cells)
         n_named = filled_length(header.cells)
         for row in rows:
+            if len(row.cells) == width:
+                continue
             n_filled = filled_length(row.cells)
             if n_filled > width or (n_filled and len(row.cells) < n_named):
                 raise ValueError(
@@ -69,7 +71,8 @@ class DelimitedFile(Sheet):
                     f"{header.line_number}. Give every row all its separators, and put quotes "
                     "around a cell that holds one. Or name the --separator or the --header-row."
                 )
-        suspects = [row.line_number for row in rows if self._looks_like_rows(row, width)]
+        quoted = (row for row in rows if '"' in row.text)
+        suspects = [row.line_number for row in quoted if self._looks_like_rows(row, width)]
         if suspects:
             warn(
                 f"The quoted cell that starts in line {suspects[0]} holds what look like whole "

@@ -116,7 +116,11 @@ def _find_header(rows: Sequence[Sequence[object]]) -> int:
 
     The first column is not counted, since a title stands there and an index has no name.
     """
-    used = set().union(*map(_filled_positions, rows))
+    used = {
+        position
+        for position in range(max(map(len, rows)))
+        if any(position < len(row) and not is_blank(row[position]) for row in rows)
+    }
     counted = used - {min(used)} or used
     for top, row in enumerate(rows[: MOST_TITLE_ROWS + 1]):
         if 2 * len(_filled_positions(row) & counted) < len(counted):
