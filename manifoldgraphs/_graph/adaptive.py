@@ -5,9 +5,9 @@ from dataclasses import KW_ONLY, dataclass, replace
 
 import numpy as np
 
-from .._inputs.features import Matrix, Rows
+from .._inputs.features import Rows
 from .._inputs.magnitudes import differ
-from .._inputs.types import RowsLike
+from .._inputs.types import Matrix, RowsLike
 from .._utils.blocks import one_blas_thread, row_blocks
 from .._utils.options import check_count, check_flag
 from .affinity import BaseAffinity, Choices, NewEdges, documented

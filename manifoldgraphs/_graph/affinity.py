@@ -15,9 +15,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._inputs.features import Matrix, Rows, in_memory, read_distances, read_rows
+from .._inputs.features import Rows, in_memory, read_distances, read_rows
 from .._inputs.fingerprints import fingerprints
-from .._inputs.types import RowsLike
+from .._inputs.types import Matrix, RowsLike
 from .._utils.blocks import Runner
 from .._utils.options import check_choice, clamp_count, draw_seed, quietly
 from .._utils.process import thread_safe

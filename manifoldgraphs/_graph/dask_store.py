@@ -11,7 +11,8 @@ from uuid import uuid4
 import numpy as np
 from scipy import sparse
 
-from .._inputs.features import Matrix, check_features
+from .._inputs.features import check_features
+from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
 from .copies import fingerprints
 from .stores import Job, Keep, keep_all, neighborhood_blocks, stack

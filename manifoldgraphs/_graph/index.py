@@ -11,8 +11,9 @@ from typing import TypeVar, cast
 import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._inputs.features import Matrix, is_dask
+from .._inputs.features import is_dask
 from .._inputs.magnitudes import fill_bounds
+from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
 from .._utils.options import check_memory, warn
 from .copies import SAME, Copies, find_copies, fingerprints

@@ -1,6 +1,5 @@
 """Turn labels, as people bring them, into class codes in the order of the nodes."""
 
-import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -192,8 +191,7 @@ def _warn_if_shuffled(y: "pd.Series", nodes: Nodes, by_key: bool) -> None:
 def _look_up(keys: list[Hashable], values: list[object], nodes: Nodes) -> np.ndarray:
     position_of: dict[Hashable, int]
     if isinstance(nodes, range):  # A table of all rows would take 100 bytes a row.
-        numbers: list[Real] = [key for key in keys if isinstance(key, Real)]
-        whole = (math.floor(number) for number in numbers if number % 1 == 0)
+        whole = (int(float(key)) for key in keys if isinstance(key, Real) and float(key) % 1 == 0)
         position_of = {node: nodes.index(node) for node in whole if node in nodes}
     else:
         position_of = {node: position for position, node in enumerate(nodes)}

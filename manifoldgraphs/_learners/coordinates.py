@@ -7,7 +7,8 @@ from scipy import sparse
 
 from .._graph.basis import Basis
 from .._graph.fitted import FittedGraph
-from .._inputs.features import Matrix, is_dask
+from .._inputs.features import is_dask
+from .._inputs.types import Matrix
 from .._utils.blocks import Runner, one_blas_thread, row_blocks
 
 # Weights span many orders of magnitude, so a walk on them would stay within pairs of near copies.

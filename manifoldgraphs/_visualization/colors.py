@@ -10,8 +10,8 @@ from scipy import sparse
 from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
-from .._inputs.features import Nodes
 from .._inputs.labels import ContinuousLabelError, Labels, NoLabelError, encode_labels
+from .._inputs.types import Nodes
 from .._learners.systems import reach
 from .._networkx.propagate import PropagationResult
 from .._networkx.source import Source, positions_of

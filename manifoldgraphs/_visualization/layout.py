@@ -12,7 +12,7 @@ from sklearn.decomposition import PCA
 from sklearn.manifold import TSNE
 
 from .._graph.space import sample_rows, unit_rows
-from .._inputs.features import Matrix
+from .._inputs.types import Matrix
 from .._networkx.graphml_view import read_positions
 from .._networkx.source import Source, read_source
 from .._utils.options import check_choice, draw_seed

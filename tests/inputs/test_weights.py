@@ -11,7 +11,8 @@ from sklearn.metrics import pairwise_distances
 from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners.default.method_table import METHODS
+
+METHODS = ["auto", "balanced", "lgc", "lnp", "gfhf", "poisson", "wnll", "mbo", "p_laplace"]
 
 
 def path(weights):

@@ -7,7 +7,8 @@ from typing import Any
 from sklearn.base import clone
 
 from ..._graph.fitted import FittedGraph, fit_graph
-from ..._inputs.features import Matrix, Rows
+from ..._inputs.features import Rows
+from ..._inputs.types import Matrix
 
 
 class DeferredGraph(FittedGraph):

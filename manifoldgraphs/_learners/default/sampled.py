@@ -14,8 +14,9 @@ from ..._graph.copies import fingerprints
 from ..._graph.dask_store import DaskStore, check_unchanged, gather, shared, task
 from ..._graph.space import sample_rows
 from ..._graph.stores import identity, stack
-from ..._inputs.features import Matrix, Rows, check_features
+from ..._inputs.features import Rows, check_features
 from ..._inputs.labels import UNLABELED, Labels
+from ..._inputs.types import Matrix
 from ..._utils.blocks import row_blocks
 from ..._utils.options import draw_seed, warn
 from ..attached import Attached

@@ -12,8 +12,8 @@ from sklearn import config_context
 from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
 
 from ...._graph.basis import Basis
-from ...._inputs.features import Matrix
 from ...._inputs.labels import Labels
+from ...._inputs.types import Matrix
 from ...._utils.blocks import Runner
 from ...coordinates import View
 from ..member import Fit, Influence, Member, Queries, Training
