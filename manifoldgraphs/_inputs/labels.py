@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -191,7 +191,8 @@ def _warn_if_shuffled(y: "pd.Series", nodes: Nodes, by_key: bool) -> None:
 def _look_up(keys: list[Hashable], values: list[object], nodes: Nodes) -> np.ndarray:
     position_of: dict[Hashable, int]
     if isinstance(nodes, range):  # A table of all rows would take 100 bytes a row.
-        whole = (int(float(key)) for key in keys if isinstance(key, Real) and float(key) % 1 == 0)
+        numbers = (cast(float, key) for key in keys if isinstance(key, Real))
+        whole = (int(number) for number in numbers if number % 1 == 0)
         position_of = {node: nodes.index(node) for node in whole if node in nodes}
     else:
         position_of = {node: position for position, node in enumerate(nodes)}
