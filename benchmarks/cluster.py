@@ -78,11 +78,11 @@ def cluster_lines(affinity: Any = None) -> Iterator[str]:
     start = time.perf_counter()
     local = mg.GraphClassifier(affinity).fit(X.compute(scheduler="sync"), given)
     local_seconds = time.perf_counter() - start
-    changed = (remote.affinity_.adjacency_ != again.affinity_.adjacency_).nnz
+    changed = np.count_nonzero(remote.transduction_ != again.transduction_)
     errors = [error(model.transduction_, y, given) for model in (remote, local)]
     yield f"  {seconds:.0f} s against {local_seconds:.0f} s in memory,"
     yield f"    error {errors[0]:.2f}% against {errors[1]:.2f}%;"
-    yield f"    with {lost} worker lost, {changed} weights differ"
+    yield f"    with {lost} worker lost, {changed} answers differ"
 
 
 def peak_gb() -> float:

@@ -56,6 +56,8 @@ def _fit(package: Path | None, make: Make, estimator: str, n_jobs: int | None, n
     wrong = [error(model.transduction_, y, draws[0])]
     seconds, peak = time.perf_counter() - start, _peak_gb()
     wrong += [error(model.refit(given).transduction_, y, given) for given in draws[1:]]
+    if "sample_rows" in model.choices_:  # Asking for the recall would build the whole graph.
+        return Run(seconds, peak, float(np.mean(wrong)))
     return Run(seconds, peak, float(np.mean(wrong)), model.affinity_.search_["recall"])
 
 
@@ -207,7 +209,7 @@ def main() -> None:
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
-    parser.add_argument("--old", type=Path, help="a checkout of release 0.2.0")
+    parser.add_argument("--old", type=Path, help="a checkout of an earlier release")
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     parts["banking_rounds"] = partial(banking_rounds, data=arguments.data)

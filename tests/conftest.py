@@ -56,3 +56,10 @@ def browser():
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS)
         yield browser
         browser.close()
+
+
+@pytest.fixture
+def sampling(monkeypatch):
+    """Have over 1,000 rows count as many. Of narrow rows, the default then draws 600."""
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.WHOLE_ROWS", 1000)
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.SAMPLE_ROWS", 600)

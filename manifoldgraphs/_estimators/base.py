@@ -14,6 +14,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._graph.deferred import DeferredGraph, deferred_graph
 from .._graph.fitted import FittedGraph, fit_graph, is_precomputed
 from .._graph.saved import SavedGraph
 from .._inputs.embedding import Encoding
@@ -37,6 +38,7 @@ from .._inputs.labels import (
     encode_targets,
     warn_if_one_class,
 )
+from .._inputs.multi_output import AnyLabels
 from .._inputs.types import (
     LabelsLike,
     Matrix,
@@ -44,6 +46,8 @@ from .._inputs.types import (
     RowsLike,
 )
 from .._learners.default.classes import ClassEnsemble
+from .._learners.default.sample import loaded_if_small
+from .._learners.default.sampled import SampledPrediction, Sampling
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.annotations import to_graph
@@ -54,7 +58,7 @@ from .._utils.extras import import_extra
 from .._utils.options import Seed, quietly
 from .._utils.process import thread_safe
 from .._utils.stored import Recorded, State
-from .saved import AnyLabels, SavedFit
+from .saved import SavedFit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -103,7 +107,7 @@ class GraphEstimator(Recorded, BaseEstimator):
             return _weights_as_rows(X)
         if self._takes_distances:
             return read_distances(X)
-        return encode_rows(X, encoder, self._takes_dask, Encoding(self.progress))
+        return loaded_if_small(encode_rows(X, encoder, self._takes_dask, Encoding(self.progress)))
 
     def _read_new(self, X: RowsLike) -> Rows:
         check_is_fitted(self)
@@ -158,10 +162,14 @@ class SemiSupervised(GraphEstimator):
 
     def _build(self, rows: Rows) -> Any:
         """What the learner fits on: the graph of the rows, or several to choose from."""
-        return fit_graph(self.graph, rows, self._run_options())
+        return fit_graph(self.graph, loaded_if_small(rows), self._run_options())
 
     def _learn(self, learner: Learner, rows: Rows, labels: AnyLabels) -> Prediction:
         learner.check(labels)
+        if isinstance(learner, Sampling) and learner.sample_size(rows.values, labels):
+            graph = deferred_graph(self.graph, rows, self._run_options())
+            if graph is not None:
+                return learner.fit(graph, labels)
         return learner.fit(self._build(rows), labels)
 
     def _relearn(self, learner: Learner, labels: AnyLabels) -> Prediction:
@@ -316,10 +324,12 @@ class SemiSupervised(GraphEstimator):
         saved.columns["reached"] = self.reached_
         if self.transduction_.ndim == 1:
             saved.columns["prediction"] = self.transduction_
-        if learnt is prediction:
+        if isinstance(prediction.graph, DeferredGraph):
+            saved = replace(saved, empty=prediction.graph.source.empty)
+        if not isinstance(prediction, SampledPrediction):
             return saved
         sample = SavedGraph.of(learnt.graph)
-        return replace(saved, sample=sample, sample_positions=prediction.positions)
+        return replace(saved, sample=sample, sample_positions=prediction.model.positions)
 
     @cached_property
     def _prediction(self) -> Prediction:
@@ -339,7 +349,19 @@ class SemiSupervised(GraphEstimator):
 
     def _learn_again(self, learner: Learner, saved: SavedFit) -> Prediction:
         """The prediction that today's learner makes from a record."""
-        return learner.fit(saved.graph.open(), saved.labels).filled()
+        graph: FittedGraph | None
+        if saved.graph.weights is None:
+            values = saved.graph.rows
+            rows = Rows(values, values, saved.graph.nodes, self._encoder, saved.empty)
+            graph = deferred_graph(self.graph, rows, self._run_options())
+        else:
+            graph = saved.graph.open()
+        assert graph is not None
+        if saved.sample is None or saved.sample_positions is None:
+            return learner.fit(graph, saved.labels).filled()
+        assert isinstance(learner, Sampling)
+        sample = saved.sample.open()
+        return learner.reopen(graph, saved.labels, sample, saved.sample_positions).filled()
 
     def set_params(self, **params: object) -> Self:
         """Set parameters, such as ``graph__n_neighbors``, and return the estimator."""

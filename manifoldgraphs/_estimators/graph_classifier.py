@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -25,15 +25,19 @@ from .._learners.default.method_table import make_method
 from .._learners.default.multi_output import decide
 from .._learners.learner import Learner
 from .._utils.process import thread_safe
-from .base import GraphOption, kept_weights, with_hints
+from .base import Classifier, GraphOption, kept_weights, with_hints
+from .dask_results import lazy_results
 from .multi_output import MultiOutputEstimator
-from .on_cluster import ClusterClassifier
+
+if TYPE_CHECKING:
+    import dask.array as da
+    import dask.dataframe as dd
 
 _LEAST_DOUBT = 1e-12  # scikit-learn wants a tag's probability strictly between 0 and 1.
 
 
 @dataclass(eq=False, repr=False)
-class GraphClassifier(MultiOutputEstimator, ClusterClassifier):
+class GraphClassifier(MultiOutputEstimator, Classifier):
     """Label all rows from a few, by spreading the labels over a graph.
 
     By default the graph's answer is combined with those of learners on the rows, by how well each
@@ -114,6 +118,8 @@ class GraphClassifier(MultiOutputEstimator, ClusterClassifier):
     >>> model.predict([[9]]).tolist()
     ['high']
     """
+
+    _takes_dask = True
 
     graph: GraphOption = None
     _: KW_ONLY
@@ -242,7 +248,7 @@ class GraphClassifier(MultiOutputEstimator, ClusterClassifier):
         [0.0, 1.0]
         """
         parts = self._new_parts(X)
-        prediction = self._prediction.for_new_rows
+        prediction = self._prediction
         attached = (prediction.attach(part) for part in parts)
         return np.concatenate([prediction.novelty_of(part) for part in attached])
 
@@ -271,6 +277,31 @@ class GraphClassifier(MultiOutputEstimator, ClusterClassifier):
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    @thread_safe
+    def to_dask(self) -> tuple["dd.DataFrame", "da.Array"]:
+        """Give the fitted rows' results as lazy Dask collections. It needs the ``dask`` extra.
+
+        After a fit on a Dask array of over 100,000 rows, the workers compute each chunk's results
+        when they are used, so they can be written without passing through the client.
+
+        Returns
+        -------
+        frame : dask.dataframe.DataFrame
+            The table of `to_frame`, with its index named "row".
+        probabilities : dask.array.Array of shape (n_rows, n_classes)
+            The values of `label_distributions_`.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> X = [[0], [1], [2], [10], [11], [12]]
+        >>> frame, probabilities = mg.GraphClassifier().fit(X, {0: "low", 5: "high"}).to_dask()
+        >>> frame["prediction"].compute().tolist()
+        ['low', 'low', 'low', 'high', 'high', 'high']
+        """
+        check_is_fitted(self)
+        return lazy_results(self._prediction, self.to_frame)
 
 
 def _among_all_classes(given: Labels | None, hints: Hints, n_rows: int) -> Labels:

@@ -12,14 +12,14 @@ from .._inputs.types import (
     LabelsLike,
     RowsLike,
 )
-from .._learners.default.numbers import NumberEnsemble
+from .._learners.default.sampled import DefaultRegressor
 from .._learners.learner import Learner
 from .._learners.methods.diffusion import HarmonicRegression
 from .._utils.options import check_choice
 from .base import GraphOption, Regressor, kept_weights
 from .multi_output import MultiOutputEstimator
 
-_METHODS = {"auto": NumberEnsemble, "gfhf": HarmonicRegression}
+_METHODS = {"auto": DefaultRegressor, "gfhf": HarmonicRegression}
 
 
 @dataclass(eq=False, repr=False)
@@ -76,6 +76,8 @@ class GraphRegressor(MultiOutputEstimator, Regressor):
     >>> model.fit([[0], [1], [2], [3]], [0, None, None, 6]).transduction_.round(6).tolist()
     [0.0, 2.0, 4.0, 6.0]
     """
+
+    _takes_dask = True
 
     graph: GraphOption = None
     _: KW_ONLY

@@ -4,7 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from .._inputs.features import Rows, is_frame
-from .._inputs.multi_output import MultiOutput, check_learnable, has_several_columns, read_several
+from .._inputs.multi_output import (
+    AnyLabels,
+    MultiOutput,
+    check_learnable,
+    has_several_columns,
+    read_several,
+)
 from .._inputs.types import (
     LabelsLike,
     Nodes,
@@ -15,7 +21,7 @@ from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.source import Source
 from .base import Classifier, SemiSupervised, names_for_scoring
-from .saved import AnyLabels, SavedFit
+from .saved import SavedFit
 
 
 class MultiOutputEstimator(SemiSupervised):

@@ -1,18 +1,13 @@
 """What a model's record holds of its fit."""
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
 import numpy as np
 
 from .._graph.saved import SavedGraph
 from .._inputs.hints import Hints
-from .._inputs.labels import Labels, Targets
-from .._inputs.multi_output import MultiOutput
+from .._inputs.multi_output import AnyLabels
 from .._utils.stored import Stored
-
-AnyLabels: TypeAlias = Labels | Targets | MultiOutput
-"""Classes, real targets, or several tags or targets a row."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,6 +28,8 @@ class SavedFit(Stored):
         A multi-manifold model's ``estimators_``, if they are clones of the user's estimator.
     table : table or None
         The table that those were fitted on, unless it may hold texts or pictures.
+    empty : ndarray or None
+        If the graph is built only on demand, a mask of the rows that have no content.
     """
 
     graph: SavedGraph
@@ -45,3 +42,4 @@ class SavedFit(Stored):
     sample_positions: np.ndarray | None = None
     set_models: list[object] | None = None
     table: object = None
+    empty: np.ndarray | None = None

@@ -5,17 +5,29 @@ import pickle
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any, TypeVar
 from uuid import uuid4
 
 import numpy as np
 from scipy import sparse
 
-from .._inputs.features import check_features
+from .._inputs.features import check_features, is_dask
 from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
 from .copies import fingerprints
-from .stores import Job, Keep, keep_all, neighborhood_blocks, stack
+from .neighbors import cells_per_row
+from .stores import Job, Keep, identity, keep_all, neighborhood_blocks, stack
+
+if TYPE_CHECKING:
+    from dask.array import Array as DaskArray
+    from dask.delayed import Delayed
+
+Result = TypeVar("Result")
+
+# A block of this many rows gives each cell of a sample's search enough queries for a product.
+_BLOCK_ROWS = 2**15
+_BLOCK_CELLS = 2**22
 
 # Bounds on the points that one task gathers.
 _LEAST_TASK_BYTES = 2**24
@@ -123,6 +135,81 @@ class DaskStore:
             local = local.reshape(table.shape).astype(np.int32)
             jobs.append((needed, [local, *(other[block] for other in tables)]))
         return self.map_jobs(partial(_run_pairs, function), jobs, description)
+
+
+def load_rows(X: Matrix, positions: np.ndarray) -> Matrix:
+    """The rows at some `positions`, in memory."""
+    if not is_dask(X):
+        return X[positions]
+    rising, places = np.unique(positions, return_inverse=True)
+    return stack(DaskStore(X, identity, rising).map_blocks(identity))[places]
+
+
+def map_rows(
+    function: Callable[..., Result],
+    model: object,
+    X: Matrix,
+    runner: Runner,
+    description: str | None = None,
+    *columns: np.ndarray,
+) -> list[Result]:
+    """Call ``function(model, rows, positions, *columns)`` on the blocks of X, in order.
+
+    Each call gets its block's part of the `columns`. The blocks run on the `runner`'s threads, or
+    those of a Dask array wherever its chunks are.
+    """
+    if is_dask(X):
+        return gather(map_chunks(function, model, X, description, *columns))
+    run = partial(_run_block, function, model, X, 0, columns)
+    return runner.map(run, _blocks_of(X), description)
+
+
+def map_chunks(
+    function: Callable[..., object],
+    model: object,
+    X: "DaskArray",
+    description: str | None = None,
+    *columns: np.ndarray,
+) -> list["Delayed"]:
+    """`map_rows`, but lazily: for each chunk that has rows, the list of its blocks' results."""
+    copy_for_workers = shared(model)
+    bounds = pairwise(accumulate(X.chunks[0], initial=0))
+    tasks = []
+    for (start, stop), chunk in zip(bounds, X.to_delayed().ravel(), strict=True):
+        if stop > start:
+            own_columns = [column[start:stop] for column in columns]
+            run = task(description, _run_chunk, function, start, own_columns)
+            tasks.append(run(copy_for_workers, chunk))
+    return tasks
+
+
+def _blocks_of(X: Matrix) -> list[slice]:
+    width = max(cells_per_row(X), _BLOCK_CELLS // _BLOCK_ROWS)
+    return row_blocks(X.shape[0], width, _BLOCK_CELLS)
+
+
+def _run_chunk(
+    function: Callable[..., Result],
+    start: int,
+    columns: Sequence[np.ndarray],
+    model: object,
+    chunk: Matrix,
+) -> list[Result]:
+    rows = check_features(chunk)
+    return [_run_block(function, model, rows, start, columns, block) for block in _blocks_of(rows)]
+
+
+def _run_block(
+    function: Callable[..., Result],
+    model: object,
+    X: Matrix,
+    start: int,
+    columns: Sequence[np.ndarray],
+    block: slice,
+) -> Result:
+    """The rows of X stand from `start` on."""
+    positions = np.arange(start + block.start, start + block.stop)
+    return function(model, X[block], positions, *(column[block] for column in columns))
 
 
 def task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:

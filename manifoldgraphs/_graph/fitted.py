@@ -282,16 +282,22 @@ def fit_graph(option: object, rows: Rows, run_options: Mapping[str, object]) -> 
     if isinstance(option, FrozenEstimator):
         return _frozen_graph(option.estimator, rows)
 
-    affinity = clone(option, safe=False)
-    for name, value in run_options.items():
-        own_value = getattr(affinity, name, True)
-        if own_value is None or own_value is False:
-            setattr(affinity, name, value)
+    affinity = unfitted_copy(option, run_options)
     if rows.encoded and isinstance(affinity, BaseAffinity):
         affinity.fit(rows)  # Reading the table again would take time, and repeat its warnings.
     else:
         affinity.fit(rows.table)
     return FittedGraph.of(affinity, rows)
+
+
+def unfitted_copy(option: object, run_options: Mapping[str, object]) -> Any:
+    """A clone of an affinity of any class, with those `run_options` that it leaves unset."""
+    affinity = clone(option, safe=False)
+    for name, value in run_options.items():
+        own_value = getattr(affinity, name, True)
+        if own_value is None or own_value is False:
+            setattr(affinity, name, value)
+    return affinity
 
 
 def _frozen_graph(affinity: object, rows: Rows) -> FittedGraph:

@@ -170,7 +170,9 @@ def _listings_needed(routes: np.ndarray, n_reverse: int) -> int:
     is_offered = hosts_probe & (hosts_probe.cumsum(axis=1) <= n_reverse)
     is_found = np.logical_or.accumulate(in_probes_home | is_offered, axis=2)
     recalls = is_found.mean(axis=(0, 1))
-    return min(1 + int((recalls < GOAL_RECALL).sum()), routes.shape[2])
+    needed = 1 + int((recalls < GOAL_RECALL).sum())
+    # Along a curve one listing can reach the goal, but then no edge would join two cells.
+    return min(max(needed, 2), routes.shape[2])
 
 
 @dataclass(frozen=True)

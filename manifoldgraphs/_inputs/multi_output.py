@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -10,7 +10,7 @@ from scipy import sparse
 from .._utils.options import warn
 from .._utils.stored import Stored
 from .features import are_named, is_dask, is_frame
-from .labels import NoLabelError, Targets, encode_targets, is_auto
+from .labels import Labels, NoLabelError, Targets, encode_targets, is_auto
 from .table import is_table, open_table
 from .types import LabelsLike, Nodes
 
@@ -38,12 +38,20 @@ class MultiOutput(Stored):
         """A mask of the rows that have any."""
         return np.asarray(self.known.any(axis=1))
 
+    def subset(self, rows: np.ndarray) -> "MultiOutput":
+        """The values of some rows."""
+        return MultiOutput(self.names, self.values[rows], self.are_tags)
+
     def groups(self) -> list[tuple[list[int], Targets]]:
         """Columns that are known on the same rows, and so share a solve, with their values."""
         found: dict[bytes, list[int]] = {}
         for column, known in enumerate(self.known.T):
             found.setdefault(known.tobytes(), []).append(column)
         return [(columns, Targets(self.values[:, columns])) for columns in found.values()]
+
+
+AnyLabels: TypeAlias = Labels | Targets | MultiOutput
+"""Classes, real targets, or several tags or targets a row."""
 
 
 def has_several_columns(y: object) -> bool:

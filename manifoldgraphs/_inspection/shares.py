@@ -15,6 +15,7 @@ from .._inputs.labels import UNLABELED, Labels
 from .._inputs.weights import entry_rows
 from .._learners.attached import Attached
 from .._learners.coarsen import membership
+from .._learners.default.sampled import SampledPrediction
 from .._learners.held_out import codes_of
 from .._learners.learner import Attribution, Problem
 from .._learners.linear import Solver
@@ -137,10 +138,9 @@ def trace_all(prediction: Prediction) -> Tracer:
     Where a solve for each label is too much work, labels share solves in groups. A node then gives
     a group's whole contribution to the member that it has the strongest path to.
     """
-    coarse = getattr(prediction, "coarse", None)  # A large problem's walks are on a coarse graph.
-    if coarse is not None:
-        of_groups = trace_all(prediction.small)  # type: ignore[attr-defined]
-        return lambda nodes: of_groups(coarse.groups[nodes])
+    if isinstance(prediction, SampledPrediction):  # A large problem's walks are on its sample.
+        in_sample = trace_all(prediction.model.sample)
+        return lambda nodes: in_sample(prediction.results.nearest[nodes])
     labeled = np.flatnonzero(prediction.labels.labeled)
     inflow = prediction.graph.inflow
     n_groups = len(labeled)

@@ -7,8 +7,6 @@ from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels, error
-from manifoldgraphs._estimators import on_cluster
-from manifoldgraphs._learners.default import sampled
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +52,7 @@ def test_the_cluster_builds_the_local_graph_of_wide_rows(client, data):
     assert abs(local - remote).max() < 1e-5
 
 
-def test_the_classifier_never_loads_a_chunk_in_the_client(client, data):
+def test_a_named_method_never_loads_a_chunk_in_the_client(client, data, sampling):
     X, y = data
     given, home = draw_labels(y, 3, 0), os.getpid()
 
@@ -63,7 +61,7 @@ def test_the_classifier_never_loads_a_chunk_in_the_client(client, data):
         return chunk
 
     lazy = da.from_array(X, chunks=(700, -1)).map_blocks(guard, meta=X[:0])
-    local, remote = (mg.GraphClassifier().fit(rows, given) for rows in (X, lazy))
+    local, remote = (mg.GraphClassifier(method="poisson").fit(rows, given) for rows in (X, lazy))
     np.testing.assert_array_equal(remote.transduction_, local.transduction_)
     np.testing.assert_array_equal(remote.predict(lazy[:900]), local.transduction_[:900])
     G = remote.to_graph()
@@ -84,7 +82,7 @@ def test_bad_dask_input_names_its_cause(client, data):
         mg.hellinger_graph(lazy)
 
 
-def test_a_source_that_changed_after_the_fit_is_refused(client, data, tmp_path):
+def test_a_source_that_changed_after_the_fit_is_refused(client, data, sampling, tmp_path):
     X, path = data[0], tmp_path / "rows.npy"
     np.save(path, X)
     lazy = da.from_delayed(pytest.importorskip("dask").delayed(np.load)(path), X.shape, X.dtype)
@@ -122,41 +120,43 @@ def test_a_lost_worker_changes_nothing(client, data, tmp_path):
     assert (found != expected).nnz == 0
 
 
-@pytest.fixture
-def sampling(monkeypatch):
-    """Have 3,000 rows count as many."""
-    monkeypatch.setattr(on_cluster, "WHOLE_GRAPH_ROWS", 2000)
-    monkeypatch.setattr(sampled, "_LEAST_ROWS", 500)
-    monkeypatch.setattr(sampled, "_MOST_ROWS", 500)
-
-
 def chunked(X):
     return da.from_array(X, chunks=((700, 0, 1, 1299, 1000), -1))
 
 
-def test_many_rows_get_the_answers_of_a_sample_and_no_graph(client, data, sampling):
+def test_workers_give_the_answers_of_rows_in_memory(client, data, sampling):
     X, y = data
-    given, home = draw_labels(y, 3, 0), os.getpid()
+    given = draw_labels(y, 3, 0)
+    home = os.getpid()
 
     def guard(chunk):
         assert os.getpid() != home
         return chunk
 
-    model = mg.GraphClassifier().fit(chunked(X).map_blocks(guard, meta=X[:0]), given)
-    rows = model._prediction.positions
-    assert model.choices_["sample_rows"] == len(rows) < 520
-    assert set(np.flatnonzero(given >= 0)) <= set(rows)
-    reference = mg.GraphClassifier().fit(X[rows], given[rows])
-    np.testing.assert_allclose(model.label_distributions_, reference.predict_proba(X), atol=1e-5)
-    np.testing.assert_allclose(model.novelty_, reference.predict_novelty(X), atol=1e-5)
-    np.testing.assert_array_equal(model.to_frame()["prediction"], model.transduction_)
-    np.testing.assert_array_equal(model.predict(X[:50] + 0.1), reference.predict(X[:50] + 0.1))
-    np.testing.assert_allclose(
-        model.predict_novelty(X[:9] + 3), reference.predict_novelty(X[:9] + 3)
-    )
-    assert model.reached_.all()
-    assert error(model.transduction_, y, given) < 1
-    assert "_whole" not in vars(model._prediction.graph)
+    remote = mg.GraphClassifier().fit(chunked(X).map_blocks(guard, meta=X[:0]), given)
+    local = mg.GraphClassifier().fit(X, given)
+    assert remote.choices_["sample_rows"] == local.choices_["sample_rows"] <= 612
+    np.testing.assert_array_equal(remote.transduction_, local.transduction_)
+    np.testing.assert_allclose(remote.label_distributions_, local.label_distributions_, atol=1e-5)
+    np.testing.assert_allclose(remote.novelty_, local.novelty_, atol=1e-5)
+    assert error(remote.transduction_, y, given) < 1
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+@pytest.mark.parametrize("task", ["classes", "tags", "target"])
+def test_every_task_learns_from_a_dask_array_as_from_memory(data, task, is_large, request):
+    if is_large:
+        request.getfixturevalue("sampling")
+    X, classes = data
+    targets = {"classes": classes, "tags": X[:, :2] > 0, "target": X[:, 0]}
+    y = targets[task].astype(float)
+    y[60:] = np.nan
+    estimator = mg.GraphRegressor if task == "target" else mg.GraphClassifier
+    remote = estimator().fit(chunked(X), y)
+    local = estimator().fit(X, y)
+    assert ("sample_rows" in remote.choices_) == is_large
+    assert remote.choices_["weights"]["kernel"] > 0
+    np.testing.assert_allclose(remote.transduction_, local.transduction_, atol=1e-4)
 
 
 def test_labels_in_any_form_and_refit_give_one_answer(data, sampling):
@@ -174,12 +174,12 @@ def test_labels_in_any_form_and_refit_give_one_answer(data, sampling):
             model.refit({key: "a", 1: "b"})
 
 
-def test_labels_beyond_the_sample_are_kept(data, sampling):
-    given = np.random.default_rng(0).integers(3, size=3000)
-    given[1234] = 3
+def test_every_label_reaches_the_sample(data, sampling):
+    given = np.where(np.arange(3000) % 2, data[1], -1)
+    given[1234] = 4
     model = mg.GraphClassifier().fit(chunked(data[0]), given)
-    assert model.choices_["sample_rows"] < 1000
-    np.testing.assert_array_equal(model.transduction_, given)
+    assert 1500 < model.choices_["sample_rows"] < 3000
+    np.testing.assert_array_equal(model.transduction_[given >= 0], given[given >= 0])
 
 
 def test_rows_far_from_all_labels_are_flagged_and_counted(data, sampling):
@@ -205,12 +205,6 @@ def test_a_sampled_model_builds_its_graph_on_demand_and_pickles(data, sampling):
     np.testing.assert_allclose(loaded.label_distributions_, named, atol=1e-4)
 
 
-@pytest.mark.parametrize("options", [{"method": "gfhf"}, {"graph": mg.KNNAffinity()}])
-def test_named_methods_and_graphs_use_every_row(data, sampling, options):
-    model = mg.GraphClassifier(**options).fit(chunked(data[0]), draw_labels(data[1], 3, 0))
-    assert "sample_rows" not in model.choices_
-
-
 @pytest.mark.parametrize("form", [chunked, np.asarray])
 def test_workers_write_the_results(client, data, sampling, tmp_path, form):
     pd, zarr = pytest.importorskip("pandas"), pytest.importorskip("zarr")
@@ -220,9 +214,10 @@ def test_workers_write_the_results(client, data, sampling, tmp_path, form):
     frame, probabilities = model.to_dask()
     frame.to_parquet(tmp_path / "frame")
     probabilities.rechunk(1000).to_zarr(tmp_path / "probabilities")
-    assert form is np.asarray or "values" not in vars(model._prediction)
     written = pd.read_parquet(tmp_path / "frame")
-    pd.testing.assert_frame_equal(written, model.to_frame().rename_axis("row"), check_dtype=False)
+    pd.testing.assert_frame_equal(
+        written, model.to_frame().rename_axis("row"), check_dtype=False, check_index_type=False
+    )
     np.testing.assert_array_equal(zarr.load(tmp_path / "probabilities"), model.label_distributions_)
 
 
@@ -233,8 +228,8 @@ def test_a_sampled_fit_refuses_bad_rows_and_a_changed_source(data, sampling, tmp
     model = mg.GraphClassifier().fit(lazy, given)
     np.save(path, X[::-1])
     with pytest.raises(ValueError, match="source must not change"):
-        model.to_frame()
-    X[np.setdiff1d(np.arange(3000), model._prediction.positions)[0]] = np.nan
+        model.label_distributions_  # noqa: B018
+    X[1500] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         model.fit(chunked(X), given)
 
@@ -242,7 +237,7 @@ def test_a_sampled_fit_refuses_bad_rows_and_a_changed_source(data, sampling, tmp
 def test_a_worker_lost_in_a_sampled_fit_changes_nothing(client, data, sampling, tmp_path):
     lazy, given = da.from_array(data[0], chunks=(250, -1)), draw_labels(data[1], 3, 0)
     expected = mg.GraphClassifier().fit(lazy, given)
-    # Drawing the sample takes the first 12 loads.
+    # Drawing the anchors takes the first 12 loads, so the worker dies while rows are linked.
     found = mg.GraphClassifier().fit(ending_a_worker(lazy, tmp_path), given)
     assert (tmp_path / "ended").exists()
     np.testing.assert_array_equal(found.transduction_, expected.transduction_)

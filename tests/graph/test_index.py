@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
 from sklearn.metrics import pairwise_distances_argmin
 from sklearn.neighbors import KNeighborsTransformer, NearestNeighbors, kneighbors_graph
@@ -234,3 +235,11 @@ def test_a_space_in_float32_refuses_a_value_too_large_to_square():
     assert space.transform(X).dtype == np.float32
     with pytest.raises(ValueError, match="marks missing data"):
         space.transform(X * 1e30)
+
+
+def test_the_approximate_search_leaves_a_curve_in_one_piece():
+    rng = np.random.default_rng(0)
+    angles = rng.uniform(0, 2 * np.pi, 4000)
+    X = np.column_stack([np.cos(angles), np.sin(angles)]) @ rng.normal(size=(2, 12))
+    weights = mg.KNNAffinity(20, neighbors="approximate").fit(X).adjacency_
+    assert connected_components(weights)[0] == 1

@@ -13,8 +13,7 @@ import numpy as np
 import pandas as pd
 
 import manifoldgraphs as mg
-from manifoldgraphs._estimators import on_cluster
-from manifoldgraphs._learners.default import coarse, multilevel, sampled
+from manifoldgraphs._learners.default import sample
 
 HERE = Path(__file__).parent
 
@@ -61,11 +60,10 @@ def models(X, table, y):
     yield "near_copies", mg.GraphClassifier().fit(copies, labels)
     shape, sets = mg.datasets.make_surface_helix(1000, random_state=0)
     yield "crossing", mg.GraphClassifier().fit(shape, dict(enumerate(sets[:20].tolist())))
-    # The two paths for large data, with their limits lowered.
-    on_cluster.WHOLE_GRAPH_ROWS = sampled._MOST_ROWS = sampled._LEAST_ROWS = 60
+    # The path for large data, with its limits lowered.
+    sample.WHOLE_ROWS = sample.SAMPLE_ROWS = 60
     yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
-    multilevel.WHOLE_ROWS = coarse._MOST_GROUPS = 60
-    yield "coarsened", mg.GraphClassifier().fit(X, labels)
+    yield "in_memory_sampled", mg.GraphClassifier().fit(X, labels)
 
 
 def signatures():

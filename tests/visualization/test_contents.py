@@ -105,10 +105,11 @@ def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "limit", ["_inspection.shares._EXACT_WORK", "_learners.default.multilevel.WHOLE_ROWS"]
+    ("limit", "value"),
+    [("_inspection.shares._EXACT_WORK", 0), ("_learners.default.sample.WHOLE_ROWS", 400)],
 )
-def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limit):
-    monkeypatch.setattr(f"manifoldgraphs.{limit}", 0)
+def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limit, value):
+    monkeypatch.setattr(f"manifoldgraphs.{limit}", value)
     monkeypatch.setattr("manifoldgraphs._inspection.shares._SHARED_WORK", 0)
     model = mg.GraphClassifier().fit(digits[0][:600], dict(enumerate(digits[1][:100])))
     sources = contents(model, pos=np.zeros((600, 2)))["sources"]

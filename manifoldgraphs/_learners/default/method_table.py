@@ -12,12 +12,12 @@ from ..methods.method import Method
 from ..methods.one_way import OneWayBalanced, OneWayHarmonic, OneWayLNP
 from ..methods.p_laplace import PLaplace
 from ..methods.poisson import Poisson, PoissonMBO
-from .classes import ClassEnsemble
 from .multi_output import EachColumn, TagEnsemble
-from .multilevel import Multilevel
+from .numbers import NumberEnsemble
+from .sampled import DefaultClassifier, DefaultMultiOutput, DefaultRegressor
 
 METHODS: dict[str, type[Method]] = {
-    "auto": Multilevel,
+    "auto": DefaultClassifier,
     "balanced": Balanced,
     "lgc": LGC,
     "lnp": LNP,
@@ -56,12 +56,15 @@ def for_multi_output(learner: Learner) -> Learner:
             "class_prior gives the shares of classes that exclude each other, and a 2-D y holds "
             "tags. Leave it out, and put your own threshold on each tag's probability."
         )
-    if isinstance(learner, ClassEnsemble):
-        learner = TagEnsemble(runner=learner.runner)
-    elif type(learner) is GFHF:
-        learner = HarmonicRegression(runner=learner.runner)
-    together = isinstance(learner, TagEnsemble | HarmonicRegression)
-    return EachColumn(learner=learner, together=together, runner=learner.runner)
+    runner = learner.runner
+    if isinstance(learner, DefaultClassifier):
+        return DefaultMultiOutput(learner=TagEnsemble(runner=runner), together=True, runner=runner)
+    if isinstance(learner, DefaultRegressor):
+        return DefaultMultiOutput(learner=NumberEnsemble(runner=runner), runner=runner)
+    if type(learner) is GFHF:
+        learner = HarmonicRegression(runner=runner)
+    together = isinstance(learner, HarmonicRegression)
+    return EachColumn(learner=learner, together=together, runner=runner)
 
 
 def usable_options(name: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,152 +1,360 @@
-"""The default on a cluster: fit a sample on the client, and join all rows to it on the workers.
+"""The default on large data: learn on a sample, and answer the other rows in blocks.
 
-The sample serves as the anchors of Liu, He and Chang (2010). docs/scaling.md gives the reasons.
+It is the same for rows in memory and for a Dask array. `Sampling.fit` is the outline, and
+docs/scaling.md gives the reasons.
 """
 
-from collections.abc import Callable
-from copy import deepcopy
+from copy import copy
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from ..._graph.copies import fingerprints
-from ..._graph.dask_store import DaskStore, check_unchanged, gather, shared, task
-from ..._graph.space import sample_rows
-from ..._graph.stores import identity, stack
-from ..._inputs.features import Rows, check_features
-from ..._inputs.labels import UNLABELED, Labels
+from ..._graph.dask_store import check_unchanged, load_rows, map_rows
+from ..._graph.deferred import DeferredGraph, graph_of_sample, settings_of
+from ..._graph.fitted import FittedGraph
+from ..._inputs.features import Rows
+from ..._inputs.labels import Labels
+from ..._inputs.multi_output import AnyLabels, MultiOutput
 from ..._inputs.types import Matrix
 from ..._utils.blocks import row_blocks
-from ..._utils.options import draw_seed, warn
+from ..._utils.options import check_memory, warn
 from ..attached import Attached
-from ..held_out import places
-from ..learner import Learner
-from ..prediction import Prediction
+from ..learner import Attribution, Learner, split_among_labels
+from ..prediction import Prediction, margins
 from .classes import ClassEnsemble
-from .deferred import DeferredGraph
-from .reduced import Answers, Keep, ReducedPrediction
+from .multi_output import EachColumn, MultiOutputPrediction
+from .numbers import NumberEnsemble
+from .sample import (
+    Anchors,
+    Links,
+    RandomDraw,
+    Shortcut,
+    rows_of_rare_classes,
+    sample_size,
+)
 
-# The client and every worker hold the sample, so wide rows make it smaller.
-_MOST_ROWS, _LEAST_ROWS = 50_000, 20_000
-_SAMPLE_BYTES = 2**26
-
-_BLOCK_ROWS = 2**15  # Gives each of the sample's cells enough queries for a product.
-_BLOCK_CELLS = 2**22
+_BLOCK_SCORES = 2**21  # The members hold several arrays of this size for a block of rows.
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Sampled(Learner):
-    """Fits `blend` to some rows of a `DeferredGraph`, which stays unbuilt."""
+class Sampling(Learner):
+    """It goes before a learner among the bases, and gives that one a sample of a large problem."""
 
-    blend: ClassEnsemble
+    def sample_size(self, X: Matrix, labels: AnyLabels) -> int | None:
+        """How many rows to draw at random, or None to learn from all."""
+        if "guesses" in getattr(self, "hints", {}):  # A row outside a sample would lose its guess.
+            return None
+        return sample_size(X, labels)
 
-    def fit(self, graph: DeferredGraph, labels: Labels) -> "SampledPrediction":
-        positions = _choose_rows(graph, labels)
-        self.blend.check(labels.subset(positions))
-        rows = stack(DaskStore(graph.rows, identity, positions).map_blocks(identity))
-        sample = self.blend.fit(graph.graph_of(rows), labels.subset(positions))
-        return SampledPrediction.of(graph, labels, self, sample, positions)
+    def check(self, labels: AnyLabels) -> None:
+        # `fit` checks the rest, once it knows for how many rows it must hold scores.
+        super().check(labels.subset(labels.labeled))
+
+    def fit(self, graph: FittedGraph, labels: AnyLabels) -> Prediction:
+        size = None if settings_of(graph) is None else self.sample_size(graph.features, labels)
+        if size is None:
+            super().check(labels)
+            return super().fit(graph.built if isinstance(graph, DeferredGraph) else graph, labels)
+
+        draw = RandomDraw(size)
+        positions = np.union1d(draw.positions(graph), np.flatnonzero(labels.labeled))
+        super().check(labels.subset(positions))
+        if not isinstance(labels, Labels):  # The shortcut needs classes.
+            return self._fit_sample(graph, labels, positions)
+
+        anchors, links = graph.derived(draw)
+        first = self._fit_sample(graph, labels, positions, anchors, links)
+        rare = rows_of_rare_classes(first.codes, positions, len(labels.classes))
+        if not len(rare):
+            return first
+        return self._fit_sample(graph, labels, np.union1d(positions, rare), anchors, links)
+
+    def _fit_sample(
+        self,
+        graph: FittedGraph,
+        labels: AnyLabels,
+        positions: np.ndarray,
+        anchors: Anchors | None = None,
+        links: Links | None = None,
+    ) -> "SampledPrediction":
+        """Learn from the rows at some `positions`, and answer all rows."""
+        sample = super().fit(graph_of_sample(graph, positions), labels.subset(positions)).filled()
+        shortcut = None
+        if anchors is not None and links is not None:
+            shortcut = Shortcut.of(anchors, sample, positions, links.subset(positions))
+        prediction = _prediction_of(graph, labels, sample, positions, shortcut)
+        prediction.answer_all(links or ())
+        return prediction
+
+    def reopen(
+        self, graph: FittedGraph, labels: AnyLabels, stored: FittedGraph, positions: np.ndarray
+    ) -> Prediction:
+        """Learn from a `stored` sample alone, since the other rows may be out of reach by now."""
+        sample = super().fit(stored, labels.subset(positions)).filled()
+        shortcut = None
+        if isinstance(labels, Labels):
+            anchors = Anchors.of(stored, positions)
+            shortcut = Shortcut.of(anchors, sample, positions, anchors.link(stored.features))
+        return _prediction_of(graph, labels, sample, positions, shortcut)
 
     def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
-        return self.blend.predict(prediction.for_new_rows, new)
+        if not isinstance(prediction, SampledPrediction):
+            return super().predict(prediction, new)
+        return prediction.model.answer_new(new.rows).values
+
+    def explain(
+        self,
+        prediction: Prediction,
+        rows: np.ndarray | Attached,
+        contributions: np.ndarray | None = None,
+    ) -> Attribution:
+        if not isinstance(prediction, SampledPrediction):
+            return super().explain(prediction, rows, contributions)
+        if isinstance(rows, Attached):
+            new = rows.rows
+            values = self.predict(prediction, rows)
+        else:
+            features = load_rows(prediction.graph.features, rows)
+            new = Rows(features, features)
+            values = prediction.model.answer(features, rows).values
+
+        # The sample holds every label in order, so its shares are those of the whole problem.
+        sample = prediction.model.sample
+        found = super().explain(sample, sample.attach(new), contributions)
+        shares = found.shares
+        if isinstance(sample.labels, Labels):  # The shortcut's probabilities differ a little.
+            shares = split_among_labels(sample.labels, values, shares)
+        return Attribution(values, shares, found.evidence)
+
+    def columns(self, prediction: Prediction) -> dict[str, np.ndarray]:
+        if not isinstance(prediction, SampledPrediction):
+            return super().columns(prediction)
+        return prediction.model.columns(prediction.results.nearest)
 
 
-def _choose_rows(graph: Any, labels: Labels) -> np.ndarray:
-    """Rows at random, and the labelled ones; if those are more, the same share of each class."""
-    X = graph.rows
-    size = int(np.clip(_SAMPLE_BYTES * len(X) // X.nbytes, _LEAST_ROWS, _MOST_ROWS))
-    seed = draw_seed(deepcopy(graph.run_options["random_state"]))
-    labeled = np.flatnonzero(labels.labeled)
-    codes = labels.codes[labeled]
-    kept = labeled[places(codes) < np.bincount(codes)[codes] * (size / len(labeled))]
-    return np.union1d(sample_rows(len(X), size, seed), kept)
+class DefaultClassifier(Sampling, ClassEnsemble):
+    """The default for classes, at any size."""
 
 
-class SampledPrediction(ReducedPrediction):
-    """It keeps each row's class. The workers find the probabilities again when they are wanted."""
+class DefaultRegressor(Sampling, NumberEnsemble):
+    """The default for one real target, at any size."""
 
+
+class DefaultMultiOutput(Sampling, EachColumn):
+    """The default for several tags or targets, at any size. They all share one sample."""
+
+
+class Answers(NamedTuple):
+    """What some rows get. `nearest` is each one's closest node of the sample, or -1 if blank."""
+
+    values: np.ndarray
+    novelty: np.ndarray
+    reached: np.ndarray
+    nearest: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class SampleModel:
+    """All that it takes to answer a block of rows. A cluster's workers each get a copy.
+
+    Attributes
+    ----------
+    sample, positions
+        The prediction on the sample's graph, and where the sample's rows stand among all rows.
+    empty : ndarray or None
+        A mask of all the rows that have no content.
+    shortcut : Shortcut or None
+        For classes, it answers most rows several times faster than the members would.
+    """
+
+    sample: Prediction
     positions: np.ndarray
-    kept_codes: np.ndarray
+    empty: np.ndarray | None
+    shortcut: Shortcut | None
 
-    @classmethod
-    def of(
-        cls, graph: Any, labels: Labels, learner: Sampled, small: Prediction, positions: np.ndarray
-    ) -> "SampledPrediction":
-        """After one pass, so that a bad row fails the fit, and the classes outlive the cluster."""
-        self = cls(
-            graph=graph,
-            labels=labels,
-            learner=learner,
-            choices=small.choices | {"sample_rows": len(positions)},
-            follows={},
-            small=small,
-            positions=positions,
+    def answer(self, rows: Matrix, positions: np.ndarray, *links: np.ndarray) -> Answers:
+        """Answer the fitted rows at some `positions`. Their `Links` are found unless given."""
+        graph = self.sample.graph
+        nodes = np.searchsorted(self.positions, positions).clip(max=len(self.positions) - 1)
+        in_sample = self.positions[nodes] == positions
+        if in_sample.any():
+            check_unchanged(rows[in_sample], fingerprints(graph.features[nodes[in_sample]]))
+        in_sample &= self.sample.labels.labeled[nodes] | ~graph.blank[nodes]
+        empty = None if self.empty is None else self.empty[positions]
+        return self._answer(Rows(rows, rows, empty=empty), np.where(in_sample, nodes, -1), links)
+
+    def answer_new(self, new: Rows) -> Answers:
+        """Answer new rows. One that equals a fitted row gets that row's answer."""
+        return self._answer(new, np.full(new.values.shape[0], -1), ())
+
+    def columns(self, nearest: np.ndarray) -> dict[str, np.ndarray]:
+        """What else the members show of some rows, which is what they show of the `nearest`."""
+        of_sample = self.sample.learner.columns(self.sample)
+        return {name: column[nearest] for name, column in of_sample.items()}
+
+    def _answer(self, rows: Rows, nodes: np.ndarray, links: tuple[np.ndarray, ...]) -> Answers:
+        """A row takes the answer at its one of the `nodes`, unless that is -1."""
+        if self.shortcut is not None:
+            links = links or self.shortcut.anchors.link(rows.values)
+            taken = self.shortcut.nodes_for(Links(*links))
+            if rows.empty is not None:
+                taken[rows.empty] = -1
+            nodes = np.where(nodes >= 0, nodes, taken)
+        sample = self.sample
+        found = Answers(sample.values[nodes], sample.novelty[nodes], sample.reached[nodes], nodes)
+
+        left = np.flatnonzero(nodes < 0)
+        for block in row_blocks(len(left), sample.values.shape[1], _BLOCK_SCORES):
+            values = rows.values[left[block]]
+            empty = None if rows.empty is None else rows.empty[left[block]]
+            asked = self._ask_members(Rows(values, values, empty=empty))
+            for whole, part in zip(found, asked, strict=True):
+                whole[left[block]] = part
+        return found
+
+    def _ask_members(self, rows: Rows) -> Answers:
+        """Predict some rows as the sample's model predicts new ones."""
+        sample = self.sample
+        new = sample.attach(rows)
+        values = sample.learner.predict(sample, new)
+        is_blank = new.edges.sum(axis=1) == 0
+        if isinstance(sample.labels, Labels):
+            values[is_blank] = 1 / values.shape[1]
+        reached = new.edges @ sample.reached > 0
+        nearest = np.where(is_blank, -1, new.nearest.nodes)
+        return Answers(values, sample.novelty_of(new), reached, nearest)
+
+
+class Results(NamedTuple):
+    """What is kept of all rows' `Answers`.
+
+    Classes may be many, so their `values` are cut to two columns: the confidence and the margin.
+    """
+
+    codes: np.ndarray
+    values: np.ndarray
+    novelty: np.ndarray
+    reached: np.ndarray
+    nearest: np.ndarray
+
+
+def _results_of_block(
+    model: SampleModel, rows: Matrix, positions: np.ndarray, *links: np.ndarray
+) -> Results:
+    found = model.answer(rows, positions, *links)
+    values = found.values
+    codes = values.argmax(axis=1).astype(np.int32)
+    if isinstance(model.sample.labels, Labels):
+        values = np.column_stack([values.max(axis=1), margins(values)])
+    return Results(codes, values, found.novelty, found.reached, found.nearest.astype(np.int32))
+
+
+def _values_of_block(model: SampleModel, rows: Matrix, positions: np.ndarray) -> np.ndarray:
+    return model.answer(rows, positions).values
+
+
+class SampledPrediction(Prediction):
+    """It keeps a few numbers a row. The classes' probabilities are found again on first use."""
+
+    model: SampleModel
+    _results: Results | None = None
+    _is_filled = False
+
+    def __init__(self, graph: FittedGraph, labels: AnyLabels, model: SampleModel) -> None:
+        choices = model.sample.choices | {"sample_rows": len(model.positions)}
+        if model.shortcut is not None:
+            choices["groups"] = len(model.shortcut.nodes)
+        learner = model.sample.learner
+        vars(self).update(graph=graph, labels=labels, learner=learner, model=model)
+        vars(self).update(choices=choices, follows={})
+
+    __repr__ = object.__repr__  # A dataclass's would read the values.
+
+    def answer_all(self, links: tuple[np.ndarray, ...] = ()) -> Results:
+        """Answer all rows in blocks, and keep the `results`."""
+        X = self.graph.features
+        runner = self.learner.runner
+        blocks = map_rows(_results_of_block, self.model, X, runner, "Labelling", *links)
+        results = Results(*map(np.concatenate, zip(*blocks, strict=True)))
+        vars(self)["_results"] = results
+        return results
+
+    @property
+    def results(self) -> Results:
+        """A fit finds them at once, so that they outlive a cluster. A stored model waits."""
+        return self._results or self.answer_all()
+
+    codes = property(lambda self: self.results.codes)
+    confidence = property(lambda self: self.results.values[:, 0])
+    margin = property(lambda self: self.results.values[:, 1])
+    novelty = property(lambda self: self.results.novelty)
+    reached = property(lambda self: self.results.reached)
+    answered = property(lambda self: (self.results.nearest >= 0) | self._is_filled)
+    held_out = property(lambda self: self.model.sample.held_out)
+    for_new_rows = property(lambda self: self.model.sample)
+    has_columns = property(lambda self: self._results is not None)
+    has_values = False
+
+    @cached_property
+    def values(self) -> np.ndarray:  # type: ignore[override]
+        if not isinstance(self.labels, Labels):
+            return self.results.values
+        n_rows = len(self.labels.codes)
+        n_classes = len(self.labels.classes)
+        check_memory(
+            16 * n_rows * n_classes,  # The blocks are held while they are joined.
+            f"Probabilities of {n_classes:,} classes at {n_rows:,} rows",
+            "Use to_frame(), to_dask(), or predict_proba on some of the rows.",
         )
-        codes, reached = self.collect(_classes_and_reach)
-        vars(self).update(kept_codes=codes, reached=reached)
-        return self
+        blocks = map_rows(_values_of_block, self.model, self.graph.features, self.learner.runner)
+        return np.concatenate(blocks)
 
-    codes = property(lambda self: self.kept_codes)
-    answers = property(lambda self: self.labels.classes[self.kept_codes])
-    answered = property(lambda self: np.broadcast_to(True, self.kept_codes.shape))
-    for_new_rows = property(lambda self: self.small)
+    def values_at(self, nodes: np.ndarray) -> np.ndarray:
+        if "values" in vars(self) or not isinstance(self.labels, Labels):
+            return self.values[nodes]
+        if not len(nodes):
+            return self.model.sample.values[:0]
+        return self.model.answer(load_rows(self.graph.features, nodes), nodes).values
+
+    def attach(self, rows: Rows) -> Attached:
+        # Only an explanation's paths ask for these edges, and so for the whole graph.
+        return Attached(self.graph, rows)
+
+    def novelty_of(self, new: Attached) -> np.ndarray:
+        return self.model.answer_new(new.rows).novelty
 
     def filled(self) -> Prediction:
-        return self
+        # Only blank rows lack an answer, and their values already say that nothing is known.
+        filled = copy(self)
+        vars(filled)["_is_filled"] = True
+        return filled
 
     def completed(self) -> Prediction:
-        if lost := np.count_nonzero(~self.reached):
+        n_unreached = np.count_nonzero(self.answered & ~self.reached)
+        if n_unreached and self.labels.labeled.any():
             warn(
-                f"{lost} of {len(self.reached)} rows are unreached: no path joins them to a label, "
-                "so they may be of a class that has none. They are flagged in reached_."
+                f"{n_unreached} of {len(self.reached)} rows are unreached: no path joins them to "
+                "a label, so they may be of a class that has none. They are flagged in reached_."
             )
-        return self
-
-    def chunks(self, keep: Callable[[Answers], Any]) -> list[Any]:
-        """For each chunk of the rows, a delayed list of what `keep` makes of its blocks."""
-        X: Any = self.graph.rows
-        sample, starts, chunks = shared(self.small), np.cumsum([0, *X.chunks[0]]), []
-        for start, stop, chunk in zip(starts, starts[1:], X.to_delayed().ravel(), strict=False):
-            span = slice(*np.searchsorted(self.positions, [start, stop]))
-            labeled = np.flatnonzero(self.labels.codes[start:stop] != UNLABELED)
-            given = labeled, self.labels.codes[start + labeled]
-            fixed = keep, self.positions[span] - start, span, given
-            chunks.append(task("answer", _answer_chunk, *fixed)(sample, chunk))
-        return chunks
-
-    def collect(self, keep: Keep) -> list[np.ndarray]:
-        return [np.concatenate(parts) for parts in zip(*gather(self.chunks(keep)), strict=True)]
+        return super().completed()
 
 
-def _classes_and_reach(found: Answers) -> tuple[np.ndarray, np.ndarray]:
-    narrowest = np.min_scalar_type(found.values.shape[1])
-    return found.values.argmax(axis=1).astype(narrowest), found.reached
+class _SampledMultiOutput(SampledPrediction, MultiOutputPrediction):
+    """The same, with the columns of several tags or targets."""
 
 
-def _answer_chunk(
-    keep: Callable[[Answers], Any],
-    drawn: np.ndarray,
-    span: slice,
-    given: tuple[np.ndarray, np.ndarray],
+def _prediction_of(
+    graph: FittedGraph,
+    labels: AnyLabels,
     sample: Prediction,
-    chunk: Matrix,
-) -> list[Any]:
-    """The chunk's rows `drawn` are the sample's `span`. `given` has positions and class codes."""
-    if len(drawn):
-        check_unchanged(chunk[drawn], fingerprints(sample.graph.features[span]))
-    codes = np.full(len(chunk), UNLABELED)
-    codes[given[0]] = given[1]
-    width = max(chunk.shape[1], sample.values.shape[1], _BLOCK_CELLS // _BLOCK_ROWS)
-    blocks = row_blocks(len(chunk), width, _BLOCK_CELLS)
-    return [keep(_answer(sample, check_features(chunk[block]), codes[block])) for block in blocks]
-
-
-def _answer(sample: Prediction, rows: np.ndarray, codes: np.ndarray) -> Answers:
-    """Answer as for new rows, but keep the given labels."""
-    new, labeled = Rows(rows, rows), codes != UNLABELED
-    attached = sample.attach(new)
-    values = sample.learner.predict(sample, attached)
-    values[labeled] = Labels(sample.labels.classes, codes[labeled]).as_matrix()
-    novelty = np.where(labeled, 0, sample.novelty_of(attached))
-    return Answers(values, novelty, labeled | (attached.edges @ sample.reached > 0), labeled)
+    positions: np.ndarray,
+    shortcut: Shortcut | None,
+) -> SampledPrediction:
+    settings = settings_of(graph)
+    assert settings is not None
+    model = SampleModel(sample, positions, settings.empty, shortcut)
+    if isinstance(labels, MultiOutput):
+        return _SampledMultiOutput(graph, labels, model)
+    return SampledPrediction(graph, labels, model)
