@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import accumulate
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple, cast
 
 import numpy as np
 
@@ -35,7 +35,7 @@ def lazy_results(
     with dask.config.set({"dataframe.convert-string": False}):  # It would turn classes into text.
         is_lazy = is_dask(prediction.graph.rows) and isinstance(prediction.labels, Labels)
         if isinstance(prediction, SampledPrediction) and is_lazy:
-            return _from_workers(prediction.model, prediction.graph.rows)
+            return _from_workers(prediction.model, cast("da.Array", prediction.graph.rows))
         whole = to_frame()
         if whole.index.nlevels > 1:
             raise ValueError("Dask has no MultiIndex. Use to_frame, or fit on X.reset_index().")
@@ -58,7 +58,7 @@ def _from_workers(model: SampleModel, X: "da.Array") -> tuple["dd.DataFrame", "d
         arrays.append(da.from_delayed(values, (size, n_classes), np.float64))
 
     example = _answer_block(model, model.sample.graph.features[:1], model.positions[:1]).frame
-    divisions = [*accumulate(sizes[:-1], initial=0), len(X) - 1]
+    divisions = (*accumulate(sizes[:-1], initial=0), len(X) - 1)
     return dd.from_delayed(frames, example.iloc[:0], divisions=divisions), da.concatenate(arrays)
 
 

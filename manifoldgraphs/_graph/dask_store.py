@@ -1,4 +1,7 @@
-"""Points in the chunks of a Dask array. Dask is imported on first use."""
+"""Run blocks of work on the chunks of a Dask array. Dask is imported on first use.
+
+`DaskStore` serves the graph builders, and `map_rows` answers the rows of a large problem.
+"""
 
 import io
 import pickle
@@ -6,7 +9,7 @@ import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 from uuid import uuid4
 
 import numpy as np
@@ -45,21 +48,23 @@ class DaskStore:
     prints: np.ndarray | None = None
 
     def __init__(
-        self, X: Any, transform: Callable[[Matrix], Matrix], rows: np.ndarray | None = None
+        self, X: Matrix, transform: Callable[[Matrix], Matrix], rows: np.ndarray | None = None
     ) -> None:
-        self._X, self._transform = X, transform
+        self._X = cast("DaskArray", X)
+        self._transform = transform
         self._rows = np.arange(X.shape[0]) if rows is None else rows
-        self._chunk_starts = np.cumsum([0, *X.chunks[0]])
+        self._chunk_starts = np.cumsum([0, *self._X.chunks[0]])
         self._starts = np.searchsorted(self._rows, self._chunk_starts)
         point = transform(np.ones((1, X.shape[1]), X.dtype))
-        self.shape, self._point_bytes = (len(self._rows), point.shape[1]), point.nbytes
+        self.shape = len(self._rows), point.shape[1]
+        self._point_bytes = point.nbytes
 
     def subset(self, rows: np.ndarray) -> "DaskStore":
         store = DaskStore(self._X, self._transform, self._rows[rows])
         store.prints = None if self.prints is None else self.prints[rows]
         return store
 
-    def _chunks(self) -> dict[int, Any]:
+    def _chunks(self) -> dict[int, "Delayed"]:
         """The chunks that hold points, by number, as delayed arrays of those points."""
         chunks = {}
         for number, chunk in enumerate(self._X.to_delayed().ravel()):
@@ -87,7 +92,8 @@ class DaskStore:
     ) -> list[Any]:
         import dask
 
-        chunks, tasks = self._chunks(), []
+        chunks = self._chunks()
+        tasks = []
         for run, needed in self._runs(jobs):
             by_chunk = np.split(needed, np.searchsorted(needed, self._starts[1:-1]))
             # A chunk is dealt out as soon as it is loaded. Otherwise it would wait on disk, and be
@@ -109,15 +115,19 @@ class DaskStore:
     def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
         """Runs of jobs, and the points that each needs: neighbouring jobs share many."""
         # The user's chunks show how much a worker can hold.
-        chunk_bytes = max(self._X.chunks[0]) * self._X.shape[1] * self._X.dtype.itemsize
+        chunk_bytes = chunk_rows(self._X) * self._X.shape[1] * self._X.dtype.itemsize
         most = min(max(chunk_bytes, _LEAST_TASK_BYTES), _MOST_TASK_BYTES) // self._point_bytes
-        wanted, count, start = np.zeros(self.shape[0], dtype=bool), 0, 0
+        wanted = np.zeros(self.shape[0], dtype=bool)
+        count = 0
+        start = 0
         for stop, (rows, _) in enumerate(jobs, start=1):
             count += int(np.count_nonzero(~wanted[rows]))
             wanted[rows] = True
             if count >= most or stop == len(jobs):
                 yield jobs[start:stop], np.flatnonzero(wanted)
-                wanted[:], count, start = False, 0, stop
+                wanted[:] = False
+                count = 0
+                start = stop
 
     def map_pairs(
         self,
@@ -135,6 +145,11 @@ class DaskStore:
             local = local.reshape(table.shape).astype(np.int32)
             jobs.append((needed, [local, *(other[block] for other in tables)]))
         return self.map_jobs(partial(_run_pairs, function), jobs, description)
+
+
+def chunk_rows(X: Matrix) -> int:
+    """The rows of a Dask array's largest chunk."""
+    return max(cast("DaskArray", X).chunks[0])
 
 
 def load_rows(X: Matrix, positions: np.ndarray) -> Matrix:
@@ -159,7 +174,7 @@ def map_rows(
     those of a Dask array wherever its chunks are.
     """
     if is_dask(X):
-        return gather(map_chunks(function, model, X, description, *columns))
+        return gather(map_chunks(function, model, cast("DaskArray", X), description, *columns))
     run = partial(_run_block, function, model, X, 0, columns)
     return runner.map(run, _blocks_of(X), description)
 
@@ -212,7 +227,9 @@ def _run_block(
     return function(model, X[block], positions, *(column[block] for column in columns))
 
 
-def task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
+def task(
+    name: str | None, function: Callable[..., object], *fixed: object
+) -> Callable[..., "Delayed"]:
     """A delayed function, with its first arguments fixed."""
     import dask
 
@@ -222,12 +239,12 @@ def task(name: str | None, function: Callable[..., Any], *fixed: Any) -> Any:
 
 
 class _ForWorkers(pickle.Pickler):
-    def reducer_override(self, value: Any) -> Any:
+    def reducer_override(self, value: object) -> Any:
         # A task has one thread, and nobody would see its bar.
         return (Runner, (1,)) if isinstance(value, Runner) else NotImplemented
 
 
-def shared(value: Any) -> Any:
+def shared(value: object) -> "Delayed":
     """A delayed copy for many tasks. Unlike scattered data, it outlives any worker."""
     stream = io.BytesIO()
     _ForWorkers(stream, pickle.HIGHEST_PROTOCOL).dump(value)
@@ -235,7 +252,7 @@ def shared(value: Any) -> Any:
     return task("share", pickle.loads, np.frombuffer(stream.getbuffer(), np.uint8))()
 
 
-def gather(tasks: list[Any]) -> list[Any]:
+def gather(tasks: list["Delayed"]) -> list[Any]:
     """Compute tasks that each give a list, and join the lists."""
     import dask
 
@@ -284,7 +301,9 @@ def _run_blocks(function: Callable[[Matrix], Any], cost: float, points: Matrix) 
     return [function(points[block]) for block in row_blocks(len(points), cost)]
 
 
-def _run_jobs(function: Callable[[Matrix, Any], Any], jobs: list[Job], *pieces: Any) -> list[Any]:
+def _run_jobs(
+    function: Callable[[Matrix, Any], Any], jobs: list[Job], *pieces: Matrix
+) -> list[Any]:
     points = stack(pieces)
     return [function(points[rows], argument) for rows, argument in jobs]
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..._graph.dask_store import load_rows, map_rows
+from ..._graph.dask_store import chunk_rows, load_rows, map_rows
 from ..._graph.deferred import graph_of_sample, settings_of
 from ..._graph.fitted import FittedGraph
 from ..._graph.index import Index
@@ -62,7 +62,7 @@ def sample_size(X: Matrix, labels: AnyLabels) -> int | None:
     most_whole = WHOLE_ROWS
     size = SAMPLE_ROWS if is_narrow else WHOLE_ROWS
     if is_dask(X):
-        size = min(size, max(_SAMPLE_CHUNKS * max(X.chunks[0]), SAMPLE_ROWS))
+        size = min(size, max(_SAMPLE_CHUNKS * chunk_rows(X), SAMPLE_ROWS))
     if isinstance(labels, Labels):
         n_classes = len(labels.classes)
         most_whole = min(most_whole, max(_MOST_SCORES // n_classes, SAMPLE_ROWS))
@@ -133,7 +133,7 @@ class Shortcut:
         Each anchor's node in the sample's graph.
     codes : ndarray
         Each anchor's class, or -1 if a row of the sample disputes it by having another class. A
-        row disputes its nearest anchor. A label, whose class no anchor may have, disputes all.
+        row disputes its nearest anchor. A label of a class with few anchors disputes all its own.
     is_labeled : ndarray
         A mask of the anchors that have a label, whose certainty no other row may take.
     keys_of_others : ndarray
@@ -156,7 +156,9 @@ class Shortcut:
         labeled = sample.labels.labeled
         codes = sample_codes[nodes].astype(np.int32)
         disputes = codes[links.anchors] != sample_codes[:, None]
-        disputes[~labeled, 1:] = False
+        anchors_of_class = np.bincount(codes, minlength=len(sample.labels.classes))
+        is_rare_label = labeled & (anchors_of_class[sample_codes] < _CLASS_ROWS)
+        disputes[~is_rare_label, 1:] = False
         codes[links.anchors[disputes]] = UNLABELED
         return cls(anchors, nodes, codes, labeled[nodes], np.delete(links.keys, nodes))
 

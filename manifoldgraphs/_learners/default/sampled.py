@@ -36,7 +36,7 @@ from .sample import (
     sample_size,
 )
 
-_BLOCK_SCORES = 2**21  # The members hold several arrays of this size for a block of rows.
+_BLOCK_SCORES = 2**23  # The members hold several arrays of this size for a block of rows.
 
 
 class Sampling(Learner):
