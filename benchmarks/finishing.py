@@ -47,7 +47,11 @@ class Run(NamedTuple):
 
 def finish(X: Any, y: np.ndarray, labels: Any = None, **options: Any) -> Run:
     """Answer a campaign in batches of 20, with the true classes, until it is done."""
-    run = Run(mg.Campaign(X, labels, **options), list(labels or ()), [0] * len(labels or ()))
+    run = Run(
+        mg.Campaign(X, labels, recheck=False, **options),
+        list(labels or ()),
+        [0] * len(labels or ()),
+    )
     with warnings.catch_warnings(action="ignore", category=UserWarning):
         while rows := run.campaign.ask(20):
             left = run.campaign.remaining()

@@ -16,11 +16,17 @@ _MOST_TESTS = 200  # The accepted rows then grow by about half a percent a test.
 
 
 class Accuracy(NamedTuple):
-    """The share of predictions that are right, and the ends of its 90% interval."""
+    """The share of predictions that an audit's answers agree with, and its 90% interval."""
 
     estimate: float
     low: float
     high: float
+
+    def __str__(self) -> str:
+        return (
+            f"{self.estimate:.1%} of the predictions ({self.low:.1%} to {self.high:.1%}) agree "
+            "with a single answer, which is taken to be right."
+        )
 
 
 class _Tests(NamedTuple):

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from .._inputs.labels import Labels, NoLabelError, encode_labels
 
@@ -14,26 +14,44 @@ Person = str | None
 
 
 class Answer(NamedTuple):
-    """What one person said of a row."""
+    """What one person said of a row. `number` counts the campaign's answers before it.
+
+    Its `kind` is "asked" if it was the reply to a question, "given" if it came unasked, as a
+    correction does, and "start" if it is a starting label.
+    """
 
     person: Person
     label: Label
+    kind: Literal["asked", "given", "start"]
+    number: int
 
 
 def with_answer(answers: list[Answer], new: Answer) -> list[Answer]:
-    """The answers after a person has given or corrected theirs, or withdrawn it with None."""
-    others = [answer for answer in answers if answer.person != new.person]
+    """A row's answers after one more. A reply adds to them, and all else replaces or withdraws."""
+    if new.kind == "asked":
+        return [*answers, new]
+    if new.kind == "start":
+        return [new, *(answer for answer in answers if answer.kind != "start")]
     if new.label is None:
-        return others
-    return [*others, new]
+        return [answer for answer in answers if answer.person != new.person]
+    kept = [answer for answer in answers if answer.person != new.person or answer.kind == "start"]
+    return [*kept, new]
 
 
 def majority(answers: list[Answer]) -> Label:
-    """An answer without a name settles a row, and otherwise the majority does. A tie is None."""
+    """The class with most votes, or None in a tie. A starting label only breaks ties.
+
+    An unasked answer without a name overrules all votes but the replies that came after it.
+    """
+    for place in reversed(range(len(answers))):
+        if answers[place].kind == "given" and answers[place].person is None:
+            replies = [answer for answer in answers[place:] if answer.kind == "asked"]
+            answers = [answers[place], *replies]
+            break
+    votes: Counter[Label] = Counter()
     for answer in answers:
-        if answer.person is None:
-            return answer.label
-    leaders = Counter(answer.label for answer in answers).most_common(2)
+        votes[answer.label] += 1 if answer.kind == "start" else 2
+    leaders = votes.most_common(2)
     if not leaders or (len(leaders) == 2 and leaders[0][1] == leaders[1][1]):
         return None
     return leaders[0][0]

@@ -6,20 +6,24 @@ from zlib import crc32
 
 import numpy as np
 
-from .._learners.prediction import Prediction
 from .answers import Person
-from .audit import allowance
-from .guarantee import Bound, best_bound, target_of
+from .checks import LEAD, MOST_ANSWERS
+from .guarantee import Bound, RecallTarget, best_bound, target_of
 from .plan import Plan
 from .state import State
-from .store import Step
 
 Stage = Literal["learn", "draw", "audit", "review", "done"]
 """At "draw", learning has ended and an audit is due."""
 
+_OVERLAP = 0.1
+_GAP = (
+    20  # A row comes again only after so many other answers, while there is anything else to ask.
+)
+_LEAST_GAP = 5  # At the very end, other rows are put between to keep this much of it.
 _EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside the errors that audits found.
 _SECOND_AUDIT = 1.3  # A review's cost is known and a new audit's is a guess, so it must be cheaper.
 _FORECASTS = 9
+_NO_ROWS = np.empty(0, np.intp)
 
 
 def next_rows(state: State, plan: Plan | None, n: int, by: Person, now: datetime) -> list[int]:
@@ -27,19 +31,20 @@ def next_rows(state: State, plan: Plan | None, n: int, by: Person, now: datetime
     stage = stage_of(state, plan)
     if stage == "done":
         return []
-    opinions = second_opinions(state, by)
     holds = state.holds(now)
-    free = state.free
-    own = [at for at in holds.pop(by, ()) if free[at] or at in opinions]
+    own = holds.pop(by, [])
     taken = state.mask(at for rows in holds.values() for at in rows)
+    opinions = [at for at in _second_opinions(state, by) if not taken[at]]
 
     if stage in ("audit", "review"):
-        new = _audit_rows(state, taken)
+        wanted = np.append(_due_rows(state), _audit_rows(state, taken))
     else:
-        new = _learning_rows(state, plan)
-    wanted = np.concatenate([np.array(opinions, np.intp), new])
-    available = wanted[~taken[wanted]][: 2 * n].tolist()
-    return list(dict.fromkeys(own + available))[:n]
+        wanted = np.concatenate([_due_rows(state), _ties(state), _learning_rows(state, plan)])
+    wanted = wanted[~taken[wanted]]
+    rows = own + opinions
+    if state.settings.recheck:
+        wanted = _in_turn(state, wanted, by, has_colleagues=bool(holds), may_wait=bool(rows))
+    return list(dict.fromkeys(rows + wanted[: 3 * n].tolist()))[:n]
 
 
 def stage_of(state: State, plan: Plan | None) -> Stage:
@@ -50,12 +55,12 @@ def stage_of(state: State, plan: Plan | None) -> Stage:
         plan = None
     bound = best_bound(state)
     if bound.audit is not None:
-        cost_anew = _SECOND_AUDIT * (plan.more + plan.ending.cost) if plan else np.inf
-        if len(review_rows(state, bound)) <= cost_anew:
+        cost_anew = plan.more + plan.ending.cost if plan else np.inf
+        if _review_cost(state, bound) <= _reluctance(state) * cost_anew:
             return "review"
-    if plan is not None and plan.ending.size and not plan.more:
-        return "draw"
-    return "learn"
+    if plan is None or plan.more or not plan.ending.size or len(_due_rows(state)):
+        return "learn"
+    return "draw"
 
 
 def stage_without_plan(state: State) -> Stage | None:
@@ -67,68 +72,162 @@ def stage_without_plan(state: State) -> Stage | None:
     bound = best_bound(state)
     if bound.errors <= budget:
         return "done"
-    n_free = state.free.sum()
-    if not n_free:
+    n_listed = state.n_rows if state.settings.recheck else state.free.sum()
+    if not n_listed:
         return "review"
+    if bound.audit is None:
+        return None
     # No audit can be smaller than one that may find no error.
-    next_risk = target.risk(len(state.audits) + 1)
-    smallest_audit = (1 - next_risk ** (1 / (budget + 1))) * n_free
-    if bound.audit is not None and len(review_rows(state, bound)) <= _SECOND_AUDIT * smallest_audit:
-        return "review"
-    return None
+    next_risk = target.risk(len(state.own_audits) + 1)
+    smallest_audit = (1 - next_risk ** (1 / (budget + 1))) * n_listed
+    return "review" if _review_cost(state, bound) <= _reluctance(state) * smallest_audit else None
+
+
+def _reluctance(state: State) -> float:
+    """How much cheaper a new audit must seem. Checked rows stay listed, so this alone ends them."""
+    return _SECOND_AUDIT ** (len(state.own_audits) if state.settings.recheck else 1)
+
+
+def _second_opinions(state: State, by: Person) -> list[int]:
+    """The rows that only other people have answered: ties, and then the share of overlap."""
+    settings = state.settings
+    if settings.recheck and state.own_audits:  # The audit then says what needs another answer.
+        return []
+    rows = sorted(state.tied)
+    overlap = _OVERLAP * settings.recheck if settings.overlap is None else settings.overlap
+    if by is not None and overlap:
+        # A hash of the row's name decides, so that every process picks the same rows.
+        keys = state.dataset.keys
+        answered_once = np.flatnonzero((state.n_answers == 1) & (state.last_answer >= 0)).tolist()
+        rows += [at for at in answered_once if crc32(repr(keys[at]).encode()) < overlap * 2**32]
+    unasked = (at for at in rows if not state.votes_at(at).keys() & {by, None})
+    return [at for at in unasked if at not in state.skippers]
+
+
+def _due_rows(state: State) -> np.ndarray:
+    """The rows that need another answer in any stage: after a split, and to confirm a find."""
+    rows = sorted(state.stale)
+    if state.settings.recheck:
+        rows = [at for at in rows if state.last_answer[at] >= 0]  # Old labels were never trusted.
+        target = target_of(state)
+        if isinstance(target, RecallTarget):
+            labeled = {at for at, label in state.given.items() if label == target.find}
+            unconfirmed = labeled.difference(target.found(state))
+            rows += sorted(at for at in unconfirmed if state.n_answers[at] < MOST_ANSWERS)
+    return np.array([at for at in rows if at not in state.skippers], np.intp)
+
+
+def _ties(state: State) -> np.ndarray:
+    ties = np.array(sorted(state.tied), np.intp)
+    return ties[state.askable[ties]]
 
 
 def _learning_rows(state: State, plan: Plan | None) -> np.ndarray:
     """The plan's queue and then all other free rows, but no more than would end the job."""
-    free = state.free
-    queue = plan.queue if plan else np.empty(0, np.intp)
-    rows = np.append(queue[free[queue]], np.flatnonzero(free & ~state.mask(queue)))
+    queue = plan.open_rows(state) if plan else _NO_ROWS
+    rows = np.append(queue, np.flatnonzero(state.free & ~state.mask(queue)))
     return rows[: best_bound(state).errors - target_of(state).budget(state)]
 
 
 def _audit_rows(state: State, taken: np.ndarray) -> np.ndarray:
-    """The open rows of the sample. If others have them all, the rows that are due in any case."""
+    """The open rows of the sample, and the rows that are due whatever it finds."""
     pending = state.pending
-    if taken[pending].all():
-        return review_rows(state, best_bound(state, hoped=pending))
-    if state.settings.find is None:
+    audit = state.audits[-1] if state.audits else None
+    if audit is not None and (audit.find is not None or audit.checks is not None):
+        # Finds and disputes then come early, and the surer rows lie between their repeats.
+        doubtful_first = audit.positions[::-1]
+        ranked = doubtful_first[np.isin(doubtful_first, pending)]
+        pending = np.append(ranked, pending[~np.isin(pending, ranked)])
+    if not state.settings.recheck and not taken[pending].all():
         return pending
-    likeliest_first = state.audits[-1].positions[::-1]
-    return np.append(likeliest_first[np.isin(likeliest_first, pending)], pending)
+    return np.append(pending, review_rows(state, best_bound(state, hoped=pending)))
+
+
+def _in_turn(
+    state: State, wanted: np.ndarray, by: Person, has_colleagues: bool, may_wait: bool
+) -> np.ndarray:
+    """Keep a repeated question far from the last, and for another person, where that can be done.
+
+    One who is asked again soon will only repeat what they said.
+    """
+    ages = state.n_taken - state.last_answer[wanted]
+    is_own = np.zeros(len(wanted), bool)
+    answered = np.flatnonzero(np.isfinite(ages))
+    is_own[answered] = [state.answers_at(at)[-1].person == by for at in wanted[answered].tolist()]
+    is_ready = (ages > _GAP) & ~(is_own & has_colleagues)
+    if is_ready.any() or may_wait:
+        return wanted[is_ready]
+    if not is_own.all():
+        wanted, ages = wanted[~is_own], ages[~is_own]
+    order = np.argsort(-ages, kind="stable")
+    # The rows before one in the same batch lie between its answers too.
+    least_gap = (ages[order] + np.arange(len(order))).min(initial=np.inf) - 1
+    if least_gap >= _LEAST_GAP or not is_own.all():
+        return wanted[order]
+    bound = best_bound(state)
+    if bound.audit is None or bound.audit.checks is None:
+        return wanted[order]
+    unchecked = bound.positions[bound.audit.checks.n_fresh[bound.positions] == 0]
+    fillers = unchecked[state.free[unchecked]][: int(_LEAST_GAP - least_gap)]
+    return np.append(fillers, wanted[order])
 
 
 def review_rows(state: State, bound: Bound) -> np.ndarray:
     """The rows that are expected to need an answer, the most doubtful first."""
-    excess = bound.errors - target_of(state).budget(state)
-    free = state.free
-    unvouched = np.flatnonzero(free & ~state.mask(bound.positions))
+    budget = target_of(state).budget(state)
+    excess = bound.errors - budget
     audit = bound.audit
+    can_ask = state.free | state.mask(state.stale - state.skippers.keys())
+    n_fresh = np.zeros(state.n_rows, int)
+    if audit is not None and audit.checks is not None:
+        n_fresh = audit.checks.n_fresh
+        can_ask = (n_fresh < MOST_ANSWERS) & ~state.mask(state.skippers)
+    elif state.settings.recheck:  # Without an audit's checks, no answer proves anything.
+        return _NO_ROWS
+    unproven = np.flatnonzero(bound.unproven & can_ask)
     if audit is None:
-        return unvouched[: max(excess, 0)]
+        return unproven[: max(excess, 0)]
     places = np.full(state.n_rows, state.n_rows)  # Rows that are not in the list come first.
     listed = np.flatnonzero(audit.positions >= 0)
     places[audit.positions[listed]] = listed
-    unvouched = unvouched[np.argsort(-places[unvouched], kind="stable")]
-    if excess <= len(unvouched):
-        return unvouched[: max(excess, 0)]
+    unproven = unproven[np.lexsort((-places[unproven], n_fresh[unproven] == 0))]
+    is_hopeless = state.settings.recheck and (bound.unproven & ~can_ask).sum() > budget
+    if excess <= len(unproven) or is_hopeless:
+        return unproven[: max(excess, 0)]
 
     # An answer to a vouched row helps only if that row turns out to be an error.
-    vouched = bound.vouched[free[bound.positions]][::-1]
+    is_new = can_ask & (n_fresh == 0)
+    vouched = bound.vouched[is_new[bound.positions]][::-1]
     expected_errors = np.cumsum((1 - audit.confidences[vouched]) * _surprise(state))
-    count = np.searchsorted(expected_errors, excess - len(unvouched)) + 1
-    return np.append(unvouched, audit.positions[vouched[:count]])
+    count = int(np.searchsorted(expected_errors, excess - len(unproven))) + 1
+    # A row that one answer passed may hide an error, but one that is settled cannot.
+    unsettled = bound.passed[can_ask[bound.passed]][::-1]
+    if not len(vouched):
+        unsettled = np.append(unsettled, bound.positions[can_ask[bound.positions]])
+    is_cheaper = (LEAD - 1) * len(unsettled) < min(count, len(vouched))
+    if len(unsettled) and (is_cheaper or not len(vouched)):
+        return np.append(unproven, unsettled)
+    return np.append(unproven, audit.positions[vouched[:count]])
 
 
-def second_opinions(state: State, by: Person) -> list[int]:
-    """The rows for this person that others have answered: ties, and then the share of overlap."""
-    rows = sorted(state.tied)
-    if by is not None:
-        # A hash of the row's name decides, so that every process picks the same rows.
-        limit = state.settings.overlap * 2**32
-        keys = state.dataset.keys
-        answered_once = (at for at in state.given if len(state.answers_at(at)) == 1)
-        rows += [at for at in answered_once if crc32(repr(keys[at]).encode()) < limit]
-    return [at for at in rows if _would_count(state, at, by)]
+def _review_cost(state: State, bound: Bound) -> float:
+    return _cost(state, bound, review_rows(state, bound))
+
+
+def _cost(state: State, bound: Bound, rows: np.ndarray) -> float:
+    """The answers that some rows are expected to take after an audit."""
+    audit = bound.audit
+    if audit is None or audit.checks is None:
+        return len(rows)
+    n_fresh = audit.checks.n_fresh
+    is_listed = state.mask(audit.positions[audit.positions >= 0])
+    is_plain = (is_listed & (n_fresh == 0) & ~audit.checks.is_changed)[rows]
+    # The latest checks tell best what the next will take, and ten of one answer each start it off.
+    checked = np.flatnonzero(n_fresh)
+    latest = checked[np.argsort(state.last_answer[checked])[-100:]]
+    usual = (n_fresh[latest].sum() + 10) / (len(latest) + 10)
+    to_settle = np.maximum(LEAD - n_fresh[rows], 1)
+    return float(np.where(is_plain, usual, to_settle).sum())
 
 
 def is_wanted(state: State, position: int, by: Person, now: datetime) -> bool:
@@ -137,47 +236,7 @@ def is_wanted(state: State, position: int, by: Person, now: datetime) -> bool:
     is_own = position in holds.pop(by, ())
     if not is_own and any(position in rows for rows in holds.values()):
         return False
-    if state.labeled[position]:
-        return position in second_opinions(state, by)
-    return _would_count(state, position, by)
-
-
-def _would_count(state: State, position: int, by: Person) -> bool:
-    votes = state.votes_at(position)
-    return position not in state.skippers and by not in votes and None not in votes
-
-
-def audit_steps(
-    state: State, prediction: Prediction, surest_first: np.ndarray, n: int, seed: int
-) -> list[Step]:
-    """The steps that freeze the predictions of the free rows, in this order, and draw n of them."""
-    listed = surest_first[state.free[surest_first]]
-    if not len(listed):
-        return []
-    classes = prediction.labels.classes[prediction.codes[listed]].tolist()
-    freeze = state.step("predict", listed, classes, prediction.confidence[listed].tolist())
-    number = sum(audit.is_begun for audit in state.audits) + 1
-    return [freeze, sample_step(state, number, listed, n, seed)]
-
-
-def sample_step(
-    state: State,
-    number: int,
-    listed: np.ndarray,
-    n: int,
-    seed: int,
-    drawn_before: np.ndarray | None = None,
-) -> Step:
-    """The step that draws n of the `listed` rows, beginning with those that were drawn before."""
-    order = np.random.default_rng([seed, number]).permutation(np.sort(listed))
-    if drawn_before is not None:
-        order = np.append(drawn_before, order[~np.isin(order, drawn_before)])
-    drawn = order[:n]
-    target = target_of(state)
-    n_unlisted = int((~state.labeled & ~state.mask(listed)).sum())
-    budget = max(target.budget(state) - n_unlisted, 0)
-    allowed = allowance(len(drawn), len(listed), budget, target.risk(number))
-    return state.step("audit", drawn, details={"allowed": allowed, "find": target.find})
+    return state.awaits(position, by)
 
 
 def remaining(state: State, plan: Plan | None) -> int:
@@ -188,8 +247,8 @@ def remaining(state: State, plan: Plan | None) -> int:
     if stage in ("audit", "review"):
         return _remaining_after_draw(state) or len(state.tied) + int(state.skipped.sum())
     if plan is None:
-        return int(state.free.sum())
-    answered_since = min(state.n_changes - plan.n_changes, plan.batch)
+        return int(state.askable.sum())
+    answered_since = min(state.n_taken - plan.n_taken, plan.batch)
     return max(round(plan.more + plan.ending.cost - answered_since), 1)
 
 
@@ -201,20 +260,24 @@ def _remaining_after_draw(state: State) -> int:
         audit = state.audits[-1]
         chances[audit.positions] = (1 - audit.confidences) * _surprise(state)
     rng = np.random.default_rng(0)
-    counts = []
+    costs = []
     for _ in range(_FORECASTS if len(pending) else 1):
         is_wrong = rng.random(len(pending)) < chances[pending]
         bound = best_bound(state, hoped=pending[~is_wrong], feared=pending[is_wrong])
-        counts.append(len(np.union1d(pending, review_rows(state, bound))))
-    return round(np.mean(counts))
+        costs.append(_cost(state, bound, np.union1d(pending, review_rows(state, bound))))
+    return round(np.mean(costs))
 
 
 def _surprise(state: State) -> float:
     """How many times more errors the audits found than the learner expected."""
     found = float(_EXPECTED_ERRORS)
     expected = float(_EXPECTED_ERRORS)
-    for audit in state.audits:
-        answered = audit.drawn & (audit.right | audit.wrong)
-        found += audit.wrong[answered].sum()
-        expected += (1 - audit.confidences[answered]).sum()
+    for audit in state.own_audits:
+        if audit.checks is None:
+            judged = audit.drawn & (audit.right | audit.wrong)
+            found += audit.wrong[judged].sum()
+        else:
+            judged = audit.drawn & audit.checks.is_final
+            found += audit.checks.is_overturned[judged].sum()
+        expected += (1 - audit.confidences[judged]).sum()
     return found / expected

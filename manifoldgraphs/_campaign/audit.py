@@ -10,7 +10,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.stats import hypergeom
 
-from .answers import Label
+from .answers import Answer, Label
+from .checks import LEAD, Checks, lead_of, verdict
 
 
 class Audit:
@@ -21,18 +22,25 @@ class Audit:
     Attributes
     ----------
     number : int
-        1 for a campaign's first audit.
+        1 for a campaign's first audit of its kind.
+    checks : Checks or None
+        None if the audit takes each answer to be right. It then lists only unanswered rows.
+    first_answer : int
+        The number of the first answer that came after the list was frozen.
     positions, predictions, confidences : ndarray
         At each place, the row's position or -1, and what was predicted for it.
     sample, drawn : ndarray
         The places that were drawn, in the order of the draw, and their mask.
     answers, right, wrong : ndarray
-        Each row's label now, and whether that confirms or refutes the prediction.
+        Each row's label now, or its first fresh answer if there are `checks`, and whether that
+        confirms or refutes the prediction.
     merged : ndarray of bool
         Whether a row is right only because classes were merged after it was answered.
     allowed, find
         How many errors the target let the sample have, and the class that it was to find. Both
         were fixed before any answer was read.
+    known_classes : set
+        The classes that the campaign had when the list was frozen.
     is_begun : bool
         Whether any drawn row was ever answered or skipped.
     """
@@ -44,8 +52,12 @@ class Audit:
         positions: np.ndarray,
         predictions: Sequence[Label],
         confidences: np.ndarray,
+        checks: Checks | None = None,
+        first_answer: int = 0,
     ) -> None:
         self.number = number
+        self.checks = checks
+        self.first_answer = first_answer
         self.positions = positions
         self.predictions = np.fromiter(predictions, object)
         self.confidences = confidences
@@ -56,6 +68,8 @@ class Audit:
         self.is_begun = False
         self._classes = set(predictions)
         self._place_of = {key: place for place, key in enumerate(keys)}
+        self._edited_keys: set[Hashable] = set()
+        self.known_classes: set[Label] = set()
         self.draw(())
 
     def draw(
@@ -76,13 +90,56 @@ class Audit:
     def judge(self, key: Hashable, label: Label) -> None:
         """Note a row's new label, or None."""
         place = self._place_of.get(key)
-        if place is None:
+        if place is None or key in self._edited_keys:
             return
         is_right = label == self.predictions[place]
         self.answers[place] = label
         self.right[place] = is_right
         self.wrong[place] = label is not None and not is_right
         self.merged[place] &= is_right
+
+    def forget(self, keys: Iterable[Hashable]) -> None:
+        """Let no answer to these rows count, since their contents are no longer those listed."""
+        self._edited_keys.update(keys)
+
+    def check(self, key: Hashable, position: int, label: Label, answers: list[Answer]) -> None:
+        """Note a row's label and answers in an audit that has `checks`."""
+        checks = self.checks
+        assert checks is not None
+        fresh = self._fresh(answers)
+        self.judge(key, fresh[0] if fresh else None)
+        place = None if key in self._edited_keys else self._place_of.get(key)
+        if place is not None:
+            found = verdict(self._frozen_side(place), list(map(self._side, fresh)))
+            checks.is_final[place] = found.is_final
+            checks.is_overturned[place] = found.is_overturned
+            checks.strikes[place] = found.strikes
+        self.settle(key, position, label, answers)
+
+    def settle(self, key: Hashable, position: int, label: Label, answers: list[Answer]) -> None:
+        """The part of `check` that leaves the verdict on the frozen label as it is."""
+        checks = self.checks
+        if checks is None or position < 0:
+            return
+        sides = list(map(self._side, self._fresh(answers)))
+        checks.n_fresh[position] = len(sides)
+        checks.is_settled[position] = lead_of(self._side(label), sides) >= LEAD
+        place = self._place_of.get(key)
+        if place is not None:
+            frozen = self._frozen_side(place)
+            checks.is_changed[position] = label is not None and self._side(label) != frozen
+
+    def _fresh(self, answers: list[Answer]) -> list[Label]:
+        """Only a reply is blind. Whoever labels a row unasked may have seen its prediction."""
+        replies = (answer for answer in answers if answer.kind == "asked")
+        return [reply.label for reply in replies if reply.number >= self.first_answer]
+
+    def _side(self, label: Label) -> Hashable:
+        """What counts of a label. In a search, that is only whether it is the class to find."""
+        return label if self.find is None else label == self.find
+
+    def _frozen_side(self, place: int) -> Hashable:
+        return self.predictions[place] if self.find is None else False
 
     def rename(self, names: Mapping[Label, Label]) -> None:
         """Give the predictions and the answers their classes' new names."""
@@ -94,6 +151,7 @@ class Audit:
         self.predictions = renamed(self.predictions)
         self.answers = renamed(self.answers)
         self._classes = set(self.predictions)
+        self.known_classes = {names.get(name, name) for name in self.known_classes}
         now_right = self.wrong & (self.predictions == self.answers)
         self.merged |= now_right
         self.right |= now_right
@@ -111,8 +169,17 @@ class Audit:
         """The drawn rows without a label. Hard rows get skipped, so they may all be wrong."""
         return int((self.drawn & ~self.right & ~self.wrong).sum())
 
+    def prediction_for(self, key: Hashable) -> Label:
+        """A row's frozen label, or None if it is not listed."""
+        place = self._place_of.get(key)
+        return None if place is None else self.predictions[place]
+
     def errors_left(self) -> float:
         """An estimate of the wrong predictions that no answer has found yet."""
+        if self.checks is not None:
+            finished = self.drawn & self.checks.is_final
+            rate = self.checks.strikes[finished].sum() / max(finished.sum(), 1)
+            return rate * len(self.drawn) - self.checks.strikes[self.checks.is_final].sum()
         n_answered = len(self.sample) - self.n_unknown
         if not n_answered:
             return 0.0

@@ -25,11 +25,11 @@ from .._utils.stored import Recorded, with_fields
 from . import results
 from .accept import Accuracy, accepted, accuracy_of, answered_audit, explain_refusal, rows_needed
 from .answers import Label
-from .asking import audit_steps, remaining, sample_step, stage_without_plan
+from .asking import remaining, stage_without_plan
 from .dataset import open_dataset
-from .engine import Engine
+from .engine import Engine, open_state
 from .guarantee import Guarantee, guarantee
-from .plan import Snapshot, doubts_of
+from .plan import Belief, Snapshot, doubts_of
 from .predictor import HistoryLine
 from .reading import (
     read_answers,
@@ -44,7 +44,8 @@ from .saved import SavedCampaign, restore, save
 from .session import Session, Shown
 from .state import State
 from .status import plot_history, status_table
-from .store import FileStore, MemoryStore, Step
+from .steps import exact_audit_steps, resize_steps
+from .store import FileStore, MemoryStore
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,8 +59,8 @@ class Campaign(Recorded, Report):
     """A labelling job, from no labels to a whole data set that is shown to be good enough.
 
     Answer the rows that `ask` gives until it gives none. It first learns, then audits a random
-    sample, and then has you review the rows that the audit cannot vouch for. Print a campaign to
-    see where it stands.
+    sample, and then has you review the rows that the audit cannot vouch for. People err, so some
+    rows come again. Print a campaign to see where it stands.
 
     Parameters
     ----------
@@ -68,13 +69,15 @@ class Campaign(Recorded, Report):
         read once. A model lends its graph, its settings and its labels.
     labels : mapping, Series, array or str, optional
         Labels to start from, as for `GraphClassifier.fit`, or the name of a Graph's attribute.
-        Where the file knows a row already, the file wins.
+        Each counts as one answer of unknown quality, so a full set of old labels gets cleaned.
+        Where a person has answered a row already, their answer wins.
     target : float, default=0.95
         The share of all rows that must be right. With `find`, that class's recall.
     confidence : float, default=0.9
         The chance that the `guarantee` holds.
     find : class, optional
-        A rare class to find. The likeliest rows are then asked first.
+        A rare class to find. The likeliest rows are then asked first. To resume a search as a job
+        on all classes, pass ``[]``.
     classes : list or mapping, optional
         The classes' names, or a mapping from each to a description or a vector, as for
         `GraphClassifier`. A label outside them is taken, with a warning.
@@ -83,16 +86,21 @@ class Campaign(Recorded, Report):
         guesses improve the predictions, and never count as answers.
     encoder : optional
         How to read texts or pictures, as for `GraphClassifier`. The file keeps the vectors.
-    overlap : float, default=0.1
-        The share of a named person's rows that a second named person is asked too.
+    recheck : bool, default=True
+        Whether answers may be wrong. Rows are then asked again where that pays, and the guarantee
+        covers every label. Pass False only if each answer is exact, as from an instrument.
+    overlap : float, optional
+        The share of a named person's rows that a second named person is asked too, while learning.
+        By default 0.1, or none if `recheck` is false.
     model : GraphClassifier or LaplacianRLSClassifier, optional
         The settings of the graph and the learner. It is cloned.
     path : str or Path, optional
         An SQLite file, to which each answer and audit is committed before the call returns.
         If it exists, the campaign resumes. Several processes may share it. It remembers
-        `target` with `find`, `confidence`, `classes` and `overlap`, for when they are left out.
+        `target`, `confidence`, `find`, `classes`, `recheck` and `overlap`, if they are left out.
     random_state : int or RandomState, optional
-        Seeds the choice of rows and the audits. None is a fixed seed.
+        Seeds the choice of rows and the audits. With None the choice of rows still repeats, but
+        each audit is drawn from fresh entropy.
 
     See Also
     --------
@@ -132,18 +140,19 @@ class Campaign(Recorded, Report):
         classes: ClassesLike | None = None,
         guesses: "GuessesLike | None" = None,
         encoder: EncoderLike | None = None,
+        recheck: bool | None = None,
         overlap: float | None = None,
         model: Classifier | None = None,
         path: str | PathLike[str] | None = None,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        settings = read_settings(target, confidence, overlap)
+        settings = read_settings(target, confidence, overlap, recheck)
         seed = draw_seed(random_state)
         # The file comes first, so that a wrong one is refused before the rows are read.
         store = MemoryStore() if path is None else FileStore.open(path)
         steps = store.steps()
         dataset, starting_labels = open_dataset(data, model, encoder, store)
-        state = State(dataset, steps)
+        state = open_state(dataset, steps)
         state.check_rows()
         if absent := state.absent:
             warn(
@@ -161,16 +170,14 @@ class Campaign(Recorded, Report):
             settings["classes"] = tuple(dict.fromkeys([*earlier, *map(state.current_name, names)]))
         if find is not None:
             settings["find"] = read_find(state, find, settings)
-        elif target is not None:
-            settings["find"] = None
 
-        self._engine = Engine(store, state, seed)
+        self._engine = Engine(store, state, seed, seeds_audits=random_state is not None)
         self._engine.start()
         if replace(state.settings, **settings) != state.settings:
             with self._engine.writing() as (state, write):
                 write(state.step("settings", details=settings))
         if starting_labels is not None:
-            self._engine.label(unseen_labels(state, starting_labels))
+            self._engine.start_from(unseen_labels(state, starting_labels))
 
     @thread_safe
     def ask(self, n: int, *, by: str | None = None) -> list[Hashable]:
@@ -187,7 +194,8 @@ class Campaign(Recorded, Report):
         Returns
         -------
         list
-            Rows' names. It is empty only if the job is `done`, or if all that is left is skipped
+            Rows' names. Some may have an answer already: answer them anew, without looking at it.
+            The list is empty only if the job is `done`, or if all that is left is skipped, unclear
             or with other people.
         """
         check_count("n", n)
@@ -197,13 +205,15 @@ class Campaign(Recorded, Report):
     def label(self, mapping: "Mapping[Hashable, Label] | Series", *, by: str | None = None) -> None:
         """Give, correct or withdraw answers. If any is refused, none is taken.
 
+        The reply to a row that `ask` gave is one more answer. Any other replaces your earlier ones.
+
         Parameters
         ----------
         mapping : mapping or Series
             From row to class. A class may be new. None, NaN or "" withdraws your answer or skip.
         by : str, optional
-            Who answers. Each person's answer is kept, and the majority decides. An answer without
-            a name settles a row, whatever others say.
+            Who answers. Each person's answer is kept, and the majority decides. A correction
+            without a name overrules the answers so far.
         """
         by = read_person(by)
         with self._engine.reading() as state:
@@ -258,8 +268,8 @@ class Campaign(Recorded, Report):
         -------
         pandas.DataFrame
             Indexed by the rows' names, in the data's order: the ``label``, its ``source``, which
-            is "given" or "predicted", and the ``confidence`` of a prediction. Before there is
-            anything to learn from, all three are missing.
+            is "given" or "predicted", the ``confidence`` of a prediction, and how many ``answers``
+            the row got. Before there is anything to learn from, the first three are missing.
         """
         with self._engine.reading() as state:
             must_fit = results.needs_prediction(state)
@@ -271,8 +281,9 @@ class Campaign(Recorded, Report):
     def guarantee(self) -> Guarantee:
         """Tell what is shown of the `result` as it stands.
 
-        It assumes nothing about the data or the learner, and takes the answers to be right. Until
-        an audit vouches for a prediction, that counts as wrong.
+        A label is right if people, asked afresh, would not vote it down. Until an audit vouches for
+        a label, it counts as wrong, whoever gave it. With ``recheck=False``, answers are taken to
+        be right. Nothing is assumed of the data or the learner.
 
         Returns
         -------
@@ -325,29 +336,68 @@ class Campaign(Recorded, Report):
 
     @thread_safe
     def disagreements(self) -> "DataFrame":
-        """Make a table of the rows whose answers differ, with the ties first. It needs pandas.
+        """Make a table of the rows whose answers differ, ties and unclear rows first.
+
+        It needs pandas.
 
         Returns
         -------
         pandas.DataFrame
             Indexed by row: the ``label`` that stands, which is None in a tie, and the ``answers``
-            as a dict by person. To settle a row, `label` it without a name.
+            as a dict by person, with a list where one gave several. To settle a row, `label` it
+            without a name.
         """
         with self._engine.reading() as state:
             return results.disagreements(state)
 
     @thread_safe
+    def unclear(self) -> list[Hashable]:
+        """List the rows on which people could not agree, though they were asked five times or more.
+
+        Returns
+        -------
+        list
+            Rows' names. `disagreements` has their answers.
+        """
+        with self._engine.reading() as state:
+            return self._engine.names(state.unclear)
+
+    @thread_safe
+    def corrections(self) -> "DataFrame":
+        """Make a table of the starting labels that people have changed. It needs pandas.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by row: what its label ``was``, and its ``label`` now.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> campaign = mg.Campaign([[0], [1], [10], [11]], labels=["low", "high", "high", "high"])
+        >>> campaign.label({1: "low"})
+        >>> campaign.corrections()
+            was label
+        1  high   low
+        """
+        with self._engine.reading() as state:
+            return results.corrections(state)
+
+    @thread_safe
     def annotators(self) -> "DataFrame":
-        """Make a table of the named people, and how well they agree with others. It needs pandas.
+        """Make a table of the named people, and how often each is right. It needs pandas.
 
         Returns
         -------
         pandas.DataFrame
             Indexed by person: their ``answers``, how often one was ``compared`` with another
-            person's answer to the same row, and the share of those in ``agreement``.
+            person's answer to the same row, the share of those in ``agreement``, and their
+            ``accuracy``: the estimated share of their answers that are right. Hard rows are asked
+            most, so it is lower than on rows at random.
         """
+        consensus = self._engine.predictor.consensus(self._engine.snapshot())
         with self._engine.reading() as state:
-            return results.annotators(state)
+            return results.annotators(state, consensus)
 
     @thread_safe
     def add_rows(self, X: "RowsLike") -> list[Hashable]:
@@ -397,6 +447,9 @@ class Campaign(Recorded, Report):
     def audit(self, n: int) -> list[Hashable]:
         """Put the predictions on record, and draw rows at random whose labels will judge them.
 
+        It takes each answer to be right, so it serves `accuracy` and `accept`, and counts for the
+        `guarantee` only with ``recheck=False``.
+
         Each audit replaces the last, and must clear a higher bar, so make the first one large.
 
         Parameters
@@ -417,7 +470,7 @@ class Campaign(Recorded, Report):
             snapshot = Snapshot.of(state)
         if not is_open:
             prediction = self._prediction("An audit judges predictions")
-            doubts = doubts_of(snapshot, prediction)
+            doubts = doubts_of(snapshot, Belief(prediction))
             if doubts is None:
                 doubts = -prediction.confidence
             surest_first = np.argsort(doubts, kind="stable")
@@ -425,19 +478,21 @@ class Campaign(Recorded, Report):
         with engine.writing() as (state, write):
             steps = []
             if len(state.pending):  # Another process may have drawn one during the fit.
-                steps = _resize_open_audit(state, n, engine.seed)
+                steps = resize_steps(state, n, engine.audit_seed)
             elif not is_open:
                 if n > state.free.sum():
                     warn(f"n={n}, but only {counted(int(state.free.sum()), 'row')} can be audited.")
-                steps = audit_steps(state, prediction, surest_first, n, engine.seed)
+                steps = exact_audit_steps(state, prediction, surest_first, n, engine.audit_seed)
             for step in steps:
                 write(step)
+            if any(audit.checks for audit in state.own_audits):  # Only replies count in a check.
+                write(state.step("hold", state.pending))
             engine.start_round(state.pending)
             return engine.names(state.pending)
 
     @thread_safe
     def accuracy(self) -> Accuracy:
-        """Estimate the share of predictions that were right when the last audit was drawn.
+        """Estimate the share of the last audit's predictions that a single answer agrees with.
 
         Returns
         -------
@@ -456,7 +511,7 @@ class Campaign(Recorded, Report):
         Parameters
         ----------
         precision : float
-            The share of them that must be right, between 0 and 1.
+            The share of them that a single answer must agree with, between 0 and 1.
         confidence : float, default=0.9
             The chance that this promise holds, over all of the campaign's audits together.
 
@@ -473,7 +528,10 @@ class Campaign(Recorded, Report):
         with self._engine.reading() as state:
             number = state.audit.number if state.audit else 1
             audit = answered_audit(state, rows_needed(precision, 1 - confidence, number))
-            places = accepted(audit, precision, confidence, audit.stands(state.classes))
+            stands = audit.stands(state.classes)
+            if audit.checks is not None:  # Its list has the answered rows too.
+                stands &= ~state.labeled[audit.positions]
+            places = accepted(audit, precision, confidence, stands)
             if not len(places):
                 explain_refusal(audit, precision, confidence)
             rows = self._engine.names(audit.positions[places])
@@ -502,7 +560,7 @@ class Campaign(Recorded, Report):
             ``score`` the chance that the label is wrong. It ends where that falls to 15%.
         """
         pd = import_extra("pandas", "pandas")
-        prediction = self._engine.predict()
+        prediction = self._engine.predictor.from_all_labels(self._engine.snapshot())
         if prediction is None or not prediction.labels.labeled.any():
             return pd.DataFrame(columns=["given", "proposed", "score"])
         suspects = find_suspects(prediction)
@@ -650,7 +708,8 @@ class Campaign(Recorded, Report):
 
     def __copy__(self) -> "Campaign":
         engine = self._engine
-        twin = Engine(engine.store, State(engine.dataset, engine.steps), engine.seed)
+        state = open_state(engine.dataset, engine.steps)
+        twin = Engine(engine.store, state, engine.seed, engine.seeds_audits)
         twin.predictor.last = engine.predictor.last
         return with_fields(type(self), {"_engine": twin})
 
@@ -670,7 +729,11 @@ class Campaign(Recorded, Report):
         prediction = self._engine.predict()
         with self._engine.reading() as state:
             columns = results.columns(state, prediction, final)
-            return Source(state.dataset.graph, None, prediction, columns, state.dataset.unlabeled)
+            snapshot = Snapshot.of(state)
+        dataset = snapshot.dataset
+        # Whoever inspects the labels must find them all, also those that the learner left out.
+        whole = self._engine.predictor.from_all_labels(snapshot)
+        return Source(dataset.graph, None, whole, columns, dataset.unlabeled)
 
     def _history(self) -> list[HistoryLine]:
         self._engine.predict()
@@ -684,19 +747,3 @@ class Campaign(Recorded, Report):
         if prediction is None:
             raise NoLabelError(f"{purpose}, and there is no label yet. Begin with ask().")
         return prediction
-
-
-def _resize_open_audit(state: State, n: int, seed: int) -> list[Step]:
-    """An open audit is never drawn anew, or one could wait for a lucky sample."""
-    audit = state.audits[-1]
-    if audit.is_begun or (audit.positions < 0).any():
-        warn(
-            f"The last audit still needs {counted(len(state.pending), 'row')}, so those are "
-            "returned. Label or skip them before you draw another."
-        )
-        return []
-    if len(audit.sample) == min(n, len(audit.drawn)):
-        return []
-    warn(f"An audit of {len(audit.sample):,} rows was handed out. It now has {n:,}.")
-    drawn = audit.positions[audit.sample]
-    return [sample_step(state, audit.number, audit.positions, n, seed, drawn)]

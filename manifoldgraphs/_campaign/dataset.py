@@ -120,8 +120,12 @@ class Dataset:
             self.learner = with_hints(self.learner, hints if has_evidence(hints) else {})
         elif guesses is not None or isinstance(classes, Mapping):
             raise ValueError("guesses, and classes with descriptions, need the default method.")
-        guessed = [name for source in hints.get("guesses", {}).values() for name in source.classes]
-        return [*hints.get("classes", []), *guessed]
+        return _classes_in(hints)
+
+    @property
+    def hinted_classes(self) -> list[Label]:
+        """The classes that the learner knows without a label."""
+        return _classes_in(self.hints)
 
     def fit(
         self, labels: Labels | None, new_names: Mapping[Label, Label], last: Prediction | None
@@ -327,6 +331,11 @@ def with_hints(learner: Learner, hints: Hints) -> Learner:
     """The default learner, with other class names and guesses."""
     assert isinstance(learner, Ensemble)
     return replace(learner, hints=hints)
+
+
+def _classes_in(hints: Hints) -> list[Label]:
+    guessed = [name for source in hints.get("guesses", {}).values() for name in source.classes]
+    return [*hints.get("classes", []), *guessed]
 
 
 def _cloned(model: object) -> Classifier:

@@ -12,13 +12,14 @@ from .._learners.prediction import Prediction
 from .._utils.options import warn
 from .._utils.process import thread_safe
 from .answers import Label, Person
-from .asking import audit_steps, next_rows, stage_of, stage_without_plan
+from .asking import next_rows, stage_of, stage_without_plan
 from .dataset import Dataset
 from .plan import Plan, Snapshot, make_plan
 from .predictor import Predictor
 from .reading import warn_of_new_classes
 from .state import State
-from .status import rare_class_warning
+from .status import rare_class_warning, reach_warning
+from .steps import answer_steps, audit_steps, split_steps, undo_steps
 from .store import MemoryStore, Step
 
 LARGE = 20_000  # With fewer rows, nobody minds waiting for the graph and a fit.
@@ -29,9 +30,11 @@ Write = Callable[[Step], None]
 class Engine:
     """Many threads may use it at once. No fit runs while the state or the file is locked."""
 
-    def __init__(self, store: MemoryStore, state: State, seed: int) -> None:
+    def __init__(self, store: MemoryStore, state: State, seed: int, seeds_audits: bool) -> None:
         self.store = store
         self.seed = seed
+        self.seeds_audits = seeds_audits
+        self._has_warned_of_reach = False
         self.plan: Plan | None = None
         self.predictor = Predictor()
         self._state = state
@@ -53,6 +56,11 @@ class Engine:
         with self._lock:
             return list(self._state.steps)
 
+    @property
+    def audit_seed(self) -> int | None:
+        """None draws from fresh entropy, so that a second campaign cannot know its audit."""
+        return self.seed if self.seeds_audits else None
+
     @contextmanager
     def reading(self) -> Iterator[State]:
         """The state, with what other processes have written. Nothing changes it meanwhile."""
@@ -66,6 +74,11 @@ class Engine:
         """The latest state, and a function that takes a step. All steps are kept, or none."""
 
         def write(step: Step) -> None:
+            if not state.has_stored_recheck:  # The default must not change once steps rest on it.
+                take(state.step("settings", details={"recheck": state.settings.recheck}))
+            take(step)
+
+        def take(step: Step) -> None:
             changed_labels = state.apply(step)
             transaction.write(len(state.steps), step, changed_labels)
 
@@ -76,10 +89,11 @@ class Engine:
                 with self.store.begin(state.steps, writes=True) as transaction:
                     self._catch_up(transaction.new_steps)
                     n_kept = len(state.steps)
+                    recheck = state.settings.recheck
                     yield state, write
             except BaseException:
                 if n_kept is not None and len(state.steps) > n_kept:
-                    self._state = State(state.dataset, state.steps[:n_kept])
+                    self._state = State(state.dataset, state.steps[:n_kept], recheck)
                 raise
 
     def _catch_up(self, new_steps: Iterable[Step]) -> None:
@@ -90,7 +104,7 @@ class Engine:
     def use_rows(self, dataset: Dataset) -> None:
         """Fold the same steps over other rows."""
         with self.reading() as old:
-            state = State(dataset, old.steps)
+            state = State(dataset, old.steps, old.settings.recheck)
             state.check_rows()
             self._state = state
 
@@ -108,15 +122,16 @@ class Engine:
 
         with self.writing() as (state, write):
             plan = self.plan
-            if plan and plan.prediction and stage_of(state, plan) == "draw":
-                if warning := rare_class_warning(state, plan.prediction):
+            if plan and plan.ranking and stage_of(state, plan) == "draw":
+                if warning := rare_class_warning(state, plan.ranking.prediction):
                     warn(warning)
-                surest_first = plan.queue[::-1]
-                size = plan.ending.size
-                for step in audit_steps(state, plan.prediction, surest_first, size, self.seed):
+                for step in audit_steps(state, plan, self.audit_seed):
                     write(step)
+            if not self._has_warned_of_reach and (warning := reach_warning(state, plan)):
+                self._has_warned_of_reach = True
+                warn(warning)
             rows = next_rows(state, plan, n, by, datetime.now(UTC))
-            if rows and by is not None:
+            if rows and (by is not None or state.settings.recheck):
                 write(state.step("hold", rows, author=by))
             self.start_round(rows)
         return rows
@@ -127,24 +142,31 @@ class Engine:
         self.batch_round = self._state.n_rounds + 1
 
     def label(self, answers: dict[int, Label], by: Person = None) -> None:
-        """Set one person's answers. None withdraws their answer, or else their skip."""
+        """Take one person's answers. None withdraws their answer, or else their skip."""
         if not answers:
             return
         with self.writing() as (state, write):
-            changes = {}
-            unskipped = []
-            for position, label in answers.items():
-                if state.votes_at(position).get(by) != label:
-                    changes[position] = label
-                elif label is None and by in state.skippers.get(position, ()):
-                    unskipped.append(position)
-            warn_of_new_classes(state, changes)
-            if unskipped:
-                write(state.step("unskip", unskipped, author=by))
-            if changes:
-                number = self._round_of(changes)
-                labels = changes.values()
-                write(state.step("label", list(changes), labels, author=by, round_number=number))
+            warn_of_new_classes(state, answers)
+            splits = split_steps(state, answers)
+            for step in answer_steps(state, answers, by, self._round_of(answers)):
+                write(step)
+            for step in splits:
+                write(replace(step, round=state.n_rounds))
+
+    def start_from(self, labels: dict[int, Label]) -> None:
+        """Set the starting labels of some rows."""
+        if not labels:
+            return
+        with self.writing() as (state, write):
+            warn_of_new_classes(state, labels)
+            number = state.n_rounds + 1
+            write(state.step("start", list(labels), labels.values(), round_number=number))
+
+    def undo(self, position: int, by: Person) -> None:
+        """Take back a person's skip of a row, or else their last answer to it."""
+        with self.writing() as (state, write):
+            for step in undo_steps(state, position, by):
+                write(step)
 
     def _round_of(self, positions: Iterable[int]) -> int:
         n_rounds = self._state.n_rounds
@@ -158,9 +180,12 @@ class Engine:
 
     def predict(self) -> Prediction | None:
         """The prediction from all the labels so far. Call it while the state is not locked."""
+        return self.predictor.predict(self.snapshot())
+
+    def snapshot(self) -> Snapshot:
+        """A copy of what a fit needs."""
         with self.reading() as state:
-            snapshot = Snapshot.of(state)
-        return self.predictor.predict(snapshot)
+            return Snapshot.of(state)
 
     def refresh_plan(self, wait: bool = True) -> None:
         """Make a new plan if one is due. While another thread is at it, the last plan serves."""
@@ -186,20 +211,33 @@ class Engine:
                 if stage_without_plan(state):
                     return
                 snapshot = Snapshot.of(state)
-            prediction = self.predictor.predict(snapshot)
-            self.plan = make_plan(snapshot, prediction, self._batch_size, self.seed)
+            belief = self.predictor.believe(snapshot)
+            self.plan = make_plan(snapshot, belief, self._batch_size, self.seed)
             if len(snapshot.free) >= LARGE and self.plan.more:
-                self.store.keep("plan", {snapshot.dataset.digest: self.plan.to_json()})
+                self.store.keep("next rows", {snapshot.dataset.digest: self.plan.to_json()})
         finally:
             self._planning.release()
 
     def start(self) -> None:
         """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
         state = self._state
-        kept = self.store.recall("plan").get(self.dataset.digest) if state.n_rows >= LARGE else None
+        kept = (
+            self.store.recall("next rows").get(self.dataset.digest)
+            if state.n_rows >= LARGE
+            else None
+        )
         if kept is None:
             self.dataset.build_graph()
             return
         plan = Plan.from_json(kept)
-        if state.n_changes - plan.n_changes < 3 * plan.batch:
-            self.plan = replace(plan, n_changes=state.n_changes)
+        if state.n_taken - plan.n_taken < 3 * plan.batch:
+            self.plan = replace(plan, queue=plan.open_rows(state), n_taken=state.n_taken)
+
+
+def open_state(dataset: Dataset, steps: Sequence[Step]) -> State:
+    """Fold stored steps. A job that a release without `recheck` finished stays done."""
+    state = State(dataset, steps, recheck=False)
+    if not state.has_stored_recheck:
+        is_done = bool(steps) and stage_without_plan(state) == "done"
+        state.settings = replace(state.settings, recheck=not is_done)
+    return state

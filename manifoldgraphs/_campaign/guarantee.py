@@ -1,11 +1,10 @@
-"""What a campaign must show, and the bound that shows it. docs/campaign.md has the argument.
+"""What a campaign must show, and the bound that shows it. docs/guarantee.md has the argument.
 
 A target says which rows are errors, and how many errors the result may hold. The audit, the bound
 and the review are the same for all targets.
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,6 +13,7 @@ import numpy as np
 from .._inspection.tables import counted
 from .answers import Label
 from .audit import Audit, allowance, most_errors, risk_of
+from .checks import LEAD, lead_of, most_missed, most_wrong
 from .state import State
 
 
@@ -64,17 +64,26 @@ class Target:
 class RecallTarget(Target):
     """A share of one class's rows must be found. An error is a row of it that nobody has read."""
 
+    def found(self, state: State) -> list[int]:
+        """The rows that are known to be of the class. One answer may be a slip, if people err."""
+        rows = [position for position, label in state.given.items() if label == self.find]
+        if not state.settings.recheck:
+            return rows
+        said = ([answer.label for answer in state.answers_at(at)] for at in rows)
+        leads = (lead_of(self.find, labels) for labels in said)
+        return [at for at, lead in zip(rows, leads, strict=True) if lead >= LEAD]
+
     def budget(self, state: State) -> int:
-        n_found = state.counts[self.find]
+        n_found = len(self.found(state))
         return math.floor(n_found * (1 - self.share) / self.share + 1e-9)
 
     def low(self, state: State, errors: int) -> float:
-        n_found = state.counts[self.find]
+        n_found = len(self.found(state))
         return n_found / (n_found + errors) if errors else 1.0
 
     def claim(self, state: State, percent: str) -> str:
         return (
-            f"The {state.counts[self.find]:,} rows that were answered {self.find!r} are at least "
+            f"The {len(self.found(state)):,} rows that were answered {self.find!r} are at least "
             f"{percent} of all such rows"
         )
 
@@ -93,15 +102,23 @@ def target_of(state: State) -> Target:
 
 
 class Bound(NamedTuple):
-    """The most `errors` among the unlabelled rows, and the `audit` that shows it, if one does.
+    """The most `errors` in the result, and the `audit` that shows it, if one does.
 
-    `vouched` has the audit's places of the unlabelled rows that keep its predictions, the surest
-    first. Every other unlabelled row counts as an error.
+    Attributes
+    ----------
+    vouched : ndarray
+        The audit's places of the rows whose frozen labels its sample covers, the surest first.
+    passed : ndarray
+        The positions of the rows past those whose frozen labels a check has upheld.
+    unproven : ndarray of bool
+        A mask of the rows that count as errors, since nothing covers them.
     """
 
     errors: int
     audit: Audit | None
     vouched: np.ndarray
+    passed: np.ndarray
+    unproven: np.ndarray
 
     @property
     def positions(self) -> np.ndarray:
@@ -111,19 +128,33 @@ class Bound(NamedTuple):
         return self.audit.positions[self.vouched]
 
 
-def best_bound(
-    state: State, hoped: Sequence[int] | np.ndarray = (), feared: Sequence[int] | np.ndarray = ()
-) -> Bound:
+_NO_ROWS = np.empty(0, np.intp)
+
+
+def best_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray = _NO_ROWS) -> Bound:
     """The lowest bound of any audit. All hold at once, so the choice among them is free.
 
     A forecast may ask what follows if some open rows, `hoped`, prove to be no errors, while the
     `feared` ones are.
     """
+    if state.settings.recheck:
+        nothing_shown = ~_cannot_be_errors(state)
+        best = Bound(int(nothing_shown.sum()), None, _NO_ROWS, _NO_ROWS, nothing_shown)
+        for audit in state.own_audits:
+            if audit.find == state.settings.find:
+                bound = _checked_bound(state, audit, hoped, feared)
+                best = bound if bound.errors <= best.errors else best
+        return best
+    return exact_bound(state, hoped, feared)
+
+
+def exact_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray = _NO_ROWS) -> Bound:
+    """The lowest bound that holds if every answer is right."""
     target = target_of(state)
-    n_unlabeled = int((~state.labeled).sum())
-    best = Bound(n_unlabeled, None, np.empty(0, np.intp))
+    unanswered = ~state.labeled | state.mask(state.stale)
+    best = Bound(int(unanswered.sum()), None, _NO_ROWS, _NO_ROWS, unanswered)
     for audit in state.audits:
-        if audit.find != target.find:
+        if audit.checks is not None or audit.find != target.find:
             continue
         n_drawn = len(audit.sample)
         n_listed = len(audit.drawn)
@@ -142,10 +173,61 @@ def best_bound(
             continue
         is_predicted = audit.stands(state.classes) & ~state.labeled[audit.positions]
         vouched = np.flatnonzero(is_predicted[:cut])
-        total = min(unfound, len(vouched)) + n_unlabeled - len(vouched)
+        unproven = unanswered & ~state.mask(audit.positions[vouched])
+        total = min(unfound, len(vouched)) + int(unproven.sum())
         if total <= best.errors:
-            best = Bound(total, audit, vouched)
+            best = Bound(total, audit, vouched, _NO_ROWS, unproven)
     return best
+
+
+def _checked_bound(state: State, audit: Audit, hoped: np.ndarray, feared: np.ndarray) -> Bound:
+    """The bound of an audit whose labels are checked, so that it holds when people err."""
+    checks = audit.checks
+    assert checks is not None and audit.allowed is not None
+    positions = audit.positions
+    is_hoped = state.mask(hoped)[positions]
+    is_feared = state.mask(feared)[positions]
+    is_final = checks.is_final | is_hoped | is_feared
+    is_overturned = checks.is_overturned | is_feared
+    strikes = np.where(is_hoped, 0, np.where(is_feared, 1, checks.strikes))
+    # A row that is skipped before any answer can hide no agreeing one.
+    strikes[state.mask(state.skippers)[positions] & (checks.n_fresh[positions] == 0)] = 1
+
+    is_safe = checks.is_settled | state.mask(feared) | _cannot_be_errors(state)
+    is_changed = checks.is_changed[positions] & ~is_hoped
+    is_disputed = ~is_final & (checks.n_fresh[positions] > 0)
+    keeps_label = audit.stands(state.classes) & ~is_safe[positions]
+    keeps_label &= ~(is_changed | is_disputed | is_overturned)
+    is_upheld = keeps_label & is_final & ~checks.is_unclear[positions]
+    risk = target_of(state).risk(audit.number)
+
+    def bound_at(cut: int, unfound: int) -> Bound:
+        vouched = np.flatnonzero(keeps_label[:cut])
+        passed = positions[cut:][is_upheld[cut:]]
+        n_contested = int((is_final & (strikes == 2))[cut:].sum())
+        missed = min(most_missed(n_contested, risk), len(passed))
+        unproven = ~is_safe & ~state.mask(positions[vouched]) & ~state.mask(passed)
+        total = min(unfound, len(vouched)) + missed + int(unproven.sum())
+        return Bound(total, audit, vouched, passed, unproven)
+
+    totals = np.cumsum(strikes * audit.drawn)
+    cut = int(np.searchsorted(totals, audit.allowed, side="right"))
+    before_cut = most_wrong(
+        int(min(totals[-1], audit.allowed)), len(audit.sample), len(totals), risk
+    )
+    unfound = before_cut - int(is_overturned[:cut].sum())
+    without_sample = bound_at(0, 0)
+    if unfound < 0:  # Answers have shown that this was one of the samples that mislead.
+        return without_sample
+    return min(bound_at(cut, unfound), without_sample, key=lambda bound: bound.errors)
+
+
+def _cannot_be_errors(state: State) -> np.ndarray:
+    """In a search, a row that is labelled as found is not a missed one, whatever it really is."""
+    find = state.settings.find
+    if find is None:
+        return np.zeros(state.n_rows, bool)
+    return state.mask(position for position, label in state.given.items() if label == find)
 
 
 def guarantee(state: State) -> Guarantee:
@@ -153,15 +235,27 @@ def guarantee(state: State) -> Guarantee:
     target = target_of(state)
     shown = Guarantee(target.low(state, best_bound(state).errors), target.confidence)
     percent = f"{math.floor(1000 * shown.low + 1e-9) / 10:g}%"
-    shown.sentence = (
-        f"{target.claim(state, percent)}, with {100 * target.confidence:g}% confidence. "
-        "This takes the answers to be right."
-    )
-    shared = [answers for answers in state.answers.values() if len(answers) > 1]
-    if shared:
-        n_disputed = sum(len({answer.label for answer in answers}) > 1 for answers in shared)
-        shown.sentence += (
-            f" People disagreed on {n_disputed:,} of the {counted(len(shared), 'row')} that more "
-            "than one answered."
+    sentences = [f"{target.claim(state, percent)}, with {100 * target.confidence:g}% confidence."]
+    if not state.settings.recheck:
+        sentences.append("This takes the answers to be right.")
+    elif state.own_audits:
+        sentences.append("A label is right if people, asked afresh, would not vote it down.")
+    elif state.audits:
+        sentences.append(
+            "The audit so far shows only agreement with single answers, which may be wrong."
         )
+    else:
+        sentences.append("No label has been checked yet.")
+    by_people = (
+        [answer.label for answer in answers if answer.kind != "start"]
+        for answers in state.answers.values()
+    )
+    repeated = [labels for labels in by_people if len(labels) > 1]
+    if repeated:
+        n_disputed = sum(len(set(labels)) > 1 for labels in repeated)
+        sentences.append(
+            f"People disagreed on {n_disputed:,} of the {counted(len(repeated), 'row')} that got "
+            "more than one answer."
+        )
+    shown.sentence = " ".join(sentences)
     return shown

@@ -10,7 +10,7 @@ from .._inputs.class_names import is_gap_text, spelling, warn_of_joined, warn_of
 from .._inputs.features import are_named
 from .._inputs.labels import Labels, NoLabelError, encode_labels
 from .._inspection.tables import counted, some
-from .._utils.options import check_between, warn
+from .._utils.options import check_between, check_flag, warn
 from .answers import Label, Person, encode_classes
 from .dataset import Dataset
 from .state import NewSettings, State
@@ -27,7 +27,7 @@ def read_person(by: object) -> Person:
 
 
 def read_settings(
-    target: float | None, confidence: float | None, overlap: float | None
+    target: float | None, confidence: float | None, overlap: float | None, recheck: bool | None
 ) -> NewSettings:
     """Those of these settings that were given."""
     settings: NewSettings = {}
@@ -42,6 +42,9 @@ def read_settings(
         if not (isinstance(overlap, Real) and 0 <= overlap <= 1):
             raise ValueError(f"overlap must be a share from 0 to 1; got {overlap!r}.")
         settings["overlap"] = float(overlap)
+    if recheck is not None:
+        check_flag("recheck", recheck)
+        settings["recheck"] = bool(recheck)
     return settings
 
 
@@ -69,6 +72,8 @@ def read_class_names(dataset: Dataset, names: Iterable[object], option: str) -> 
 
 def read_find(state: State, find: Label, settings: NewSettings) -> Label:
     """The class to find, which must be known if the `settings` to come declare the classes."""
+    if isinstance(find, list) and not find:
+        return None
     [name] = read_class_names(state.dataset, [find], "find")
     name = state.current_name(name)
     declared = replace(state.settings, **settings).classes
@@ -143,21 +148,25 @@ def _from_file(dataset: Dataset, labels: object) -> object:
 
 
 def unseen_labels(state: State, labels: Labels) -> dict[int, Label]:
-    """The starting labels of rows that the steps never named, so that resuming undoes nothing."""
-    earlier: dict[int, set[Label]] = defaultdict(set)
+    """The starting labels that are new or changed, at the rows that no person has answered."""
+    answered: dict[int, set[Label]] = defaultdict(set)
     for step in state.steps:
-        if step.action == "label":
+        if step.action in ("label", "answer"):
             positions = state.dataset.locate(step.rows).tolist()
             for position, label in zip(positions, step.labels, strict=True):
-                earlier[position] |= {label, state.renamed.get(label, label)}
+                answered[position] |= {label, state.renamed.get(label, label)}
     labeled = labels.labeled.nonzero()[0]
-    classes = labels.decode(labels.codes[labeled])
+    classes = labels.decode(labels.codes[labeled]).tolist()
+    current = {name: state.current_name(name) for name in set(classes)}
     unseen = {}
     clashes = []
-    for position, label in zip(labeled.tolist(), classes.tolist(), strict=True):
-        if position not in earlier:
-            unseen[position] = state.current_name(label)
-        elif label not in earlier[position]:
+    for position, label in zip(labeled.tolist(), classes, strict=True):
+        earlier = state.starting.get(state.dataset.keys[position])
+        if earlier is not None and earlier in (label, state.renamed.get(label)):
+            continue
+        if position not in answered:
+            unseen[position] = current[label]
+        elif label not in answered[position]:
             clashes.append(state.dataset.nodes[position])
     if clashes:
         warn(
@@ -168,9 +177,9 @@ def unseen_labels(state: State, labels: Labels) -> dict[int, Label]:
 
 
 def warn_of_new_classes(state: State, answers: Mapping[int, Label]) -> None:
-    """Warn of a new class that may be a typing slip, or that may split an audited one."""
+    """Warn of a new class that may be a typing slip."""
     known = {None, *state.classes}
-    new = {name: position for position, name in answers.items() if name not in known}
+    new = [name for name in dict.fromkeys(answers.values()) if name not in known]
     if not new:
         return
     warn_of_joined(new, state.classes)
@@ -178,7 +187,7 @@ def warn_of_new_classes(state: State, answers: Mapping[int, Label]) -> None:
         warn_of_markers(Counter(name for name in answers.values() if name in new))
     spellings = {spelling(name): name for name in state.classes}
     declared = [str(name) for name in state.settings.classes]
-    for name, position in new.items():
+    for name in new:
         twin = spellings.setdefault(spelling(name), name)
         if twin != name:
             warn(
@@ -188,10 +197,3 @@ def warn_of_new_classes(state: State, answers: Mapping[int, Label]) -> None:
         elif declared:
             [nearest] = get_close_matches(str(name), declared, n=1, cutoff=0)
             warn(f"{name!r} is not among the classes, so it is added. Did you mean {nearest!r}?")
-        old = state.given.get(position)
-        if state.audits and old is not None:
-            warn(
-                f"A row moves from {old!r} to the new class {name!r} after an audit. The guarantee "
-                f"takes every other answer of {old!r} to be right still, so check those. To give "
-                "a whole class a new name, use rename()."
-            )

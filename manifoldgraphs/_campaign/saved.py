@@ -14,8 +14,7 @@ from .._inputs.hints import Hints
 from .._learners.methods.method import Method
 from .._utils.stored import Stored
 from .dataset import Dataset, GraphWithCopies, with_hints
-from .engine import Engine
-from .state import State
+from .engine import Engine, open_state
 from .store import FileStore, MemoryStore, Step
 
 
@@ -26,7 +25,7 @@ class SavedCampaign(Stored):
     Attributes
     ----------
     steps, seed, path
-        What was done, the seed of the audits, and the campaign's file or None.
+        What was done, the seed of the choice of rows, and the campaign's file or None.
     batch, batch_round
         The positions of the rows that were last handed out, and the round of their answers.
     graph : SavedGraph
@@ -45,6 +44,8 @@ class SavedCampaign(Stored):
         For a ``networkx.Graph``, a number for each node that equal nodes share.
     data : table or None
         The user's table, only if a pickle of 0.3.0 held it.
+    seeds_audits : bool
+        Whether the user gave the seed, which then draws the audits too.
     """
 
     steps: list[Step]
@@ -61,6 +62,7 @@ class SavedCampaign(Stored):
     empty: np.ndarray | None = None
     copies: np.ndarray | None = None
     data: object = None
+    seeds_audits: bool = False
 
 
 def save(engine: Engine) -> SavedCampaign:
@@ -81,6 +83,7 @@ def save(engine: Engine) -> SavedCampaign:
     return SavedCampaign(
         steps=engine.steps,
         seed=engine.seed,
+        seeds_audits=engine.seeds_audits,
         path=getattr(engine.store, "path", None),
         batch=engine.batch,
         batch_round=engine.batch_round,
@@ -116,7 +119,7 @@ def restore(saved: SavedCampaign) -> Engine:
     else:
         dataset.built = GraphWithCopies.of_groups(saved.graph.open(), saved.copies)
     store = MemoryStore() if saved.path is None else FileStore(saved.path)
-    engine = Engine(store, State(dataset, saved.steps), saved.seed)
+    engine = Engine(store, open_state(dataset, saved.steps), saved.seed, saved.seeds_audits)
     engine.batch = saved.batch
     engine.batch_round = saved.batch_round
     return engine

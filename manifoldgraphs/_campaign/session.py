@@ -99,7 +99,8 @@ class Session:
             case {"action": "skip", "row": at}:
                 campaign.skip([self._name(at)], by=by)
             case {"action": "undo", "row": at}:
-                campaign.label({self._name(at): None}, by=by)
+                self._name(at)
+                self._engine.undo(at, by)
                 with self._lock:
                     queue = self._queues[by]
                     queue.rows = list(dict.fromkeys([at, *queue.rows]))
@@ -199,7 +200,9 @@ class Session:
             now = standing(state, engine.plan, engine.predictor.last)
             answers = _own_answers(state, by)
             n_ties = len(state.tied)
-            is_audited = position is not None and bool(state.audited[position])
+            is_blind = position is not None and _is_blind(state, position)
+            is_asked = position is not None and state.awaits(position, by)
+            recheck = state.settings.recheck
         view: Json = {
             "stage": now.stage,
             "answers": now.n_answers,
@@ -207,6 +210,7 @@ class Session:
             "notes": now.notes + ([queue.error] if queue.error else []),
             "classes": list(self._classes()),
             "ties": n_ties,
+            "recheck": recheck,
             "busy": queue.fetch is not None or bool(queue.rows),
             "last": None,
             "row": None,
@@ -216,10 +220,11 @@ class Session:
             view["last"] = self._describe(last, 0) | {"verdict": _verdict(answers[last])}
         if position is not None:
             view["row"] = self._describe(position, _PICTURE_SIDE) | {
-                "audit": is_audited,
-                # A hint would draw the auditor towards the prediction that is being judged.
-                "likely": [] if is_audited else self._likeliest_classes(position),
-                "verdict": _verdict(answers[position]) if position in answers else None,
+                "audit": is_blind,
+                "likely": [] if is_blind else self._likeliest_classes(position),
+                "verdict": _verdict(answers[position])
+                if position in answers and not is_asked
+                else None,
             }
         return view
 
@@ -251,11 +256,18 @@ class Session:
         return {"rows": found, "more": False}
 
 
+def _is_blind(state: State, position: int) -> bool:
+    """Whether to hide the likeliest classes, which would draw a person to the label in question."""
+    if state.settings.recheck and state.own_audits:
+        return True
+    return bool(state.n_answers[position] or state.audited[position])
+
+
 def _own_answers(state: State, by: Person) -> dict[int, Label]:
     """A person's standing answers by position, with None for a skip. The oldest come first."""
     answers: dict[int, Label] = {}
     for step in state.steps:
-        if step.author == by and step.action in ("label", "skip"):
+        if step.author == by and step.action in ("answer", "label", "skip"):
             for position in state.dataset.locate(step.rows).tolist():
                 answers.pop(position, None)
                 if position < 0:

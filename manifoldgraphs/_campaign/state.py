@@ -12,10 +12,12 @@ from .._inputs.labels import UNLABELED, Labels
 from .._inspection.tables import counted, some
 from .answers import Answer, Label, Person, encode_classes, majority, with_answer
 from .audit import Audit
+from .checks import LEAD, MOST_ANSWERS, Checks, lead_of
 from .dataset import Dataset
 from .store import Step
 
 HOLD = timedelta(minutes=15)
+MOST_VOTES = 5  # Before an audit, a row with this many answers is not asked again.
 
 
 @dataclass(frozen=True)
@@ -25,8 +27,9 @@ class Settings:
     target: float = 0.95
     confidence: float = 0.9
     find: Label = None
-    overlap: float = 0.1
+    overlap: float | None = None
     classes: tuple[Label, ...] = ()
+    recheck: bool = True
 
 
 class NewSettings(TypedDict, total=False):
@@ -37,6 +40,18 @@ class NewSettings(TypedDict, total=False):
     find: Label
     overlap: float
     classes: tuple[Label, ...]
+    recheck: bool
+
+
+class Split(NamedTuple):
+    """A `new` class that took a row of an `old` one after an audit.
+
+    The answers of the old class `before` that number were given without the new one in mind.
+    """
+
+    new: Label
+    old: Label
+    before: int
 
 
 class Round(NamedTuple):
@@ -65,6 +80,16 @@ class State:
         The rows in `given`.
     tied : set
         The positions of the rows that have answers, but no majority.
+    stale : set
+        The positions of the rows whose answers all came before a split of their class.
+    starting : dict
+        By key, the starting labels.
+    asked : dict
+        For each person, the rows that await their reply, and `n_taken` when each was asked.
+    last_answer, n_answers : ndarray
+        For each row, the number of the last answer that a person gave, or -inf, and their count.
+    n_taken : int
+        How many answers were ever given, corrected or withdrawn.
     counts : Counter
         The labels of each class, in the order of first use.
     renamed : dict
@@ -73,15 +98,24 @@ class State:
         How often a row's label has changed, which tells when a fit is out of date.
     """
 
-    def __init__(self, dataset: Dataset, steps: Iterable[Step] = ()) -> None:
+    def __init__(self, dataset: Dataset, steps: Iterable[Step] = (), recheck: bool = True) -> None:
+        """`recheck` holds until a step sets it."""
         self.dataset = dataset
         self.n_rows = len(dataset.nodes)
-        self.settings = Settings()
+        self.settings = Settings(recheck=recheck)
+        self.has_stored_recheck = False
         self.steps: list[Step] = []
         self.answers: dict[Hashable, list[Answer]] = {}
         self.given: dict[int, Label] = {}
         self.labeled = np.zeros(self.n_rows, bool)
         self.tied: set[int] = set()
+        self.stale: set[int] = set()
+        self.splits: list[Split] = []
+        self.starting: dict[Hashable, Label] = {}
+        self.asked: dict[Person, dict[int, int]] = {}
+        self.last_answer = np.full(self.n_rows, -np.inf)
+        self.n_answers = np.zeros(self.n_rows, int)
+        self.n_taken = 0
         self.counts: Counter[Label] = Counter()
         self.skippers: dict[int, set[Person]] = {}
         self.audits: list[Audit] = []
@@ -98,20 +132,24 @@ class State:
         """Take a step, and return the labels that it changed, by key."""
         self.steps.append(step)
         match step.action:
-            case "label":
+            case "start" | "answer" | "label" | "undo":
                 self._take_answers(step)
                 return self._end_round(step, step.rows)
             case "rename":
                 self._rename(dict(step.details["classes"]))
                 return self._end_round(step, list(self.answers))
+            case "split":
+                self.splits.append(Split(**step.details))
+                return self._decide(list(self.answers))
             case "skip":
                 self._skip(step)
             case "unskip":
                 self._unskip(step)
             case "hold":
-                self._last_holds[step.author] = step
+                self._hold(step)
             case "settings":
                 self.settings = replace(self.settings, **step.details)
+                self.has_stored_recheck |= "recheck" in step.details
             case "predict":
                 self._freeze(step)
             case "audit":
@@ -194,6 +232,30 @@ class State:
         return ~self.labeled & ~self.mask([*self.skippers, *self.tied])
 
     @property
+    def askable(self) -> np.ndarray:
+        """A mask of the rows that may be asked while learning."""
+        if not self.settings.recheck:
+            return self.free
+        return (self.n_answers < MOST_VOTES) & ~self.mask(self.skippers)
+
+    @property
+    def unclear(self) -> list[int]:
+        """The positions of the rows on which people could not agree, however often asked."""
+        unclear = []
+        for position in np.flatnonzero(self.n_answers >= MOST_VOTES).tolist():
+            said = [answer.label for answer in self.answers_at(position)]
+            lead = lead_of(self.given.get(position), said)
+            if lead < (LEAD if len(said) >= MOST_ANSWERS else 2):
+                unclear.append(position)
+        return unclear
+
+    @property
+    def own_audits(self) -> list[Audit]:
+        """The audits that count for the guarantee: with checks if `recheck`, and else without."""
+        recheck = self.settings.recheck
+        return [audit for audit in self.audits if (audit.checks is not None) == recheck]
+
+    @property
     def audited(self) -> np.ndarray:
         """A mask of the rows that any audit drew."""
         return self.mask(self._drawn())
@@ -201,8 +263,17 @@ class State:
     @property
     def pending(self) -> np.ndarray:
         """The positions of the drawn rows that still need an answer, in the order of the draw."""
-        drawn = np.array(list(dict.fromkeys(self._drawn())), np.intp)
-        return drawn[self.free[drawn]]
+        needs_answer = self.free | self.mask(self.stale - self.skippers.keys())
+        pending = [np.empty(0, np.intp)]
+        for audit in self.audits:
+            sample = audit.sample[audit.positions[audit.sample] >= 0]
+            drawn = audit.positions[sample]
+            if audit.checks is None:
+                pending.append(drawn[needs_answer[drawn]])
+            elif self.settings.recheck and audit.find == self.settings.find:
+                is_open = ~audit.checks.is_final[sample] & ~self.mask(self.skippers)[drawn]
+                pending.append(drawn[is_open])
+        return np.array(list(dict.fromkeys(np.concatenate(pending).tolist())), np.intp)
 
     @property
     def audit(self) -> Audit | None:
@@ -212,14 +283,36 @@ class State:
                 return audit
         return self.audits[0] if self.audits else None
 
+    def next_audit_number(self, with_checks: bool) -> int:
+        """Each kind of audit makes a claim of its own, and so has the whole risk to share out."""
+        begun = [audit for audit in self.audits if audit.is_begun]
+        return 1 + sum((audit.checks is not None) == with_checks for audit in begun)
+
     def holds(self, now: datetime) -> dict[Person, list[int]]:
         """The rows that each person was handed lately, and has not dealt with."""
         holds = {}
         for person, step in self._last_holds.items():
             if now - datetime.fromisoformat(step.time) < HOLD:
                 positions = self._positions(step).tolist()
-                holds[person] = [at for at in positions if at >= 0 and self._awaits(at, person)]
+                holds[person] = [at for at in positions if self.awaits(at, person)]
         return holds
+
+    def awaits(self, position: int, person: Person) -> bool:
+        """Whether a person was asked for a row, and nobody has answered or skipped it since."""
+        asked_at = self.asked.get(person, {}).get(position)
+        if asked_at is None or position in self.skippers:
+            return False
+        return bool(self.last_answer[position] < asked_at)
+
+    def is_reply(self, position: int, person: Person) -> bool:
+        """Whether this person's answer to a row would be the reply to a question."""
+        return position in self.asked.get(person, ()) or position in self.asked.get(None, ())
+
+    def is_named(self, name: Label) -> bool:
+        """Whether any answer names a class, even one that lost its vote."""
+        if name in self.counts:
+            return True
+        return any(each.label == name for answers in self.answers.values() for each in answers)
 
     def current_name(self, name: Label) -> Label:
         """Today's name of a class that a program still calls as it did when it began."""
@@ -241,15 +334,19 @@ class State:
         mask[positions if isinstance(positions, np.ndarray) else list(positions)] = True
         return mask
 
-    def _awaits(self, position: int, person: Person) -> bool:
-        return position not in self.skippers and person not in self.votes_at(position)
+    def _hold(self, step: Step) -> None:
+        asked = self.asked.setdefault(step.author, {})
+        asked.update((at, self.n_taken) for at in self._positions(step).tolist() if at >= 0)
+        if step.author is not None:
+            self._last_holds[step.author] = step
 
     def _take_answers(self, step: Step) -> None:
         positions = self.dataset.locate(step.rows)
         edited = self.dataset.differ(positions, step.fingerprints)
         entries = zip(step.rows, step.labels, positions.tolist(), edited, strict=True)
         for key, label, position, is_edited in entries:
-            answers = with_answer(self.answers.get(key, []), Answer(step.author, label))
+            answers = self._answers_after(step, key, label, position)
+            self.n_taken += 1
             if answers:
                 self.answers[key] = answers
             else:
@@ -258,27 +355,74 @@ class State:
                 self._edited_rows.add(position)
             else:
                 self._edited_rows.discard(position)
+            if position >= 0:
+                numbers = [answer.number for answer in answers if answer.kind != "start"]
+                self.last_answer[position] = max(numbers, default=-np.inf)
+                self.n_answers[position] = len(answers)
             for audit in self.audits:
                 audit.begin(key)
 
+    def _answers_after(
+        self, step: Step, key: Hashable, label: Label, position: int
+    ) -> list[Answer]:
+        answers = self.answers.get(key, [])
+        person = step.author
+        if step.action == "start":
+            self.starting[key] = label
+            return with_answer(answers, Answer(None, label, "start", self.n_taken))
+        if step.action == "undo":
+            self.asked.setdefault(person, {})[position] = self.n_taken
+            own = [answer for answer in answers if answer.person == person]
+            return [answer for answer in answers if answer not in own[-1:]]
+        for asker in person, None:
+            self.asked.get(asker, {}).pop(position, None)
+        if step.action == "answer":
+            return with_answer(answers, Answer(person, label, "asked", self.n_taken))
+        return with_answer(answers, Answer(person, label, "given", self.n_taken))
+
     def _end_round(self, step: Step, keys: Sequence[Hashable]) -> dict[Hashable, Label]:
-        """Bring the labels of some rows up to date with their answers, and return the changes."""
-        changes = {}
-        for key, position in zip(keys, self.dataset.locate(keys).tolist(), strict=True):
-            label = majority(self.answers.get(key, []))
-            if label != self._label_by_key.get(key):
-                changes[key] = label
-                self._label_by_key[key] = label
-                self.n_changes += 1
-                for audit in self.audits:
-                    audit.judge(key, label)
-            if position >= 0:
-                self._set_label(position, label, has_answers=key in self.answers)
+        # Classes may have been merged because the sample confused them, so its verdicts stay.
+        changes = self._decide(keys, keeps_verdicts=step.action == "rename")
+        # A split is void once its new class is gone, as after a typing slip or a merge.
+        real = [each for each in self.splits if self.is_named(each.new) and each.new != each.old]
+        if len(real) < len(self.splits):
+            self.splits = real
+            changes |= self._decide(list(self.answers))
         if step.round:
             self.rounds[step.round] = Round(
                 step.time, len(self.steps), self.n_changes, len(self.given), len(self.counts)
             )
         return changes
+
+    def _decide(
+        self, keys: Sequence[Hashable], keeps_verdicts: bool = False
+    ) -> dict[Hashable, Label]:
+        """Bring the labels of some rows up to date with their answers, and return the changes."""
+        changes = {}
+        for key, position in zip(keys, self.dataset.locate(keys).tolist(), strict=True):
+            answers = self.answers.get(key, [])
+            current = [answer for answer in answers if not self._predates_split(answer)]
+            label = majority(current or answers)
+            if label != self._label_by_key.get(key):
+                changes[key] = label
+                self._label_by_key[key] = label
+                self.n_changes += 1
+            if position >= 0:
+                self._set_label(position, label, has_answers=bool(answers))
+                self.stale.discard(position)
+                if answers and not current:
+                    self.stale.add(position)
+            for audit in self.audits:
+                if audit.checks is None:
+                    audit.judge(key, label if current else None)
+                elif keeps_verdicts:
+                    audit.settle(key, position, label, current)
+                else:
+                    audit.check(key, position, label, current)
+        return changes
+
+    def _predates_split(self, answer: Answer) -> bool:
+        return any(answer.label == old and answer.number < before for _, old, before in self.splits)
 
     def _set_label(self, position: int, label: Label, has_answers: bool) -> None:
         old = self.given.pop(position, None)
@@ -313,6 +457,8 @@ class State:
 
         for key, answers in self.answers.items():
             self.answers[key] = [answer._replace(label=new(answer.label)) for answer in answers]
+        self.starting = {key: new(label) for key, label in self.starting.items()}
+        self.splits = [Split(new(each.new), new(each.old), each.before) for each in self.splits]
         self.renamed = names | {first: new(last) for first, last in self.renamed.items()}
         classes = tuple(dict.fromkeys(map(new, self.settings.classes)))
         self.settings = replace(self.settings, find=new(self.settings.find), classes=classes)
@@ -322,9 +468,16 @@ class State:
     def _freeze(self, step: Step) -> None:
         # An audit that never got an answer has told nothing, so it uses up none of the risk.
         self.audits = [audit for audit in self.audits if audit.is_begun]
-        number = len(self.audits) + 1
+        checks = None
+        if step.details and step.details["recheck"]:
+            checks = Checks(len(step.rows), self.n_rows)
+        number = self.next_audit_number(with_checks=checks is not None)
+        positions = self._positions(step)
         confidences = np.array(step.confidences)
-        audit = Audit(number, step.rows, self._positions(step), step.labels, confidences)
+        audit = Audit(number, step.rows, positions, step.labels, confidences, checks, self.n_taken)
+        is_edited = (positions < 0) & (self.dataset.locate(step.rows) >= 0)
+        audit.forget(step.rows[place] for place in np.flatnonzero(is_edited))
+        audit.known_classes = set(self.classes)
         self.audits.append(audit)
 
     def _drawn(self) -> list[int]:

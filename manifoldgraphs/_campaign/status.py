@@ -1,13 +1,15 @@
 """Where a campaign stands and what to do next: in sentences, as a table and as a picture."""
 
+import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._inspection.tables import Table, counted
+from .._inspection.tables import Table, counted, some
 from .._learners.prediction import Prediction
 from .accept import accuracy_of
 from .asking import Stage, remaining, stage_of
+from .checks import expected_strikes
 from .guarantee import best_bound, guarantee, target_of
 from .plan import Plan
 from .predictor import HistoryLine, Outcome
@@ -21,7 +23,7 @@ _FEW_LABELS = 30  # With fewer than this, or than three a class, no estimate mea
 
 _STAGES = {
     "learn": "Learning: each answer improves the predictions.",
-    "audit": "Auditing: answers to rows drawn at random will show how good the predictions are.",
+    "audit": "Auditing: answers to rows drawn at random will show how good the labels are.",
     "review": "Reviewing: the audit vouches for the surest rows, and the others need answers.",
     "done": "Done.",
 }
@@ -44,9 +46,9 @@ def standing(state: State, plan: Plan | None, prediction: Prediction | None) -> 
     is_early = stage == "learn" and (plan is None or _is_too_early(state))
     return Standing(
         stage=stage,
-        n_answers=sum(map(len, state.answers.values())),
+        n_answers=int(state.n_answers.sum()) - _n_starting(state),
         remaining=None if is_early else remaining(state, plan),
-        notes=_notes(state, stage, prediction),
+        notes=_notes(state, stage, plan, prediction),
     )
 
 
@@ -68,15 +70,46 @@ def rare_class_warning(state: State, prediction: Prediction | None) -> str | Non
     )
 
 
+def reach_warning(state: State, plan: Plan | None) -> str | None:
+    """A warning if people disagree so often that no number of answers would show the target."""
+    settings = state.settings
+    if not settings.recheck or settings.find is not None:
+        return None
+    lost = 0.0
+    if plan is not None and np.count_nonzero(state.n_answers > 1) >= _FEW_LABELS / 2:
+        lost = expected_strikes(plan.error_rate)
+    for audit in state.own_audits[-1:]:
+        assert audit.checks is not None
+        n_finished = audit.checks.is_final[audit.sample].sum()
+        n_unclear = audit.checks.is_unclear[audit.positions[audit.sample]].sum()
+        # A check leaves a toss-up unclear one time in five, and half of such labels count as wrong.
+        lost = max(
+            lost, 2.5 * max(n_unclear - np.sqrt(n_unclear), 0) / max(n_finished, _FEW_LABELS)
+        )
+    if lost <= 1 - settings.target or settings.target == 1:
+        return None
+    reach = math.floor(100 * max(1 - 1.25 * lost, 0))
+    return (
+        f"People disagree too often for a target of {100 * settings.target:g}%. Their answers can "
+        f"probably show about {reach}%. Resume with that target, or make the classes clearer."
+    )
+
+
+def _n_starting(state: State) -> int:
+    return sum(answers[0].kind == "start" for answers in state.answers.values())
+
+
 def _is_too_early(state: State) -> bool:
     """Whether there are too few labels for the learner to know how good it is."""
     return len(state.given) < max(_FEW_LABELS, 3 * len(state.counts))
 
 
-def _notes(state: State, stage: Stage, prediction: Prediction | None) -> list[str]:
+def _notes(
+    state: State, stage: Stage, plan: Plan | None, prediction: Prediction | None
+) -> list[str]:
     budget = target_of(state).budget(state)
     n_skipped = int(state.skipped.sum())
-    audit = best_bound(state).audit or state.audit
+    audit = best_bound(state).audit or next(reversed(state.own_audits), None)
     notes = []
     if stage == "audit" and len(state.pending):
         notes.append(f"The audit still needs {counted(len(state.pending), 'row')}.")
@@ -87,8 +120,16 @@ def _notes(state: State, stage: Stage, prediction: Prediction | None) -> list[st
             f"The {counted(n_skipped, 'skipped row')} may all be errors, and the target allows "
             f"{budget:,}. Answer them, if need be with a class such as 'unclear'."
         )
-    if state.tied:
+    if stage != "done" and (warning := reach_warning(state, plan)):
+        notes.append(warning)
+    if unclear := state.unclear:
+        names = some([state.dataset.nodes[position] for position in unclear])
+        notes.append(f"People could not agree on {counted(len(unclear), 'unclear row')}: {names}.")
+    if state.tied and not state.settings.recheck:
         notes.append(f"{counted(len(state.tied), 'row')} with tied answers must be settled.")
+    if state.stale and stage != "done":
+        new_classes = some(list(dict.fromkeys(split.new for split in state.splits)))
+        notes.append(f"Some earlier answers are asked again, since {new_classes} came after them.")
     if stage in ("learn", "review") and audit is not None:
         listed = state.mask(audit.positions[audit.stands(state.classes)])
         if n_unlisted := int((state.free & ~listed).sum()):
@@ -122,9 +163,11 @@ def status_table(state: State, plan: Plan | None, prediction: Prediction | None)
         rows.append(("expected accuracy", _percent(outcome.expected_accuracy)))
         rows.append(("like no known class", f"{_percent(outcome.novel)} of the unlabelled rows"))
     audit = state.audit
-    if audit is not None and audit.n_unknown < len(audit.sample) and not len(state.pending):
+    is_answered = audit is not None and audit.n_unknown < len(audit.sample)
+    if audit and is_answered and audit.checks is None and not len(state.pending):
         estimate, low, high = accuracy_of(audit)
-        rows.append(("audited accuracy", f"{estimate:.1%} ({low:.1%} to {high:.1%})"))
+        name = "agreement with single answers" if state.settings.recheck else "audited accuracy"
+        rows.append((name, f"{estimate:.1%} ({low:.1%} to {high:.1%})"))
     if now.remaining:
         rows.append(("answers to go", f"about {now.remaining:,}"))
     advice = "Take the labels from result()." if now.stage == "done" else "Go on with ask()."

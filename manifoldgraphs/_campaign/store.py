@@ -16,7 +16,7 @@ import numpy as np
 
 from .._utils.stored import Stored
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"mgcp")
 _PATIENCE = 60  # Seconds to wait for another process, which may be writing a large audit.
 
@@ -41,6 +41,7 @@ _MIGRATIONS = (
         "CREATE VIEW labels AS SELECT row, label, time FROM decided",
         "CREATE TABLE cache (name TEXT, key BLOB, value BLOB NOT NULL, PRIMARY KEY (name, key))",
     ),
+    (),  # Version 3 has the same tables, with more kinds of step.
 )
 
 

@@ -28,10 +28,19 @@ class Stubborn(Learner):
         n, known = len(graph.nodes), labels.labeled
         values = 1.0 * (self.says[:n, None] == labels.classes)
         values *= np.linspace(0.9999, 0.999, n)[:, None]
+        held_out = values[known]
         values[known] = labels.as_matrix()[known]
         everywhere = np.ones(n, bool)
         return Prediction(
-            graph, labels, self, values, everywhere, everywhere, {}, known_novelty=self.novelty
+            graph,
+            labels,
+            self,
+            values,
+            everywhere,
+            everywhere,
+            {},
+            known_novelty=self.novelty,
+            known_held_out=held_out,
         )
 
 
@@ -46,7 +55,7 @@ def stubborn(monkeypatch):
             model = mg.GraphClassifier("precomputed", method="gfhf")
             models[len(says)] = model.fit(nx.path_graph(len(says)), {0: 0, 1: 1})
         model = models[len(says)]
-        campaign = mg.Campaign(model, labels, **options)
+        campaign = mg.Campaign(model, labels, **{"recheck": False} | options)
         novelty = model._prediction.novelty_model
         campaign._engine.dataset.learner = Stubborn(says=says, novelty=novelty)
         return campaign

@@ -89,7 +89,7 @@ def test_an_audit_judges_the_predictions_as_they_stood(started):
     assert np.mean([y[row] == label for row, label in accepted.items()]) >= 0.9
 
     refuted = next(iter(accepted))
-    campaign.label({refuted: 77})
+    campaign.label({refuted: (accepted[refuted] + 1) % 10})
     del accepted[refuted]
     assert campaign.accuracy() == accuracy and campaign.accept(0.9) == accepted
 

@@ -38,7 +38,7 @@ def test_a_campaign_starts_from_nothing_and_labels_every_row(blobs):
 )
 def test_predictions_are_those_of_a_fresh_fit(digits, model):
     X, y = digits[0][:300], digits[1]
-    campaign = mg.Campaign(X, {row: y[row] for row in range(15)}, model=model)
+    campaign = mg.Campaign(X, {row: y[row] for row in range(15)}, model=model, recheck=False)
     campaign.to_frame()
     answer(campaign, range(15, 40), y)
     campaign.label({0: None})
@@ -152,7 +152,7 @@ def test_labels_can_be_withdrawn_and_minus_one_is_a_class(blobs):
 
 def test_history_is_the_same_whether_or_not_each_round_was_looked_at(digits):
     X, y = digits[0][:300], digits[1]
-    watched, unwatched, frames = mg.Campaign(X), mg.Campaign(X), []
+    watched, unwatched, frames = mg.Campaign(X, recheck=False), mg.Campaign(X, recheck=False), []
     for start in 0, 5, 20:
         for campaign in watched, unwatched:
             answer(campaign, range(start, 2 * start + 5), y)
@@ -222,4 +222,5 @@ def test_the_history_of_many_single_labels_takes_one_fit(blobs):
 
 
 def test_no_row_is_called_predicted_before_there_is_a_prediction():
-    assert mg.Campaign(np.arange(20.0)[:, None]).result().isna().all(axis=None)
+    result = mg.Campaign(np.arange(20.0)[:, None]).result()
+    assert not result.pop("answers").any() and result.isna().all(axis=None)

@@ -1,5 +1,8 @@
+"""The whole job, where every answer is exact. test_recheck.py has people who err."""
+
 import pickle
 import warnings
+from functools import partial
 
 import networkx as nx
 import numpy as np
@@ -12,10 +15,12 @@ import manifoldgraphs as mg
 X, CODES = make_blobs(600, n_features=5, centers=3, cluster_std=2.0, random_state=3)
 Y = np.array(["ant", "bee", "<cat>"], object)[CODES]
 
+exact_campaign = partial(mg.Campaign, recheck=False, random_state=0)
+
 
 @pytest.fixture(scope="module")
 def _finished():
-    campaign = mg.Campaign(X[:500])
+    campaign = exact_campaign(X[:500])
     while rows := campaign.ask(20):
         campaign.label({row: Y[row] for row in rows})
     return pickle.dumps(campaign)
@@ -33,7 +38,7 @@ def audited_rows(campaign):
 def test_the_loop_ends_with_a_result_and_its_guarantee(finished):
     result, shown = finished.result(), finished.guarantee()
     assert finished.done and finished.remaining() == 0 and finished.ask(5) == []
-    assert list(result.columns) == ["label", "source", "confidence"]
+    assert list(result.columns) == ["label", "source", "confidence", "answers"]
     assert result.index.tolist() == list(range(500))
     assert np.mean(result["label"] == Y[:500]) >= shown.low >= 0.95
     assert 45 < (result["source"] == "given").sum() < 150
@@ -47,7 +52,7 @@ def test_the_loop_ends_with_a_result_and_its_guarantee(finished):
 
 
 def test_before_an_audit_only_answers_count():
-    campaign = mg.Campaign(X[:100])
+    campaign = exact_campaign(X[:100])
     assert campaign.guarantee().low == 0 and campaign.result()["label"].isna().all()
     campaign.label({row: Y[row] for row in campaign.ask(10)})
     assert campaign.guarantee().low == 0.1 and not campaign.done and campaign.remaining() > 0
@@ -58,13 +63,13 @@ def test_before_an_audit_only_answers_count():
 
 @pytest.mark.parametrize(("n", "target", "left"), [(6, 0.95, 0), (12, 0.8, 2), (40, 1, 0)])
 def test_a_set_that_is_too_small_to_audit_is_answered(finish, n, target, left):
-    campaign = mg.Campaign(nx.path_graph(n), target=target)
+    campaign = exact_campaign(nx.path_graph(n), target=target)
     assert n - left >= len(finish(campaign, Y)) >= min(n - left, 10) and campaign.done
     assert campaign.shares()["estimate"].sum() == pytest.approx(1, abs=0.1)
 
 
 def test_it_ends_undone_when_too_much_is_skipped():
-    campaign = mg.Campaign(X[:60])
+    campaign = exact_campaign(X[:60])
     while rows := campaign.ask(20):
         campaign.skip([row for row in rows if row % 4 == 0])
         campaign.label({row: Y[row] for row in rows if row % 4})
@@ -82,15 +87,15 @@ def test_added_rows_void_the_guarantee_until_they_are_dealt_with(finished, finis
 
 
 def test_a_withdrawn_audit_answer_is_asked_again_after_a_restart(tmp_path, finish):
-    campaign = mg.Campaign(X[:300], path=tmp_path / "a.db", target=0.9)
+    campaign = exact_campaign(X[:300], path=tmp_path / "a.db", target=0.9)
     finish(campaign, Y)
     before, row = campaign.guarantee(), audited_rows(campaign)[0]
     campaign.label({row: None})
-    again = mg.Campaign(X[:300], path=tmp_path / "a.db")
+    again = exact_campaign(X[:300], path=tmp_path / "a.db")
     assert not again.done and "audited accuracy" not in str(again)
     assert finish(again, Y) == [row] and again.guarantee() == before
 
-    stricter = mg.Campaign(X[:300], path=tmp_path / "a.db", target=0.98)
+    stricter = exact_campaign(X[:300], path=tmp_path / "a.db", target=0.98)
     assert not stricter.done and stricter.guarantee() == before
     finish(stricter, Y)
     assert stricter.guarantee().low >= 0.98 and campaign.done
@@ -130,8 +135,7 @@ def test_a_merge_earns_the_guarantee_nothing_but_raises_the_accuracy(stubborn):
 
 def test_a_retired_class_is_never_delivered(finished):
     given = finished.result().query("source == 'given' and label == 'ant'").index
-    with pytest.warns(UserWarning, match="use rename"):
-        finished.label(dict.fromkeys(given, "emmet"))
+    finished.label(dict.fromkeys(given, "emmet"))
     with warnings.catch_warnings(action="ignore"):
         assert "ant" not in {*finished.result()["label"], *finished.accept(0.5).values()}
     assert not finished.done
@@ -140,7 +144,7 @@ def test_a_retired_class_is_never_delivered(finished):
 def test_the_same_line_resumes_after_a_rename(tmp_path):
     def start():
         options = {"classes": ["ant", "bee"], "find": "ant", "path": tmp_path / "a.db"}
-        return mg.Campaign(X[:50], {0: "ant"}, **options)
+        return exact_campaign(X[:50], {0: "ant"}, **options)
 
     start().rename({"ant": "emmet"})
     assert "'emmet' found" in str(start())
@@ -153,8 +157,8 @@ def test_a_rare_class_gets_a_warning_and_can_be_found(finish):
     y = (np.arange(700) < 21) * 1
     rows = np.random.default_rng(0).normal(size=(700, 6)) + 4.5 * np.eye(6)[0] * y[:, None]
     with pytest.warns(UserWarning, match="use find=1"):
-        finish(mg.Campaign(rows, {0: 1, 699: 0}), y)
-    campaign = mg.Campaign(rows, {0: 1, 699: 0}, find=1, target=0.8)
+        finish(exact_campaign(rows, {0: 1, 699: 0}), y)
+    campaign = exact_campaign(rows, {0: 1, 699: 0}, find=1, target=0.8)
     asked = finish(campaign, y)
     assert y[asked[:60]].sum() >= 18 and len(asked) < 500
     assert (y[asked].sum() + 1) / 21 >= campaign.guarantee().low >= 0.8
@@ -162,14 +166,14 @@ def test_a_rare_class_gets_a_warning_and_can_be_found(finish):
 
 
 def test_a_class_that_is_never_found_means_reading_everything(finish):
-    campaign = mg.Campaign(X[:50], find="dog")
+    campaign = exact_campaign(X[:50], find="dog")
     assert len(finish(campaign, Y)) == 50 and campaign.done
 
 
 def test_words_lead_the_search_among_texts():
     rng, words = np.random.default_rng(0), [f"{a}{b}word" for a in "abcdefghij" for b in "klmnopq"]
     texts = [" ".join([*rng.choice(words, 30), "zq" * (row % 20 == 0)]) for row in range(400)]
-    campaign = mg.Campaign(pd.Series(texts), {0: True, 20: True, 40: True, 1: False}, find=True)
+    campaign = exact_campaign(pd.Series(texts), {0: True, 20: True, 40: True, 1: False}, find=True)
     assert sum(row % 20 == 0 for row in campaign.ask(20)) >= 10
 
 
@@ -179,6 +183,7 @@ def test_words_lead_the_search_among_texts():
         {"target": 95},
         {"confidence": 1},
         {"overlap": 2},
+        {"recheck": "no"},
         {"classes": "abc"},
         {"find": ""},
         {"find": "c", "classes": ["a", "b"]},
@@ -186,7 +191,7 @@ def test_words_lead_the_search_among_texts():
 )
 def test_a_wrong_setting_is_refused_by_name(options):
     with pytest.raises((ValueError, TypeError), match=next(iter(options))):
-        mg.Campaign(X[:30], **options)
+        exact_campaign(X[:30], **options)
 
 
 @pytest.mark.slow
@@ -201,7 +206,7 @@ def test_the_model_reads_new_rows_as_the_campaign_read_its_own(kind):
         data = nx.from_scipy_sparse_array(data)
     elif kind != "table":
         data = (mg.GraphClassifier() if kind == "model" else mg.AdaptiveAffinity()).fit(data, first)
-    model = pickle.loads(pickle.dumps(mg.Campaign(data, first).model))
+    model = pickle.loads(pickle.dumps(exact_campaign(data, first).model))
     assert (model.predict(new) == Y[100:120]).all()
 
 
@@ -209,7 +214,7 @@ def test_guesses_are_evidence_and_never_answers(finish):
     rng = np.random.default_rng(0)
     noise, guesses = rng.normal(size=(400, 3)), Y[:400].copy()
     guesses[::50] = None
-    campaign = mg.Campaign(noise, guesses=guesses, target=0.9)
+    campaign = exact_campaign(noise, guesses=guesses, target=0.9)
     assert set(campaign.result()["source"]) == {"predicted"} and campaign.guarantee().low == 0
     asked = finish(campaign, Y)
     result = campaign.result()
@@ -220,4 +225,4 @@ def test_guesses_are_evidence_and_never_answers(finish):
 
 def test_class_vectors_predict_before_any_label():
     centres = {name: X[name == Y].mean(axis=0) for name in set(Y)}
-    assert np.mean(mg.Campaign(X, classes=centres).result()["label"] == Y) > 0.9
+    assert np.mean(exact_campaign(X, classes=centres).result()["label"] == Y) > 0.9

@@ -31,7 +31,7 @@ def test_the_majority_decides_and_a_tie_goes_to_a_third(blobs, tmp_path):
     assert campaign.ask(1, by="bob") == [7] and 7 not in campaign.ask(9, by="ann")
     campaign.label({7: "y"}, by="bob")
     assert campaign.disagreements().loc[7].tolist() == [None, {"ann": "x", "bob": "y"}]
-    assert campaign.result().loc[7].isna().all() and stored() == {}
+    assert campaign.result().loc[7].isna().tolist() == [True] * 3 + [False] and stored() == {}
     assert 7 not in campaign.ask(9, by="bob") and campaign.ask(1, by="cy") == [7]
     campaign.label({7: "y"}, by="cy")
     assert stored() == {7: "y"} and "disagreed on 1 of the 1 row" in str(campaign.guarantee())
@@ -91,11 +91,14 @@ def test_nobody_waits_for_a_fit_that_another_thread_began(blobs, monkeypatch):
     campaign = mg.Campaign(X, overlap=0)
     campaign.label({row: y[row] for row in campaign.ask(10, by="ann")}, by="ann")
 
+    believe = campaign._engine.predictor.believe
+
     def slow_fit(snapshot):
         began.set()
         assert may_end.wait(30)
+        return believe(snapshot)
 
-    monkeypatch.setattr(campaign._engine.predictor, "predict", slow_fit)
+    monkeypatch.setattr(campaign._engine.predictor, "believe", slow_fit)
     fitting = threading.Thread(target=campaign.remaining)
     fitting.start()
     assert began.wait(30)

@@ -172,13 +172,13 @@ def test_a_file_of_version_1_keeps_opening(path):
 def test_another_file_is_refused_and_left_untouched(blobs, path, kind):
     if kind == "newer":
         mg.Campaign(blobs[0], path=path)
-        sql(path, "PRAGMA user_version = 3")
+        sql(path, "PRAGMA user_version = 4")
     elif kind == "database":
         sql(path, "CREATE TABLE steps (id)")
     else:
         path.write_text("row,label\n" * 200 if kind == "text" else "\n")
     before = path.read_bytes()
-    with pytest.raises(ValueError, match="version 3" if kind == "newer" else "not a campaign file"):
+    with pytest.raises(ValueError, match="version 4" if kind == "newer" else "not a campaign file"):
         mg.Campaign(blobs[0], {0: "a"}, path=path)
     assert path.read_bytes() == before and os.listdir(path.parent) == [path.name]
 
@@ -283,11 +283,18 @@ def test_a_file_of_version_1_is_migrated_by_its_first_write_and_not_before(path)
     sizes = [*np.arange(10) / 7, *(9 + np.arange(10) / 7)]
     table = pd.DataFrame({"size": sizes, "legs": [2] * 10 + [4] * 10}, [f"r{i}" for i in range(20)])
     before, labels, campaign = path.read_bytes(), stored(path), mg.Campaign(table, path=path)
-    assert 0.5 <= campaign.guarantee().low < 0.95 and len(campaign.result()) == 20
-    assert "answers to go" in str(campaign) and path.read_bytes() == before
+    assert (
+        0.5
+        <= mg.Campaign(table, path=shutil.copy(path, path.with_name("copy")), recheck=False)
+        .guarantee()
+        .low
+        < 0.95
+    )
+    assert campaign.guarantee().low == 0 and len(campaign.result()) == 20
+    assert "Learning" in str(campaign) and path.read_bytes() == before
     [row] = campaign.ask(1, by="ann")
     campaign.label({row: "cow"}, by="ann")
-    assert stored(path) == labels | {row: "cow"} and sql(path, "PRAGMA user_version") == [(2,)]
+    assert stored(path) == labels | {row: "cow"} and sql(path, "PRAGMA user_version") == [(3,)]
     assert mg.Campaign(table, path=path).accuracy() == campaign.accuracy()
 
 
@@ -337,7 +344,7 @@ def test_the_types_that_tables_hold_resume(path):
         arrow.to_pandas(types_mapper=pd.ArrowDtype),
         pd.DataFrame(cells).convert_dtypes(),
     ):
-        assert mg.Campaign(table, path=path).guarantee().low == 0.2
+        assert mg.Campaign(table, path=path).result()["answers"].sum() == 8
 
 
 def test_a_windows_server_is_part_of_the_path():

@@ -107,7 +107,7 @@ def test_typed_numbers_stay_numbers_among_numbers(campaign, serve, person):
 
 def test_answers_do_not_wait_for_a_fit(campaign, ann, hold_up):
     ann.look()
-    release = hold_up(campaign._engine.predictor, "predict")
+    release = hold_up(campaign._engine.predictor, "believe")
     assert len({ann.answer(NAMES) for _ in range(30)}) == 30
     assert ann.look()["row"]["likely"] == []
     release()

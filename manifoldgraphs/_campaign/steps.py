@@ -1,0 +1,152 @@
+"""The steps that a call comes to. These are pure functions of the state."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from .._inspection.tables import counted
+from .._learners.prediction import Prediction
+from .._utils.options import warn
+from .answers import Label, Person
+from .audit import allowance
+from .checks import allowed_strikes, most_wrong
+from .guarantee import target_of
+from .plan import Plan, listed_rows
+from .state import Split, State
+from .store import Step
+
+
+def answer_steps(
+    state: State, answers: Mapping[int, Label], by: Person, round_number: int
+) -> list[Step]:
+    """One person's replies, corrections and withdrawals. An answer that comes twice counts once."""
+    replies = {}
+    corrections: dict[int, Label] = {}
+    unskipped = []
+    for position, label in answers.items():
+        own = state.votes_at(position).get(by)
+        is_reply = position in state.stale
+        if state.settings.recheck:
+            is_reply = state.is_reply(position, by)
+        if label is None:
+            if own is not None:
+                corrections[position] = None
+            elif by in state.skippers.get(position, ()):
+                unskipped.append(position)
+        elif is_reply:
+            replies[position] = label
+        elif label != own or (by is None and label != state.given.get(position)):
+            corrections[position] = label
+
+    steps = [state.step("unskip", unskipped, author=by)] if unskipped else []
+    for action, rows in ("answer", replies), ("label", corrections):
+        if rows:
+            labels = rows.values()
+            steps.append(
+                state.step(action, list(rows), labels, author=by, round_number=round_number)
+            )
+    return steps
+
+
+def undo_steps(state: State, position: int, by: Person) -> list[Step]:
+    """Take back a person's skip of a row, or else their last answer. A second undo does nothing."""
+    if by in state.skippers.get(position, ()):
+        return [state.step("unskip", [position], author=by)]
+    if by not in state.votes_at(position) or state.awaits(position, by):
+        return []
+    return [state.step("undo", [position], author=by)]
+
+
+def split_steps(state: State, answers: Mapping[int, Label]) -> list[Step]:
+    """Note each class that loses a row to one that was first seen after the audit.
+
+    The new class may have been split off, so the old one's earlier answers are in doubt.
+    """
+    if not state.audits:
+        return []
+    audit = state.audits[-1]
+    first_seen = {split.new: split.before for split in state.splits}
+    splits = list(state.splits)
+    for position, new in answers.items():
+        if new is None or new in audit.known_classes:
+            continue
+        if new not in first_seen and state.is_named(new):
+            continue
+        old = state.given.get(position, audit.prediction_for(state.dataset.keys[position]))
+        split = Split(new, old, first_seen.setdefault(new, state.n_taken))
+        matters = state.settings.find in (None, old)
+        if matters and old not in (None, new) and split not in splits:
+            splits.append(split)
+    return [state.step("split", details=split._asdict()) for split in splits[len(state.splits) :]]
+
+
+def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
+    """Freeze the labels in the order of a plan's ranking, and draw its sample."""
+    assert plan.ranking is not None
+    prediction, surest_first, confidences = plan.ranking
+    if not state.settings.recheck:
+        return exact_audit_steps(state, prediction, surest_first, plan.ending.size, seed)
+    listed = surest_first[listed_rows(state, with_checks=True)[surest_first]]
+    if not len(listed):
+        return []
+    predicted = prediction.labels.classes[prediction.codes[listed]].tolist()
+    labels = map(state.given.get, listed.tolist(), predicted)
+    details = {"recheck": True}
+    freeze = state.step("predict", listed, labels, confidences[listed].tolist(), details=details)
+
+    target = target_of(state)
+    number = state.next_audit_number(with_checks=True)
+    risk = target.risk(number)
+    budget = max(target.budget(state) - int(state.skipped.sum()) - plan.ending.reserve, 0)
+    # The plan counted plain errors. A check may miss one, so a small sample must be larger.
+    n = min(plan.ending.size, len(listed))
+    while n < len(listed) and most_wrong(0, n, len(listed), risk) > budget:
+        n = min(math.ceil(1.05 * n), len(listed))
+    found_per_strike = 1 / (1 + 3 * plan.error_rate)
+    allowed = allowed_strikes(n, len(listed), budget, risk, found_per_strike)
+    drawn = _shuffled(listed, number, seed)[:n]
+    return [freeze, state.step("audit", drawn, details={"allowed": allowed, "find": target.find})]
+
+
+def exact_audit_steps(
+    state: State, prediction: Prediction, surest_first: np.ndarray, n: int, seed: int | None
+) -> list[Step]:
+    """Freeze the predictions of the free rows, and draw n whose answers are taken to be right."""
+    listed = surest_first[state.free[surest_first]]
+    if not len(listed):
+        return []
+    classes = prediction.labels.classes[prediction.codes[listed]].tolist()
+    freeze = state.step("predict", listed, classes, prediction.confidence[listed].tolist())
+    number = state.next_audit_number(with_checks=False)
+    return [freeze, _sample_step(state, number, listed, _shuffled(listed, number, seed)[:n])]
+
+
+def resize_steps(state: State, n: int, seed: int | None) -> list[Step]:
+    """Give an open audit another size. It is never drawn anew, or one could wait for luck."""
+    audit = state.audits[-1]
+    if audit.is_begun or audit.checks is not None or (audit.positions < 0).any():
+        warn(
+            f"The last audit still needs {counted(len(state.pending), 'row')}, so those are "
+            "returned. Label or skip them before you draw another."
+        )
+        return []
+    if len(audit.sample) == min(n, len(audit.drawn)):
+        return []
+    warn(f"An audit of {len(audit.sample):,} rows was handed out. It now has {n:,}.")
+    drawn = audit.positions[audit.sample]
+    others = _shuffled(audit.positions[~audit.drawn], audit.number, seed)
+    return [_sample_step(state, audit.number, audit.positions, np.append(drawn, others)[:n])]
+
+
+def _shuffled(listed: np.ndarray, number: int, seed: int | None) -> np.ndarray:
+    rng = np.random.default_rng(None if seed is None else [seed, number])
+    return rng.permutation(np.sort(listed))
+
+
+def _sample_step(state: State, number: int, listed: np.ndarray, drawn: np.ndarray) -> Step:
+    target = target_of(state)
+    n_unlisted = int((~state.labeled & ~state.mask(listed)).sum())
+    budget = max(target.budget(state) - n_unlisted, 0)
+    allowed = allowance(len(drawn), len(listed), budget, target.risk(number))
+    return state.step("audit", drawn, details={"allowed": allowed, "find": target.find})
