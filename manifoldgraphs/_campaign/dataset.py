@@ -20,7 +20,7 @@ from .._estimators.multi_manifold import MultiManifoldClassifier
 from .._graph.fitted import FittedGraph, fit_graph, is_precomputed
 from .._graph.stores import stack
 from .._inputs.features import Rows, are_named, is_dask, node_names, read_rows
-from .._inputs.fingerprints import fingerprints
+from .._inputs.fingerprints import fingerprints, row_fingerprints
 from .._inputs.hints import Hints, has_evidence, read_hints, renamed, with_classes
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
@@ -240,7 +240,7 @@ class Dataset:
         nodes = self._with_names_of(X, new.values.shape[0])
         prints = self.fingerprints
         if prints is not None:
-            new_prints = fingerprints(new.contents, getattr(self.reader, "feature_names_in_", None))
+            new_prints = row_fingerprints(new, getattr(self.reader, "feature_names_in_", None))
             prints = np.vstack([prints, new_prints[:, : prints.shape[1]]])
         table = _joined_tables(self.table, X)
 
@@ -295,7 +295,7 @@ def open_dataset(
     dataset = Dataset(rows.nodes, estimator, learner, estimator, estimator.unlabeled, has_file)
     dataset.rows = rows
     if has_file:
-        dataset.fingerprints = fingerprints(rows.contents)
+        dataset.fingerprints = row_fingerprints(rows)
     if is_table(data):
         dataset.table = data
     return Opened(dataset, None)

@@ -41,11 +41,7 @@ class Server:
         secret = secrets.token_urlsafe(24) if secret is None else secret
         if not isinstance(secret, str) or not re.fullmatch(r"[A-Za-z0-9_-]{16,}", secret):
             raise ValueError("secret must be at least 16 letters, digits, hyphens or underscores.")
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
-        try:
-            listener = socket.create_server((host, port), family=family)
-        except (OSError, OverflowError) as error:
-            raise OSError(f"Cannot listen on {host}, port {port}: {error}") from error
+        listener = listen(host, port)
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or replies lag 40 ms.
         address, self.port = listener.getsockname()[:2]
         host = socket.gethostname() if ip_address(address).is_unspecified else host
@@ -71,6 +67,15 @@ class Server:
         """Finish the requests in hand, and close the port."""
         self._server.should_exit = True
         self._thread.join()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    """Open a port, or say why that cannot be done."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, OverflowError) as error:
+        raise OSError(f"Cannot listen on {host}, port {port}: {error}") from error
 
 
 def _application(session: Session, secret: str) -> Starlette:

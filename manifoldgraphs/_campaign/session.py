@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from numbers import Integral
 from typing import TYPE_CHECKING, NamedTuple
+from zlib import crc32
 
 import numpy as np
 
 from .._networkx.source import Source
 from .._utils.options import check_count
 from .answers import Label, Person
-from .asking import is_wanted
+from .asking import is_wanted, stage_without_plan
 from .display import RowDisplay
 from .engine import Engine
 from .state import State
@@ -29,6 +30,7 @@ _PICTURE_SIDE = 640
 _THUMBNAIL_SIDE = 64
 _PAGE = 30  # Rows in a list of answers.
 _LONGEST_NAME = 200
+_UNHINTED = 5  # One new row in so many has no hint, or its lack would give a repeat away.
 _PATIENCE = 0.15  # Seconds to wait for rows, before the screen is told to come back.
 _IDLE = 3.0  # Seconds before a campaign that had no row is asked again.
 
@@ -41,20 +43,31 @@ class Shown(NamedTuple):
     data: object
 
 
+class Deed(NamedTuple):
+    """A person's answer to a row, or their skip of it, in the screen's words."""
+
+    position: int
+    verdict: str
+
+
 @dataclass
 class Queue:
-    """One person's next rows, and the thread that is fetching more."""
+    """One person's next rows, and the thread that is fetching more.
+
+    `last_message` is the id of their last answer's message.
+    """
 
     rows: list[int] = field(default_factory=list)
     fetch: threading.Thread | None = None
     idle_until: float = 0.0
     error: str | None = None
+    last_message: object = None
 
 
 class Session:
     """Replies to the script's messages, from any number of people and threads.
 
-    A message names its row and its class, so one that comes twice counts once.
+    An answer that comes twice counts once, even if its row has been asked again meanwhile.
     """
 
     def __init__(
@@ -95,7 +108,10 @@ class Session:
             case {"action": "next"}:
                 pass
             case {"action": "label", "row": at, "name": name, "new": bool(may_be_new)}:
-                campaign.label({self._name(at): self._class(name, may_be_new)}, by=by)
+                queue = self._queues[by]
+                if "id" not in message or message["id"] != queue.last_message:
+                    campaign.label({self._name(at): self._class(name, may_be_new)}, by=by)
+                    queue.last_message = message.get("id")
             case {"action": "skip", "row": at}:
                 campaign.skip([self._name(at)], by=by)
             case {"action": "undo", "row": at}:
@@ -111,11 +127,14 @@ class Session:
                 return self._view(by, at)
             case {"action": "answers", "query": str(query)}:
                 with self._engine.reading() as state:
-                    answers = reversed(_own_answers(state, by).items())
-                return self._list(((at, _verdict(label)) for at, label in answers), query)
+                    deeds = _own_deeds(state, by)
+                    verdicts = {deed.position: deed.verdict for deed in deeds}
+                    latest_first = dict.fromkeys(deed.position for deed in reversed(deeds))
+                    shown = [at for at in latest_first if not state.awaits(at, by)]
+                return self._list(((at, verdicts[at]) for at in shown), query)
             case {"action": "ties", "query": str(query)}:
                 with self._engine.reading() as state:
-                    ties = [(at, _votes(state.votes_at(at))) for at in sorted(state.tied)]
+                    ties = [(at, _votes(state.votes_at(at))) for at in _open_ties(state)]
                 return self._list(ties, query)
             case {"action": "download"}:
                 return {"csv": self._display.csv(campaign.result())}
@@ -142,6 +161,8 @@ class Session:
 
     def _still_wanted(self, positions: Iterable[int], by: str) -> list[int]:
         with self._engine.reading() as state:
+            if stage_without_plan(state) == "done":
+                return []
             now = datetime.now(UTC)
             return [at for at in positions if is_wanted(state, at, by, now)]
 
@@ -198,10 +219,11 @@ class Session:
         engine = self._engine
         with engine.reading() as state:
             now = standing(state, engine.plan, engine.predictor.last)
-            answers = _own_answers(state, by)
-            n_ties = len(state.tied)
+            deeds = _own_deeds(state, by)
+            # What a person said of a row stays hidden while that row is asked again.
+            verdicts = {at: verdict for at, verdict in deeds if not state.awaits(at, by)}
+            n_ties = len(_open_ties(state))
             is_blind = position is not None and _is_blind(state, position)
-            is_asked = position is not None and state.awaits(position, by)
             recheck = state.settings.recheck
         view: Json = {
             "stage": now.stage,
@@ -215,16 +237,13 @@ class Session:
             "last": None,
             "row": None,
         }
-        if answers:
-            last = next(reversed(answers))
-            view["last"] = self._describe(last, 0) | {"verdict": _verdict(answers[last])}
+        if deeds and deeds[-1].position in verdicts:
+            last = deeds[-1]
+            view["last"] = self._describe(last.position, 0) | {"verdict": last.verdict}
         if position is not None:
             view["row"] = self._describe(position, _PICTURE_SIDE) | {
-                "audit": is_blind,
                 "likely": [] if is_blind else self._likeliest_classes(position),
-                "verdict": _verdict(answers[position])
-                if position in answers and not is_asked
-                else None,
+                "verdict": verdicts.get(position),
             }
         return view
 
@@ -258,34 +277,49 @@ class Session:
 
 def _is_blind(state: State, position: int) -> bool:
     """Whether to hide the likeliest classes, which would draw a person to the label in question."""
-    if state.settings.recheck and state.own_audits:
+    is_unhinted = crc32(str(position).encode()) % _UNHINTED == 0
+    if state.settings.recheck and (state.own_audits or is_unhinted):
         return True
     return bool(state.n_answers[position] or state.audited[position])
 
 
-def _own_answers(state: State, by: Person) -> dict[int, Label]:
-    """A person's standing answers by position, with None for a skip. The oldest come first."""
-    answers: dict[int, Label] = {}
-    for step in state.steps:
-        if step.author == by and step.action in ("answer", "label", "skip"):
-            for position in state.dataset.locate(step.rows).tolist():
-                answers.pop(position, None)
-                if position < 0:
-                    continue
-                votes = state.votes_at(position)
-                if by in votes or by in state.skippers.get(position, ()):
-                    answers[position] = votes.get(by)
-    return answers
+def _open_ties(state: State) -> list[int]:
+    """The ties to list with their votes. One that may be asked again must stay blind."""
+    if state.settings.recheck:
+        return sorted(state.tied.intersection(state.unclear))
+    return sorted(state.tied)
+
+
+def _own_deeds(state: State, by: Person) -> list[Deed]:
+    """A person's answers and skips that still stand. The oldest come first."""
+    answered: defaultdict[int, list[int]] = defaultdict(list)
+    skipped: dict[int, int] = {}
+    own_steps = (step for step in state.steps if step.author == by and step.action != "hold")
+    entries = ((step, at) for step in own_steps for at in state.dataset.locate(step.rows).tolist())
+    for moment, (step, position) in enumerate(entries):
+        if step.action == "skip":
+            skipped[position] = moment
+        elif step.action in ("answer", "label"):
+            answered[position].append(moment)
+        elif step.action == "undo":
+            del answered[position][-1:]
+
+    deeds: dict[int, Deed] = {}
+    for position, moment in skipped.items():
+        if by in state.skippers.get(position, ()):
+            deeds[moment] = Deed(position, "a skip")
+    for position in answered.keys() - {-1}:
+        # The state knows today's class names, and which answers a correction has replaced.
+        own = [answer for answer in state.answers_at(position) if answer.person == by]
+        for moment, answer in zip(reversed(answered[position]), reversed(own), strict=False):
+            deeds[moment] = Deed(position, f"“{answer.label}”")
+    return [deeds[moment] for moment in sorted(deeds)]
 
 
 def _checked(name: object, owner: str) -> str:
     if not isinstance(name, str) or not 0 < len(name.strip()) <= _LONGEST_NAME:
         raise ValueError(f"{owner} needs a name of 1 to {_LONGEST_NAME} characters.")
     return name.strip()
-
-
-def _verdict(label: Label) -> str:
-    return "a skip" if label is None else f"“{label}”"
 
 
 def _votes(votes: dict[Person, Label]) -> str:

@@ -14,8 +14,10 @@ from .._campaign.campaign import Campaign
 from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.graph_regressor import GraphRegressor
 from .._inputs.files.formats import format_of
+from .._inputs.files.sheet import is_blank
 from .._inputs.parsing import is_fraction
 from .._inspection.tables import counted, some
+from .._utils.extras import import_extra
 from .._utils.options import warn
 from .job import Job, read_classes, read_encoder
 from .options import make_parser, recall, remember
@@ -29,6 +31,9 @@ _ADVICE = {
     r"unlabeled=(?:'(.*?)'|(-1))": r'--unlabeled "\1\2"',
     r"classes=": "--classes",
     r"use a regressor": "use fill --numbers",
+    r"find='(.*?)'": r'--find "\1"',
+    r"The file has other labels for": "People gave other labels for",
+    r"Correct them with label\(\)": "Correct them on the screen, under My answers",
 }
 
 
@@ -70,7 +75,8 @@ def _fill(options: Namespace) -> None:
 def _fill_classes(options: Namespace) -> None:
     job = _read(options)
     labels = job.labels()
-    job.check_markers(labels)
+    if options.classes:  # Otherwise the library warns, and no guarantee is at stake.
+        job.check_markers(labels)
     is_empty = labels.isna().to_numpy()
     if is_empty.all() and not (options.classes or options.guesses):
         raise ValueError(
@@ -89,10 +95,11 @@ def _fill_classes(options: Namespace) -> None:
     )
     model.fit(job.features, labels, guesses=job.guesses())
     classes = _only_where(is_empty, model.transduction_.tolist())
-    confidences = model.label_distributions_.max(axis=1).round(3).tolist()
+    confidences = _confidence_cells(model.label_distributions_.max(axis=1), model.transduction_)
     details = {"source": _sources(is_empty), "confidence": confidences}
     job.write(job.class_cells(classes), details if options.details else {})
-    _say_filled(options, is_empty, f"{len(model.classes_):,} classes")
+    n_classes = len(model.classes_)
+    _say_filled(options, is_empty, f"{n_classes:,} {'class' if n_classes == 1 else 'classes'}")
 
 
 def _fill_numbers(options: Namespace) -> None:
@@ -120,6 +127,18 @@ def _only_where(is_empty: np.ndarray, cells: Sequence[object]) -> list[object]:
     return [cell if empty else None for cell, empty in zip(cells, is_empty, strict=True)]
 
 
+def _confidence_cells(confidences: np.ndarray, classes: np.ndarray) -> list[object]:
+    """No cell is filled if there is only one class, which would seem certain for want of others."""
+    names = {name for name in classes.tolist() if not is_blank(name)}
+    if len(names) != 1:
+        return confidences.round(3).tolist()
+    warn(
+        f"Every row gets the class {names.pop()!r}, so no confidence is given. Label a row or two "
+        "of each other class."
+    )
+    return [None] * len(classes)
+
+
 def _sources(is_empty: np.ndarray) -> list[str]:
     return np.where(is_empty, "predicted", "given").tolist()
 
@@ -129,8 +148,12 @@ def _say_filled(options: Namespace, is_empty: np.ndarray, what: str) -> None:
 
 
 def _label(options: Namespace) -> None:
-    recall(options)
-    campaign = _open_campaign(_read(options), options)
+    is_resumed = recall(options)
+    _check_port(options)
+    job = _read(options)
+    if not is_resumed:  # A job that is under way has its starting labels already.
+        job.check_markers(job.labels())
+    campaign = _open_campaign(job, options)
     options.secret = options.secret or secrets.token_urlsafe(24)
     server = campaign.serve(
         host=options.host, port=options.port or 0, secret=options.secret, block=False
@@ -143,13 +166,30 @@ def _label(options: Namespace) -> None:
         raise
     if options.host == "127.0.0.1":
         _say("The link works on this machine. To let colleagues in, add --host 0.0.0.0.")
+    with campaign._engine.reading() as state:
+        recheck = state.settings.recheck
+    if not recheck:
+        _say("Every answer and label is taken to be right. To have them checked, add --recheck.")
+    else:
+        if job.labels().notna().all():
+            _say("Every row has a label, so the job is to find and correct the wrong ones.")
+        _say("A row may come again, because anyone can slip. Answer it anew.")
     _say(f"Answers are saved in {options.campaign}. Press Ctrl+C to stop.")
     server.wait()
     _say(f'To write the labels: manifoldgraphs export "{options.file}" -o OUT')
 
 
+def _check_port(options: Namespace) -> None:
+    """Refuse a busy port before the options reach the campaign, which may be running there."""
+    for name in "starlette", "uvicorn":
+        import_extra(name, "serve")
+    from .._campaign.server import listen
+
+    listen(options.host, options.port or 0).close()
+
+
 def _export(options: Namespace) -> None:
-    # The campaign would take its own predictions for answers, when it next read the file.
+    # The campaign would take its own results for starting labels, when it next read the file.
     _check_output(options, False, ": the campaign needs the file as it is")
     recall(options)
     if not options.campaign.exists():
@@ -159,10 +199,15 @@ def _export(options: Namespace) -> None:
     result = campaign.result()
     details = {
         "source": result["source"].tolist(),
-        "confidence": result["confidence"].round(3).tolist(),
+        "confidence": _confidence_cells(
+            result["confidence"].to_numpy(), result["label"].to_numpy()
+        ),
     }
     job.write(job.class_cells(result["label"].tolist()), details)
     _say(f"Wrote {counted(len(result), 'row')} to {options.output}.")
+    if n_starting := job.labels().count():
+        n_corrected = len(campaign.corrections())
+        _say(f"People corrected {n_corrected:,} of the {counted(n_starting, 'starting label')}.")
     if not campaign.done:
         _say("The campaign has not reached its target yet.")
     print(campaign.guarantee())
@@ -170,14 +215,20 @@ def _export(options: Namespace) -> None:
 
 def _open_campaign(job: Job, options: Namespace) -> Campaign:
     labels = job.labels()
-    if not options.campaign.exists():  # A job that is under way has its starting labels already.
-        job.check_markers(labels)
+    if n_predicted := int(job.is_predicted.sum()):
+        _say(
+            f"Passed over {counted(n_predicted, 'label')} that the column source calls "
+            '"predicted": a prediction is no answer.'
+        )
     _say(f"The file has {counted(labels.count(), 'label')}. Building the graph.")
     return Campaign(
         job.features,
         labels,
         target=options.target,
-        find=job.class_named(options.find),
+        confidence=options.confidence,
+        find=job.class_named(options.find) if options.find else options.find,
+        recheck=options.recheck,
+        overlap=options.overlap,
         classes=options.classes,
         guesses=job.guesses(),
         encoder=options.encoder,

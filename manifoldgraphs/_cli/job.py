@@ -60,7 +60,10 @@ def read_encoder(given: list[str]) -> str | dict[str, str]:
 
 
 class Job:
-    """The file's rows that are not empty, as `features`: a frame, or a Series of pictures."""
+    """The file's rows that are not empty, as `features`: a frame, or a Series of pictures.
+
+    `is_predicted` marks the rows whose label the command itself wrote earlier.
+    """
 
     def __init__(self, options: Namespace) -> None:
         self._pandas = import_extra("pandas", "cli")
@@ -76,6 +79,10 @@ class Job:
         self._rows = [row for row, cells in rows if not all(map(is_blank, cells))]
         if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
             warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
+        self._details = self._find_details()
+        self.is_predicted = np.zeros(len(self._rows), bool)
+        for position in self._details["source"]:
+            self.is_predicted |= self._says(position, "predicted")
         self.features = self._read_features()
         self._spellings = ClassSpellings(options.classes or ())
         self._has_decimal_comma = False
@@ -91,10 +98,30 @@ class Job:
             return "auto"
         return self._options.unlabeled or None
 
+    def _says(self, position: int, word: str) -> np.ndarray:
+        return np.array([str(cell).strip() == word for cell in self._cells(position)])
+
+    def _find_details(self) -> dict[str, list[int]]:
+        """Where the columns stand that `fill --details` or `export` added to this file."""
+        details: dict[str, list[int]] = {"source": [], "confidence": []}
+        # `fill` never replaces a label, and the details may be of another column that it filled.
+        if self._label is None or self._options.verb == "fill":
+            return details
+        names = [name.strip().rstrip("_") for name in self.sheet.names]
+        for position, name in enumerate(names):
+            if name != "source" or position == self._label:
+                continue
+            if self._says(position, "predicted").any() or self._says(position, "given").all():
+                details["source"].append(position)
+                if names[position + 1 : position + 2] == ["confidence"]:
+                    details["confidence"].append(position + 1)
+        return details
+
     def _read_features(self) -> "pd.DataFrame | pd.Series":
         sheet = self.sheet
         answers = {self._label}.union(*self._guesses)
-        positions = [position for position in range(len(sheet.names)) if position not in answers]
+        hidden = answers.union(*self._details.values()) if self._options.hides_details else answers
+        positions = [position for position in range(len(sheet.names)) if position not in hidden]
         if self._options.columns:
             positions = list(dict.fromkeys(map(sheet.position, self._options.columns)))
             if answers & set(positions):
@@ -139,18 +166,18 @@ class Job:
         return self._spellings.class_of(name)
 
     def labels(self) -> "pd.Series":
-        """The label column's classes, with gaps."""
-        return self._classes(self._label)
+        """The label column's classes, with gaps. An earlier prediction is a gap too."""
+        return self._classes(self._label).where(~self.is_predicted, None)
 
     def check_markers(self, labels: "pd.Series") -> None:
         """Refuse a label that reads like "no label" and that --classes lacks."""
-        if not self._options.classes or self._options.unlabeled is not None:
+        if self._options.unlabeled is not None:
             return
         for marker in find_markers(labels.value_counts().to_dict()):
-            if marker not in self._options.classes:
+            if marker not in (self._options.classes or ()):
                 raise ValueError(
-                    f"The label {marker!r} is not among --classes. Add it to them, or add "
-                    f'--unlabeled "{marker}" if it marks rows without a label.'
+                    f'The label {marker!r} may be no class. Add --unlabeled "{marker}" if it marks '
+                    'rows without a label, or --unlabeled "" if it is a class.'
                 )
 
     def guesses(self) -> dict[str, object] | None:
@@ -206,14 +233,20 @@ class Job:
         return cells
 
     def write(self, labels: Sequence[object], details: Mapping[str, Sequence[object]]) -> None:
-        """Write the file with the `labels` that are not None, and with columns of `details`."""
+        """Write the file with the `labels` that are not None, and with columns of `details`.
+
+        Details that the file has already are brought up to date.
+        """
         names = list(self.sheet.names)
         if self._label is None:
             names.append(self.label_name)
         columns = {len(names) - 1 if self._label is None else self._label: labels}
         for name, values in details.items():
-            columns[len(names)] = values
-            names.append(unused_name(name, names))
+            if self._details[name]:
+                columns |= dict.fromkeys(self._details[name], values)
+            else:
+                columns[len(names)] = values
+                names.append(unused_name(name, names))
 
         cells: dict[int, dict[int, object]] = {}
         for position, values in columns.items():

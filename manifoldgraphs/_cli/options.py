@@ -1,7 +1,7 @@
 """The command's options, and those that a job remembers from one run to the next."""
 
 import json
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from .._inputs.files.formats import replace_file
@@ -22,10 +22,12 @@ _REMEMBERED = (
     "port",
     "secret",
 )
+# A job goes on reading its file by the rules that it began with, or its rows would change.
+_READING_RULES = {"unescapes": True, "hides_details": True}
 
 
-def recall(options: Namespace) -> None:
-    """Take the options that were not given from the job's last run."""
+def recall(options: Namespace) -> bool:
+    """Take the options that were not given from the job's last run. Tell whether it had one."""
     if options.campaign is None:
         file = options.file.resolve()
         options.campaign = file.with_name(f"{file.name}.labels.db")
@@ -33,15 +35,17 @@ def recall(options: Namespace) -> None:
     kept = {}
     if path.exists() and options.campaign.exists():
         kept = json.loads(path.read_text(encoding="utf-8"))
-        options.unescapes = kept.get("unescapes", False)
+        for name in _READING_RULES:
+            setattr(options, name, kept.get(name, False))
     for name in _REMEMBERED:
         if getattr(options, name, None) is None:
             setattr(options, name, kept.get(name))
+    return bool(kept)
 
 
 def remember(options: Namespace) -> None:
     """Keep the options beside the answers. Only their owner may read them, for the secret."""
-    kept = {name: getattr(options, name) for name in (*_REMEMBERED, "unescapes")}
+    kept = {name: getattr(options, name) for name in (*_REMEMBERED, *_READING_RULES)}
     path = _options_file(options)
     if path.exists():
         path.chmod(0o600)
@@ -57,7 +61,7 @@ def make_parser() -> ArgumentParser:
     parser = ArgumentParser(
         prog="manifoldgraphs", description="Label a whole file from a handful of labels."
     )
-    parser.set_defaults(unescapes=True, classes=None, encoder=None, target=None, find=None)
+    parser.set_defaults(**_READING_RULES, classes=None, encoder=None)
     verbs = parser.add_subparsers(dest="verb", required=True, metavar="{fill,label,export}")
 
     def add_verb(name: str, purpose: str, example: str) -> ArgumentParser:
@@ -88,7 +92,7 @@ def make_parser() -> ArgumentParser:
 
     label = add_verb(
         "label",
-        "Start or resume labelling in a browser. It remembers its options.",
+        "Label a file in a browser, or clean its labels. It resumes, and remembers its options.",
         "mail.csv --classes refund,delivery,other",
     )
     label.add_argument(
@@ -97,15 +101,7 @@ def make_parser() -> ArgumentParser:
         help='the column that has some labels already (default: "label", if there is one)',
     )
     _add_learning(label)
-    label.add_argument(
-        "--target",
-        metavar="SHARE",
-        type=float,
-        help="the share of all rows that must be right (default: 0.95)",
-    )
-    label.add_argument(
-        "--find", metavar="CLASS", help="find that share of one rare class's rows instead"
-    )
+    _add_goal(label)
     _add_campaign(label)
     label.add_argument(
         "--host",
@@ -120,6 +116,7 @@ def make_parser() -> ArgumentParser:
     export = add_verb(
         "export", "Write the file with a campaign's labels.", "mail.csv -o labelled.xlsx"
     )
+    export.set_defaults(target=None, confidence=None, find=None, recheck=None, overlap=None)
     _add_output(export)
     _add_campaign(export)
     _add_reading(export)
@@ -134,6 +131,45 @@ def _add_output(verb: ArgumentParser) -> None:
         type=Path,
         required=True,
         help="the file to write; its ending chooses the format",
+    )
+
+
+def _add_goal(verb: ArgumentParser) -> None:
+    verb.add_argument(
+        "--target",
+        metavar="SHARE",
+        type=float,
+        help="the share of all rows that must be right (default: 0.95)",
+    )
+    verb.add_argument(
+        "--confidence",
+        metavar="CHANCE",
+        type=float,
+        help="how sure it must be that the target is met (default: 0.9)",
+    )
+    search = verb.add_mutually_exclusive_group()
+    search.add_argument(
+        "--find", metavar="CLASS", help="find the target's share of one rare class's rows instead"
+    )
+    search.add_argument(
+        "--no-find",
+        dest="find",
+        action="store_const",
+        const=[],
+        help="resume a search as a job on all classes",
+    )
+    verb.add_argument(
+        "--recheck",
+        action=BooleanOptionalAction,
+        help="ask some rows again, since people err (the default); or take every answer and "
+        "every label in the file to be right",
+    )
+    verb.add_argument(
+        "--overlap",
+        metavar="SHARE",
+        type=float,
+        help="the share of a person's rows that a second person gets too, while the model learns "
+        "(default: 0.1, or 0 with --no-recheck)",
     )
 
 

@@ -16,7 +16,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.features import Rows, in_memory, read_distances, read_rows
-from .._inputs.fingerprints import fingerprints
+from .._inputs.fingerprints import row_fingerprints
 from .._inputs.types import Matrix, RowsLike
 from .._utils.blocks import Runner
 from .._utils.options import check_choice, clamp_count, draw_seed, quietly
@@ -231,7 +231,7 @@ class BaseAffinity(Recorded, BaseEstimator):
         self._texts = rows.texts
         self._images = rows.images
         # Encoded values depend on the other rows, so a campaign cannot know a row by them.
-        self._fingerprints = fingerprints(rows.contents) if rows.encoded else None
+        self._fingerprints = row_fingerprints(rows) if rows.encoded else None
 
     def _make_index(self, rows: Rows, runner: Runner, seed: int) -> Index:
         if self.metric not in METRICS:

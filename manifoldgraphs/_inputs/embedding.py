@@ -24,7 +24,7 @@ from .._utils.stored import Stored
 from .column_encoders import TEXT_VARIANCE
 from .columns import Column
 from .magnitudes import clear_empty_axes
-from .pictures import open_picture
+from .pictures import file_hash, open_picture
 from .types import ColumnEncoderLike, Matrix, VectorCache
 
 _PATIENCE = 3  # Seconds after which a bar shows, even if none was asked for.
@@ -122,7 +122,7 @@ class EmbeddingEncoder(Stored):
     def _embed(self, cells: list[object], name: Hashable, encoding: Encoding) -> Matrix:
         """Encode, in batches, the distinct cells that the cache lacks."""
         identity = _identity(self.model)
-        keys = [digest(cell, identity + self._file_size(cell)) for cell in cells]
+        keys = [digest(cell, identity + self._file_hash(cell)) for cell in cells]
         cell_of = dict(zip(keys, cells, strict=True))
         vector_of = {key: encoding.cache.get(key) for key in cell_of}
         todo = [key for key, vector in vector_of.items() if vector is None]
@@ -142,12 +142,12 @@ class EmbeddingEncoder(Stored):
                 bar.update(len(batch))
         return self._checked([vector_of[key] for key in keys], len(keys), name)
 
-    def _file_size(self, cell: object) -> str:
+    def _file_hash(self, cell: object) -> str:
         """A part of a picture's key, so that a file that was replaced is encoded again."""
         if self.kind != "image" or not isinstance(cell, str | os.PathLike):
             return ""
         if os.path.isfile(cell):
-            return str(os.path.getsize(cell))
+            return file_hash(cell)
         if isinstance(self.model, str):
             raise ValueError(f"The picture {str(cell)!r} cannot be read: there is no such file.")
         return ""

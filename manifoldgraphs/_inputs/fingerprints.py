@@ -2,7 +2,8 @@
 
 It reads cells as the user gave them, and depends on no other row, nor on the order of named
 columns, nor on how numbers are stored. Files hold these numbers, so no rule may ever change. There
-are two: the first is written, and the second is that of release 0.2.0.
+are two: the first is written, and the second is that of release 0.2.0. Both know a picture's file
+by its path, so rows with pictures have a third in front, which reads the file.
 """
 
 from collections.abc import Hashable, Iterable
@@ -16,12 +17,43 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.blocks import row_blocks
-from .features import in_memory
+from .columns import Column
+from .features import Rows, in_memory
+from .pictures import file_hash
 from .table import is_table, open_table
 from .types import Matrix, Table
 
 _ROUNDED_BELOW = 2**24  # Larger whole numbers are often times or serials, whose last digits matter.
 _SERIALS_BELOW = 2**41  # Larger floats are too often whole by chance.
+
+
+def row_fingerprints(rows: Rows, columns: Iterable[Hashable] | None = None) -> np.ndarray:
+    """The `fingerprints` of rows that were read, with a column for each rule."""
+    prints = fingerprints(rows.contents, columns)
+    if rows.images is None:
+        return prints
+    by_contents = prints[:, 0].copy().view(np.uint64)
+    for name, cells in _picture_columns(rows).items():
+        hashes = np.array([file_hash(cell) for cell in cells])
+        is_file = hashes != ""
+        if isinstance(rows.given, Column):  # The path is left out, so the files may move.
+            by_contents[is_file] = 0
+        by_contents[is_file] += _hashes(_text_bits(hashes[is_file]), _text_bits([name]))
+    return np.column_stack([by_contents.view(np.int64), prints])
+
+
+def _picture_columns(rows: Rows) -> dict[Hashable, Iterable[object]]:
+    """The cells of each column that is read as pictures. A lone column's name does not matter."""
+    assert rows.encoder is not None and rows.images is not None
+    if not is_table(rows.given):
+        return {None: rows.images}
+    names, frame = open_table(rows.given)
+    kinds = rows.encoder.kinds
+    return {
+        name: frame[str(position)].to_list()
+        for position, name in enumerate(names)
+        if kinds.get(name) == "image"
+    }
 
 
 def fingerprints(table: "Table | Matrix", columns: Iterable[Hashable] | None = None) -> np.ndarray:

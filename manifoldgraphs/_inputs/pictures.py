@@ -3,6 +3,7 @@
 import io
 import os
 import re
+from hashlib import file_digest
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -36,6 +37,14 @@ def is_picture(cell: object) -> bool:
     if isinstance(cell, bytes):
         return cell.startswith((b"\x89PNG", b"\xff\xd8", b"GIF8", b"RIFF"))
     return hasattr(cell, "getpixel") or getattr(cell, "ndim", 0) >= 2
+
+
+def file_hash(cell: object) -> str:
+    """What stands for the contents of the file that a cell names, or "" if it names none."""
+    if not isinstance(cell, str | os.PathLike) or not os.path.isfile(cell):
+        return ""
+    with open(cell, "rb") as file:
+        return file_digest(file, "sha256").hexdigest()
 
 
 def open_picture(cell: object) -> "Image.Image":

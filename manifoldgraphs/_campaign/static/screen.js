@@ -7,11 +7,13 @@ const LONG_CELL = 40; // A cell of more characters is set as a text to read.
 const PATIENCE = 4000; // Milliseconds without a reply, before the screen says so.
 const NAME_KEY = "manifoldgraphs-name";
 const STAGES = {
-  learn: ["Learning", "Your answers teach the model, which labels the other rows."],
-  audit: ["Auditing", "These rows are drawn at random to check the model, so its guesses are hidden."],
-  review: ["Reviewing", "These are the rows that the model is least sure of."],
+  learn: ["Learning", "Your answers teach the model what the classes look like."],
+  audit: ["Auditing", "Rows drawn at random show how good the labels are. Others may come in between."],
+  review: ["Reviewing", "Some doubtful rows still need answers before the target is met."],
   done: ["Done", ""],
 };
+// This stands over every row alike, so that it gives no repeat away.
+const REPEATS = "A row may come again, because anyone can slip. Answer it anew.";
 
 function tag(name, properties, ...children) {
   const element = Object.assign(document.createElement(name), properties);
@@ -129,7 +131,7 @@ export function mount(el, request, { by, isPage, silence }) {
     box.value = ""; // At once, since what is typed from now on is for the next row.
     isLiteral = false;
     focus();
-    send({ action: "label", row: view.row.at, name, new: isNew });
+    send({ action: "label", row: view.row.at, name, new: isNew, id: Math.random() });
     showChoices();
   }
 
@@ -150,19 +152,18 @@ export function mount(el, request, { by, isPage, silence }) {
 
   function show(said) {
     const { stage, answers, remaining } = view;
-    // While others finish an audit, a person may already be reviewing.
-    const [title, purpose] = STAGES[stage === "audit" && view.row && !view.row.audit ? "review" : stage];
+    const [title, purpose] = STAGES[stage];
     const isDone = stage === "done";
     const figures = counted(answers, "answer") + (remaining && !isDone ? `, about ${remaining.toLocaleString("en")} to go` : "");
     const bar = (isDone || remaining !== null) && tag("progress", { value: isDone ? 1 : answers / (answers + remaining || 1), ariaLabel: "Progress" });
-    fill(progress, tag("b", {}, title), words(figures), bar, purpose && part("soft", purpose));
+    fill(progress, tag("b", {}, title), words(figures), bar, purpose && part("soft", purpose), view.recheck && !isDone && part("soft", REPEATS));
     fill(notes, ...view.notes.map((note) => tag("p", {}, note)));
     showHead();
     if (view.row) {
       const own = view.row.verdict ? `. Your answer so far: ${view.row.verdict}` : "";
       fill(row, part("soft", `Row ${view.row.name}${own}`), part("contents", ...contents(view.row)));
     } else if (isDone) fill(row, part("text", "The target is reached. No more answers are needed."), button(download, "Download the labels"));
-    else fill(row, part("soft", view.busy ? "Choosing the next rows…" : "There is no row for you now: the rest are skipped, or with other people. New ones will show here."));
+    else fill(row, part("soft", view.busy ? "Choosing the next rows…" : "There is no row for you now: the rest are skipped, unclear, or with other people. New ones will show here."));
     skipButton.disabled = !view.row;
     undoButton.disabled = !view.last;
     last.textContent = said ?? (view.last ? `Saved ${view.last.verdict} for: ${gist(view.last)}` : "");

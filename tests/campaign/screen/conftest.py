@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 from urllib.error import HTTPError
 from urllib.request import ProxyHandler, Request, build_opener
 
@@ -28,7 +29,7 @@ class Person:
     def look(self):
         """The view, once the rows have been chosen."""
         while not (view := self.send("next"))["row"] and view["busy"]:
-            pass
+            time.sleep(0.01)
         return view
 
     def answer(self, truth):

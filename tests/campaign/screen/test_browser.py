@@ -60,13 +60,15 @@ def visit(browser):
 
 
 def test_two_people_finish_a_campaign_by_digits_and_by_touch(serve, visit):
-    campaign = mg.Campaign(X, target=0.85)
+    campaign = mg.Campaign(X, target=0.8, random_state=0)
     server = serve(campaign, text=TEXT, classes=[2, 0, 1])
     phone = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
     ann, bo = visit(server), visit(server, "<b>Bo</b>", **phone)
     assert ann.row() != bo.row()
     assert bo.page.evaluate("document.documentElement.scrollWidth") <= 360
+    expect(ann.page.locator(".mg-progress")).to_contain_text("A row may come again")
     stages = set()
+    n_taps = 0
     while "Done" not in stages:
         for screen in ann, bo:
             page = screen.page
@@ -76,15 +78,19 @@ def test_two_people_finish_a_campaign_by_digits_and_by_touch(serve, visit):
             expect(screen.choices).to_have_text(["0", "1", "2"])
             assert stage != "Auditing" or not page.get_by_text("likeliest").count()
             row = screen.row()
-            if screen is ann:
-                page.keyboard.press(str(y[row]))
-            else:
+            shown = page.locator(".mg-contents").element_handle()
+            if screen is bo and n_taps < 3:
+                n_taps += 1
                 page.wait_for_timeout(500)  # Sooner, it would be a double tap, which counts once.
                 screen.choices.nth(y[row]).tap()
-            expect(page.get_by_text(TEXT[row], exact=True)).to_have_count(0)
+            else:
+                page.keyboard.press(str(y[row]))
+            page.wait_for_function("shown => !shown.isConnected", arg=shown)
     assert {"Learning", "Auditing"} <= stages
     assert all(y[row] == label for row, label in given(campaign).items())
     assert set(campaign.annotators().index) == {"Ann", "<b>Bo</b>"}
+    ann.click("My answers")
+    ann.page.get_by_role("button", name="Label", exact=True).click()
     expect(ann.page.locator(".mg-notes")).to_contain_text(str(campaign.guarantee()))
     with ann.page.expect_download() as download:
         ann.click("Download the labels")
@@ -119,7 +125,7 @@ def test_typing_searches_and_what_was_typed_is_as_easy_to_choose(serve, visit):
 
 def test_many_classes_are_ranked_by_likelihood_except_in_an_audit(serve, visit):
     names = np.array(["kind z", "kind y", "kind x"])[y]
-    campaign = mg.Campaign(X, dict(enumerate(names[:9])))
+    campaign = mg.Campaign(X, dict(enumerate(names[:9])), recheck=False)
     classes = [f"other {letter}" for letter in "abcdefghij"]
     server = serve(campaign, text=TEXT, classes=classes)
     ann = visit(server)
@@ -135,8 +141,9 @@ def test_many_classes_are_ranked_by_likelihood_except_in_an_audit(serve, visit):
 
 
 def test_answers_are_corrected_classes_merged_and_ties_settled(serve, visit):
-    campaign = mg.Campaign(X, overlap=0)
+    campaign = mg.Campaign(X, recheck=False)
     ann = visit(serve(campaign, text=TEXT, classes=["cat", "dog", "hound"]))
+    expect(ann.page.locator(".mg-progress")).not_to_contain_text("come again")
     first, second = ann.press("1"), ann.press("3")
     campaign.label({second: "cat"}, by="Bo")
     ann.click("My answers")

@@ -61,9 +61,9 @@ def test_an_oversized_request_is_refused_before_it_is_sent(ann, size):
     connection.close()
 
 
-@pytest.mark.parametrize("body", [b"{", b"\xff", b"[" * 9000, b"3"], ids=range(4))
-def test_what_is_no_message_is_refused(ann, body):
-    assert ann.fetch(f"{ann.url}api", body)[0] == 400
+def test_what_is_no_message_is_refused(ann):
+    for body in b"{", b"\xff", b"[" * 9000, b"3":
+        assert ann.fetch(f"{ann.url}api", body)[0] == 400
 
 
 def test_a_busy_port_and_a_weak_secret_are_named(serve):
@@ -123,7 +123,7 @@ def test_the_command_hides_guesses_and_keeps_given_labels(person, tmp_path, monk
     monkeypatch.setattr("manifoldgraphs._campaign.server.Server.wait", work)
     assert main(["export", str(file), "-o", str(tmp_path / "b.csv")]) == 1
     assert main(["label", str(file), "--guesses", "llm", "--find", "rare"]) == 0
-    assert ([name for name, _ in views[0]["row"]["columns"]], views[0]["answers"]) == (["x"], 5)
+    assert ([name for name, _ in views[0]["row"]["columns"]], views[0]["answers"]) == (["x"], 0)
     capsys.readouterr()
     assert main(["export", str(file), "-o", str(tmp_path / "b.csv")]) == 0
     assert "'rare'" in capsys.readouterr().out

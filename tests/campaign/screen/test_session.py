@@ -28,7 +28,9 @@ def ann(campaign, serve, person):
 
 
 @pytest.mark.slow
-def test_it_follows_the_campaign_to_the_outcome_and_a_download(campaign, ann):
+def test_it_follows_the_campaign_to_the_outcome_and_a_download(serve, person):
+    campaign = mg.Campaign(X, target=0.85, random_state=0)
+    ann = person(serve(campaign, text=TEXT).url, "Ann")
     views = []
     while (view := ann.look())["stage"] != "done":
         views.append(view)
@@ -36,7 +38,7 @@ def test_it_follows_the_campaign_to_the_outcome_and_a_download(campaign, ann):
     assert campaign.done
     assert str(campaign.guarantee()) in view["notes"]
     assert views[0]["remaining"] is None
-    audited = [view for view in views if view["row"]["audit"]]
+    audited = [view for view in views if view["stage"] == "audit"]
     assert audited
     assert not any(view["row"]["likely"] or "%" in str(view["notes"]) for view in audited)
     hinted = [view["row"] for view in views if len(view["row"]["likely"]) == 3]
@@ -44,6 +46,61 @@ def test_it_follows_the_campaign_to_the_outcome_and_a_download(campaign, ann):
     table = pd.read_csv(io.StringIO(ann.send("download")["csv"]))
     assert table.label.tolist() == campaign.result().label.tolist()
     assert table.text.tolist() == TEXT
+
+
+@pytest.mark.slow
+def test_one_person_finishes_with_slips_blind_repeats_undo_and_skip(serve, person):
+    campaign = mg.Campaign(X[:120], target=0.85, random_state=0)
+    ann = person(serve(campaign, classes=sorted(set(NAMES))).url, "Ann")
+    answered = []
+    n_repeats = 0
+    has_slipped = False
+    while (view := ann.look())["stage"] != "done":
+        at = view["row"]["at"]
+        assert view["recheck"]
+        assert view["ties"] == 0
+        if at in answered:
+            n_repeats += 1
+            assert (view["row"]["likely"], view["row"]["verdict"]) == ([], None)
+            assert view["last"] is None or view["last"]["at"] != at
+            assert at not in [row["at"] for row in ann.send("answers", query=str(at))["rows"]]
+        if at in answered and n_repeats == 1:
+            for action, verdict in ("skip", "a skip"), ("label", "“fox”"):
+                assert ann.send(action, row=at, name="fox", new=True)["last"]["verdict"] == verdict
+                undone = ann.send("undo", row=at)
+                assert (undone["row"]["at"], undone["row"]["verdict"]) == (at, None)
+                assert (undone["last"], undone["answers"]) == (view["last"], view["answers"])
+        name = NAMES[at]
+        if view["stage"] == "audit" and not has_slipped:
+            has_slipped = True
+            name = "dog" if name == "cat" else "cat"
+        assert "error" not in ann.send("label", row=at, name=name, new=False)
+        answered.append(at)
+    assert n_repeats >= 3
+    assert (view["row"], view["answers"]) == (None, len(answered))
+    assert campaign.result().label.tolist() == NAMES[:120].tolist()
+
+
+def test_a_missing_hint_does_not_give_a_repeat_away(serve, person):
+    campaign = mg.Campaign(X, dict(enumerate(NAMES[:9])))
+    ann = person(serve(campaign).url, "Ann")
+    ann.look()
+    has_hint = [bool(ann.send("open", row=at)["row"]["likely"]) for at in range(59)]
+    assert not any(has_hint[:9])
+    assert 0.6 < np.mean(has_hint[9:]) < 0.95
+
+
+def test_a_retry_is_no_reply_to_the_repeated_question(serve, person):
+    campaign = mg.Campaign(X[:2], {0: "cat", 1: "dog"})
+    ann = person(serve(campaign).url, "Ann")
+    message = {"row": ann.look()["row"]["at"], "name": "fox", "new": True, "id": 0.5}
+    ann.send("label", **message)
+    while message["row"] not in (rows := campaign.ask(2, by="Ann")):
+        assert rows
+        campaign.label(dict.fromkeys(rows, "dog"), by="Ann")
+    before = campaign.result().answers.tolist()
+    assert "error" not in ann.send("label", **message)
+    assert campaign.result().answers.tolist() == before
 
 
 def test_two_people_get_different_rows_and_undo_only_their_own(campaign, ann, person):
@@ -89,7 +146,10 @@ def test_classes_are_renamed_and_merged_and_an_old_button_is_refused(campaign, s
     assert given(campaign) == {0: "cat", 1: "cat", 2: "hound"}
 
 
-def test_a_tie_is_listed_and_settled(campaign, ann):
+def test_a_tie_that_is_not_asked_again_is_listed_and_settled(serve, person):
+    campaign = mg.Campaign(X, recheck=False)
+    ann = person(serve(campaign).url, "Ann")
+    assert not ann.look()["recheck"]
     campaign.label({7: "cat"}, by="Bo")
     campaign.label({7: "dog"}, by="Cy")
     assert ann.look()["ties"] == 1
@@ -137,10 +197,8 @@ def test_a_table_shows_itself_and_its_download_holds_no_formula(serve, person):
     assert (second["label"], float(second["a"])) == ("-2", X[1, 0])
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize(
-    "message",
-    [
+def test_a_bad_message_changes_nothing(ann):
+    for message in [
         {"action": "label", "row": -1, "name": "cat", "new": True},
         {"action": "label", "row": True, "name": "cat", "new": True},
         {"action": "label", "row": 0, "name": " ", "new": True},
@@ -148,8 +206,6 @@ def test_a_table_shows_itself_and_its_download_holds_no_formula(serve, person):
         {"action": "label", "row": 0, "name": "cat", "new": True, "by": ""},
         {"action": "undo", "row": 300},
         {"action": "forget"},
-    ],
-)
-def test_a_bad_message_changes_nothing(ann, message):
-    assert ann.send(**message)["error"]
-    assert ann.send("next")["answers"] == 0
+    ]:
+        assert ann.send(**message)["error"]
+        assert ann.send("next")["answers"] == 0
