@@ -15,7 +15,7 @@ import numpy as np
 from .._networkx.source import Source
 from .._utils.options import check_count
 from .answers import Label, Person
-from .asking import is_wanted, stage_without_plan
+from .asking import Stage, is_wanted, stage_without_plan
 from .display import RowDisplay
 from .engine import Engine
 from .state import State
@@ -223,7 +223,7 @@ class Session:
             # What a person said of a row stays hidden while that row is asked again.
             verdicts = {at: verdict for at, verdict in deeds if not state.awaits(at, by)}
             n_ties = len(_open_ties(state))
-            is_blind = position is not None and _is_blind(state, position)
+            is_blind = position is not None and _is_blind(state, now.stage, position)
             recheck = state.settings.recheck
         view: Json = {
             "stage": now.stage,
@@ -275,10 +275,11 @@ class Session:
         return {"rows": found, "more": False}
 
 
-def _is_blind(state: State, position: int) -> bool:
+def _is_blind(state: State, stage: Stage, position: int) -> bool:
     """Whether to hide the likeliest classes, which would draw a person to the label in question."""
     is_unhinted = crc32(str(position).encode()) % _UNHINTED == 0
-    if state.settings.recheck and (state.own_audits or is_unhinted):
+    is_checking = stage == "audit" or bool(state.own_audits)  # The draw may be yet to come.
+    if state.settings.recheck and (is_checking or is_unhinted):
         return True
     return bool(state.n_answers[position] or state.audited[position])
 

@@ -96,7 +96,7 @@ def _fill_classes(options: Namespace) -> None:
     model.fit(job.features, labels, guesses=job.guesses())
     classes = _only_where(is_empty, model.transduction_.tolist())
     confidences = _confidence_cells(model.label_distributions_.max(axis=1), model.transduction_)
-    details = {"source": _sources(is_empty), "confidence": confidences}
+    details: dict[str, Sequence[object]] = {"source": _sources(is_empty), "confidence": confidences}
     job.write(job.class_cells(classes), details if options.details else {})
     n_classes = len(model.classes_)
     _say_filled(options, is_empty, f"{n_classes:,} {'class' if n_classes == 1 else 'classes'}")

@@ -71,7 +71,9 @@ def test_one_person_finishes_with_slips_blind_repeats_undo_and_skip(serve, perso
                 assert (undone["row"]["at"], undone["row"]["verdict"]) == (at, None)
                 assert (undone["last"], undone["answers"]) == (view["last"], view["answers"])
         name = NAMES[at]
-        if view["stage"] == "audit" and not has_slipped:
+        with campaign._engine.reading() as state:
+            is_drawn = at in state.pending
+        if is_drawn and not has_slipped:
             has_slipped = True
             name = "dog" if name == "cat" else "cat"
         assert "error" not in ann.send("label", row=at, name=name, new=False)
