@@ -46,7 +46,7 @@ from .._inputs.types import (
     RowsLike,
 )
 from .._learners.default.classes import ClassEnsemble
-from .._learners.default.sample import loaded_if_small
+from .._learners.default.sample import loaded, loaded_if_small, sample_size
 from .._learners.default.sampled import SampledPrediction, Sampling
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
@@ -166,7 +166,9 @@ class SemiSupervised(GraphEstimator):
 
     def _learn(self, learner: Learner, rows: Rows, labels: AnyLabels) -> Prediction:
         learner.check(labels)
-        if isinstance(learner, Sampling) and learner.sample_size(rows.values, labels):
+        if isinstance(learner, Sampling):
+            if sample_size(rows.values, labels) is None:
+                return learner.fit(self._build(loaded(rows)), labels)
             graph = deferred_graph(self.graph, rows, self._run_options())
             if graph is not None:
                 return learner.fit(graph, labels)
@@ -316,7 +318,7 @@ class SemiSupervised(GraphEstimator):
         saved = SavedFit(
             graph=SavedGraph.of(prediction.graph),
             labels=prediction.labels,
-            hints=getattr(learnt.learner, "hints", {}),
+            hints=getattr(prediction.learner, "hints", {}),
             values=prediction.values if prediction.has_values else None,
             columns=self._columns() if prediction.has_columns else {},
             has_all_columns=prediction.has_columns,

@@ -18,6 +18,7 @@ from scipy import sparse
 from .._inputs.features import check_features, is_dask
 from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
+from .._utils.options import check_memory
 from .copies import fingerprints
 from .neighbors import cells_per_row
 from .stores import Job, Keep, identity, keep_all, neighborhood_blocks, stack
@@ -30,7 +31,7 @@ Result = TypeVar("Result")
 
 # A block of this many rows gives each cell of a sample's search enough queries for a product.
 _BLOCK_ROWS = 2**15
-_BLOCK_CELLS = 2**22
+_BLOCK_CELLS = 2**24
 
 # Bounds on the points that one task gathers.
 _LEAST_TASK_BYTES = 2**24
@@ -115,7 +116,7 @@ class DaskStore:
     def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
         """Runs of jobs, and the points that each needs: neighbouring jobs share many."""
         # The user's chunks show how much a worker can hold.
-        chunk_bytes = chunk_rows(self._X) * self._X.shape[1] * self._X.dtype.itemsize
+        chunk_bytes = max(self._X.chunks[0]) * self._X.shape[1] * self._X.dtype.itemsize
         most = min(max(chunk_bytes, _LEAST_TASK_BYTES), _MOST_TASK_BYTES) // self._point_bytes
         wanted = np.zeros(self.shape[0], dtype=bool)
         count = 0
@@ -147,9 +148,16 @@ class DaskStore:
         return self.map_jobs(partial(_run_pairs, function), jobs, description)
 
 
-def chunk_rows(X: Matrix) -> int:
-    """The rows of a Dask array's largest chunk."""
-    return max(cast("DaskArray", X).chunks[0])
+def load_all(X: Matrix) -> Matrix:
+    """All the rows in memory, unless they cannot fit."""
+    if not is_dask(X):
+        return X
+    check_memory(
+        3 * X.nbytes,  # The chunks are held while they are joined, and a graph keeps a copy.
+        f"The {X.shape[0]:,} rows of X, which this fit needs all at once,",
+        "Use a graph that finds its own neighbours and fewer labels, or a named method.",
+    )
+    return stack(DaskStore(X, identity).map_blocks(identity))
 
 
 def load_rows(X: Matrix, positions: np.ndarray) -> Matrix:

@@ -10,11 +10,10 @@ from sklearn.base import clone
 
 from .._inputs.features import Rows, is_dask
 from .._inputs.table import TableEncoder
-from .._inputs.types import Matrix
 from .adaptive import AdaptiveAffinity
 from .affinity import BaseAffinity
-from .dask_store import load_rows
-from .fitted import FittedGraph, GrownGraph, unfitted_copy
+from .dask_store import load_all, load_rows
+from .fitted import FittedGraph, GrownGraph, fit_graph, unfitted_copy
 from .space import METRICS
 
 
@@ -47,16 +46,13 @@ class DeferredGraph(FittedGraph):
     __repr__ = object.__repr__  # A dataclass's would read the weights.
 
 
-def _suits_a_sample(affinity: object, X: Matrix | None) -> TypeGuard[BaseAffinity]:
-    """Whether an affinity's settings mean the same on a sample of X.
+def _suits_a_sample(affinity: object) -> TypeGuard[BaseAffinity]:
+    """Whether an affinity's settings mean the same on a sample of the rows.
 
     A radius does not, nor do neighbours that the user found. The affinities that take Dask arrays
     are those that join each row to a number of its nearest.
     """
     if not isinstance(affinity, BaseAffinity) or not affinity._takes_dask:
-        return False
-    # Only the default graph searches in few columns. Another's sample would swamp a small worker.
-    if is_dask(X) and not isinstance(affinity, AdaptiveAffinity):
         return False
     return isinstance(affinity.neighbors, str) and affinity.metric in METRICS
 
@@ -66,7 +62,7 @@ def deferred_graph(
 ) -> DeferredGraph | None:
     """The graph that a ``graph=`` option asks for, or None if no sample can stand for it."""
     affinity = AdaptiveAffinity() if option is None else option
-    if not _suits_a_sample(affinity, rows.values):
+    if not _suits_a_sample(affinity):
         return None
     return DeferredGraph(unfitted_copy(affinity, run_options), rows)
 
@@ -84,9 +80,22 @@ def settings_of(graph: FittedGraph) -> Settings | None:
     if isinstance(graph, DeferredGraph):
         return Settings(graph.unfitted, graph.source.encoder, graph.source.empty)
     affinity = graph.base.affinity if isinstance(graph, GrownGraph) else graph.affinity
-    if not _suits_a_sample(affinity, graph.rows):
+    if not _suits_a_sample(affinity):
         return None
     return Settings(affinity, affinity._encoder, graph.blank if graph.blank.any() else None)
+
+
+def whole_graph(graph: FittedGraph) -> FittedGraph:
+    """The graph of all rows, with those in memory. Without them only its edges could be used."""
+    if is_dask(graph.rows):
+        return graph.derived(_built_in_memory)
+    return graph.built if isinstance(graph, DeferredGraph) else graph
+
+
+def _built_in_memory(graph: FittedGraph) -> FittedGraph:
+    affinity = graph.unfitted if isinstance(graph, DeferredGraph) else graph.affinity
+    values = load_all(graph.features)
+    return fit_graph(affinity, Rows(values, values, graph.nodes), {})
 
 
 def graph_of_sample(graph: FittedGraph, positions: np.ndarray) -> FittedGraph:

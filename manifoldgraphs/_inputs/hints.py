@@ -35,6 +35,14 @@ class Guesses(Stored):
     classes: list[Hashable]
     chances: sparse.csr_array
 
+    def subset(self, rows: np.ndarray) -> "Guesses":
+        """Those for some rows. A row that was added after the guesses has none."""
+        is_covered = rows < self.chances.shape[0]
+        covered = self.chances[rows[is_covered]].tocoo()
+        places = np.flatnonzero(is_covered)[covered.row]
+        shape = len(rows), len(self.classes)
+        return Guesses(self.classes, sparse.csr_array((covered.data, (places, covered.col)), shape))
+
 
 Hints = Mapping[str, Any]
 """Under "classes" a list, under "names" `Names`, and under "guesses" `Guesses` by source's name.

@@ -1,5 +1,6 @@
 """New rows, attached to a fitted graph: their edges, and how far they are from its rows."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from .._graph.fitted import FittedGraph
 from .._graph.neighbors import cells_per_row
 from .._graph.space import Space, sample_rows, squared_norms
 from .._inputs.features import Matrix, Rows, is_dask
+from .._inputs.hints import Guesses
 from .._inputs.weights import entry_rows, strongest_columns
 from .._utils.blocks import row_blocks
 
@@ -34,13 +36,23 @@ class Nearest(NamedTuple):
 
 
 class Attached:
-    """New `rows` and the `graph` that they join. The search runs once, when it is first needed."""
+    """New `rows` and the `graph` that they join. The search runs once, when it is first needed.
 
-    def __init__(self, graph: FittedGraph, rows: Rows) -> None:
+    The rows outside a large problem's sample may bring their `edges`, and their own `guesses`.
+    """
+
+    def __init__(
+        self,
+        graph: FittedGraph,
+        rows: Rows,
+        edges: sparse.csr_array | None = None,
+        guesses: Mapping[str, Guesses] | None = None,
+    ) -> None:
         self.graph = graph
         self.rows = rows
+        self.guesses = guesses or {}
         # In Python 3.11 all instances share a cached_property's lock, so blocks would take turns.
-        self._edges: sparse.csr_array | None = None
+        self._edges = edges
         self._shares: sparse.csr_array | None = None
         self._nearest: Nearest | None = None
 
@@ -116,16 +128,6 @@ def _find_nearest(graph: FittedGraph, rows: Matrix, edges: sparse.csr_array) -> 
     has_edge = np.diff(edges.indptr) > 0
     gaps = _HALFWAY_GAP * np.minimum(relative, 1 / SAME) ** scale.power
     return Nearest(nodes, gaps, has_edge & (relative <= SAME))
-
-
-def neighbor_gaps(graph: FittedGraph) -> np.ndarray:
-    """The gaps of the fitted rows, to their strongest neighbours. Call it through `derived`."""
-    index, weights, copies = graph.index, graph.weights, graph.copies
-    assert index is not None
-    blocks = row_blocks(len(copies), weights.nnz / len(copies))
-    nearest = np.concatenate(index.runner.map(lambda b: strongest_columns(weights[b]), blocks))
-    gaps = index.pair_distances(copies, copies[nearest]) / graph.derived(_landmark_spacing)
-    return gaps.astype(np.float32)
 
 
 def _distances_in_all_columns(graph: FittedGraph, rows: Matrix, nodes: np.ndarray) -> np.ndarray:

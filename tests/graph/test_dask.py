@@ -4,6 +4,7 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.datasets import make_blobs
+from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels, error
@@ -90,7 +91,7 @@ def test_a_source_that_changed_after_the_fit_is_refused(client, data, sampling, 
     np.save(path, X[::-1])
     with pytest.raises(ValueError, match="source must not change"):
         affinity.extend(X[:5])
-    model = mg.GraphClassifier(mg.KNNAffinity()).fit(lazy, {0: "a", 1: "b"})
+    model = mg.GraphClassifier(mg.KNNAffinity(), method="gfhf").fit(lazy, {0: "a", 1: "b"})
     np.save(path, X)
     with pytest.raises(ValueError, match="source must not change"):
         model.to_graph()
@@ -159,6 +160,29 @@ def test_every_task_learns_from_a_dask_array_as_from_memory(data, task, is_large
     np.testing.assert_allclose(remote.transduction_, local.transduction_, atol=1e-4)
 
 
+@pytest.mark.parametrize("case", ["guesses", "knn", "given neighbours", "wide", "many labels"])
+def test_neither_the_options_nor_the_chunks_part_dask_from_memory(data, sampling, case):
+    X, y = data
+    given = draw_labels(y, 3, 0)
+    graph = None
+    guesses = None
+    if case == "guesses":
+        guesses = np.where(np.arange(3000) % 4, y, 0)
+    if case == "knn":
+        graph = mg.KNNAffinity()
+    if case == "given neighbours":
+        graph = mg.KNNAffinity(10, neighbors=kneighbors_graph(X, 10, mode="distance"))
+    if case == "wide":
+        X = np.pad(X, ((0, 0), (0, 64)))
+    if case == "many labels":
+        given[:1000] = y[:1000]
+    remote = mg.GraphClassifier(graph).fit(da.from_array(X, (140, -1)), given, guesses=guesses)
+    local = mg.GraphClassifier(graph).fit(X, given, guesses=guesses)
+    assert remote.choices_.get("sample_rows") == local.choices_.get("sample_rows")
+    assert remote.choices_["weights"]["kernel"] > 0
+    np.testing.assert_allclose(remote.label_distributions_, local.label_distributions_, atol=1e-3)
+
+
 def test_labels_in_any_form_and_refit_give_one_answer(data, sampling):
     X, given = chunked(data[0]), draw_labels(data[1], 3, 0)
     model = mg.GraphClassifier(random_state=np.random.RandomState(1)).fit(X, given)
@@ -175,10 +199,10 @@ def test_labels_in_any_form_and_refit_give_one_answer(data, sampling):
 
 
 def test_every_label_reaches_the_sample(data, sampling):
-    given = np.where(np.arange(3000) % 2, data[1], -1)
+    given = np.where(np.arange(3000) < 700, data[1], -1)
     given[1234] = 4
     model = mg.GraphClassifier().fit(chunked(data[0]), given)
-    assert 1500 < model.choices_["sample_rows"] < 3000
+    assert 700 < model.choices_["sample_rows"] < 3000
     np.testing.assert_array_equal(model.transduction_[given >= 0], given[given >= 0])
 
 

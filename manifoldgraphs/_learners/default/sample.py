@@ -4,18 +4,21 @@ Some of the drawn rows serve as the anchors of Liu, He and Chang, "Large Graph
 Construction for Scalable Semi-Supervised Learning" (2010). docs/scaling.md gives the reasons.
 """
 
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..._graph.dask_store import chunk_rows, load_rows, map_rows
+from ..._graph.dask_store import load_all, map_rows
 from ..._graph.deferred import graph_of_sample, settings_of
 from ..._graph.fitted import FittedGraph
 from ..._graph.index import Index
 from ..._graph.space import sample_rows
 from ..._inputs.features import Rows, is_dask
+from ..._inputs.hints import Guesses
 from ..._inputs.labels import UNLABELED, Labels
 from ..._inputs.multi_output import AnyLabels
 from ..._inputs.types import Matrix
@@ -32,9 +35,6 @@ _FEW_COLUMNS = 64  # With more, as in pictures and texts, the error keeps fallin
 _MOST_SCORES = 2**23  # Of rows times classes, for each of which a solve holds several numbers.
 _LOADED_BYTES = 2**30  # Of a Dask array that the client takes whole.
 
-# Every worker holds the sample, and the user's chunks show how much a worker can hold.
-_SAMPLE_CHUNKS = 4
-
 # With this many labels a class, and few columns, the unlabelled rows add little. A share of them
 # is then enough, which keeps a campaign's rounds quick.
 _MANY_LABELS = 50
@@ -50,7 +50,14 @@ def loaded_if_small(rows: Rows) -> Rows:
     X = rows.values
     if not is_dask(X) or X.shape[0] > WHOLE_ROWS or X.nbytes > _LOADED_BYTES:
         return rows
-    values = load_rows(X, np.arange(X.shape[0]))
+    return loaded(rows)
+
+
+def loaded(rows: Rows) -> Rows:
+    """The same rows in memory."""
+    if not is_dask(rows.values):
+        return rows
+    values = load_all(rows.values)
     return replace(rows, values=values, table=values)
 
 
@@ -61,8 +68,6 @@ def sample_size(X: Matrix, labels: AnyLabels) -> int | None:
     is_narrow = n_columns <= _FEW_COLUMNS
     most_whole = WHOLE_ROWS
     size = SAMPLE_ROWS if is_narrow else WHOLE_ROWS
-    if is_dask(X):
-        size = min(size, max(_SAMPLE_CHUNKS * chunk_rows(X), SAMPLE_ROWS))
     if isinstance(labels, Labels):
         n_classes = len(labels.classes)
         most_whole = min(most_whole, max(_MOST_SCORES // n_classes, SAMPLE_ROWS))
@@ -71,9 +76,9 @@ def sample_size(X: Matrix, labels: AnyLabels) -> int | None:
             most_whole = min(most_whole, WHOLE_ROWS // 2)
             size = min(size, max(int(_SHARE_WITH_MANY_LABELS * n_rows), SAMPLE_ROWS // 4))
 
-    # The sample holds every label, so with very many it saves little. But the learners need their
-    # rows in memory, and a Dask array that is still lazy here is too large for that.
-    if is_dask(X) or (n_rows > most_whole and 4 * n_labels < n_rows):
+    # Answering the rows outside a sample takes time too, so it must leave out a third of them.
+    # And it holds every label, so with very many it saves little.
+    if n_rows > most_whole and 3 * size <= 2 * n_rows and 4 * n_labels < n_rows:
         return size
     return None
 
@@ -162,15 +167,27 @@ class Shortcut:
         codes[links.anchors[disputes]] = UNLABELED
         return cls(anchors, nodes, codes, labeled[nodes], np.delete(links.keys, nodes))
 
+    def suits(self, links: Links) -> np.ndarray:
+        """A mask of the rows whose anchors stand for the sample around them, so need no search."""
+        is_suited = (self.codes[links.anchors] != UNLABELED).all(axis=1)
+        is_suited &= links.distances <= self.anchors.usual_distance
+        is_suited &= ~self.is_labeled[links.anchors[:, 0]]
+        is_suited &= ~np.isin(links.keys, self.keys_of_others)
+        return is_suited
+
+    def edges(self, links: Links, n_nodes: int) -> sparse.csr_array:
+        """The links as edges to the sample's graph. The nearer an anchor, the more it weighs."""
+        n_rows, n_links = links.anchors.shape
+        weights = np.tile(1 / np.sqrt(1 + np.arange(n_links)), n_rows)
+        starts = n_links * np.arange(n_rows + 1)
+        nodes = self.nodes[links.anchors].ravel()
+        return sparse.csr_array((weights, nodes, starts), (n_rows, n_nodes))
+
     def nodes_for(self, links: Links) -> np.ndarray:
-        """For each row, the node whose answer it takes, or -1 if the members must be asked."""
-        nearest = links.anchors[:, 0]
+        """For each row, its nearest anchor's node if all its anchors have one class, or else -1."""
         codes = self.codes[links.anchors]
-        is_settled = (codes == codes[:, :1]).all(axis=1) & (codes[:, 0] != UNLABELED)
-        is_settled &= links.distances <= self.anchors.usual_distance
-        is_settled &= ~self.is_labeled[nearest]
-        is_settled &= ~np.isin(links.keys, self.keys_of_others)
-        return np.where(is_settled, self.nodes[nearest], -1)
+        is_settled = (codes == codes[:, :1]).all(axis=1)
+        return np.where(is_settled, self.nodes[links.anchors[:, 0]], -1)
 
 
 @dataclass(frozen=True)
@@ -197,6 +214,17 @@ class RandomDraw:
 
 def _link_block(anchors: Anchors, rows: Matrix, _: np.ndarray) -> Links:
     return anchors.link(rows)
+
+
+def guessed_rows(sources: Iterable[Guesses], drawn: np.ndarray) -> np.ndarray:
+    """More rows for each source of guesses that covers too few of the `drawn` ones to be judged."""
+    added = [np.empty(0, np.intp)]
+    for source in sources:
+        covered = np.flatnonzero(np.diff(source.chances.indptr))
+        others = np.setdiff1d(covered, drawn, assume_unique=True)
+        n_lacking = SAMPLE_ROWS // 4 - (len(covered) - len(others))
+        added.append(others[sample_rows(len(others), max(n_lacking, 0))])
+    return np.concatenate(added)
 
 
 def rows_of_rare_classes(codes: np.ndarray, positions: np.ndarray, n_classes: int) -> np.ndarray:

@@ -4,8 +4,9 @@ It is the same for rows in memory and for a Dask array. `Sampling.fit` is the ou
 docs/scaling.md gives the reasons.
 """
 
+from collections.abc import Mapping
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ import numpy as np
 
 from ..._graph.copies import fingerprints
 from ..._graph.dask_store import check_unchanged, load_rows, map_rows
-from ..._graph.deferred import DeferredGraph, graph_of_sample, settings_of
+from ..._graph.deferred import graph_of_sample, settings_of, whole_graph
 from ..._graph.fitted import FittedGraph
 from ..._inputs.features import Rows
+from ..._inputs.hints import Guesses
 from ..._inputs.labels import Labels
 from ..._inputs.multi_output import AnyLabels, MultiOutput
 from ..._inputs.types import Matrix
@@ -32,6 +34,7 @@ from .sample import (
     Links,
     RandomDraw,
     Shortcut,
+    guessed_rows,
     rows_of_rare_classes,
     sample_size,
 )
@@ -42,29 +45,32 @@ _BLOCK_SCORES = 2**23  # The members hold several arrays of this size for a bloc
 class Sampling(Learner):
     """It goes before a learner among the bases, and gives that one a sample of a large problem."""
 
-    def sample_size(self, X: Matrix, labels: AnyLabels) -> int | None:
-        """How many rows to draw at random, or None to learn from all."""
-        if "guesses" in getattr(self, "hints", {}):  # A row outside a sample would lose its guess.
-            return None
-        return sample_size(X, labels)
+    @property
+    def guesses(self) -> Mapping[str, Guesses]:
+        """Other models' guesses for all the rows, by source."""
+        return getattr(self, "hints", {}).get("guesses", {})
 
     def check(self, labels: AnyLabels) -> None:
         # `fit` checks the rest, once it knows for how many rows it must hold scores.
         super().check(labels.subset(labels.labeled))
 
     def fit(self, graph: FittedGraph, labels: AnyLabels) -> Prediction:
-        size = None if settings_of(graph) is None else self.sample_size(graph.features, labels)
+        size = None if settings_of(graph) is None else sample_size(graph.features, labels)
         if size is None:
             super().check(labels)
-            return super().fit(graph.built if isinstance(graph, DeferredGraph) else graph, labels)
+            return super().fit(whole_graph(graph), labels)
 
         draw = RandomDraw(size)
         positions = np.union1d(draw.positions(graph), np.flatnonzero(labels.labeled))
+        positions = np.union1d(positions, guessed_rows(self.guesses.values(), positions))
         super().check(labels.subset(positions))
         if not isinstance(labels, Labels):  # The shortcut needs classes.
             return self._fit_sample(graph, labels, positions)
 
-        anchors, links = graph.derived(draw)
+        anchors = None
+        links = None
+        if not self.guesses:  # An anchor's answer would ignore a row's own guess.
+            anchors, links = graph.derived(draw)
         first = self._fit_sample(graph, labels, positions, anchors, links)
         rare = rows_of_rare_classes(first.codes, positions, len(labels.classes))
         if not len(rare):
@@ -80,24 +86,32 @@ class Sampling(Learner):
         links: Links | None = None,
     ) -> "SampledPrediction":
         """Learn from the rows at some `positions`, and answer all rows."""
-        sample = super().fit(graph_of_sample(graph, positions), labels.subset(positions)).filled()
+        sample = self._learn(graph_of_sample(graph, positions), labels, positions)
         shortcut = None
         if anchors is not None and links is not None:
             shortcut = Shortcut.of(anchors, sample, positions, links.subset(positions))
-        prediction = _prediction_of(graph, labels, sample, positions, shortcut)
+        prediction = _prediction_of(self, graph, labels, sample, positions, shortcut)
         prediction.answer_all(links or ())
         return prediction
+
+    def _learn(self, graph: FittedGraph, labels: AnyLabels, positions: np.ndarray) -> Prediction:
+        """The plain fit on a sample's `graph`, with the labels and guesses at its `positions`."""
+        learner = self
+        if isinstance(learner, DefaultClassifier) and self.guesses:
+            guesses = _guesses_at(self.guesses, positions)
+            learner = replace(learner, hints={**learner.hints, "guesses": guesses})
+        return super(Sampling, learner).fit(graph, labels.subset(positions)).filled()
 
     def reopen(
         self, graph: FittedGraph, labels: AnyLabels, stored: FittedGraph, positions: np.ndarray
     ) -> Prediction:
         """Learn from a `stored` sample alone, since the other rows may be out of reach by now."""
-        sample = super().fit(stored, labels.subset(positions)).filled()
+        sample = self._learn(stored, labels, positions)
         shortcut = None
-        if isinstance(labels, Labels):
+        if isinstance(labels, Labels) and not self.guesses:
             anchors = Anchors.of(stored, positions)
             shortcut = Shortcut.of(anchors, sample, positions, anchors.link(stored.features))
-        return _prediction_of(graph, labels, sample, positions, shortcut)
+        return _prediction_of(self, graph, labels, sample, positions, shortcut)
 
     def predict(self, prediction: Prediction, new: Attached) -> np.ndarray:
         if not isinstance(prediction, SampledPrediction):
@@ -114,15 +128,17 @@ class Sampling(Learner):
             return super().explain(prediction, rows, contributions)
         if isinstance(rows, Attached):
             new = rows.rows
+            guesses = {}
             values = self.predict(prediction, rows)
         else:
             features = load_rows(prediction.graph.features, rows)
             new = Rows(features, features)
+            guesses = _guesses_at(self.guesses, rows)
             values = prediction.model.answer(features, rows).values
 
         # The sample holds every label in order, so its shares are those of the whole problem.
         sample = prediction.model.sample
-        found = super().explain(sample, sample.attach(new), contributions)
+        found = super().explain(sample, Attached(sample.graph, new, guesses=guesses), contributions)
         shares = found.shares
         if isinstance(sample.labels, Labels):  # The shortcut's probabilities differ a little.
             shares = split_among_labels(sample.labels, values, shares)
@@ -132,6 +148,10 @@ class Sampling(Learner):
         if not isinstance(prediction, SampledPrediction):
             return super().columns(prediction)
         return prediction.model.columns(prediction.results.nearest)
+
+
+def _guesses_at(guesses: Mapping[str, Guesses], rows: np.ndarray) -> dict[str, Guesses]:
+    return {name: source.subset(rows) for name, source in guesses.items()}
 
 
 class DefaultClassifier(Sampling, ClassEnsemble):
@@ -167,12 +187,15 @@ class SampleModel:
         A mask of all the rows that have no content.
     shortcut : Shortcut or None
         For classes, it answers most rows several times faster than the members would.
+    guesses : mapping
+        Those for all the rows, by source.
     """
 
     sample: Prediction
     positions: np.ndarray
     empty: np.ndarray | None
     shortcut: Shortcut | None
+    guesses: Mapping[str, Guesses]
 
     def answer(self, rows: Matrix, positions: np.ndarray, *links: np.ndarray) -> Answers:
         """Answer the fitted rows at some `positions`. Their `Links` are found unless given."""
@@ -183,41 +206,57 @@ class SampleModel:
             check_unchanged(rows[in_sample], fingerprints(graph.features[nodes[in_sample]]))
         in_sample &= self.sample.labels.labeled[nodes] | ~graph.blank[nodes]
         empty = None if self.empty is None else self.empty[positions]
-        return self._answer(Rows(rows, rows, empty=empty), np.where(in_sample, nodes, -1), links)
+        nodes[~in_sample] = -1
+        guesses = _guesses_at(self.guesses, positions)
+        return self._answer(Rows(rows, rows, empty=empty), nodes, links, guesses)
 
     def answer_new(self, new: Rows) -> Answers:
         """Answer new rows. One that equals a fitted row gets that row's answer."""
-        return self._answer(new, np.full(new.values.shape[0], -1), ())
+        return self._answer(new, np.full(new.values.shape[0], -1), (), {})
 
     def columns(self, nearest: np.ndarray) -> dict[str, np.ndarray]:
         """What else the members show of some rows, which is what they show of the `nearest`."""
         of_sample = self.sample.learner.columns(self.sample)
         return {name: column[nearest] for name, column in of_sample.items()}
 
-    def _answer(self, rows: Rows, nodes: np.ndarray, links: tuple[np.ndarray, ...]) -> Answers:
+    def _answer(
+        self,
+        rows: Rows,
+        nodes: np.ndarray,
+        kept_links: tuple[np.ndarray, ...],
+        guesses: Mapping[str, Guesses],
+    ) -> Answers:
         """A row takes the answer at its one of the `nodes`, unless that is -1."""
-        if self.shortcut is not None:
-            links = links or self.shortcut.anchors.link(rows.values)
-            taken = self.shortcut.nodes_for(Links(*links))
-            if rows.empty is not None:
-                taken[rows.empty] = -1
-            nodes = np.where(nodes >= 0, nodes, taken)
         sample = self.sample
+        shortcut = self.shortcut
+        is_linked = np.zeros(len(nodes), bool)
+        if shortcut is not None:
+            links = Links(*kept_links) if kept_links else shortcut.anchors.link(rows.values)
+            is_linked = shortcut.suits(links) & (nodes < 0)
+            if rows.empty is not None:
+                is_linked &= ~rows.empty
+            nodes = np.where(is_linked, shortcut.nodes_for(links), nodes)
         found = Answers(sample.values[nodes], sample.novelty[nodes], sample.reached[nodes], nodes)
 
-        left = np.flatnonzero(nodes < 0)
-        for block in row_blocks(len(left), sample.values.shape[1], _BLOCK_SCORES):
-            values = rows.values[left[block]]
-            empty = None if rows.empty is None else rows.empty[left[block]]
-            asked = self._ask_members(Rows(values, values, empty=empty))
-            for whole, part in zip(found, asked, strict=True):
-                whole[left[block]] = part
+        # The members answer the rest. A linked row has its edges, and the others are searched for.
+        is_left = nodes < 0
+        for left in np.flatnonzero(is_left & is_linked), np.flatnonzero(is_left & ~is_linked):
+            for block in row_blocks(len(left), sample.values.shape[1], _BLOCK_SCORES):
+                some = left[block]
+                values = rows.values[some]
+                empty = None if rows.empty is None else rows.empty[some]
+                edges = None
+                if shortcut is not None and is_linked[some].all():
+                    edges = shortcut.edges(links.subset(some), len(self.positions))
+                own_guesses = _guesses_at(guesses, some)
+                new = Attached(sample.graph, Rows(values, values, empty=empty), edges, own_guesses)
+                for whole, part in zip(found, self._ask_members(new), strict=True):
+                    whole[some] = part
         return found
 
-    def _ask_members(self, rows: Rows) -> Answers:
+    def _ask_members(self, new: Attached) -> Answers:
         """Predict some rows as the sample's model predicts new ones."""
         sample = self.sample
-        new = sample.attach(rows)
         values = sample.learner.predict(sample, new)
         is_blank = new.edges.sum(axis=1) == 0
         if isinstance(sample.labels, Labels):
@@ -262,11 +301,12 @@ class SampledPrediction(Prediction):
     _results: Results | None = None
     _is_filled = False
 
-    def __init__(self, graph: FittedGraph, labels: AnyLabels, model: SampleModel) -> None:
+    def __init__(
+        self, learner: Learner, graph: FittedGraph, labels: AnyLabels, model: SampleModel
+    ) -> None:
         choices = model.sample.choices | {"sample_rows": len(model.positions)}
         if model.shortcut is not None:
             choices["groups"] = len(model.shortcut.nodes)
-        learner = model.sample.learner
         vars(self).update(graph=graph, labels=labels, learner=learner, model=model)
         vars(self).update(choices=choices, follows={})
 
@@ -346,6 +386,7 @@ class _SampledMultiOutput(SampledPrediction, MultiOutputPrediction):
 
 
 def _prediction_of(
+    learner: Sampling,
     graph: FittedGraph,
     labels: AnyLabels,
     sample: Prediction,
@@ -354,7 +395,7 @@ def _prediction_of(
 ) -> SampledPrediction:
     settings = settings_of(graph)
     assert settings is not None
-    model = SampleModel(sample, positions, settings.empty, shortcut)
+    model = SampleModel(sample, positions, settings.empty, shortcut, learner.guesses)
     if isinstance(labels, MultiOutput):
-        return _SampledMultiOutput(graph, labels, model)
-    return SampledPrediction(graph, labels, model)
+        return _SampledMultiOutput(learner, graph, labels, model)
+    return SampledPrediction(learner, graph, labels, model)

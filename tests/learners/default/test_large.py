@@ -20,6 +20,28 @@ def blobs():
 
 
 @pytest.mark.slow
+@pytest.mark.xfail(
+    strict=True,
+    raises=AssertionError,
+    reason="A sample loses the paths through the other rows, which matters when it is this small.",
+)
+@pytest.mark.parametrize(
+    ("X", "y"), [load_digits(return_X_y=True), make_moons(2000, noise=0.08, random_state=0)]
+)
+def test_700_rows_are_about_as_right_as_a_fit_on_all(X, y, monkeypatch):
+    draws = [draw_labels(y, 5, seed) for seed in range(4)]
+
+    def mean_error():
+        fits = (mg.GraphClassifier().fit(X, given) for given in draws)
+        return np.mean([error(m.transduction_, y, g) for m, g in zip(fits, draws, strict=True)])
+
+    whole_error = mean_error()
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.WHOLE_ROWS", 1000)
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.SAMPLE_ROWS", 700)
+    assert mean_error() <= whole_error + 2
+
+
+@pytest.mark.slow
 def test_wide_rows_are_about_as_right_as_in_a_fit_on_all(request):
     X, y = load_digits(return_X_y=True)
     X = np.pad(X, ((0, 0), (0, 1)))  # With a 65th column they count as wide.
@@ -243,7 +265,23 @@ class TestSampled:
         X, y, given = blobs()
         noise = np.random.default_rng(0).normal(size=X.shape)
         model = mg.GraphClassifier().fit(noise, given, guesses=y)
+        assert "sample_rows" in model.choices_
         assert error(model.transduction_, y, given) < 5
+        assert error(model.refit(given).transduction_, y, given) < 5
+        for row in np.flatnonzero(given < 0)[:5].tolist():
+            assert mg.explain(model, row).label == y[row]
+
+    def test_a_source_of_few_guesses_is_in_the_sample_and_all_are_stored(self, monkeypatch):
+        X, y, given = blobs()
+        model = mg.GraphClassifier().fit(X, given, guesses=dict(enumerate(y[:100])))
+        assert (
+            model.choices_["sample_rows"]
+            > mg.GraphClassifier().fit(X, given).choices_["sample_rows"] + 40
+        )
+        stored = pickle.dumps(model)
+        monkeypatch.setattr("manifoldgraphs._utils.stored.SOURCE_HASH", "other")
+        values = pickle.loads(stored).label_distributions_
+        np.testing.assert_allclose(values, model.label_distributions_, atol=1e-5)
 
     def test_class_names_need_no_label(self):
         X, y, _ = blobs()

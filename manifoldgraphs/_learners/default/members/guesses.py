@@ -14,6 +14,7 @@ from scipy.special import expit, logit, softmax
 from ...._graph.fitted import FittedGraph
 from ...._graph.space import sample_rows
 from ...._inputs.hints import Guesses, codes_among
+from ...attached import Attached
 from ...coordinates import View, coordinates_of, step, walk_of
 from ..member import GAIN, Fit, Member, Queries, Training
 
@@ -39,6 +40,36 @@ class _Source(NamedTuple):
     confidence: np.ndarray
 
 
+class _Reader(NamedTuple):
+    """How a source is read: among all `classes`, with the `usual` log odds and their `spread`."""
+
+    classes: np.ndarray
+    usual: float = 0.0
+    spread: float = 1.0
+
+    @classmethod
+    def fit(cls, guesses: Guesses, classes: np.ndarray) -> "_Reader":
+        chances = cls(classes)._chances(guesses, guesses.chances.shape[0])
+        odds = _log_odds(chances)[np.ptp(chances, axis=1) > 0]
+        if not len(odds):
+            return cls(classes)
+        return cls(classes, odds.mean(), odds.std() + 0.1)
+
+    def read(self, guesses: Guesses, n_rows: int) -> _Source:
+        chances = self._chances(guesses, n_rows)
+        confidence = (_log_odds(chances) - self.usual) / self.spread
+        chances -= chances.min(axis=1, keepdims=True)
+        top = chances.max(axis=1, keepdims=True)
+        chances /= np.where(top > 0, top, 1)
+        return _Source(chances, _winners(chances), np.clip(confidence, -2, 2))
+
+    def _chances(self, guesses: Guesses, n_rows: int) -> np.ndarray:
+        chances = np.zeros((n_rows, len(self.classes)), np.float32)
+        columns = np.eye(len(self.classes))[codes_among(guesses.classes, self.classes)]
+        chances[: guesses.chances.shape[0]] = guesses.chances @ columns  # Later rows have no guess.
+        return chances
+
+
 class _Skill(NamedTuple):
     """A source's `level` of skill, and the `slope` of its log odds with the confidence."""
 
@@ -59,11 +90,14 @@ class _FromLikeRows(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GuessesMember(Member):
-    """Scores at the nodes. A new row has no guess, so it gets only what like rows suggest."""
+    """Scores at the nodes. Another row gets what like rows suggest, and its own guesses if any."""
 
     at_nodes: np.ndarray
     node_values: np.ndarray
     coefficients: np.ndarray
+    readers: dict[str, _Reader]
+    skills: dict[str, _Skill]
+    confusions: dict[str, np.ndarray]
 
     uses_labels = False
     order = 6
@@ -73,11 +107,13 @@ class GuessesMember(Member):
         if training.classes is None or len(training.classes) < 2:
             return
         graph = training.graph
-        sources = {
-            name: _read(guesses, len(graph.nodes), training.classes)
-            for name, guesses in training.hints.get("guesses", {}).items()
+        given = training.hints.get("guesses", {})
+        readers = {
+            name: _Reader.fit(guesses, training.classes)
+            for name, guesses in given.items()
             if guesses.chances.nnz
         }
+        sources = {name: readers[name].read(given[name], len(graph.nodes)) for name in readers}
         if not sources:
             return
         n_classes = len(training.classes)
@@ -88,6 +124,7 @@ class GuessesMember(Member):
         logits = np.zeros((len(graph.nodes), n_classes), np.float32)
         votes = np.zeros_like(logits)
         held_out = logits[held]
+        skills = {}
         accuracies = {}
         for name, source in sources.items():
             predicted = _from_like_rows(graph, source.chances).predicted
@@ -96,6 +133,7 @@ class GuessesMember(Member):
             logits += _logits(source, skill)
             held_out += _logits(at_held, skill_without)
             votes += skill.level * source.chances
+            skills[name] = skill
             accuracies[name] = float(skill.level + (1 - skill.level) / n_classes)
 
         # Second, so do the guesses for like rows, as far as they predict a row's own.
@@ -110,14 +148,18 @@ class GuessesMember(Member):
         held_out += scale * like_rows.predicted[held]
 
         # Third, the labels show which classes each source confuses.
-        for source in sources.values():
+        confusions = {}
+        for name, source in sources.items():
             table, without = _confusions(source.guess[held], truth, softmax(held_out, axis=1))
             logits += table[source.guess]
             held_out += without
+            confusions[name] = table
 
         scores = (logits - logits.mean(axis=1, keepdims=True)) / GAIN
         scale /= GAIN
-        member = cls(scores, scale * like_rows.node_values, scale * like_rows.coefficients)
+        node_values = scale * like_rows.node_values
+        coefficients = scale * like_rows.coefficients
+        member = cls(scores, node_values, coefficients, readers, skills, confusions)
         yield Fit(
             "guesses",
             member,
@@ -131,27 +173,28 @@ class GuessesMember(Member):
     def scores(self, queries: Queries) -> np.ndarray:
         if queries.attached is None:
             return queries.means(self.at_nodes)
-        around = queries.means(self.node_values)
+        scores = queries.means(self.node_values) + self._own(queries.attached)
         if queries.view is None:
-            return around
-        return around + queries.in_blocks(self._linear)
+            return scores
+        return scores + queries.in_blocks(self._linear)
+
+    def _own(self, rows: Attached) -> np.ndarray:
+        """The first and third steps of `fit`, for rows that are no nodes."""
+        logits = np.zeros((len(rows), self.at_nodes.shape[1]), np.float32)
+        for name, reader in self.readers.items():
+            if name in rows.guesses:
+                source = reader.read(rows.guesses[name], len(rows))
+                logits += _logits(source, self.skills[name])
+                logits += self.confusions[name][source.guess]
+        return (logits - logits.mean(axis=1, keepdims=True)) / GAIN
 
     def _linear(self, view: View) -> np.ndarray:
         return _with_ones(view.points) @ self.coefficients
 
 
-def _read(guesses: Guesses, n_nodes: int, classes: np.ndarray) -> _Source:
-    chances = np.zeros((n_nodes, len(classes)), np.float32)
-    columns = np.eye(len(classes))[codes_among(guesses.classes, classes)]
-    chances[: guesses.chances.shape[0]] = guesses.chances @ columns  # Later rows have no guess.
-    top = chances.max(axis=1)
-    bottom = chances.min(axis=1)
-    has_guess = top > bottom
-    odds = logit(np.clip(top, 0.01, 0.99))
-    if has_guess.any():
-        odds = (odds - odds[has_guess].mean()) / (odds[has_guess].std() + 0.1)
-    chances = (chances - bottom[:, None]) / np.where(has_guess, top - bottom, 1)[:, None]
-    return _Source(chances, _winners(chances), np.clip(odds, -2, 2))
+def _log_odds(chances: np.ndarray) -> np.ndarray:
+    """Those of each row's likeliest class."""
+    return logit(np.clip(chances.max(axis=1), 0.01, 0.99))
 
 
 def _winners(chances: np.ndarray) -> np.ndarray:
