@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 Result = TypeVar("Result")
 
 # A block of this many rows gives each cell of a sample's search enough queries for a product.
-_BLOCK_ROWS = 2**15
+_BLOCK_ROWS = 2**16
 _BLOCK_CELLS = 2**24
 
 # Bounds on the points that one task gathers.
