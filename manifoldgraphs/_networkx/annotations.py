@@ -169,15 +169,19 @@ def rows_in_memory(graph: FittedGraph) -> Matrix | None:
 
 def node_attributes(graph: FittedGraph, annotate: bool) -> Columns:
     """Each node's ``row``, its ``x`` if `annotate`, and what the builder found there."""
-    rows = range(len(graph.nodes))
-    columns: Columns = {"row": list(rows)}
+    columns: Columns = {"row": list(range(len(graph.nodes)))}
     data = rows_in_memory(graph) if annotate else None
-    if sparse.issparse(data):
-        columns["x"] = [SparseRow(data, row) for row in rows]
-    elif data is not None:
-        columns["x"] = list(np.array(data))  # This is a copy, since users may edit it.
+    if data is not None:
+        columns["x"] = x_column(data)
     columns.update(node_columns(graph.affinity, annotate=data is not None))
     return columns
+
+
+def x_column(data: Matrix) -> list:
+    """Each node's ``x``. Dense rows are copied, since users may edit them."""
+    if sparse.issparse(data):
+        return [SparseRow(data, row) for row in range(data.shape[0])]
+    return list(np.array(data))
 
 
 def graph_attributes(affinity: object) -> dict[str, object]:

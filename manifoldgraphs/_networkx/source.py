@@ -31,7 +31,7 @@ from .._utils.blocks import Runner
 from .._utils.extras import import_extra
 from .._utils.options import warn
 from .._utils.process import thread_safe
-from .annotations import SparseRow, graph_attributes, node_attributes, rows_in_memory
+from .annotations import SparseRow, graph_attributes, node_columns, rows_in_memory, x_column
 from .convert import Adjacency, Columns, directed_graph, graph_weights, read_directed, read_weights
 
 if TYPE_CHECKING:
@@ -82,7 +82,8 @@ class Source:
 
     @cached_property
     def _annotations(self) -> Columns:
-        return node_attributes(self.graph, annotate=True)
+        """What the builder found at each node."""
+        return node_columns(self.graph.affinity, annotate=rows_in_memory(self.graph) is not None)
 
     def column(self, name: str) -> list:
         """A node attribute, as ``to_graph`` would set it, with None where a node lacks it."""
@@ -90,6 +91,11 @@ class Source:
             return [self.G.nodes[node].get(name) for node in self.G]
         if name in self.columns:
             return self.columns[name].tolist()
+        if name == "row":
+            return list(range(len(self.graph.nodes)))
+        data = rows_in_memory(self.graph)
+        if name == "x" and data is not None:
+            return x_column(data)
         if name in self._annotations:
             return self._annotations[name]
         return [None] * len(self.graph.nodes)

@@ -4,6 +4,7 @@ import io
 import json
 import pickle
 import re
+import tracemalloc
 from pathlib import Path
 
 import networkx as nx
@@ -49,6 +50,19 @@ def test_every_kind_of_source_shows_its_predictions(fitted):
     found = contents(G, labels)
     assert [found["classes"][c] for c in found["codes"]] == mg.propagate(G, labels).labels.tolist()
     assert contents(mg.Campaign(X))["classes"] == contents(G)["classes"] == []
+
+
+def test_a_models_page_is_made_without_a_copy_of_the_rows():
+    X, y = make_blobs(1000, 2000, centers=3, random_state=0)
+    model = mg.GraphClassifier(mg.KNNAffinity(5), method="gfhf").fit(X, dict(enumerate(y[:20])))
+    model.to_frame()
+    tracemalloc.start()
+    try:
+        mg.explore(model, pos=X[:, :2])
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < X.nbytes / 2
 
 
 def tags(n_rows):
