@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.utils.validation import check_is_fitted
 
 from .._inputs.features import Rows
+from .._inputs.labels import Labels, Targets
 from .._inputs.types import (
     RowsLike,
 )
@@ -72,6 +73,7 @@ class _MultiManifold(SemiSupervised):
 
     def _learn_again(self, learner: Learner, saved: SavedFit) -> Prediction:
         assert isinstance(learner, SetMixture) and saved.values is not None
+        assert isinstance(saved.labels, Labels | Targets)
         graph = saved.graph.open()
         encoder = getattr(self, "_encoder", None)
         table = saved.table

@@ -79,7 +79,7 @@ class ClassEnsemble(Ensemble, Method):
         codes = np.where(labels.labeled, np.searchsorted(present, labels.codes), UNLABELED)
         own = Labels(labels.classes[present], codes)
         prior = self.class_prior
-        if hasattr(prior, "items"):
+        if prior is not None and not isinstance(prior, str):
             prior = {name: prior[name] for name in own.classes.tolist()}
         return Training(rows.graph, own, self.runner, labels.classes, prior, self.hints)
 

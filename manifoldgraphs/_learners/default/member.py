@@ -147,7 +147,7 @@ class Training:
     @cached_property
     def labeled_classes(self) -> np.ndarray:
         """The positions in `classes` of those that have a label."""
-        assert isinstance(self.labels, Labels)
+        assert isinstance(self.labels, Labels) and self.classes is not None
         return codes_among(self.labels.classes.tolist(), self.classes)
 
     def classes_at(self, nodes: np.ndarray) -> np.ndarray:
