@@ -95,7 +95,7 @@ def guarantee(folder: Path, options: argparse.Namespace) -> None:
         (X, y), found = read(folder, name), []
         affinity = mg.AdaptiveAffinity().fit(X)
         for draw in range(5):
-            first = mg.Campaign(affinity)
+            first = mg.Campaign(affinity, recheck=False, random_state=draw)
             answer(first, np.random.default_rng(draw).permutation(len(y))[:385], y)
             accuracy = 1 - error_of(first, y) / 100
             for seed in range(draw, options.audits, 5):

@@ -1,6 +1,7 @@
 """The main job: finish scikit-learn's digits to 95%, and count the answers beside a peer's."""
 
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -30,15 +31,16 @@ def main(folder: Path = Path("demo-output")) -> tuple[int, int]:
     print(f"Labelling {len(y):,} handwritten digits from no labels, until {TARGET:.0%} are shown")
     print("to be right. The true classes stand in for the person who answers.\n", flush=True)
 
-    run = finish(X, y, target=TARGET)
+    run = finish(X, y, target=TARGET, recheck=True, random_state=0)
     ours, peer = len(run.asked), peer_answers(X / X.max(), y, TARGET)
-    print("Rows that a person had to label")
+    print("Answers that a person had to give")
     print(f"  {'manifoldgraphs':<44}{ours:>6,}")
     print(f"  {'Logistic regression on its least sure rows':<44}{peer:>6,}")
     print(f"  {'With no model':<44}{np.ceil(TARGET * len(y)):>6,.0f}")
-    print("Both models check themselves on a random sample. The second is told when to stop.")
+    print("Both models check themselves on a random sample. The first allows for people's slips,")
+    print("so it asks some rows again. The second trusts every answer, and is told when to stop.")
 
-    print(f"\n{run.campaign.guarantee()}")
+    print("\n" + fill(str(run.campaign.guarantee()), width=88))
     print(f"In truth, {np.mean(run.campaign.result()['label'] == y):.1%} are right.\n")
     write_files(run.campaign, X.reshape(-1, 8, 8), folder)
     print(f"Wrote digits.csv, digits.png, digits.graphml and the explorer digits.html to {folder}")

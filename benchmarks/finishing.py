@@ -45,10 +45,13 @@ class Run(NamedTuple):
         return bool(near[len(near) // 2 :].mean() > 0.5)
 
 
-def finish(X: Any, y: np.ndarray, labels: Any = None, **options: Any) -> Run:
-    """Answer a campaign in batches of 20, with the true classes, until it is done."""
+def finish(X: Any, y: np.ndarray, labels: Any = None, recheck: bool = False, **options: Any) -> Run:
+    """Answer a campaign in batches of 20, with the true classes, until it is done.
+
+    Like the peers, it takes every answer to be right, unless it is told to `recheck`.
+    """
     run = Run(
-        mg.Campaign(X, labels, recheck=False, **options),
+        mg.Campaign(X, labels, recheck=recheck, **options),
         list(labels or ()),
         [0] * len(labels or ()),
     )

@@ -12,7 +12,7 @@ def test_the_demo_finishes_the_digits_with_fewer_answers_than_the_peer(tmp_path,
     assert ours < peer
     assert {f"{ours:,}", f"{peer:,}"} <= set(capsys.readouterr().out.split())
     result = pd.read_csv(tmp_path / "digits.csv")
-    assert (result["source"] == "given").sum() == ours
+    assert result["answers"].sum() == ours
     assert (result["label"] == load_digits().target).mean() >= demo.TARGET
     assert (tmp_path / "digits.png").read_bytes().startswith(b"\x89PNG")
     assert (tmp_path / "digits.html").stat().st_size > 10**5

@@ -8,6 +8,7 @@ import json
 import lzma
 import pickle
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -61,9 +62,9 @@ def models(X, table, y):
     shape, sets = mg.datasets.make_surface_helix(1000, random_state=0)
     yield "crossing", mg.GraphClassifier().fit(shape, dict(enumerate(sets[:20].tolist())))
     # The path for large data, with its limits lowered.
-    sample.WHOLE_ROWS = sample.SAMPLE_ROWS = 60
-    yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
-    yield "in_memory_sampled", mg.GraphClassifier().fit(X, labels)
+    with patch.multiple(sample, WHOLE_ROWS=60, SAMPLE_ROWS=60):
+        yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
+        yield "in_memory_sampled", mg.GraphClassifier().fit(X, labels)
 
 
 def signatures():
@@ -84,25 +85,28 @@ def signatures():
         yield name, [" ".join(p.name for p in kind) for kind in kinds]
 
 
-def main():
+def main(folder=HERE):
+    if any(folder.glob(f"*-{mg.__version__}.*")):
+        raise FileExistsError(f"{mg.__version__} has its samples. Raise the version first.")
     X, table, y = data()
     stored = {}
     lines = ",\n".join(f" {json.dumps(k)}: {json.dumps(v)}" for k, v in signatures())
-    (HERE / f"signatures-{mg.__version__}.json").write_text(f"{{\n{lines}\n}}\n")
-    for path in None, HERE / f"campaign-{mg.__version__}.db":
-        campaign = mg.Campaign(X, dict(enumerate(y[:12].tolist())), path=path)
+    (folder / f"signatures-{mg.__version__}.json").write_text(f"{{\n{lines}\n}}\n")
+    for path in None, folder / f"campaign-{mg.__version__}.db":
+        campaign = mg.Campaign(X, dict(enumerate(y[:12].tolist())), path=path, random_state=0)
         campaign.skip([20])
         campaign.label({row: int(y[row]) for row in campaign.audit(60)})
         if path is None:
             stored["campaign"] = pickle.dumps(campaign), list(campaign.accuracy())
-    finished = mg.Campaign(X, target=0.8, path=HERE / f"finished-{mg.__version__}.db")
+    path = folder / f"finished-{mg.__version__}.db"
+    finished = mg.Campaign(X, target=0.8, path=path, random_state=0)
     while rows := finished.ask(10, by="first"):
         finished.label({row: int(y[row]) for row in rows}, by="first")
     result = [str(finished.guarantee()), finished.result()["label"].tolist()]
     stored["finished_campaign"] = None, result
     for name, model in models(X[:120], table[:120], y[:120]):
         stored[name] = pickle.dumps(model), outputs(model, (table if name == "table" else X)[110:])
-    (HERE / f"models-{mg.__version__}.xz").write_bytes(lzma.compress(pickle.dumps(stored)))
+    (folder / f"models-{mg.__version__}.xz").write_bytes(lzma.compress(pickle.dumps(stored)))
 
 
 if __name__ == "__main__":

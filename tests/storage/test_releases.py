@@ -183,3 +183,24 @@ def test_a_finished_campaign_keeps_its_labels_and_its_guarantee(version, tmp_pat
     campaign = mg.Campaign(store.data()[0], path=path)
     found = [str(campaign.guarantee()), campaign.result()["label"].tolist()]
     assert found == SAMPLES[f"models-{version}-finished_campaign"][1] and not campaign.ask(10)
+
+
+@pytest.mark.slow
+def test_the_samples_of_the_next_release_can_be_stored_once(tmp_path):
+    store.main(tmp_path)
+    X, table, _ = store.data()
+    samples = pickle.loads(lzma.decompress((tmp_path / f"models-{mg.__version__}.xz").read_bytes()))
+
+    saved, accuracy = samples.pop("campaign")
+    filed = mg.Campaign(X, path=tmp_path / f"campaign-{mg.__version__}.db")
+    assert list(pickle.loads(saved).accuracy()) == list(filed.accuracy()) == accuracy
+    _, (guarantee, labels) = samples.pop("finished_campaign")
+    finished = mg.Campaign(X, path=tmp_path / f"finished-{mg.__version__}.db")
+    assert finished.done and str(finished.guarantee()) == guarantee
+    assert finished.result()["label"].tolist() == labels
+    for name, (saved, (predicted, _)) in samples.items():
+        new = (table if name == "table" else X)[110:]
+        assert store.outputs(pickle.loads(saved), new)[0] == predicted
+
+    with pytest.raises(FileExistsError, match="Raise the version"):
+        store.main(tmp_path)

@@ -384,7 +384,7 @@ def test_a_regression_has_suspects_and_the_sources_that_explain_names(show):
 
 def test_a_campaigns_page_has_its_result_marks_and_guarantee(show):
     X, y = make_blobs(200, 4, centers=3, cluster_std=2.5, random_state=0)
-    campaign = mg.Campaign(X)
+    campaign = mg.Campaign(X, recheck=False, random_state=0)
     campaign.label(dict(enumerate(y[:20])))
     campaign.skip([25])
     audited = campaign.audit(30)
