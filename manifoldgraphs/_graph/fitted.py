@@ -133,8 +133,10 @@ class FittedGraph:
     @cached_property
     def near_copies(self) -> np.ndarray:
         """A number for each node, from 0 without gaps, shared by rows that are all but equal."""
-        if isinstance(self.affinity, AdaptiveAffinity) and self.affinity._groups is not None:
-            return self.affinity._groups.inverse
+        if isinstance(self.affinity, AdaptiveAffinity):
+            self.affinity._restore_cache()  # A cluster's workers may run other code.
+            if self.affinity._groups is not None:
+                return self.affinity._groups.inverse
         return self.copies
 
     @cached_property

@@ -1,5 +1,6 @@
 import os
 import pickle
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from sklearn.neighbors import kneighbors_graph
 
 import manifoldgraphs as mg
 from benchmarks.protocol import draw_labels, error
+from tests.storage.other_code import pickled_by_other_code
 
 pytestmark = pytest.mark.slow
 
@@ -181,6 +183,21 @@ def test_neither_the_options_nor_the_chunks_part_dask_from_memory(data, sampling
     assert remote.choices_.get("sample_rows") == local.choices_.get("sample_rows")
     assert remote.choices_["weights"]["kernel"] > 0
     np.testing.assert_allclose(remote.label_distributions_, local.label_distributions_, atol=1e-3)
+
+
+def test_workers_that_run_other_code_give_the_same_answers(data, sampling):
+    import cloudpickle
+    import dask
+
+    class OtherWorkers(ThreadPoolExecutor):
+        def submit(self, *task):
+            return super().submit(*pickle.loads(pickled_by_other_code(task, cloudpickle.dumps)))
+
+    X = data[0][:1200]
+    targets = dict(enumerate(X[:60, 0]))
+    with OtherWorkers(1) as workers, dask.config.set(scheduler=workers):
+        remote = mg.GraphRegressor().fit(da.from_array(X, chunks=(600, -1)), targets).transduction_
+    np.testing.assert_allclose(remote, mg.GraphRegressor().fit(X, targets).transduction_, atol=1e-4)
 
 
 def test_labels_in_any_form_and_refit_give_one_answer(data, sampling):
