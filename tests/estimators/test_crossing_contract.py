@@ -11,6 +11,7 @@ from sklearn.datasets import make_blobs
 from sklearn.utils.estimator_checks import check_estimator
 
 import manifoldgraphs as mg
+from manifoldgraphs._learners.default.members import forest
 from manifoldgraphs._learners.manifolds import set_search
 
 CLASSIFIERS = [mg.MultiManifoldClassifier, mg.LaplacianRLSClassifier]
@@ -32,7 +33,8 @@ def outputs(model, rows):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("Estimator", CLASSIFIERS + REGRESSORS + CLUSTERERS)
 def test_follows_scikit_learns_rules(Estimator, monkeypatch):
-    # The checks fit a hundred times; a narrower search runs the same code sooner.
+    # The checks fit a hundred times; fewer trees and a narrower search run the same code sooner.
+    monkeypatch.setattr(forest, "_TREES", 10)
     monkeypatch.setattr(set_search, "_FOLDS", 2)
     monkeypatch.setattr(set_search, "_SET_COUNTS", (2, 4))
     # scikit-learn excuses its own KMeans too. test_size_limits.py has the check up to numbering.

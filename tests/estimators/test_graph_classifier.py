@@ -23,7 +23,9 @@ each_method = pytest.mark.parametrize("method", ["auto", "lgc", "lnp", "gfhf", "
         mg.AdaptiveAffinity(),
     ]
 )
-def test_scikit_learn_contract(estimator, check):
+def test_scikit_learn_contract(estimator, check, monkeypatch):
+    # The checks fit hundreds of times; fewer trees run the same code sooner.
+    monkeypatch.setattr("manifoldgraphs._learners.default.members.forest._TREES", 10)
     check(estimator)
 
 
