@@ -14,7 +14,7 @@ Person = str | None
 
 
 class Answer(NamedTuple):
-    """What one person said of a row. `number` counts the campaign's answers before it.
+    """What one person said of a row. `number` and `asked_at` are times by `State.n_taken`.
 
     Its `kind` is "asked" if it was the reply to a question, "given" if it came unasked, as a
     correction does, and "start" if it is a starting label.
@@ -24,6 +24,7 @@ class Answer(NamedTuple):
     label: Label
     kind: Literal["asked", "given", "start"]
     number: int
+    asked_at: int = -1
 
 
 def with_answer(answers: list[Answer], new: Answer) -> list[Answer]:

@@ -7,6 +7,7 @@ from zlib import crc32
 import numpy as np
 
 from .answers import Person
+from .audit import Audit, surprise
 from .checks import LEAD, MOST_ANSWERS
 from .guarantee import Bound, RecallTarget, best_bound, target_of
 from .plan import Plan
@@ -20,7 +21,6 @@ _GAP = (
     20  # A row comes again only after so many other answers, while there is anything else to ask.
 )
 _LEAST_GAP = 5  # At the very end, other rows are put between to keep this much of it.
-_EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside the errors that audits found.
 _SECOND_AUDIT = 1.3  # A review's cost is known and a new audit's is a guess, so it must be cheaper.
 _FORECASTS = 9
 _NO_ROWS = np.empty(0, np.intp)
@@ -174,40 +174,55 @@ def _in_turn(
 
 def review_rows(state: State, bound: Bound) -> np.ndarray:
     """The rows that are expected to need an answer, the most doubtful first."""
-    budget = target_of(state).budget(state)
-    excess = bound.errors - budget
+    excess = bound.errors - target_of(state).budget(state)
     audit = bound.audit
-    can_ask = state.free | state.mask(state.stale - state.skippers.keys())
-    n_fresh = np.zeros(state.n_rows, int)
-    if audit is not None and audit.checks is not None:
-        n_fresh = audit.checks.n_fresh
-        can_ask = (n_fresh < MOST_ANSWERS) & ~state.mask(state.skippers)
-    elif state.settings.recheck:  # Without an audit's checks, no answer proves anything.
+    if excess <= 0 or (audit is None and state.settings.recheck):
         return _NO_ROWS
+    if audit is not None and audit.checks is not None:
+        return _rows_to_check(state, bound, audit, excess)
+    can_ask = state.free | state.mask(state.stale - state.skippers.keys())
     unproven = np.flatnonzero(bound.unproven & can_ask)
     if audit is None:
-        return unproven[: max(excess, 0)]
+        return unproven[:excess]
     places = np.full(state.n_rows, state.n_rows)  # Rows that are not in the list come first.
     listed = np.flatnonzero(audit.positions >= 0)
     places[audit.positions[listed]] = listed
-    unproven = unproven[np.lexsort((-places[unproven], n_fresh[unproven] == 0))]
-    is_hopeless = state.settings.recheck and (bound.unproven & ~can_ask).sum() > budget
-    if excess <= len(unproven) or is_hopeless:
-        return unproven[: max(excess, 0)]
-
-    # An answer to a vouched row helps only if that row turns out to be an error.
-    is_new = can_ask & (n_fresh == 0)
-    vouched = bound.vouched[is_new[bound.positions]][::-1]
-    expected_errors = np.cumsum((1 - audit.confidences[vouched]) * _surprise(state))
-    count = int(np.searchsorted(expected_errors, excess - len(unproven))) + 1
-    # A row that one answer passed may hide an error, but one that is settled cannot.
-    unsettled = bound.passed[can_ask[bound.passed]][::-1]
-    if not len(vouched):
-        unsettled = np.append(unsettled, bound.positions[can_ask[bound.positions]])
-    is_cheaper = (LEAD - 1) * len(unsettled) < min(count, len(vouched))
-    if len(unsettled) and (is_cheaper or not len(vouched)):
-        return np.append(unproven, unsettled)
+    unproven = unproven[np.argsort(-places[unproven], kind="stable")]
+    if excess <= len(unproven):
+        return unproven[:excess]
+    vouched = bound.vouched[can_ask[bound.positions]][::-1]
+    count = _rows_to_find(state, audit, vouched, excess - len(unproven))
     return np.append(unproven, audit.positions[vouched[:count]])
+
+
+def _rows_to_check(state: State, bound: Bound, audit: Audit, excess: int) -> np.ndarray:
+    """Changed labels to confirm, then disputes, then the unchecked rows that may be wrong."""
+    checks = audit.checks
+    assert checks is not None
+    can_ask = (checks.n_fresh < MOST_ANSWERS) & ~state.mask(state.skippers)
+    unproven = np.flatnonzero(bound.unproven & can_ask)
+    unproven = unproven[np.argsort(checks.n_fresh[unproven] == 0, kind="stable")]
+    is_hopeless = (bound.unproven & ~can_ask).sum() > target_of(state).budget(state)
+    if excess <= len(unproven) or is_hopeless:
+        return unproven[:excess]
+
+    vouched = bound.vouched[can_ask[bound.positions]][::-1]
+    disputed = vouched[checks.is_disputed[vouched]]
+    is_new = checks.n_fresh[audit.positions[vouched]] == 0
+    # A label in dispute is overturned about one time in two.
+    n_begun = checks.is_changed[unproven].sum() + len(disputed)
+    n_to_find = excess - len(unproven) - n_begun / 2
+    count = _rows_to_find(state, audit, vouched[is_new], n_to_find) if n_to_find > 0 else 0
+    places = np.append(disputed, vouched[is_new][:count])
+    if count > is_new.sum():  # The last resort is to settle every row.
+        places = np.append(places, vouched[~is_new & ~checks.is_disputed[vouched]])
+    return np.append(unproven, audit.positions[places])
+
+
+def _rows_to_find(state: State, audit: Audit, places: np.ndarray, n_errors: float) -> int:
+    """How many of these vouched rows should hold so many errors. Only finding one helps."""
+    chances = (1 - audit.confidences[places]) * surprise(state.own_audits, unreviewed_only=True)
+    return int(np.searchsorted(np.cumsum(chances), n_errors)) + 1
 
 
 def _review_cost(state: State, bound: Bound) -> float:
@@ -258,7 +273,9 @@ def _remaining_after_draw(state: State) -> int:
     chances = np.zeros(state.n_rows)
     if state.audits and state.settings.find is None:
         audit = state.audits[-1]
-        chances[audit.positions] = (1 - audit.confidences) * _surprise(state)
+        chances[audit.positions] = (1 - audit.confidences) * surprise(
+            state.own_audits, unreviewed_only=True
+        )
     rng = np.random.default_rng(0)
     costs = []
     for _ in range(_FORECASTS if len(pending) else 1):
@@ -266,18 +283,3 @@ def _remaining_after_draw(state: State) -> int:
         bound = best_bound(state, hoped=pending[~is_wrong], feared=pending[is_wrong])
         costs.append(_cost(state, bound, np.union1d(pending, review_rows(state, bound))))
     return round(np.mean(costs))
-
-
-def _surprise(state: State) -> float:
-    """How many times more errors the audits found than the learner expected."""
-    found = float(_EXPECTED_ERRORS)
-    expected = float(_EXPECTED_ERRORS)
-    for audit in state.own_audits:
-        if audit.checks is None:
-            judged = audit.drawn & (audit.right | audit.wrong)
-            found += audit.wrong[judged].sum()
-        else:
-            judged = audit.drawn & audit.checks.is_final
-            found += audit.checks.is_overturned[judged].sum()
-        expected += (1 - audit.confidences[judged]).sum()
-    return found / expected

@@ -13,6 +13,8 @@ from scipy.stats import hypergeom
 from .answers import Answer, Label
 from .checks import LEAD, Checks, lead_of, verdict
 
+_EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside the errors that audits found.
+
 
 class Audit:
     """A list of frozen predictions, the surest first, and a uniform sample of it.
@@ -25,8 +27,8 @@ class Audit:
         1 for a campaign's first audit of its kind.
     checks : Checks or None
         None if the audit takes each answer to be right. It then lists only unanswered rows.
-    first_answer : int
-        The number of the first answer that came after the list was frozen.
+    frozen_at : int
+        When the list was frozen, by `State.n_taken`.
     positions, predictions, confidences : ndarray
         At each place, the row's position or -1, and what was predicted for it.
     sample, drawn : ndarray
@@ -38,7 +40,7 @@ class Audit:
         Whether a row is right only because classes were merged after it was answered.
     allowed, find
         How many errors the target let the sample have, and the class that it was to find. Both
-        were fixed before any answer was read.
+        were fixed before any answer was read. An audit with `checks` needs no allowance.
     known_classes : set
         The classes that the campaign had when the list was frozen.
     is_begun : bool
@@ -53,11 +55,11 @@ class Audit:
         predictions: Sequence[Label],
         confidences: np.ndarray,
         checks: Checks | None = None,
-        first_answer: int = 0,
+        frozen_at: int = 0,
     ) -> None:
         self.number = number
         self.checks = checks
-        self.first_answer = first_answer
+        self.frozen_at = frozen_at
         self.positions = positions
         self.predictions = np.fromiter(predictions, object)
         self.confidences = confidences
@@ -109,30 +111,24 @@ class Audit:
         fresh = self._fresh(answers)
         self.judge(key, fresh[0] if fresh else None)
         place = None if key in self._edited_keys else self._place_of.get(key)
-        if place is not None:
-            found = verdict(self._frozen_side(place), list(map(self._side, fresh)))
-            checks.is_final[place] = found.is_final
+        sides = list(map(self._side, fresh))
+        if place is not None and not checks.is_kept[place]:
+            found = verdict(self._frozen_side(place), sides)
             checks.is_overturned[place] = found.is_overturned
+            checks.is_final[place] = found.is_final
             checks.strikes[place] = found.strikes
-        self.settle(key, position, label, answers)
-
-    def settle(self, key: Hashable, position: int, label: Label, answers: list[Answer]) -> None:
-        """The part of `check` that leaves the verdict on the frozen label as it is."""
-        checks = self.checks
-        if checks is None or position < 0:
+            checks.is_disputed[place] = found.is_disputed
+        if position < 0:
             return
-        sides = list(map(self._side, self._fresh(answers)))
         checks.n_fresh[position] = len(sides)
         checks.is_settled[position] = lead_of(self._side(label), sides) >= LEAD
-        place = self._place_of.get(key)
         if place is not None:
-            frozen = self._frozen_side(place)
-            checks.is_changed[position] = label is not None and self._side(label) != frozen
+            is_other = self._side(label) != self._frozen_side(place)
+            checks.is_changed[position] = label is not None and is_other
 
     def _fresh(self, answers: list[Answer]) -> list[Label]:
-        """Only a reply is blind. Whoever labels a row unasked may have seen its prediction."""
-        replies = (answer for answer in answers if answer.kind == "asked")
-        return [reply.label for reply in replies if reply.number >= self.first_answer]
+        """The replies to questions since the freeze. Any other answer may have had a hint."""
+        return [answer.label for answer in answers if answer.asked_at >= self.frozen_at]
 
     def _side(self, label: Label) -> Hashable:
         """What counts of a label. In a search, that is only whether it is the class to find."""
@@ -147,6 +143,9 @@ class Audit:
         def renamed(classes: np.ndarray) -> np.ndarray:
             return np.fromiter((names.get(name, name) for name in classes), object)
 
+        if self.checks is not None:
+            # Classes may be merged because the sample confused them, so that earns nothing.
+            self.checks.is_kept |= self.checks.is_final & (self.checks.strikes > 0)
         self.find = names.get(self.find, self.find)
         self.predictions = renamed(self.predictions)
         self.answers = renamed(self.answers)
@@ -174,24 +173,28 @@ class Audit:
         place = self._place_of.get(key)
         return None if place is None else self.predictions[place]
 
-    def errors_left(self) -> float:
-        """An estimate of the wrong predictions that no answer has found yet."""
-        if self.checks is not None:
-            finished = self.drawn & self.checks.is_final
-            rate = self.checks.strikes[finished].sum() / max(finished.sum(), 1)
-            return rate * len(self.drawn) - self.checks.strikes[self.checks.is_final].sum()
-        n_answered = len(self.sample) - self.n_unknown
-        if not n_answered:
-            return 0.0
-        rate = self.wrong[self.drawn].sum() / n_answered
-        return rate * len(self.drawn) - self.wrong.sum()
+
+def surprise(audits: Iterable[Audit], unreviewed_only: bool = False) -> float:
+    """How many times more errors the audits' samples held than the learner expected."""
+    found = float(_EXPECTED_ERRORS)
+    expected = float(_EXPECTED_ERRORS)
+    for audit in audits:
+        checks = audit.checks
+        if checks is None:
+            judged = audit.drawn & (audit.right | audit.wrong)
+            found += audit.wrong[judged].sum()
+        else:
+            judged = audit.drawn & checks.is_final
+            if unreviewed_only:  # A review goes from the end of the list to its start.
+                is_unchecked = (checks.n_fresh[audit.positions] == 0) & ~audit.drawn
+                judged[np.flatnonzero(is_unchecked).max(initial=0) :] = False
+            found += checks.is_overturned[judged].sum()
+        expected += (1 - audit.confidences[judged]).sum()
+    return found / expected
 
 
-def risk_of(number: int, risk: float, first_share: float = 0.9) -> float:
-    """An audit's part of the risk. The parts sum to it, so auditing until one passes is safe.
-
-    The first gets most, since a review always ends the job and a second audit is rare.
-    """
+def risk_of(number: int, risk: float, first_share: float) -> float:
+    """An audit's part of the risk. The parts sum to it, so auditing until one passes is safe."""
     if number == 1:
         return risk * first_share
     return risk * (1 - first_share) / (number * (number - 1))

@@ -118,7 +118,7 @@ class Campaign(Recorded, Report):
     >>> import manifoldgraphs as mg
     >>> from sklearn.datasets import load_digits
     >>> X, y = load_digits(return_X_y=True)  # y stands in for the person who labels.
-    >>> campaign = mg.Campaign(X, target=0.95)
+    >>> campaign = mg.Campaign(X, target=0.95, random_state=0)
     >>> while rows := campaign.ask(20):
     ...     campaign.label({row: y[row] for row in rows})
     >>> campaign.guarantee().low >= 0.95
@@ -221,7 +221,7 @@ class Campaign(Recorded, Report):
 
     @thread_safe
     def skip(self, rows: Hashable | Iterable[Hashable], *, by: str | None = None) -> None:
-        """Set rows aside that cannot be answered. The guarantee counts them as errors.
+        """Set rows aside that cannot be answered. Before an audit, that makes them errors.
 
         Parameters
         ----------

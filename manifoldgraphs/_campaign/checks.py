@@ -9,7 +9,6 @@ so of the *contested* errors, which some answer agrees with, at most 41% begin w
 answer. docs/guarantee.md has the whole argument.
 """
 
-import math
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
@@ -24,39 +23,51 @@ MOST_ANSWERS = 9
 # highest at a toss-up. tests/campaign/test_checks.py counts them over all orders of nine answers.
 _CONTESTED_SHARES = np.linspace(0, 0.64, 5)
 _MISSED_SHARE = 0.41
-_REVIEW_RISK = 0.1  # This share of an audit's risk is for the errors that its review misses.
 
 
 class Verdict(NamedTuple):
     """What a row's fresh answers say of its frozen label.
 
-    `strikes` is what the row counts in a sample: 0 if the label is upheld, and 1 if all answers
-    overturned it. If some agreed, it counts 2, which makes up for the checks that ended early.
+    Attributes
+    ----------
+    is_overturned : bool
+        Whether the answers against it got their lead, which shows it to be wrong.
+    is_final, strikes
+        Whether the row's check in a sample is over, and what it counts there: 0 if the label is
+        upheld, and 1 if all answers overturned it. If some agreed it counts 2, which makes up for
+        the checks that ended early.
+    is_disputed : bool
+        Whether a review should go on with it. One slip against two agreeing answers is no dispute.
     """
 
-    is_final: bool
     is_overturned: bool
+    is_final: bool
     strikes: int
+    is_disputed: bool = False
 
 
 def verdict(frozen: Hashable, fresh: Sequence[Hashable]) -> Verdict:
     """Judge a label by the answers since it was frozen, oldest first."""
-    if fresh and fresh[0] == frozen:
-        return Verdict(is_final=True, is_overturned=False, strikes=0)
     n_for = 0
     n_against = 0
     for answer in fresh[:MOST_ANSWERS]:
+        if abs(n_against - n_for) == LEAD:
+            break
         if answer == frozen:
             n_for += 1
         else:
             n_against += 1
-        if n_against - n_for == LEAD:
-            return Verdict(is_final=True, is_overturned=True, strikes=2 if n_for else 1)
-        if n_for - n_against == LEAD:
-            return Verdict(is_final=True, is_overturned=False, strikes=0)
-    if len(fresh) >= MOST_ANSWERS:  # People cannot agree. The sample goes by their majority.
-        return Verdict(is_final=True, is_overturned=False, strikes=2 if n_against > n_for else 0)
-    return Verdict(is_final=False, is_overturned=False, strikes=2)
+    is_overturned = n_against - n_for == LEAD
+    is_over = abs(n_against - n_for) == LEAD or len(fresh) >= MOST_ANSWERS
+    is_disputed = not is_over and (n_against > 1 or (n_against == 1 and n_for < 2))
+    if fresh and fresh[0] == frozen:
+        return Verdict(is_overturned, is_final=True, strikes=0, is_disputed=is_disputed)
+    if not is_over:
+        return Verdict(is_overturned=False, is_final=False, strikes=2, is_disputed=is_disputed)
+    if n_against < n_for:
+        return Verdict(is_overturned=False, is_final=True, strikes=0)
+    # Where nine answers give no side its lead, the sample goes by their majority.
+    return Verdict(is_overturned, is_final=True, strikes=2 if n_for else 1)
 
 
 def lead_of(label: Hashable, answers: Sequence[Hashable]) -> int:
@@ -76,10 +87,7 @@ def expected_strikes(disagreement: float) -> float:
 
 @lru_cache(1024)
 def most_wrong(strikes: int, n: int, n_rows: int, risk: float) -> int:
-    """The most wrong labels that there can be, if the checks of n drawn rows gave these strikes.
-
-    It takes the audit's `risk`, less the review's share.
-    """
+    """The most wrong labels that there can be, but for `risk`, if n checks gave these strikes."""
     n_drawn_wrong = np.arange(min(n, 3 * strikes + 40) + 1)
     chances_to_pass = _chances_to_pass(strikes, len(n_drawn_wrong))
     low = 0
@@ -88,7 +96,7 @@ def most_wrong(strikes: int, n: int, n_rows: int, risk: float) -> int:
         middle = (low + high + 1) // 2
         chances = hypergeom.pmf(n_drawn_wrong, n_rows, middle, n)
         chances[-1] += 1 - chances.sum()  # Still more wrong rows would pass still more rarely.
-        if (chances_to_pass @ chances).max() > (1 - _REVIEW_RISK) * risk:
+        if (chances_to_pass @ chances).max() > risk:
             low = middle
         else:
             high = middle - 1
@@ -107,39 +115,15 @@ def _chances_to_pass(strikes: int, n_counts: int) -> np.ndarray:
     return chances
 
 
-def most_missed(n_found: int, risk: float) -> int:
-    """The most errors that a review has missed, at any moment, if it found so many contested ones.
-
-    For each pair below, base ** (missed - slope * found) falls on average with every contested
-    error. So it reaches 1 / r with a chance of at most r (Ville's inequality).
-    """
-    own_risk = _REVIEW_RISK * risk / 2
-    bounds = []
-    for base, slope in (2.0, 2), (1 / _MISSED_SHARE - 1, 1):
-        bounds.append(slope * n_found + math.ceil(-math.log(own_risk, base)) - 1)
-    return min(bounds)
-
-
-def allowed_strikes(n: int, n_rows: int, budget: int, risk: float, found_per_strike: float) -> int:
-    """The most strikes that n drawn rows may get, if at most `budget` errors are to be left."""
-    low = 0
-    high = min(2 * n, int(2 * n * budget / max(n_rows - n, 1)))
-    while low < high:
-        middle = (low + high + 1) // 2
-        if most_wrong(middle, n, n_rows, risk) - int(found_per_strike * middle) <= budget:
-            low = middle
-        else:
-            high = middle - 1
-    return low
-
-
 class Checks:
     """Where the check of each row stands, since an audit froze the labels.
 
     Attributes
     ----------
-    is_final, is_overturned, strikes : ndarray
+    is_overturned, is_final, strikes, is_disputed : ndarray
         At each place of the audit's list, the `Verdict`.
+    is_kept : ndarray of bool
+        At each place, whether the verdict stays whatever the answers are called later.
     is_settled : ndarray of bool
         By position, whether the row's label, as it is now, leads the fresh answers by three.
     is_changed : ndarray of bool
@@ -152,6 +136,8 @@ class Checks:
         self.is_final = np.zeros(n_listed, bool)
         self.is_overturned = np.zeros(n_listed, bool)
         self.strikes = np.full(n_listed, 2)
+        self.is_disputed = np.zeros(n_listed, bool)
+        self.is_kept = np.zeros(n_listed, bool)
         self.is_settled = np.zeros(n_rows, bool)
         self.is_changed = np.zeros(n_rows, bool)
         self.n_fresh = np.zeros(n_rows, int)

@@ -13,7 +13,7 @@ import numpy as np
 from .._inspection.tables import counted
 from .answers import Label
 from .audit import Audit, allowance, most_errors, risk_of
-from .checks import LEAD, lead_of, most_missed, most_wrong
+from .checks import LEAD, lead_of, most_wrong
 from .state import State
 
 
@@ -38,6 +38,7 @@ class Target:
     share: float
     confidence: float
     find: Label = None
+    recheck: bool = False
 
     def budget(self, state: State) -> int:
         """How many errors the result may hold."""
@@ -58,7 +59,8 @@ class Target:
 
     def risk(self, number: int) -> float:
         """The chance that a campaign's audit of this number may mislead."""
-        return risk_of(number, 1 - self.confidence)
+        # A review of exact answers always ends the job cheaply, so a second audit is rare there.
+        return risk_of(number, 1 - self.confidence, first_share=0.8 if self.recheck else 0.9)
 
 
 class RecallTarget(Target):
@@ -83,7 +85,7 @@ class RecallTarget(Target):
 
     def claim(self, state: State, percent: str) -> str:
         return (
-            f"The {len(self.found(state)):,} rows that were answered {self.find!r} are at least "
+            f"The {state.counts[self.find]:,} rows that were answered {self.find!r} hold at least "
             f"{percent} of all such rows"
         )
 
@@ -98,7 +100,7 @@ def target_of(state: State) -> Target:
     """The target that is in force."""
     settings = state.settings
     kind = Target if settings.find is None else RecallTarget
-    return kind(settings.target, settings.confidence, settings.find)
+    return kind(settings.target, settings.confidence, settings.find, settings.recheck)
 
 
 class Bound(NamedTuple):
@@ -108,8 +110,6 @@ class Bound(NamedTuple):
     ----------
     vouched : ndarray
         The audit's places of the rows whose frozen labels its sample covers, the surest first.
-    passed : ndarray
-        The positions of the rows past those whose frozen labels a check has upheld.
     unproven : ndarray of bool
         A mask of the rows that count as errors, since nothing covers them.
     """
@@ -117,7 +117,6 @@ class Bound(NamedTuple):
     errors: int
     audit: Audit | None
     vouched: np.ndarray
-    passed: np.ndarray
     unproven: np.ndarray
 
     @property
@@ -139,7 +138,7 @@ def best_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray = 
     """
     if state.settings.recheck:
         nothing_shown = ~_cannot_be_errors(state)
-        best = Bound(int(nothing_shown.sum()), None, _NO_ROWS, _NO_ROWS, nothing_shown)
+        best = Bound(int(nothing_shown.sum()), None, _NO_ROWS, nothing_shown)
         for audit in state.own_audits:
             if audit.find == state.settings.find:
                 bound = _checked_bound(state, audit, hoped, feared)
@@ -152,7 +151,7 @@ def exact_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray =
     """The lowest bound that holds if every answer is right."""
     target = target_of(state)
     unanswered = ~state.labeled | state.mask(state.stale)
-    best = Bound(int(unanswered.sum()), None, _NO_ROWS, _NO_ROWS, unanswered)
+    best = Bound(int(unanswered.sum()), None, _NO_ROWS, unanswered)
     for audit in state.audits:
         if audit.checks is not None or audit.find != target.find:
             continue
@@ -176,50 +175,37 @@ def exact_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray =
         unproven = unanswered & ~state.mask(audit.positions[vouched])
         total = min(unfound, len(vouched)) + int(unproven.sum())
         if total <= best.errors:
-            best = Bound(total, audit, vouched, _NO_ROWS, unproven)
+            best = Bound(total, audit, vouched, unproven)
     return best
 
 
 def _checked_bound(state: State, audit: Audit, hoped: np.ndarray, feared: np.ndarray) -> Bound:
-    """The bound of an audit whose labels are checked, so that it holds when people err."""
+    """The bound that holds when people err. The numbers are the steps of docs/guarantee.md."""
     checks = audit.checks
-    assert checks is not None and audit.allowed is not None
-    positions = audit.positions
+    assert checks is not None
+    positions = audit.positions  # It turns an array by position into one by place.
     is_hoped = state.mask(hoped)[positions]
     is_feared = state.mask(feared)[positions]
-    is_final = checks.is_final | is_hoped | is_feared
-    is_overturned = checks.is_overturned | is_feared
-    strikes = np.where(is_hoped, 0, np.where(is_feared, 1, checks.strikes))
-    # A row that is skipped before any answer can hide no agreeing one.
-    strikes[state.mask(state.skippers)[positions] & (checks.n_fresh[positions] == 0)] = 1
 
-    is_safe = checks.is_settled | state.mask(feared) | _cannot_be_errors(state)
-    is_changed = checks.is_changed[positions] & ~is_hoped
-    is_disputed = ~is_final & (checks.n_fresh[positions] > 0)
-    keeps_label = audit.stands(state.classes) & ~is_safe[positions]
-    keeps_label &= ~(is_changed | is_disputed | is_overturned)
-    is_upheld = keeps_label & is_final & ~checks.is_unclear[positions]
+    # 2. The sample's strikes bound the wrong labels in the whole list.
+    is_passed_over = state.mask(state.skippers) & (checks.n_fresh == 0)
+    strikes = np.select([is_hoped, is_feared | is_passed_over[positions]], [0, 1], checks.strikes)
     risk = target_of(state).risk(audit.number)
+    n_wrong = most_wrong(int(strikes[audit.drawn].sum()), len(audit.sample), len(positions), risk)
 
-    def bound_at(cut: int, unfound: int) -> Bound:
-        vouched = np.flatnonzero(keeps_label[:cut])
-        passed = positions[cut:][is_upheld[cut:]]
-        n_contested = int((is_final & (strikes == 2))[cut:].sum())
-        missed = min(most_missed(n_contested, risk), len(passed))
-        unproven = ~is_safe & ~state.mask(positions[vouched]) & ~state.mask(passed)
-        total = min(unfound, len(vouched)) + missed + int(unproven.sum())
-        return Bound(total, audit, vouched, passed, unproven)
+    # 3. Those that people have overturned are taken off.
+    is_overturned = checks.is_overturned | is_feared
+    n_unfound = n_wrong - int(is_overturned.sum())
 
-    totals = np.cumsum(strikes * audit.drawn)
-    cut = int(np.searchsorted(totals, audit.allowed, side="right"))
-    before_cut = most_wrong(
-        int(min(totals[-1], audit.allowed)), len(audit.sample), len(totals), risk
-    )
-    unfound = before_cut - int(is_overturned[:cut].sum())
-    without_sample = bound_at(0, 0)
-    if unfound < 0:  # Answers have shown that this was one of the samples that mislead.
-        return without_sample
-    return min(bound_at(cut, unfound), without_sample, key=lambda bound: bound.errors)
+    # 4. The rest of the bound covers the rows that keep their frozen labels, and no others.
+    is_safe = checks.is_settled | state.mask(feared) | _cannot_be_errors(state)
+    is_in_doubt = (checks.is_changed & ~state.mask(hoped)) | checks.is_unclear
+    is_covered = audit.stands(state.classes) & ~is_overturned & ~(is_safe | is_in_doubt)[positions]
+    vouched = np.flatnonzero(is_covered)
+    unproven = ~is_safe & ~state.mask(positions[vouched])
+    if not 0 <= n_unfound < len(vouched):  # Below 0, the sample has proved to be a misleading one.
+        n_unfound = len(vouched)
+    return Bound(n_unfound + int(unproven.sum()), audit, vouched, unproven)
 
 
 def _cannot_be_errors(state: State) -> np.ndarray:

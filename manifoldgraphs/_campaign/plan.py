@@ -1,4 +1,4 @@
-"""What one fit says to ask next, whether learning still pays, and how large an audit to draw.
+"""What one fit says to ask next, and whether an audit is due.
 
 All of it rests on the learner's own view of its errors. That moves the cost of a campaign, and
 never the truth of its guarantee.
@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import gamma, hypergeom, norm
 
 from .._graph.fitted import FittedGraph
 from .._inputs.labels import Labels
@@ -17,9 +16,10 @@ from .._inspection.rank import screening_scores
 from .._inspection.suggest import choose_rows
 from .._learners.prediction import Prediction
 from .answers import Answer, Label
-from .checks import LEAD, expected_strikes, most_missed
+from .audit import surprise
 from .consensus import USUAL_ERROR_RATE, Consensus
 from .dataset import Dataset
+from .forecast import Ending, Outlook, checked_course, exact_course
 from .guarantee import target_of
 from .state import State
 
@@ -28,31 +28,9 @@ _GROWTH = 0.1  # The labels grow by this share before the next fit.
 _SHORTLIST = 8  # A batch is spread out among this many times its size of the most doubtful rows.
 _FEW_LABELS = 20  # Fewer labels than this show no trend.
 _NEW_CLASSES = 0.15  # While the latest answers bring new classes this often, learning goes on.
+_REJECTED = 0.2  # It also goes on while they reject this share of the starting labels.
 _CAUTION = 0.15  # Learning goes on at least until it has added this share to the cost.
-_DECAY = 0.2  # The errors of rows that are not asked fall as this power of the labels.
 _FIRST_REPEATS = 20  # So many rows are asked again in any case, to see how often people err.
-_HORIZONS = 0.125, 0.33, 0.6, 1, 1.6, 2.5, 4, 7, 12  # Further labels, as shares of those so far.
-
-# The numbers of errors that a sample might be allowed. Each needs a sample of another size.
-_ALLOWANCES = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 65, 80, 100])
-# The review begins at the first error that the sample is not allowed. For each allowance, these
-# are quantiles of where that is, counted in the errors that the sample should hold up to there.
-_CUTS = gamma.ppf((np.arange(16) + 0.5) / 16, _ALLOWANCES[:, None] + 1)
-# The learner's count of its errors is itself often off by half, so each meets several factors.
-_CUTS = np.kron(_CUTS, np.exp(0.5 * norm.ppf((np.arange(8) + 0.5) / 8)))
-
-
-class Ending(NamedTuple):
-    """The expected answers of an audit and its review together, and the audit's size, or 0.
-
-    The review is expected to find `n_errors`, and the bound must keep a `reserve` for those that
-    it misses.
-    """
-
-    cost: float
-    size: int
-    n_errors: float = 0.0
-    reserve: int = 0
 
 
 class Belief(NamedTuple):
@@ -118,7 +96,7 @@ class Plan:
 
 def _basis_of(state: State) -> str:
     target = target_of(state)
-    return repr((state.n_rows, target, state.settings.recheck, len(state.audits), state.renamed))
+    return repr((state.n_rows, target, len(state.audits), state.renamed))
 
 
 class Snapshot(NamedTuple):
@@ -130,8 +108,10 @@ class Snapshot(NamedTuple):
         By position, the labels, oldest first, and the answers behind them.
     listed : ndarray of bool
         The rows that an audit would draw from.
-    budget, audited_errors
-        The errors that those rows may hold, and those that the last audit suggests they do hold.
+    budget : int
+        The errors that those rows may hold.
+    surprise : float
+        How many times more errors the audits found than the learner expected.
     n_asked, n_repeats : int
         The answers that people gave, and how many of those came after another to the same row.
     """
@@ -148,7 +128,7 @@ class Snapshot(NamedTuple):
     recheck: bool
     budget: int
     risk: float
-    audited_errors: float
+    surprise: float
     n_asked: int
     n_repeats: int
     n_changes: int
@@ -163,7 +143,6 @@ class Snapshot(NamedTuple):
         answered = np.flatnonzero(state.n_answers).tolist()
         answers = {position: state.answers_at(position) for position in answered}
         by_people = [sum(each.kind != "start" for each in given) for given in answers.values()]
-        begun = [audit for audit in state.own_audits if audit.is_begun]
         listed = listed_rows(state, recheck)
         return cls(
             dataset=state.dataset,
@@ -178,7 +157,7 @@ class Snapshot(NamedTuple):
             recheck=recheck,
             budget=target.budget(state) - int((~state.labeled & ~listed).sum()),
             risk=target.risk(len(state.own_audits) + 1),
-            audited_errors=begun[-1].errors_left() if begun else 0.0,
+            surprise=surprise(state.own_audits),
             n_asked=sum(by_people),
             n_repeats=int(state.n_answers.sum()) - len(answered),
             n_changes=state.n_changes,
@@ -197,25 +176,6 @@ def listed_rows(state: State, with_checks: bool) -> np.ndarray:
     return listed
 
 
-class _Costs(NamedTuple):
-    """The answers that a row takes in each stage, and the errors that it counts once answered."""
-
-    learning: float = 1.0
-    audit: float = 1.0
-    review: float = 1.0
-    residue: float | None = None  # None if an answered row leaves the audit's list.
-
-    @classmethod
-    def of_checks(cls, error_rate: float) -> "_Costs":
-        """Each slip brings more questions. In a review it also uses up some of the budget."""
-        return cls(
-            learning=1 + 1.5 * error_rate,
-            audit=1.1 + 3 * error_rate,
-            review=1.5 + 12 * error_rate,
-            residue=error_rate / 10 + expected_strikes(error_rate),
-        )
-
-
 def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
     """The plan for one who asks for n rows at a time."""
     prediction, consensus = belief
@@ -229,15 +189,20 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
     queue = surest_first[snapshot.askable[surest_first]][::-1]
 
     error_rate = consensus.error_rate if consensus else USUAL_ERROR_RATE
-    more, ending = _best_course(snapshot, doubts[surest_first], error_rate)
     n_asked = snapshot.n_asked if snapshot.recheck else len(snapshot.given)
+    outlook = Outlook(
+        doubts[queue[::-1]], len(surest_first), n_asked, snapshot.budget, snapshot.risk
+    )
+    more, ending = (
+        checked_course(outlook, error_rate) if snapshot.recheck else exact_course(outlook)
+    )
     batch = n * int(np.ceil(max(_LEAST_BATCH, int(_GROWTH * n_asked)) / n))
     # A label that an audit would have drawn anyway adds nothing to the cost.
     added_cost = n_asked * (1 - ending.size / max(len(surest_first), 1))
     if snapshot.recheck:
         added_cost = n_asked
     is_early = snapshot.free.any() and (is_blind or _is_early(snapshot))
-    if is_early or added_cost < _CAUTION * ending.cost:
+    if is_early or _is_still_cleaning(snapshot) or added_cost < _CAUTION * ending.cost:
         more = max(more, batch)
     more = min(more, len(queue))
 
@@ -271,7 +236,7 @@ def doubts_of(snapshot: Snapshot, belief: Belief) -> np.ndarray | None:
     if snapshot.find is not None:
         return doubts
     # A learner that an audit has just refuted is as sure of itself as ever, so its odds are raised.
-    factor = max(snapshot.audited_errors / (doubts.sum() + 1e-9), 1)
+    factor = max(snapshot.surprise, 1)
     return factor * doubts / (1 + (factor - 1) * doubts)
 
 
@@ -332,6 +297,17 @@ def _is_early(snapshot: Snapshot) -> bool:
     return len(labels) <= _FEW_LABELS or n_new_classes >= _NEW_CLASSES * n_recent
 
 
+def _is_still_cleaning(snapshot: Snapshot) -> bool:
+    """Whether people still reject many starting labels, whose errors the learner underrates."""
+    rejections = {}  # By the time of the first answer after a starting label.
+    for answers in snapshot.answers.values():
+        if answers[0].kind == "start" and len(answers) > 1:
+            rejections[answers[1].number] = answers[1].label != answers[0].label
+    since = snapshot.n_taken - max(snapshot.n_asked // 5, 2 * _FEW_LABELS)
+    latest = [is_rejected for number, is_rejected in rejections.items() if number >= since]
+    return len(latest) >= _LEAST_BATCH and sum(latest) > _REJECTED * len(latest)
+
+
 def _spread_out(
     graph: FittedGraph, prediction: Prediction | None, free: np.ndarray, n: int, seed: int
 ) -> np.ndarray:
@@ -347,79 +323,3 @@ def _spread_out(
         candidates = candidates[: _SHORTLIST * n]
     excluded = ~np.isin(groups, groups[candidates])
     return choose_rows(graph, groups, prediction, min(n, len(candidates)), excluded, seed)
-
-
-def _best_course(snapshot: Snapshot, doubts: np.ndarray, error_rate: float) -> tuple[int, Ending]:
-    """How many more labels are expected to lower the whole cost most, and the ending after them.
-
-    `doubts` are the listed rows' chances of error, in rising order.
-    """
-    if not snapshot.recheck:
-        return _look_ahead(snapshot, np.cumsum(doubts), snapshot.budget, _Costs())
-    costs = _Costs.of_checks(error_rate)
-    # A contested error counts twice, and people sometimes vote a right label down.
-    strikes = (1 + error_rate) * np.cumsum(doubts)
-    strikes += expected_strikes(error_rate) * (snapshot.n_asked - snapshot.n_repeats / 2)
-    reserve = most_missed(0, snapshot.risk)
-    if snapshot.budget < 2 * reserve:  # The review must then settle its rows, and miss nothing.
-        costs = costs._replace(review=costs.review + LEAD - 1)
-        return _look_ahead(snapshot, strikes, snapshot.budget, costs)
-    _, ending = _look_ahead(snapshot, strikes, snapshot.budget - reserve, costs)
-    n_contested = 2 * error_rate * ending.n_errors
-    reserve = min(most_missed(round(n_contested), snapshot.risk), snapshot.budget // 2)
-    more, ending = _look_ahead(snapshot, strikes, snapshot.budget - reserve, costs)
-    return more, ending._replace(reserve=reserve)
-
-
-def _look_ahead(
-    snapshot: Snapshot, errors: np.ndarray, budget: int, costs: _Costs
-) -> tuple[int, Ending]:
-    """`_best_course`, from the expected `errors` up to each place of the list.
-
-    Further labels deal with the most doubtful rows, and make the others a little surer.
-    """
-    n_rows = len(errors)
-    n_labels = len(snapshot.given)
-    best_more = 0
-    if costs.residue is None:
-        best = Ending(max(n_rows - budget, 0), 0)  # All but the budget is answered, with no audit.
-        n_asked = n_labels
-    else:
-        best = Ending(n_rows * costs.review, n_rows)  # The audit takes all rows.
-        n_asked = snapshot.n_asked
-    rates = _sampling_rates(n_rows, budget, snapshot.risk)
-    if not len(rates):
-        return best_more, best
-
-    least_cost = best.cost
-    for more in 0, *(max(int(share * n_asked), _LEAST_BATCH) for share in _HORIZONS):
-        n_left = n_rows - more
-        if n_left <= budget:
-            break
-        n_listed = n_left if costs.residue is None else n_rows
-        improvement = (1 + more / max(n_labels, 1)) ** _DECAY
-        errors_at_cut = _CUTS[: len(rates)] / rates[:, None] - more * (costs.residue or 0)
-        errors_at_cut *= improvement
-        cuts = np.searchsorted(errors[:n_left], errors_at_cut)
-        n_reviewed = np.where(errors_at_cut > 0, n_left - cuts, n_listed).mean(axis=1)
-        totals = rates * n_listed * costs.audit + (1 - rates) * n_reviewed * costs.review
-        choice = totals.argmin()
-        if more * costs.learning + totals[choice] < least_cost:
-            least_cost = more * costs.learning + totals[choice]
-            n_errors = np.maximum(errors[n_left - 1] - errors_at_cut[choice], 0).mean()
-            best = Ending(totals[choice], round(rates[choice] * n_listed), n_errors / improvement)
-            best_more = round(more * costs.learning)
-    return best_more, best
-
-
-def _sampling_rates(n_rows: int, budget: int, risk: float) -> np.ndarray:
-    """For each allowance, the least share of the rows whose sample may hold so many errors."""
-    allowed = _ALLOWANCES[(budget + _ALLOWANCES < n_rows) & (budget >= 0)]
-    low = allowed + 1
-    high = np.full(len(allowed), n_rows)
-    while (low < high).any():
-        middle = (low + high) // 2
-        is_enough = hypergeom.cdf(allowed, n_rows, budget + allowed + 1, middle) <= risk
-        low = np.where(is_enough, low, middle + 1)
-        high = np.where(is_enough, middle, high)
-    return high / max(n_rows, 1)

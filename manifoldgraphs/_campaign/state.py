@@ -89,7 +89,7 @@ class State:
     last_answer, n_answers : ndarray
         For each row, the number of the last answer that a person gave, or -inf, and their count.
     n_taken : int
-        How many answers were ever given, corrected or withdrawn.
+        A clock, which each answer, correction, withdrawal and freeze moves on by one.
     counts : Counter
         The labels of each class, in the order of first use.
     renamed : dict
@@ -111,6 +111,7 @@ class State:
         self.tied: set[int] = set()
         self.stale: set[int] = set()
         self.splits: list[Split] = []
+        self.splits_in_force: list[Split] = []
         self.starting: dict[Hashable, Label] = {}
         self.asked: dict[Person, dict[int, int]] = {}
         self.last_answer = np.full(self.n_rows, -np.inf)
@@ -140,7 +141,7 @@ class State:
                 return self._end_round(step, list(self.answers))
             case "split":
                 self.splits.append(Split(**step.details))
-                return self._decide(list(self.answers))
+                return self._follow_splits()
             case "skip":
                 self._skip(step)
             case "unskip":
@@ -374,29 +375,32 @@ class State:
             self.asked.setdefault(person, {})[position] = self.n_taken
             own = [answer for answer in answers if answer.person == person]
             return [answer for answer in answers if answer not in own[-1:]]
-        for asker in person, None:
-            self.asked.get(asker, {}).pop(position, None)
+        asked_at = [
+            self.asked.get(asker, {}).pop(position, self.n_taken) for asker in (person, None)
+        ]
         if step.action == "answer":
-            return with_answer(answers, Answer(person, label, "asked", self.n_taken))
+            return with_answer(answers, Answer(person, label, "asked", self.n_taken, min(asked_at)))
         return with_answer(answers, Answer(person, label, "given", self.n_taken))
 
     def _end_round(self, step: Step, keys: Sequence[Hashable]) -> dict[Hashable, Label]:
-        # Classes may have been merged because the sample confused them, so its verdicts stay.
-        changes = self._decide(keys, keeps_verdicts=step.action == "rename")
-        # A split is void once its new class is gone, as after a typing slip or a merge.
-        real = [each for each in self.splits if self.is_named(each.new) and each.new != each.old]
-        if len(real) < len(self.splits):
-            self.splits = real
-            changes |= self._decide(list(self.answers))
+        changes = self._decide(keys) | self._follow_splits()
         if step.round:
             self.rounds[step.round] = Round(
                 step.time, len(self.steps), self.n_changes, len(self.given), len(self.counts)
             )
         return changes
 
-    def _decide(
-        self, keys: Sequence[Hashable], keeps_verdicts: bool = False
-    ) -> dict[Hashable, Label]:
+    def _follow_splits(self) -> dict[Hashable, Label]:
+        """A split is in force only while its new class is a label, which a typing slip is not."""
+        in_force = [
+            each for each in self.splits if each.new in self.counts and each.new != each.old
+        ]
+        if in_force == self.splits_in_force:
+            return {}
+        self.splits_in_force = in_force
+        return self._decide(list(self.answers))
+
+    def _decide(self, keys: Sequence[Hashable]) -> dict[Hashable, Label]:
         """Bring the labels of some rows up to date with their answers, and return the changes."""
         changes = {}
         for key, position in zip(keys, self.dataset.locate(keys).tolist(), strict=True):
@@ -415,14 +419,13 @@ class State:
             for audit in self.audits:
                 if audit.checks is None:
                     audit.judge(key, label if current else None)
-                elif keeps_verdicts:
-                    audit.settle(key, position, label, current)
                 else:
                     audit.check(key, position, label, current)
         return changes
 
     def _predates_split(self, answer: Answer) -> bool:
-        return any(answer.label == old and answer.number < before for _, old, before in self.splits)
+        splits = self.splits_in_force
+        return any(answer.label == old and answer.number < before for _, old, before in splits)
 
     def _set_label(self, position: int, label: Label, has_answers: bool) -> None:
         old = self.given.pop(position, None)
@@ -472,6 +475,7 @@ class State:
         if step.details and step.details["recheck"]:
             checks = Checks(len(step.rows), self.n_rows)
         number = self.next_audit_number(with_checks=checks is not None)
+        self.n_taken += 1  # So that no question from before the freeze has the audit's number.
         positions = self._positions(step)
         confidences = np.array(step.confidences)
         audit = Audit(number, step.rows, positions, step.labels, confidences, checks, self.n_taken)

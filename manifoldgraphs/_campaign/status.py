@@ -24,7 +24,7 @@ _FEW_LABELS = 30  # With fewer than this, or than three a class, no estimate mea
 _STAGES = {
     "learn": "Learning: each answer improves the predictions.",
     "audit": "Auditing: answers to rows drawn at random will show how good the labels are.",
-    "review": "Reviewing: the audit vouches for the surest rows, and the others need answers.",
+    "review": "Reviewing: the audit shows too little, so the most doubtful rows need answers.",
     "done": "Done.",
 }
 
@@ -76,8 +76,12 @@ def reach_warning(state: State, plan: Plan | None) -> str | None:
     if not settings.recheck or settings.find is not None:
         return None
     lost = 0.0
-    if plan is not None and np.count_nonzero(state.n_answers > 1) >= _FEW_LABELS / 2:
-        lost = expected_strikes(plan.error_rate)
+    repeated = (state.answers_at(at) for at in np.flatnonzero(state.n_answers > 1).tolist())
+    pairs = [answers[-2:] for answers in repeated if answers[-2].kind != "start"]
+    if plan is not None and len(pairs) >= _FEW_LABELS / 2:
+        # People who never contradict each other are not careless, whatever the learner makes of it.
+        disagreement = np.mean([first.label != second.label for first, second in pairs])
+        lost = expected_strikes(min(plan.error_rate, 2 * float(disagreement)))
     for audit in state.own_audits[-1:]:
         assert audit.checks is not None
         n_finished = audit.checks.is_final[audit.sample].sum()
@@ -111,7 +115,8 @@ def _notes(
     n_skipped = int(state.skipped.sum())
     audit = best_bound(state).audit or next(reversed(state.own_audits), None)
     notes = []
-    if stage == "audit" and len(state.pending):
+    # Among checks, a count that stays put would tell a person that they disagreed with the label.
+    if stage == "audit" and len(state.pending) and not any(each.checks for each in state.audits):
         notes.append(f"The audit still needs {counted(len(state.pending), 'row')}.")
     if stage in ("review", "done"):
         notes.append(str(guarantee(state)))
@@ -128,8 +133,11 @@ def _notes(
     if state.tied and not state.settings.recheck:
         notes.append(f"{counted(len(state.tied), 'row')} with tied answers must be settled.")
     if state.stale and stage != "done":
-        new_classes = some(list(dict.fromkeys(split.new for split in state.splits)))
-        notes.append(f"Some earlier answers are asked again, since {new_classes} came after them.")
+        new_classes = some(list(dict.fromkeys(split.new for split in state.splits_in_force)))
+        notes.append(
+            f"Some earlier answers are asked again, since the class {new_classes} came after them. "
+            "If it was a typing slip, correct that answer or rename the class."
+        )
     if stage in ("learn", "review") and audit is not None:
         listed = state.mask(audit.positions[audit.stands(state.classes)])
         if n_unlisted := int((state.free & ~listed).sum()):

@@ -10,7 +10,7 @@ from .._learners.prediction import Prediction
 from .._utils.options import warn
 from .answers import Label, Person
 from .audit import allowance
-from .checks import allowed_strikes, most_wrong
+from .checks import most_wrong
 from .guarantee import target_of
 from .plan import Plan, listed_rows
 from .state import Split, State
@@ -98,15 +98,13 @@ def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
     target = target_of(state)
     number = state.next_audit_number(with_checks=True)
     risk = target.risk(number)
-    budget = max(target.budget(state) - int(state.skipped.sum()) - plan.ending.reserve, 0)
-    # The plan counted plain errors. A check may miss one, so a small sample must be larger.
+    budget = max(target.budget(state) - int(state.skipped.sum()), 0)
+    # The plan's bound is an approximation, and a sample without a strike must pass.
     n = min(plan.ending.size, len(listed))
     while n < len(listed) and most_wrong(0, n, len(listed), risk) > budget:
         n = min(math.ceil(1.05 * n), len(listed))
-    found_per_strike = 1 / (1 + 3 * plan.error_rate)
-    allowed = allowed_strikes(n, len(listed), budget, risk, found_per_strike)
     drawn = _shuffled(listed, number, seed)[:n]
-    return [freeze, state.step("audit", drawn, details={"allowed": allowed, "find": target.find})]
+    return [freeze, state.step("audit", drawn, details={"find": target.find})]
 
 
 def exact_audit_steps(

@@ -43,7 +43,7 @@ def test_the_bound_equals_a_plain_search():
 
 
 def test_all_audits_together_spend_the_risk_once():
-    assert 0.0999 < sum(risk_of(number, 0.1) for number in range(1, 1000)) < 0.1
+    assert 0.0999 < sum(risk_of(number, 0.1, 0.8) for number in range(1, 1000)) < 0.1
 
 
 @pytest.mark.parametrize("wrong", [[0, 1, 2, 3, 4, 5], [0, 3, 6, 9, 12, 15], [4, 5, 6, 7, 14]])

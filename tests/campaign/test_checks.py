@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from manifoldgraphs._campaign.checks import expected_strikes, most_missed, most_wrong, verdict
+from manifoldgraphs._campaign.checks import expected_strikes, most_wrong, verdict
 
 ORDERS = list(product([True, False], repeat=9))  # True agrees with the label.
 VERDICTS = [verdict(True, order) for order in ORDERS]
@@ -40,6 +40,10 @@ def test_a_check_misses_only_contested_errors_and_at_most_41_percent_of_those(di
     assert expected_strikes(disagreement) == pytest.approx(chances(disagreement) @ STRIKES)
 
 
+def test_a_label_is_overturned_exactly_if_it_is_wrong():
+    assert [found.is_overturned for found in VERDICTS] == IS_WRONG.tolist()
+
+
 def test_a_label_that_three_in_four_reject_counts_at_least_once_and_a_toss_up_half():
     assert min(map(expected_strikes, np.linspace(0.75, 1, 26))) >= 1
     for share in np.linspace(0, 0.5, 26):
@@ -66,12 +70,5 @@ def test_the_bound_holds_for_any_mix_of_plain_errors_and_toss_ups_and_is_near_ti
         counts = np.unique(np.linspace(0, n_wrong, 6).astype(int))
         return max(chance_to_pass(n_wrong, count) for count in counts)
 
-    bound = most_wrong(strikes, n, 300, 0.1)
+    bound = most_wrong(strikes, n, 300, 0.09)
     assert worst(bound + 1) <= 0.09 < worst(max(bound - 2, 0))
-
-
-def test_a_review_rarely_misses_more_errors_than_its_bound_at_any_moment():
-    is_missed = np.random.default_rng(0).random((20_000, 200)) < 0.41
-    bounds = np.array([most_missed(n_found, 0.09) for n_found in range(201)])
-    is_broken = is_missed.cumsum(axis=1) > bounds[(~is_missed).cumsum(axis=1)]
-    assert 0.002 < is_broken.any(axis=1).mean() <= 0.009

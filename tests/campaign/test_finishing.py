@@ -162,7 +162,7 @@ def test_a_rare_class_gets_a_warning_and_can_be_found(finish):
     asked = finish(campaign, y)
     assert y[asked[:60]].sum() >= 18 and len(asked) < 500
     assert (y[asked].sum() + 1) / 21 >= campaign.guarantee().low >= 0.8
-    assert "were answered 1 are at least" in str(campaign.guarantee())
+    assert "were answered 1 hold at least" in str(campaign.guarantee())
 
 
 def test_a_class_that_is_never_found_means_reading_everything(finish):

@@ -74,7 +74,9 @@ def test_the_careless_one_is_named_within_500_answers(stubborn):
     y, people, named = np.arange(3000) % 4, {"ann": 0.98, "bob": 0.95, "cy": 0.65}, []
     for seed in range(20):
         rng = np.random.default_rng(seed)
-        campaign = stubborn(y, dict(enumerate(range(4))), target=0.999, random_state=seed)
+        campaign = stubborn(
+            y, dict(enumerate(range(4))), target=0.999, overlap=0.1, random_state=seed
+        )
         for turn in range(25):
             name = list(people)[turn % 3]
             rows = campaign.ask(20, by=name)

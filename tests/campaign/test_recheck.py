@@ -59,8 +59,8 @@ def false_runs(stubborn, is_wrong, rates, n_runs, **options):
 
 @pytest.mark.slow
 def test_it_holds_where_people_err_on_the_learners_errors_and_exact_answers_fail(stubborn):
-    is_wrong = np.arange(N) % 3 == 0
-    rates = np.where(is_wrong, 0.26, 0.02)
+    is_wrong = np.arange(N) % 5 < 2
+    rates = np.where(is_wrong, 0.26, 0.04)
     limit = binom.ppf(0.99, 30, 0.3)
     assert false_runs(stubborn, is_wrong, rates, 30) <= limit
     assert false_runs(stubborn, is_wrong, rates, 30, recheck=False) > limit
@@ -188,13 +188,13 @@ def test_a_slip_stays_on_its_row_and_does_not_spread():
 
 @pytest.mark.filterwarnings("error:People disagree")
 def test_old_labels_are_cleaned_with_few_answers(tmp_path):
-    X, y = clusters(600)
-    old = y ^ (np.arange(600) % 10 == 3)
+    X, y = clusters(1200)
+    old = y ^ (np.arange(1200) % 10 == 3)
     campaign = mg.Campaign(X, old, target=0.97, path=tmp_path / "a.db", random_state=0)
     log = work(campaign, y, 0.0, np.random.default_rng(0))
-    assert campaign.done and not is_false(campaign, y) and len(log) < 300
+    assert campaign.done and not is_false(campaign, y) and len(log) < len(y) / 2
     corrections = mg.Campaign(X, old, path=tmp_path / "a.db").corrections()
-    assert len(corrections) >= 45
+    assert len(corrections) >= 90
     assert (corrections["was"] == old[corrections.index]).all()
     assert (corrections["label"] == y[corrections.index]).all()
 
@@ -306,7 +306,32 @@ def test_a_merge_earns_the_checked_guarantee_nothing(finished):
     campaign = finished[0]
     before = campaign.guarantee().low
     campaign.rename({1: 0})
-    assert before <= campaign.guarantee().low < 0.97
+    merged = campaign.guarantee().low
+    assert before <= merged < 0.97
+    campaign.label({0: "a slip"}, by="zed")
+    campaign.label({0: None}, by="zed")
+    assert campaign.guarantee().low == merged
+
+
+def test_a_new_class_that_is_outvoted_splits_nothing(finished):
+    campaign = finished[0]
+    row = campaign.result().query("source == 'predicted'").index[0]
+    label = campaign.result()["label"][row]
+    before = campaign.guarantee().low
+    campaign.label({row: "a slip"}, by="zed")
+    assert campaign.guarantee().low < before and "typing slip" in str(campaign)
+    for by in "ann", "bob":
+        campaign.label({row: label}, by=by)
+    assert campaign.guarantee().low == before
+
+
+def test_finds_that_nobody_confirms_still_count_in_what_a_search_claims():
+    X, y = clusters(200)
+    campaign = mg.Campaign(X, y, find=0, target=0.9, random_state=0)
+    while rows := campaign.ask(50):
+        campaign.skip([row for row in rows if row % 4 == 0])
+        campaign.label({row: y[row] for row in rows if row % 4})
+    assert campaign.done and "The 100 rows" in str(campaign.guarantee())
 
 
 @pytest.mark.skipif(not RELEASE.exists(), reason="the samples are not beside this checkout")
