@@ -90,8 +90,13 @@ def load(folder: Path, name: str) -> Data:
     else:
         X, y = read(folder, name)
     y = np.unique(y, return_inverse=True)[1]
+    return Data(X, y, out_of_fold(X, y, is_text=name.startswith(REVIEWS)), counts)
+
+
+def out_of_fold(X: np.ndarray | pd.DataFrame, y: np.ndarray, is_text: bool = False) -> np.ndarray:
+    """The peer's probabilities for each row, from the labels of two other folds."""
     features, learner = X, LogisticRegression(C=30, max_iter=300)
-    if name.startswith(REVIEWS):
+    if is_text:
         texts = X["title"].fillna("") + " " + X["abstract"].fillna("")
         features = TfidfVectorizer(sublinear_tf=True).fit_transform(texts)
     elif isinstance(X, pd.DataFrame):
@@ -102,7 +107,7 @@ def load(folder: Path, name: str) -> Data:
         for train, test in KFold(3, shuffle=True, random_state=0).split(y):
             learner.fit(features[train], y[train])
             chances[np.ix_(test, learner.classes_)] = learner.predict_proba(features[test])
-    return Data(X, y, chances, counts)
+    return chances
 
 
 @MEMORY.cache
@@ -185,6 +190,26 @@ def search(folder: Path, name: str, seed: int) -> Run:
     return Run(n_answers, claimed, recall, recall >= claimed >= 0.9 - 1e-9)
 
 
+def clean(folder: Path, name: str) -> list[object]:
+    """The answers until old labels are really 97% right: as a campaign asks, and by cleanlab."""
+    from cleanlab.rank import get_label_quality_scores
+
+    data = load(folder, name)
+    rng = np.random.default_rng(0)
+    old = draw(answer_chances(data, 0.1), rng)
+    person = answer_chances(data, 0.03)
+    campaign = mg.Campaign(data.X, old, target=0.97, random_state=0)
+    ours = 0
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        while np.mean(campaign.result()["label"] == data.y) < 0.97 and (rows := campaign.ask(20)):
+            campaign.label(dict(zip(rows, draw(person[rows], rng).tolist(), strict=True)))
+            ours += len(rows)
+    ranking = np.argsort(get_label_quality_scores(old, out_of_fold(data.X, old)))
+    gains = (draw(person, rng) == data.y).astype(int) - (old == data.y)
+    is_clean = np.sum(old == data.y) + np.cumsum(gains[ranking]) >= 0.97 * len(old)
+    return [name, ours, int(is_clean.argmax()) + 1 if is_clean.any() else "never"]
+
+
 def report(title: str, runs: dict[str, list[Run]], units: dict[str, float]) -> None:
     """Print a table by set, and the chance of so few true runs if nine in ten were true."""
     lines = []
@@ -205,24 +230,38 @@ def main() -> None:
     """Run the chosen people on the chosen sets."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--people", nargs="+", default=[*SCENARIOS, "find"])
+    parser.add_argument("--people", nargs="+", default=[*SCENARIOS, "find", "cleanlab"])
     parser.add_argument("--sets", nargs="+", default=[*SETS, REAL])
-    parser.add_argument("--seeds", type=int, default=5, help="campaigns on each set")
-    parser.add_argument("--jobs", type=int, default=-1)
+    parser.add_argument("--seeds", type=int, default=6, help="campaigns on each set")
+    parser.add_argument("--large-seeds", type=int, default=1, help="the same past 10,000 rows")
     options = parser.parse_args()
-    folder, seeds = options.folder, range(options.seeds)
+    folder = options.folder
     for title in options.people:
+        names = options.sets
+        if title == "cleanlab":
+            lines = Parallel(-1)(delayed(clean)(folder, name) for name in names)
+            print_table(["Set", "Campaign", "cleanlab"], lines)
+            continue
         if title == "find":
             paths = sorted((folder / REVIEWS).glob("*.csv.gz"))
             names = [f"{REVIEWS}/{path.name.partition('.')[0]}" for path in paths]
-            jobs = [delayed(search)(folder, name, seed) for name in names for seed in seeds]
-            units = {name: len(load(folder, name).y) for name in names}
+        n_rows = {name: len(load(folder, name).y) for name in names}
+        cases = [
+            (name, seed)
+            for name in sorted(names, key=n_rows.get, reverse=True)
+            for seed in range(options.large_seeds if n_rows[name] > 10_000 else options.seeds)
+        ]
+        if title == "find":
+            units = n_rows
+            jobs = [delayed(search)(folder, name, seed) for name, seed in cases]
         else:
-            names, scenario = options.sets, SCENARIOS[title]
-            jobs = [delayed(finish)(folder, n, scenario, seed) for n in names for seed in seeds]
-            units = {name: unit(folder, name) for name in names}
-        runs = iter(Parallel(options.jobs)(jobs))
-        report(title, {name: [next(runs) for _ in seeds] for name in names}, units)
+            figures = Parallel(-1)(delayed(unit)(folder, name) for name in names)
+            units = dict(zip(names, figures, strict=True))
+            jobs = [delayed(finish)(folder, name, SCENARIOS[title], seed) for name, seed in cases]
+        runs: dict[str, list[Run]] = {}
+        for (name, _), run in zip(cases, Parallel(-1)(jobs), strict=True):
+            runs.setdefault(name, []).append(run)
+        report(title, runs, units)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ from .plan import Belief, Snapshot
 from .state import State
 
 _MOST_FITS = 4  # For one history. Rows that are labelled one by one make thousands of rounds.
-_DISTRUSTED = 0.75  # At a half, right labels that surprise the learner would be lost too often.
+_DISTRUSTED = 0.9  # At a half, right labels that surprise the learner would be lost too often.
 _NOVEL = 0.5  # The novelty from which a row looks like no known class.
 
 
