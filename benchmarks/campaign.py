@@ -21,7 +21,7 @@ from sklearn.preprocessing import scale
 
 import manifoldgraphs as mg
 
-from .protocol import error, load, print_table
+from .protocol import error, load, load_table, print_table
 
 SETS = ("usps_test", "letter", "vehicle", "tweets", "stackoverflow", "banking77")
 OTHER_SETS = ("segm", "mfeat", "wave", "agnews", "chess", "pima")
@@ -32,7 +32,7 @@ ROUNDS = 8
 def read(folder: Path, name: str, most: int | None = None) -> tuple[Any, np.ndarray]:
     """A set's first rows, and their classes from 0."""
     if (table := folder / "tables" / f"{name}.csv").exists():
-        X = pd.read_csv(table)
+        X = load_table(table)
         y = X.pop("label").to_numpy()
     else:
         X, y = load(folder / "text" if name in TEXTS else folder, name)

@@ -86,8 +86,9 @@ def large_pictures(folder: Path, data: Path, fashion: Path) -> None:
     X, y = load_fashion(fashion)
     model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
     mg.draw(model).figure.savefig(folder / "seeing-large.png", dpi=100)
-    with np.load(data / "text/banking77.npz") as bank:
-        X, y, names = bank["X"].astype(np.float32), bank["y"], bank["names"].tolist()
+    X, y = load(data, "text/banking77")
+    X = X.astype(np.float32)
+    names = np.load(data / "text/banking77.npz")["names"].tolist()
     labels = {row: names[code] for row, code in enumerate(draw_labels(y, 5, 0)) if code >= 0}
     figure = mg.draw(mg.GraphClassifier().fit(X, labels)).figure
     figure.savefig(folder / "seeing-names.png", dpi=100, bbox_inches="tight")

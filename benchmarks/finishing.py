@@ -23,7 +23,7 @@ from sklearn.svm import LinearSVC
 import manifoldgraphs as mg
 
 from .campaign import read
-from .protocol import print_table
+from .protocol import load, load_column, load_table, print_table
 
 SETS = ("tweets", "usps_train", "agnews", "chess", "letter", "stackoverflow", "banking77")
 REVIEWS = ("adhd", "triptans", "nsaids")
@@ -126,7 +126,8 @@ def accuracy(options: argparse.Namespace) -> None:
 
 
 def _screen(path: Path, seed: int) -> list[float]:
-    table, rng = pd.read_csv(path), np.random.default_rng(seed)
+    table = load_table(path)
+    rng = np.random.default_rng(seed)
     y = table.pop("label").to_numpy()
     first = [int(rng.choice(np.flatnonzero(y == kind))) for kind in (0, 1)]
     ours = finish(table, y, {row: y[row] for row in first}, find=1, random_state=seed).asked
@@ -151,10 +152,13 @@ def recall(options: argparse.Namespace) -> None:
 
 
 def _stance(folder: Path, guessed: bool, seed: int) -> int:
-    with np.load(folder / "text" / "stance.npz") as data:
-        guesses = (data["guess"], data["guess_confidence"]) if guessed else None
-        options = {"guesses": guesses, "target": 0.9, "random_state": seed}
-        return len(finish(data["X"].astype(np.float32), data["y"], **options).asked)
+    X, y = load(folder, "text/stance")
+    guesses = None
+    if guessed:
+        keys = "guess", "guess_confidence"
+        guesses = tuple(load_column(folder, "text/stance", key) for key in keys)
+    options = {"guesses": guesses, "target": 0.9, "random_state": seed}
+    return len(finish(X.astype(np.float32), y, **options).asked)
 
 
 def guesses(options: argparse.Namespace) -> None:

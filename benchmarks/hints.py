@@ -11,7 +11,7 @@ from sklearn.frozen import FrozenEstimator
 
 import manifoldgraphs as mg
 
-from .protocol import draw_exactly, error, load, print_table
+from .protocol import draw_exactly, error, load, load_column, print_table
 
 
 def errors(model: Any, y: np.ndarray, counts: Sequence[int], draws: int) -> list[float]:
@@ -51,7 +51,9 @@ def names(folder: Path, draws: int, counts: Sequence[int] = (1, 5, 20)) -> None:
 
 def guesses(folder: Path, draws: int, counts: Sequence[int] = (0, 1, 5, 20, 150)) -> None:
     """Each set without guesses, and then each source alone, on the same rows, and with ours."""
-    rng, rows, stance = np.random.default_rng(1), [], np.load(folder / "stance.npz")
+    rng = np.random.default_rng(1)
+    rows = []
+    stance = {key: load_column(folder, "stance", key) for key in ("guess", "guess_confidence")}
     for name in "stance", "agnews":
         X, y = load(folder, name)
         X, noise = X.astype(np.float32), rng.integers(y.max() + 1, size=len(y))

@@ -21,7 +21,7 @@ import manifoldgraphs as mg
 
 from . import suites
 from .generated import network, rare_class
-from .protocol import draw_exactly, draw_labels, error, print_table
+from .protocol import draw_exactly, draw_labels, error, print_table, row_order
 from .supervised import EmbeddingPeers, TablePeers
 
 SURE = 0.95
@@ -94,7 +94,10 @@ def networks(data: Path, n_draws: int) -> None:
         X, y, test, given = cora["X"], cora["y"], cora["test"], np.full(len(cora["y"]), -1)
         given[cora["train"]] = y[cora["train"]]
         links = sparse.csr_array((np.ones(len(cora["edges"])), cora["edges"].T), (len(y), len(y)))
-    rows = [["Cora", *_network_accuracies(1.0 * (links + links.T > 0), X, y, given, test)]]
+    order = row_order(len(y))
+    links = 1.0 * (links + links.T > 0)[order][:, order]
+    test = np.argsort(order)[test]
+    rows = [["Cora", *_network_accuracies(links, X[order], y[order], given[order], test)]]
     for homophily, signal in (0.8, 0), (0.8, 1.5), (0.5, 1.5), (0.25, 2.5), (0.05, 2.5):
         links, X, y = network(homophily, signal)
         draws = (draw_labels(y, 20, seed) for seed in range(n_draws))

@@ -12,7 +12,7 @@ from sklearn.datasets import make_moons
 import manifoldgraphs as mg
 
 from .paper import METHODS, mean_error, paper_candidates, paper_graphs
-from .protocol import CASES, error, load
+from .protocol import CASES, error, load, row_order
 
 BLUE, ORANGE, GREEN, PURPLE, GREY = "#0072B2", "#D55E00", "#009E73", "#CC79A7", "#999999"
 
@@ -29,6 +29,8 @@ def semicircles() -> Figure:
         X, y = make_moons(200, noise=noise, shuffle=False, random_state=0)
         given = np.full(200, -1)
         given[[99, 199]] = 0, 1
+        order = row_order(200)
+        X, y, given = X[order], y[order], given[order]
         for ax, (name, affinity) in zip(axes, graphs.items(), strict=True):
             weights = affinity.fit(X).adjacency_
             with warnings.catch_warnings():
@@ -37,7 +39,7 @@ def semicircles() -> Figure:
             colours = np.array([{0: BLUE, 1: ORANGE, None: GREY}[label] for label in labels])
             ax.add_collection(LineCollection(X[np.transpose(weights.nonzero())], color="k", lw=0.3))
             ax.scatter(*X.T, c=colours, s=12, zorder=2)
-            ax.scatter(*X[given >= 0].T, c=[BLUE, ORANGE], marker="X", s=170, ec="k", zorder=3)
+            ax.scatter(*X[given >= 0].T, c=colours[given >= 0], marker="X", s=170, ec="k", zorder=3)
             ax.set_title(f"{name}, noise {noise}: error {error(labels, y, given):.0f}%", size=10)
             ax.set(xticks=[], yticks=[], aspect="equal")
     figure.supxlabel(
@@ -50,8 +52,10 @@ def convergence(data: Path) -> Figure:
     """Figure 3: the cost of Algorithm 1 on USPS by iteration."""
     X, y = load(data, "usps_test")
     m = paper_candidates(y)
-    costs = np.array([mg.ManifoldFittedAffinity(m, max_iter=t).fit(X).residuals_ for t in range(8)])
-    n_iter = mg.ManifoldFittedAffinity(m).fit(X).n_iter_
+    costs = np.array(
+        [mg.ManifoldFittedAffinity(m, 6, max_iter=t).fit(X).residuals_ for t in range(8)]
+    )
+    n_iter = mg.ManifoldFittedAffinity(m, 6).fit(X).n_iter_
     print(f"Algorithm 1 stops within five iterations at {np.mean(n_iter <= 5):.1%} of USPS points")
     figure = Figure(figsize=(9, 3.2), layout="constrained")
     curve, counts = figure.subplots(1, 2)

@@ -58,21 +58,22 @@ def variants(X: np.ndarray, m: int) -> Iterator[tuple[str, sparse.csr_array]]:
         "kNN, a third of the bandwidth": knn(bandwidth=radius / 3),
         "kNN, unit weights": knn(weights="unit"),
         "kNN, soft_mutual": knn(symmetrize="soft_mutual"),
-        "M-fitted": fitted(m),
-        "M-fitted, m=10": fitted(10),
+        "M-fitted": fitted(m, 6),
+        "M-fitted, the defaults": fitted(),
+        "M-fitted, m=10": fitted(10, 6),
         "M-fitted, s=3": fitted(m, 3),
         "M-fitted, m=10, s=2": fitted(10, 2),
         "M-fitted, s=12": fitted(m, 12),
-        "M-fitted, max_iter=0": fitted(m, max_iter=0),
-        "M-fitted, soft_mutual": fitted(m, symmetrize="soft_mutual"),
-        "M-fitted, m=10, soft_mutual": fitted(10, symmetrize="soft_mutual"),
+        "M-fitted, max_iter=0": fitted(m, 6, max_iter=0),
+        "M-fitted, soft_mutual": fitted(m, 6, symmetrize="soft_mutual"),
+        "M-fitted, m=10, soft_mutual": fitted(10, 6, symmetrize="soft_mutual"),
     }.items():
         yield name, affinity.fit(X).adjacency_
     for reading in "signed forward step", "signed pruning", "absolute coefficients":
         yield f"M-fitted, {reading}", other_reading(X, m, reading)
     standard = scale(X.astype(np.float64))
     yield "kNN, standardized columns", knn().fit(standard).adjacency_
-    yield "M-fitted, standardized columns", fitted(m).fit(standard).adjacency_
+    yield "M-fitted, standardized columns", fitted(m, 6).fit(standard).adjacency_
 
 
 def main() -> None:

@@ -23,7 +23,7 @@ import manifoldgraphs as mg
 
 from .campaign import read
 from .finishing import SETS, peer_answers
-from .protocol import print_table
+from .protocol import load_column, load_table, print_table
 
 REAL = "cifar10h"
 REVIEWS = "reviews"
@@ -81,11 +81,11 @@ def load(folder: Path, name: str) -> Data:
     """A set, with the probabilities that simulated people are misled by."""
     counts = None
     if name == REAL:
-        with np.load(folder / "people" / f"{REAL}.npz") as arrays:
-            X, counts = arrays["X"].astype(np.float32), arrays["answers"].astype(float)
+        X = load_column(folder / "people", REAL, "X").astype(np.float32)
+        counts = load_column(folder / "people", REAL, "answers").astype(float)
         y = counts.argmax(axis=1)
     elif name.startswith(REVIEWS):
-        X = pd.read_csv(folder / f"{name}.csv.gz")
+        X = load_table(folder / f"{name}.csv.gz")
         y = X.pop("label").to_numpy()
     else:
         X, y = read(folder, name)

@@ -3,8 +3,12 @@
 import gzip
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 # Each set's two label counts a class.
 CASES = {
@@ -18,22 +22,52 @@ CASES = {
 FASHION = Path("/usr/share/datasets/fashion-mnist")
 
 
-def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
-    """X and y from ``name.npz``."""
+def row_order(n_rows: int) -> np.ndarray:
+    """The fixed, random order in which a set's rows are used.
+
+    Many files are sorted, and a method that breaks ties by position could profit from that.
+    """
+    return np.random.default_rng(n_rows).permutation(n_rows)
+
+
+def shuffled(X: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A set in its `row_order`."""
+    order = row_order(len(y))
+    return X[order], y[order]
+
+
+def load_column(folder: Path, name: str, key: str) -> np.ndarray:
+    """An array of ``name.npz`` that has an entry for each row, in the `row_order`."""
     with np.load(folder / f"{name}.npz") as arrays:
-        return arrays["X"], arrays["y"].astype(int)
+        values = arrays[key]
+    return values[row_order(len(values))]
 
 
-def load_fashion(folder: Path = FASHION) -> tuple[np.ndarray, np.ndarray]:
-    """All 70,000 Fashion-MNIST images, from the four IDX files."""
+def load(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """X and y from ``name.npz``, shuffled."""
+    return load_column(folder, name, "X"), load_column(folder, name, "y").astype(int)
+
+
+def load_table(path: Path) -> "pd.DataFrame":
+    """A CSV file as pandas reads it, shuffled and numbered anew."""
+    import pandas as pd  # The benchmarks of memory import this module, and should not count it.
+
+    table = pd.read_csv(path)
+    return table.iloc[row_order(len(table))].reset_index(drop=True)
+
+
+def load_fashion(
+    folder: Path = FASHION, parts: Sequence[str] = ("train", "t10k")
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fashion-MNIST from its IDX files, shuffled: by default all 70,000 images."""
 
     def read(kind: str, header: int) -> np.ndarray:
-        files = (folder / f"{part}-{kind}-ubyte.gz" for part in ("train", "t10k"))
+        files = (folder / f"{part}-{kind}-ubyte.gz" for part in parts)
         return np.concatenate(
             [np.frombuffer(gzip.decompress(f.read_bytes()), np.uint8, offset=header) for f in files]
         )
 
-    return read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(int)
+    return shuffled(read("images-idx3", 16).reshape(-1, 784), read("labels-idx1", 8).astype(int))
 
 
 def draw_labels(y: np.ndarray, per_class: int, seed: int) -> np.ndarray:

@@ -5,11 +5,19 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn import datasets
 
 from .generated import KINDS
-from .protocol import CASES, FASHION, draw_exactly, draw_labels, load, load_fashion
+from .protocol import (
+    CASES,
+    FASHION,
+    draw_exactly,
+    draw_labels,
+    load,
+    load_fashion,
+    load_table,
+    shuffled,
+)
 
 # A name, X, y, and the labels a class: a number for `draw_labels`, "=5" for `draw_exactly`.
 Case = tuple[str, Any, np.ndarray, tuple[Any, ...]]
@@ -57,30 +65,29 @@ def images(data: Path, fashion: Path = FASHION) -> Iterator[Case]:
     """Further images."""
     for name in "mnist_test", "usps_train":
         yield name, *load(data, name), (2, 5)
-    X, y = load_fashion(fashion)
-    yield "fashion_test", X[-10_000:], y[-10_000:], (2, 5)
+    yield "fashion_test", *load_fashion(fashion, ["t10k"]), (2, 5)
 
 
 def generated() -> Iterator[Case]:
     """The generated kinds, with 10 and 100 labels in all."""
     for make in KINDS:
-        X, y = make(seed=0)
+        X, y = shuffled(*make(seed=0))
         yield make.__name__, X, y, (10 // (y.max() + 1), 100 // (y.max() + 1))
 
 
 def tables(folder: Path) -> Iterator[Case]:
     """Every CSV file of a folder, as pandas reads it, with the class in ``label``."""
     for path in sorted(folder.glob("*.csv")):
-        X = pd.read_csv(path)
+        X = load_table(path)
         y = np.unique(X.pop("label"), return_inverse=True)[1]
         yield path.stem, X, y, _few(y, (10, 50) if y.max() == 1 else (5, 20), share=0.5)
 
 
 def other_tables() -> Iterator[Case]:
     """Tables that scikit-learn bundles or generates."""
-    yield "breast_cancer", *datasets.load_breast_cancer(return_X_y=True), (10, 50)
-    yield "iris", *datasets.load_iris(return_X_y=True), (5, 20)
-    yield "wine", *datasets.load_wine(return_X_y=True), (5, 20)
+    yield "breast_cancer", *shuffled(*datasets.load_breast_cancer(return_X_y=True)), (10, 50)
+    yield "iris", *shuffled(*datasets.load_iris(return_X_y=True)), (5, 20)
+    yield "wine", *shuffled(*datasets.load_wine(return_X_y=True)), (5, 20)
     X, y = datasets.make_hastie_10_2(2000, random_state=0)
     yield "hastie", X, (y > 0).astype(int), (10, 50)
     options = {"n_informative": 5, "random_state": 0}
@@ -100,7 +107,7 @@ def regressions() -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     yield "friedman1", *datasets.make_friedman1(2000, noise=1, random_state=0)
     yield "friedman2", *datasets.make_friedman2(2000, noise=50, random_state=0)
     yield "friedman3", *datasets.make_friedman3(2000, noise=0.1, random_state=0)
-    yield "diabetes", *datasets.load_diabetes(return_X_y=True)
+    yield "diabetes", *shuffled(*datasets.load_diabetes(return_X_y=True))
     yield "linear", *datasets.make_regression(2000, 20, n_informative=5, noise=30, random_state=0)
     yield "sparse_uncorrelated", *datasets.make_sparse_uncorrelated(2000, random_state=0)
     yield "swiss_roll", *datasets.make_swiss_roll(2000, noise=0.1, random_state=0)

@@ -16,7 +16,7 @@ from sklearn.preprocessing import StandardScaler
 
 import manifoldgraphs as mg
 
-from .protocol import load, print_table
+from .protocol import load, load_table, print_table
 
 WORDS = "card", "transfer", "top", "cash", "payment", "exchange", "charge", "pending", "verify"
 COUNTS = 50, 300
@@ -36,7 +36,7 @@ def cases(data: Path) -> Iterator[tuple[str, np.ndarray, np.ndarray, float]]:
         yield Path(name).name, X.astype(np.float32), tags[y], C
     for name in "vehicle", "pima", "german":
         # Four columns are taken out, and tag the rows in their top quarter.
-        table = pd.read_csv(data / "tables" / f"{name}.csv").drop(columns="label")
+        table = load_table(data / "tables" / f"{name}.csv").drop(columns="label")
         hidden = table.loc[:, table.nunique() > 10].select_dtypes("number").iloc[:, :4]
         X = pd.get_dummies(table.drop(columns=hidden.columns)).to_numpy(float)
         yield name, StandardScaler().fit_transform(X), (hidden > hidden.quantile(0.75)).values, 1

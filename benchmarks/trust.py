@@ -9,13 +9,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.datasets import load_digits
 from sklearn.metrics import roc_auc_score
 
 import manifoldgraphs as mg
 
-from .protocol import draw_exactly, load, print_table
+from .protocol import draw_exactly, load, load_table, print_table, shuffled
 
 TEXTS = "banking77", "stackoverflow", "tweets", "agnews"
 
@@ -23,9 +22,9 @@ TEXTS = "banking77", "stackoverflow", "tweets", "agnews"
 def read(data: Path, name: str) -> tuple[Any, np.ndarray]:
     """A set by its name."""
     if name == "digits":
-        return load_digits(return_X_y=True)
+        return shuffled(*load_digits(return_X_y=True))
     if name == "letter":
-        X = pd.read_csv(data / "tables" / "letter.csv")
+        X = load_table(data / "tables" / "letter.csv")
         return X, np.unique(X.pop("label"), return_inverse=True)[1]
     X, y = load(data / "text" if name in TEXTS else data, name)
     return X.astype(np.float32), y
