@@ -11,11 +11,11 @@ test: .venv-test/installed
 	.venv-test/bin/mypy
 	OMP_NUM_THREADS=1 .venv-test/bin/python -m pytest -q -n 2 --dist loadfile
 
-# What the tests with real pretrained models need. PyTorch goes first, at a fixed release: the
-# newest would be a build of several GB for GPUs.
+# What the tests with real pretrained models and with PyTorch Geometric need. PyTorch goes first,
+# at a fixed release: the newest would be a build of several GB for GPUs.
 encoders: .venv-test/installed
 	.venv-test/bin/python -m pip install -q torch==2.13.0
-	.venv-test/bin/python -m pip install -q -e ".[encode]"
+	.venv-test/bin/python -m pip install -q -e ".[encode]" torch_geometric
 
 # Without notebooks, browsers, Dask and the other slow tests.
 test-quick: .venv-test/installed

@@ -51,7 +51,7 @@ from .._learners.default.sampled import SampledPrediction, Sampling
 from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.annotations import to_graph
-from .._networkx.convert import read_weights, write_columns
+from .._networkx.convert import read_weights
 from .._networkx.source import Source
 from .._utils.blocks import Runner
 from .._utils.extras import import_extra
@@ -288,7 +288,8 @@ class SemiSupervised(GraphEstimator):
         Parameters
         ----------
         annotate : bool, default=True
-            If false, nodes carry scalars only.
+            If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
+            A row without an answer then has no ``prediction``.
 
         Returns
         -------
@@ -296,9 +297,7 @@ class SemiSupervised(GraphEstimator):
             The builder's graph, whose nodes also carry the columns of `to_frame`.
         """
         check_is_fitted(self)
-        graph = self._fitted_graph()
-        G = to_graph(graph, annotate)
-        return write_columns(G, graph.nodes, self._columns())
+        return to_graph(self._fitted_graph(), annotate, self._columns())
 
     def _fitted_graph(self) -> FittedGraph:
         """The graph. One that is recorded is opened without fitting the learner again."""

@@ -13,7 +13,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
-from .._inputs.features import Rows, in_memory
+from .._inputs.features import Rows, in_memory, is_dask
 from .._inputs.types import Matrix, Nodes
 from .._inputs.weights import (
     check_adjacency,
@@ -26,9 +26,11 @@ from .._utils.blocks import Runner
 from .._utils.stored import own_fields
 from .adaptive import AdaptiveAffinity
 from .affinity import BaseAffinity
+from .copies import move_columns
 from .index import Index
 from .measured import MeasuredIndex
 from .space import as_dense
+from .tangents import LocalGeometry, local_geometry
 
 Derived = TypeVar("Derived")
 
@@ -181,6 +183,29 @@ class FittedGraph:
         edges.data[groups[edges.indices] == own_groups] = 0
         edges.eliminate_zeros()
         return edges
+
+    def geometry(self, clusters: np.ndarray | None = None) -> LocalGeometry | None:
+        """Each row's dimension and neighbourhood, or None without coordinates in memory.
+
+        With a number for each row in `clusters`, only neighbours of the same cluster count.
+        Near-copies count once, and all get the answer of their first row.
+        """
+        index = self.index
+        if self.rows is None or is_dask(self.rows):
+            return None
+        if index is not None and not index.has_coordinates:
+            return None
+        _, first, groups = np.unique(self.near_copies, return_index=True, return_inverse=True)
+        points = self.rows if index is None else index.points
+        weights = self.weights
+        if len(first) < len(groups):
+            points = points[self.copies[first]]
+            weights = move_columns(self.outward(first), groups, len(first))
+        if clusters is not None:
+            clusters = clusters[first]
+        found = local_geometry(weights, points, self.runner, clusters)
+        neighborhoods = first.astype(np.int32)[found.neighborhoods[groups]]
+        return LocalGeometry(found.dimensions[groups], neighborhoods)
 
     def extend(self, new: Rows) -> sparse.csr_array:
         """The weights from new rows to the nodes. Without an affinity, the rows are those."""

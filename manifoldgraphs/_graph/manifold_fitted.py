@@ -12,8 +12,17 @@ from .._utils.blocks import row_blocks
 from .._utils.options import check_count
 from .affinity import BaseAffinity, Choices, documented
 from .neighbors import Neighbors, local_offsets
+from .space import sample_rows
+from .stores import take
+from .tangents import NEIGHBORS, dimensions_of
 
 DISTANCE_ERROR = 1e-3  # The share by which a distance from the search may be wrong.
+
+_PAPERS_SPARSITY = 6
+_PROBES = 300  # The default sparsity follows the dimension at so many rows.
+_SERVED_SHARE = 0.6  # It is enough for this share of them. The rest may lie at crossings.
+_FAINT_EDGES = 10  # So many nearest rows bridge the gaps along a randomly sampled curve.
+_FAINT_SHARE = 0.01  # Together they get this share of a row's weight.
 
 _EPSILON = 1e-6  # Algorithm 1's threshold for stopping.
 _RIDGE = 1e-8  # Keeps equation 9 solvable when the support outnumbers the dimensions.
@@ -49,8 +58,10 @@ class ManifoldFittedAffinity(BaseAffinity):
     ----------
     n_candidates : int, default=20
         m. Equal rows count once.
-    sparsity : int, default=6
-        s, at most `n_candidates`.
+    sparsity : int, optional
+        s, at most `n_candidates`. By default it is one more than the local dimension of most rows,
+        which is the fewest directions that can cancel, and at most the paper's 6. If that is
+        under 6, a hundredth of each row's weight goes to its 10 nearest, to keep curves whole.
     max_iter : int, optional
         Stop Algorithm 1 after this many iterations. By default it runs until it converges.
     {options}
@@ -58,6 +69,8 @@ class ManifoldFittedAffinity(BaseAffinity):
     Attributes
     ----------
     {attributes}
+    choices_ : dict
+        The ``sparsity``, if the fit chose it.
     n_iter_ : ndarray of shape (n_rows,)
         The iterations of Algorithm 1 at each row, counting the one that stopped it.
     residuals_ : ndarray of shape (n_rows,)
@@ -86,15 +99,17 @@ class ManifoldFittedAffinity(BaseAffinity):
     _uses_distances = False
 
     n_candidates: int = 20
-    sparsity: int = 6
+    sparsity: int | None = None
     _: KW_ONLY
     max_iter: int | None = None
 
     def _check_options(self) -> None:
         check_count("n_candidates", self.n_candidates)
-        check_count("sparsity", self.sparsity)
         if self.max_iter is not None:
             check_count("max_iter", self.max_iter, 0)
+        if self.sparsity is None:
+            return
+        check_count("sparsity", self.sparsity)
         if self.sparsity > self.n_candidates:
             raise ValueError(
                 f"sparsity={self.sparsity} directions cannot be chosen from "
@@ -102,6 +117,7 @@ class ManifoldFittedAffinity(BaseAffinity):
             )
 
     def _fit_weights(self, found: Neighbors) -> Choices:
+        self._sparsity = self.sparsity or self._choose_sparsity(found)
         if found.indices.size:
             fit = self._solve(found, None)
         else:  # All rows are one point.
@@ -112,7 +128,22 @@ class ManifoldFittedAffinity(BaseAffinity):
         self._coefficients = fit.coefficients
         self.n_iter_ = fit.n_iter[self._index.inverse]
         self.residuals_ = fit.residuals[self._index.inverse]
-        return Choices(fit.chosen, fit.weights)
+        return self._edges(fit, found)
+
+    def _choose_sparsity(self, found: Neighbors) -> int:
+        """One more than the local dimension. Further directions would be free to leave the flat."""
+        dimension = 0
+        if found.indices.size:
+            probes = sample_rows(len(found.indices), _PROBES)
+            dimensions = self._index.map_neighborhoods(
+                _local_dimensions,
+                np.column_stack([probes, found.indices[probes, :NEIGHBORS]]),
+                queries=take(self._index.store, probes),
+            )
+            dimension = int(np.quantile(dimensions, _SERVED_SHARE, method="higher"))
+        sparsity = min(dimension + 1, _PAPERS_SPARSITY, self.n_candidates)
+        self._note_choices(sparsity=sparsity)
+        return sparsity
 
     def _annotate(self) -> dict[str, object]:
         return {
@@ -124,19 +155,31 @@ class ManifoldFittedAffinity(BaseAffinity):
         }
 
     def _weigh(self, found: Neighbors, queries: Matrix | None) -> Choices:
-        fit = self._solve(found, queries)
-        return Choices(fit.chosen, fit.weights)
+        return self._edges(self._solve(found, queries), found)
+
+    def _edges(self, fit: ManifoldFit, found: Neighbors) -> Choices:
+        """The fit's edges. Where the default chose so few that they fall apart, faint ones too."""
+        if self.sparsity is not None or self._sparsity == _PAPERS_SPARSITY:
+            return Choices(fit.chosen, fit.weights)
+        nearest = found.indices[:, :_FAINT_EDGES]
+        faint = np.full(nearest.shape, _FAINT_SHARE) / nearest.shape[1]
+        weights = np.hstack([(1 - _FAINT_SHARE) * fit.weights, faint])
+        return Choices(np.hstack([fit.chosen, nearest]), weights)
 
     def _solve(self, found: Neighbors, queries: Matrix | None) -> ManifoldFit:
         """Each row's fit, with points in place of positions among its candidates."""
         fit = self._index.map_neighborhoods(
-            partial(fit_manifold, sparsity=self.sparsity, max_iter=self.max_iter),
+            partial(fit_manifold, sparsity=self._sparsity, max_iter=self.max_iter),
             found.indices,
             found.distances,
             queries=queries,
-            held=self.sparsity + 1,
+            held=self._sparsity + 1,
         )
         return fit._replace(chosen=np.take_along_axis(found.indices, fit.chosen, axis=1))
+
+
+def _local_dimensions(origins: Matrix, points: Matrix, members: np.ndarray) -> np.ndarray:
+    return dimensions_of(local_offsets(origins, points, members))
 
 
 def fit_manifold(

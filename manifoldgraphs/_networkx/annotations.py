@@ -5,6 +5,7 @@ X. An affinity adds attributes of its own by registering with `node_columns` and
 """
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, fields
 from functools import singledispatch
 
@@ -17,7 +18,8 @@ from .._graph.affinity import BaseAffinity
 from .._graph.fitted import FittedGraph
 from .._graph.hellinger import HellingerAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
-from .._graph.space import unit_rows
+from .._graph.space import Space, unit_rows
+from .._graph.tangents import tangent_basis
 from .._inputs.features import is_dask
 from .._inputs.types import Matrix
 from .._utils.stored import Stored
@@ -148,8 +150,51 @@ class Covariance(Annotation):
         return covariance
 
 
-def to_graph(graph: FittedGraph, annotate: bool = True) -> nx.Graph:
-    """A new Graph of a fitted graph. Its nodes carry arrays only if `annotate`."""
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
+class Tangent(Annotation):
+    """An orthonormal basis of a node's tangent space, as its dimension by the columns of X.
+
+    Attributes
+    ----------
+    rows : ndarray
+        The rows of X in the node's neighbourhood, with its own first.
+    dimension : int
+        How many of their principal axes span the space.
+    scale : float or ndarray
+        What the graph multiplied the columns by. The basis is in the columns as they were given.
+    cosine : bool
+        Whether the rows are scaled to length 1 first.
+    """
+
+    rows: np.ndarray
+    dimension: int
+    scale: float | np.ndarray
+    cosine: bool
+
+    def __len__(self) -> int:
+        return self.dimension
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The dimension, and the number of columns."""
+        return self.dimension, self.data.shape[1]
+
+    def _expand(self) -> np.ndarray:
+        members = dense_rows(self.data, self.rows, self.cosine)
+        return tangent_basis(members, self.dimension, self.scale)
+
+
+def to_graph(
+    graph: FittedGraph,
+    annotate: bool = True,
+    columns: dict[str, np.ndarray] | None = None,
+) -> nx.Graph:
+    """A new Graph of a fitted graph, with a model's `columns` on its nodes.
+
+    If they have a ``manifold``, each node's dimension and tangent come from its own manifold.
+    Without `annotate`, every attribute is a value that NetworkX's GraphML writer takes.
+    """
+    columns = columns or {}
     affinity = graph.affinity
     edges = upper_edges(graph.weights)
     with collector_paused():
@@ -157,9 +202,31 @@ def to_graph(graph: FittedGraph, annotate: bool = True) -> nx.Graph:
         if isinstance(affinity, BaseAffinity):
             on_edges["distance"] = affinity._edge_distances(edges.rows, edges.columns).tolist()
         on_edges.update(edge_columns(affinity, edges))
-        G = build_graph(graph.nodes, edges, node_attributes(graph, annotate), on_edges)
+        on_nodes = node_attributes(graph, annotate)
+        if annotate:
+            on_nodes.update(geometry_columns(graph, columns.get("manifold")))
+        on_nodes.update({name: values.tolist() for name, values in columns.items()})
+        G = build_graph(graph.nodes, edges, on_nodes, on_edges)
     G.graph.update(graph_attributes(affinity))
+    if not annotate:
+        _make_plain(G.graph, list(G.graph))
+        for attributes in G.nodes.values():
+            _make_plain(attributes, columns)
     return G
+
+
+def _make_plain(attributes: dict[str, object], names: Iterable[str]) -> None:
+    """Drop the named attributes that are None, and turn those that GraphML lacks into text."""
+    for name in names:
+        value = attributes[name]
+        if isinstance(value, np.number | np.bool_):
+            value = value.item()
+        if value is None:
+            del attributes[name]
+        elif type(value) in (bool, int, float):
+            attributes[name] = value
+        else:
+            attributes[name] = str(value)
 
 
 def rows_in_memory(graph: FittedGraph) -> Matrix | None:
@@ -175,6 +242,25 @@ def node_attributes(graph: FittedGraph, annotate: bool) -> Columns:
         columns["x"] = x_column(data)
     columns.update(node_columns(graph.affinity, annotate=data is not None))
     return columns
+
+
+def geometry_columns(graph: FittedGraph, clusters: np.ndarray | None = None) -> Columns:
+    """Each node's ``dimension`` and ``tangent``, if the rows are coordinates in memory."""
+    geometry = graph.geometry(clusters)
+    if geometry is None:
+        return {}
+    scale: float | np.ndarray = 1.0
+    cosine = False
+    if graph.index is not None and isinstance(graph.index.space, Space):
+        scale = graph.index.space.scale
+        cosine = graph.index.space.cosine
+    data = graph.features
+    dimensions = geometry.dimensions.tolist()
+    tangents = [
+        Tangent(data, rows, dimension, scale, cosine)
+        for rows, dimension in zip(geometry.neighborhoods, dimensions, strict=True)
+    ]
+    return {"dimension": dimensions, "tangent": tangents}
 
 
 def x_column(data: Matrix) -> list:

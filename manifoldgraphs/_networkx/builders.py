@@ -51,14 +51,15 @@ def adaptive_graph(
     X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
         The rows. A DataFrame's index names the nodes.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     n_neighbors, rescale, denoise, symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `AdaptiveAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension`` and
+        ``tangent``.
 
     See Also
     --------
@@ -109,14 +110,15 @@ def knn_graph(
     n_neighbors : int, default=6
         k. Equal rows count once.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     weights, bandwidth, symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `KNNAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension`` and
+        ``tangent``.
 
     See Also
     --------
@@ -170,14 +172,15 @@ def radius_graph(
     radius : float, default=1.0
         In the units of the metric. One whose Graph would not fit in memory is refused at once.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     weights, bandwidth, symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `RadiusAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension`` and
+        ``tangent``.
 
     See Also
     --------
@@ -227,14 +230,15 @@ def neighborhood_fitted_graph(
     n_neighbors : int, default=6
         The neighbours in each fit.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `NeighborhoodFittedAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension`` and
+        ``tangent``.
 
     See Also
     --------
@@ -285,14 +289,15 @@ def sparsity_induced_graph(
     n_candidates : int, default=20
         The nearest rows that a fit may use.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     noise, symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `SparsityInducedAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension`` and
+        ``tangent``.
 
     See Also
     --------
@@ -325,7 +330,7 @@ def sparsity_induced_graph(
 def manifold_fitted_graph(
     X: RowsLike,
     n_candidates: int = 20,
-    sparsity: int = 6,
+    sparsity: int | None = None,
     *,
     max_iter: int | None = None,
     symmetrize: str = "mean",
@@ -344,18 +349,19 @@ def manifold_fitted_graph(
         The rows. A DataFrame's index names the nodes.
     n_candidates : int, default=20
         The nearest rows that a fit may use.
-    sparsity : int, default=6
-        How many of them it chooses.
+    sparsity : int, optional
+        How many of them it chooses. By default one more than the rows' local dimension, and at
+        most the paper's 6.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     max_iter, symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `ManifoldFittedAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``residual`` and
-        ``directions``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension``,
+        ``tangent``, ``residual`` and ``directions``.
 
     See Also
     --------
@@ -410,14 +416,15 @@ def smce_graph(
     n_candidates : int, default=20
         The nearest rows that a fit may use.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     penalty, symmetrize, metric, neighbors, n_jobs, random_state, progress
         As in `SMCEAffinity`.
 
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+        Edges carry ``weight`` and ``distance``; nodes carry ``row``, ``x``, ``dimension`` and
+        ``tangent``.
 
     See Also
     --------
@@ -476,7 +483,7 @@ def hellinger_graph(
     cover : bool or int, default=False
         Make nodes of only about n / log n of the rows; see `HellingerAffinity`.
     annotate : bool, default=True
-        If false, nodes carry scalars only.
+        If false, all attributes are numbers or text, which ``networkx.write_graphml`` takes.
     keep, n_local, n_neighbors, n_candidates, sigma, ridge, robust, max_dimension, symmetrize
         As in `HellingerAffinity`.
     metric, neighbors, n_jobs, random_state, progress
@@ -485,8 +492,8 @@ def hellinger_graph(
     Returns
     -------
     networkx.Graph
-        Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x`` and
-        ``covariance``, which ``np.asarray`` expands.
+        Edges carry ``weight``, ``distance`` and ``hellinger``; nodes carry ``row``, ``x``,
+        ``dimension``, ``tangent`` and ``covariance``, which ``np.asarray`` expands.
 
     See Also
     --------

@@ -56,15 +56,15 @@ def write_graphml(
         A name that ends in ``.gz``, ``.gzip``, ``.graphmlz`` or ``.bz2`` is compressed.
         An open file is written as it is, and left open.
     annotate : bool, default=True
-        If false, leave out the nodes' and edges' arrays, such as ``x``, ``directions`` and
+        If false, leave out the nodes' and edges' arrays, such as ``x``, ``tangent`` and
         ``covariance``. With them, the file holds the rows of X.
     pos : mapping, data frame or array, optional
         Positions, such as those from `layout`. They are written for viewers as ``x`` and ``y``,
         with each node's name as ``label``. `read_graphml` drops them again.
     readable : bool, default=False
-        Also write each node's ``directions`` and ``covariance`` as lists of numbers, which
-        programs such as Gephi and igraph can show. `read_graphml` needs none of them. More than
-        about 250 MB of such numbers is refused before writing.
+        Also write each node's ``tangent``, ``directions`` and ``covariance`` as lists of numbers,
+        which programs such as Gephi and igraph can show. `read_graphml` needs none of them. More
+        than about 250 MB of such numbers is refused before writing.
 
     See Also
     --------

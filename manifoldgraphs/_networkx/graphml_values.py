@@ -19,7 +19,7 @@ from scipy import sparse
 
 from .._inputs.types import Matrix
 from .._utils.options import check_memory
-from .annotations import Covariance, Directions, SparseRow
+from .annotations import Covariance, Directions, SparseRow, Tangent
 
 _MAX_DEPTH = 32
 _ARRAY_KINDS = "biufcmMSU"  # Flags, numbers, times and text, but no objects or records.
@@ -37,6 +37,7 @@ _ANNOTATIONS = {
         Directions, ("row", "rows", "candidates"), ("coefficients", "cosine")
     ),
     "covariance": _AnnotationFormat(Covariance, ("rows",), ("ridge", "cosine")),
+    "tangent": _AnnotationFormat(Tangent, ("rows",), ("dimension", "scale", "cosine")),
 }
 
 

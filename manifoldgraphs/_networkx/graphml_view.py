@@ -10,7 +10,7 @@ from narwhals.typing import IntoDataFrame
 from numpy.typing import ArrayLike
 
 from .._utils.options import TooLargeError
-from .annotations import Covariance, Directions
+from .annotations import Covariance, Directions, Tangent
 from .graphml_values import python_scalar
 from .graphml_xml import xml_safe
 
@@ -39,13 +39,17 @@ def view_columns(G: nx.Graph, pos: Positions) -> dict[str, list]:
 
 
 def readable_columns(G: nx.Graph, ids: dict[Hashable, str]) -> dict[str, list[str | None]]:
-    """The nodes' directions and covariances as JSON lists of numbers; None where there is none."""
+    """The nodes' directions, covariances and tangents as JSON lists; None where there is none."""
     fits = {node: fit for node, fit in G.nodes(data="directions") if isinstance(fit, Directions)}
     covariances = {
         node: value for node, value in G.nodes(data="covariance") if isinstance(value, Covariance)
     }
+    tangents = {
+        node: value for node, value in G.nodes(data="tangent") if isinstance(value, Tangent)
+    }
     n_numbers = [len(fit) * fit.data.shape[1] for fit in fits.values()]
     n_numbers += [covariance.data.shape[1] ** 2 for covariance in covariances.values()]
+    n_numbers += [len(tangent) * tangent.data.shape[1] for tangent in tangents.values()]
     _check_size(n_numbers)
 
     # A direction points to a row of X, whose node may have been removed from the graph.
@@ -62,6 +66,8 @@ def readable_columns(G: nx.Graph, ids: dict[Hashable, str]) -> dict[str, list[st
         columns["directions_to"] = _json_column(G, targets)
     if covariances:
         columns["covariance"] = _json_column(G, covariances)
+    if tangents:
+        columns["tangent"] = _json_column(G, tangents)
     return columns
 
 

@@ -31,7 +31,14 @@ from .._utils.blocks import Runner
 from .._utils.extras import import_extra
 from .._utils.options import warn
 from .._utils.process import thread_safe
-from .annotations import SparseRow, graph_attributes, node_columns, rows_in_memory, x_column
+from .annotations import (
+    SparseRow,
+    geometry_columns,
+    graph_attributes,
+    node_columns,
+    rows_in_memory,
+    x_column,
+)
 from .convert import Adjacency, Columns, directed_graph, graph_weights, read_directed, read_weights
 
 if TYPE_CHECKING:
@@ -85,6 +92,11 @@ class Source:
         """What the builder found at each node."""
         return node_columns(self.graph.affinity, annotate=rows_in_memory(self.graph) is not None)
 
+    @cached_property
+    def _geometry(self) -> Columns:
+        """Each node's dimension and tangent."""
+        return geometry_columns(self.graph, self.columns.get("manifold"))
+
     def column(self, name: str) -> list:
         """A node attribute, as ``to_graph`` would set it, with None where a node lacks it."""
         if self.G is not None:
@@ -96,6 +108,8 @@ class Source:
         data = rows_in_memory(self.graph)
         if name == "x" and data is not None:
             return x_column(data)
+        if name in ("dimension", "tangent") and self._geometry:
+            return self._geometry[name]
         if name in self._annotations:
             return self._annotations[name]
         return [None] * len(self.graph.nodes)

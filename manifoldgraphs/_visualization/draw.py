@@ -23,7 +23,8 @@ from .colors import (
     short_name,
 )
 from .layers import MAX_EDGES, default_node_size, draw_edges, draw_nodes
-from .layout import Positions, node_positions
+from .layout import Positions, choose_dim, node_positions
+from .local_geometry import tangent_strokes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -37,6 +38,7 @@ def draw(
     labels: object = None,
     *,
     color: str = "class",
+    tangents: bool | int = False,
     pos: Positions | None = None,
     dim: int | None = None,
     ax: Axes | None = None,
@@ -60,7 +62,12 @@ def draw(
         The result of `propagate`, or labels as for it, which are shown as they are. By default,
         the nodes' ``prediction``, ``labeled`` and ``reached``, if they have them.
     color : str, default="class"
-        "class", "confidence", "novelty", "decision_set", or the name of another node attribute.
+        "class", "confidence", "novelty", "decision_set", "dimension", or the name of another node
+        attribute.
+    tangents : bool or int, default=False
+        Draw the ``tangent`` of so many nodes, or of 150 if true, as a stroke along each of its
+        first three axes. The nodes then lie as in the "pca" `layout`, which keeps directions
+        straight, so `pos` cannot be given.
     pos : mapping or array, optional
         Each node's 2 or 3 coordinates; by default those of `layout`.
     dim : {2, 3}, optional
@@ -104,7 +111,13 @@ def draw(
         check_between("node_size", node_size, 0)
     source = read_source(G, direction, weight, several=True)
     coloring = read_coloring(source, labels, color, unlabeled)
-    points = node_positions(source, pos, ax, dim)
+    strokes = None
+    if tangents:
+        if pos is not None:
+            raise ValueError("Tangents are drawn in the data's own coordinates, so leave out pos.")
+        points, strokes = tangent_strokes(source, tangents, choose_dim(ax, dim))
+    else:
+        points = node_positions(source, pos, ax, dim)
 
     # Names on the picture need a larger figure, which in turn has room for larger markers.
     is_large = ax is None and coloring.has_many_classes
@@ -117,6 +130,9 @@ def draw(
     canvas = Canvas(ax, points.shape[1], large=is_large)
     draw_edges(canvas, source.graph.adjacency, points, coloring.classes, max_edges, crossing_name)
     draw_nodes(canvas, points, coloring, node_size, legend)
+    if strokes is not None:
+        canvas.lines("tangents", strokes, colors=DARK, linewidths=0.9)
+        canvas.legend_entry("tangent", color=DARK, linewidth=0.9)
     return canvas.finish(legend)
 
 

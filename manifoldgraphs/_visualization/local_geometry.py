@@ -1,6 +1,6 @@
-"""Pictures of what a builder found at the nodes: chosen directions, and local covariances.
+"""Pictures of what a builder found at the nodes: chosen directions, covariances and tangents.
 
-Both are drawn through a linear `Projection` of the features, since no other layout keeps a
+All are drawn through a linear `Projection` of the features, since no other layout keeps a
 direction straight.
 """
 
@@ -8,14 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._graph.space import unit_rows
 from .._networkx.annotations import Covariance, Directions, dense_rows
-from .._networkx.source import positions_of, read_source
+from .._networkx.source import Source, positions_of, read_source
 from .._utils.options import check_between, check_count
 from .._utils.process import thread_safe
 from .colors import BLUE, DARK, GREY, ORANGE, read_coloring, short_name
@@ -26,6 +26,10 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from .canvas import Canvas
+
+_TANGENTS = 150
+_MOST_STROKES = 3  # More axes at one node would only make a star.
+_STROKE_SHARE = 0.05  # A stroke that faces the viewer has this share of the picture's width.
 
 
 @thread_safe
@@ -241,6 +245,42 @@ def _rows_with_ellipses(
             raise ValueError(f"{node!r} is not a node with a covariance.")
         rows.append(row_of[node])
     return rows
+
+
+class TangentPicture(NamedTuple):
+    """Where all nodes lie, and the two ends of each stroke."""
+
+    points: NDArray[np.float64]
+    strokes: NDArray[np.float64]
+
+
+def tangent_strokes(source: Source, count: bool | int, dim: int) -> TangentPicture:
+    """The nodes on their principal axes, and the tangents of some that are spread over them."""
+    if isinstance(count, bool | np.bool_):
+        count = _TANGENTS
+    check_count("tangents, unless a flag,", count)
+    features = node_features(source)
+    tangents = source.column("tangent")
+    candidates = np.flatnonzero([tangent is not None for tangent in tangents])
+    if features is None or not len(candidates):
+        raise ValueError(
+            "The nodes must carry x and tangent. Every builder sets them, with annotate=True and "
+            "a metric that has coordinates."
+        )
+    projection = Projection.fit(features, dim)
+    points = projection.transform(features)
+    half_length = _STROKE_SHARE * np.ptp(points, axis=0).max() / 2
+
+    strokes = []
+    n_columns = features.shape[1]
+    for row in candidates[_farthest_points(points[candidates], count)]:
+        basis = np.asarray(tangents[row], dtype=np.float64)
+        if basis.shape[1:] != (n_columns,):
+            node = source.graph.nodes[row]
+            raise ValueError(f"The tangent of {node!r} must have {n_columns} columns, like x.")
+        for step in half_length * basis[:_MOST_STROKES] @ projection.basis:
+            strokes.append([points[row] - step, points[row] + step])
+    return TangentPicture(points, np.array(strokes))
 
 
 def _farthest_points(points: NDArray[np.float64], count: int) -> list[int]:

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist, pdist, squareform
 
 import manifoldgraphs as mg
@@ -70,6 +72,25 @@ def test_a_support_larger_than_the_dimension_fits_exactly():
     fitted = mg.ManifoldFittedAffinity(6, 3).fit(X)
     assert np.quantile(fitted.residuals_, 0.9) < 1e-8
     assert fitted.adjacency_.sum() == pytest.approx(200)
+
+
+@pytest.mark.parametrize(("dimension", "sparsity"), [(1, 2), (2, 3), (3, 4), (9, 6)])
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_default_sparsity_follows_the_dimension(dimension, sparsity, form):
+    rng = np.random.default_rng(0)
+    X = form(rng.random((300, dimension)) @ np.linalg.qr(rng.normal(size=(12, dimension)))[0].T)
+    fitted = mg.ManifoldFittedAffinity().fit(X)
+    assert fitted.choices_ == {"sparsity": sparsity}
+    plain = mg.ManifoldFittedAffinity(20, sparsity).fit(X)
+    np.testing.assert_array_equal(fitted.residuals_, plain.residuals_)
+    assert abs(fitted.adjacency_ - plain.adjacency_).max() <= (0.01 if sparsity < 6 else 0)
+
+
+def test_the_default_keeps_a_curve_whole():
+    angles = np.random.default_rng(0).uniform(0, 2 * np.pi, 300)
+    X = np.column_stack([np.cos(angles), np.sin(angles)])
+    assert connected_components(mg.ManifoldFittedAffinity().fit(X).adjacency_)[0] == 1
+    assert connected_components(mg.ManifoldFittedAffinity(sparsity=2).fit(X).adjacency_)[0] > 10
 
 
 def test_max_iter_stops_early(digits):

@@ -21,9 +21,16 @@ from hypothesis.extra import numpy as hnp
 from scipy import sparse
 
 import manifoldgraphs as mg
-from manifoldgraphs._networkx.annotations import Annotation, Covariance, Directions, SparseRow
+from manifoldgraphs._networkx.annotations import (
+    Annotation,
+    Covariance,
+    Directions,
+    SparseRow,
+    Tangent,
+)
 
 SAMPLE = Path(__file__).with_name("version-1.graphml")
+TANGENTS = Path(__file__).with_name("tangents.graphml")
 RELEASE = Path(__file__).parents[3] / "shared" / "releases" / "cd13907"
 
 
@@ -154,8 +161,9 @@ def test_decision_sets_and_composed_graphs_are_restored(path):
     assert content(round_trip(G, path)) == content(G)
 
 
-def test_the_kept_file_has_every_kind_of_annotation():
-    values = [value for data in mg.read_graphml(SAMPLE).nodes.values() for value in data.values()]
+def test_the_kept_files_have_every_kind_of_annotation():
+    nodes = [*mg.read_graphml(SAMPLE).nodes.values(), *mg.read_graphml(TANGENTS).nodes.values()]
+    values = [value for data in nodes for value in data.values()]
     kinds = {type(value).__name__ for value in values if isinstance(value, Annotation)}
     # A dataclass with slots replaces the class that it decorates, so go by name.
     assert kinds == {cls.__name__ for cls in Annotation.__subclasses__()}
@@ -169,11 +177,13 @@ def test_data_is_stored_once_and_only_where_needed(path):
     assert b"mg:data:1" in path.read_bytes()  # The rows are too many for one text.
     assert content(again) == content(G)
     assert again.nodes[0]["directions"].data is again.nodes[9]["directions"].data
-    mg.write_graphml(G.subgraph([0, 1]), path)
-    assert path.stat().st_size < 0.2 * X.nbytes
+    first = round_trip(G.subgraph([0]), path).nodes[0]
+    needed = {*first["tangent"].rows, *first["directions"].candidates}
+    assert set(np.flatnonzero(first["tangent"].data.any(axis=1))) == needed
+    assert path.stat().st_size < 1.4 * (len(needed) + 1) * X[0].nbytes  # Base 64 adds a third.
     light = round_trip(G, path, annotate=False)
     assert path.stat().st_size < 0.1 * X.nbytes
-    assert light.nodes[3] == {"row": 3, "residual": G.nodes[3]["residual"]}
+    assert light.nodes[3] == {name: G.nodes[3][name] for name in ("row", "residual", "dimension")}
     G.nodes[3]["x"] = G.nodes[3]["x"] + 1
     np.testing.assert_array_equal(round_trip(G, path).nodes[3]["x"], X[3] + 1)
 
@@ -197,7 +207,17 @@ def sample_graph():
     return G
 
 
+def sample_of_tangents():
+    """What the kept file of tangents holds. Neither may change."""
+    data = np.array([[0.0, 1.0], [3.0, 5.0], [6.0, 9.0]])
+    G = nx.Graph()
+    G.add_node(0, dimension=1, tangent=Tangent(data, np.arange(3), 1, np.array([1, 0.5]), False))
+    return G
+
+
 def test_a_file_of_version_1_still_opens(path):
+    assert content(mg.read_graphml(TANGENTS)) == content(sample_of_tangents())
+    np.testing.assert_allclose(mg.read_graphml(TANGENTS).nodes[0]["tangent"], [[0.6, 0.8]])
     assert content(mg.read_graphml(SAMPLE)) == content(sample_graph())
     assert content(round_trip(sample_graph(), path)) == content(sample_graph())
 

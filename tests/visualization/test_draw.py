@@ -364,3 +364,29 @@ def test_an_explanation_of_an_unreached_node_or_another_graph(case):
     assert "no label reaches" in mg.draw_explanation(G, mg.explain(G, {0: "a"}, 5)).get_title()
     with pytest.raises(ValueError, match="5 is not a node"):
         mg.draw_explanation(nx.path_graph(2), mg.explain(G, {0: "a"}, 5))
+
+
+@pytest.mark.parametrize("n_columns", [2, 10])
+def test_strokes_run_along_the_manifold(n_columns):
+    angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    G = mg.knn_graph(circle @ np.linalg.qr(np.random.default_rng(0).random((n_columns, 2)))[0].T)
+    ax = mg.draw(G, color="dimension", tangents=12)
+    strokes = np.array(segments(ax, "tangents"))
+    middles = strokes.mean(axis=1)
+    steps = strokes[:, 1] - strokes[:, 0]
+    assert len(strokes) == 12
+    np.testing.assert_allclose(np.linalg.norm(middles, axis=1), 1)
+    np.testing.assert_allclose(np.linalg.norm(steps, axis=1), 0.1, rtol=1e-3)
+    assert abs((middles * steps).sum(axis=1)).max() < 0.005
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["1", "tangent"]
+
+
+def test_tangents_that_cannot_be_drawn_are_refused():
+    X = np.random.default_rng(0).random((30, 2))
+    with pytest.raises(ValueError, match="must carry x and tangent"):
+        mg.draw(mg.knn_graph(X, annotate=False), tangents=True)
+    with pytest.raises(ValueError, match="leave out pos"):
+        mg.draw(mg.knn_graph(X), tangents=True, pos=X)
+    with pytest.raises(ValueError, match="tangents"):
+        mg.draw(mg.knn_graph(X), tangents=-1)
