@@ -19,6 +19,7 @@ _MOST_PATCHES = 240
 _KEPT = 0.72  # The share of the patches that the next mixture starts from.
 _STEPS = 10  # Steps of expectation-maximization. Each mixture starts near its optimum.
 _THINNEST = 1e-5  # The share of its variance that a patch has in every direction.
+_ROUNDING = 1e-12  # A variance that is this share of the second moments may be mere rounding.
 _NEGLIGIBLE = 1e-4  # A patch with a smaller share in a row is dropped from it.
 
 # An edge between patches weighs exp(-cost), and each kind of difference adds to the cost.
@@ -26,6 +27,7 @@ _COST_PER_SHAPE = 10
 _COST_PER_GAP = 2
 _COST_PER_DENSITY = 5
 _TOUCHING = 2.5  # The Mahalanobis gap between two even patches that lie end to end.
+_HEAVIEST = 1e3  # An edge so many times heavier than usual joins its patches entirely.
 
 # As shares of a patch's largest variance: an axis along its manifold, and one across it.
 _WIDE = 0.4
@@ -55,7 +57,8 @@ class Mixture:
         covariances = second_moments - means[:, :, None] * means[:, None]
         # A patch of few rows may be flat by chance, so it is thickened more.
         traces = gaussians.traces(covariances)
-        ridges = _THINNEST * traces + 0.3 * np.median(traces) / counts**2 + 1e-12
+        ridges = _THINNEST * traces + 0.3 * np.median(traces) / counts**2
+        ridges += _ROUNDING * (1 + gaussians.traces(second_moments))
         return cls(counts, means, covariances + ridges[:, None, None] * np.eye(dimension))
 
     @property
@@ -120,8 +123,10 @@ class Mixture:
 
         weights = np.zeros((n_patches, n_patches))
         weights[i, j] = weights[j, i] = np.exp(-costs)
+        # On unevenly spread rows most patches are far from all others, so that the few true edges
+        # would be heavy enough to make the graph's Laplacian singular.
         typical = np.median(weights.max(axis=1))
-        return weights / max(typical, 1e-100)
+        return np.minimum(weights / max(typical, 1e-100), _HEAVIEST)
 
 
 def coarsening_mixtures(points: np.ndarray, seed: int) -> Iterator[tuple[Mixture, float]]:

@@ -147,9 +147,10 @@ def _correlations(mixture: Mixture) -> np.ndarray:
     """The correlations of a random function that is smooth on the graph of the patches."""
     weights = mixture.weights()
     laplacian = np.diag(weights.sum(axis=1)) - weights
-    covariances = np.linalg.inv(np.eye(len(weights)) + _DIFFUSION * laplacian)
-    deviations = np.sqrt(covariances.diagonal())
-    return covariances / deviations / deviations[:, None]
+    # As inner products of unit vectors they form a valid kernel, however the inverse is rounded.
+    cholesky = np.linalg.cholesky(np.eye(len(weights)) + _DIFFUSION * laplacian)
+    vectors = unit_embedding(np.linalg.inv(cholesky).T)
+    return vectors @ vectors.T
 
 
 def _spectral_clusters(affinities: np.ndarray) -> np.ndarray:
