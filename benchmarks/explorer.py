@@ -1,17 +1,17 @@
-"""The explorer in a browser: the size and speed of large pages, and the manual's picture."""
+"""The explorer in a browser: the size and speed of large pages, and the manual's pictures."""
 
 import argparse
 import shutil
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import Page, sync_playwright
 from sklearn.datasets import load_digits
 
 import manifoldgraphs as mg
+from manifoldgraphs._visualization.explorer import Explorer
 
 from .generated import ten_classes
 from .protocol import draw_labels, print_table
@@ -20,28 +20,36 @@ FLAGS = ["--disable-background-networking", "--disable-component-update", "--dis
 PAINTED = "async () => { for (let i = 0; i < 2; i++) await new Promise(requestAnimationFrame) }"
 
 
-def visit(page: Any, model: mg.GraphClassifier, **details: Any) -> list[str]:
-    """Open a model's page, and click a row that has no label."""
+def open_page(page: Page, explorer: Explorer) -> float:
+    """Save a page and open it. Return the file's size in megabytes."""
     with TemporaryDirectory() as folder:
-        asked = time.perf_counter()
-        mg.explore(model, **details).save(path := Path(folder) / "map.html")
-        megabytes, start = path.stat().st_size / 1e6, time.perf_counter()
+        path = Path(folder) / "map.html"
+        explorer.save(path)
         page.goto(path.as_uri())
         page.wait_for_selector("body[data-ready]")
-    page.evaluate(PAINTED)
+        page.evaluate(PAINTED)
+        return path.stat().st_size / 1e6
+
+
+def visit(page: Page, model: mg.GraphClassifier, **details: object) -> list[str]:
+    """Open a model's page, and click a row that has no label."""
+    asked = time.perf_counter()
+    explorer = mg.explore(model, **details)
+    made = time.perf_counter()
+    megabytes = open_page(page, explorer)
     opened = time.perf_counter()
-    box, (x, y) = page.locator("#plot").bounding_box(), page.evaluate("map.toScreen(703)")
-    page.mouse.click(box["x"] + x, box["y"] + y)
+    x, y = page.evaluate("view.spotOf(703)")
+    page.click("#plot", position={"x": x, "y": y})
     page.wait_for_selector("#detail .large")
     page.evaluate(PAINTED)
-    times = start - asked, opened - start, time.perf_counter() - opened
+    times = made - asked, opened - made, time.perf_counter() - opened
     return [f"{megabytes:.1f} MB", *(f"{seconds:.2f} s" for seconds in times)]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--picture", type=Path, default=Path("docs/images/explorer.png"))
+    parser.add_argument("--pictures", type=Path, default=Path("docs/images"))
     arguments = parser.parse_args()
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
@@ -52,7 +60,7 @@ def main() -> None:
         page.wait_for_timeout(1000)  # A click zooms in.
         page.click("#fit")
         page.wait_for_timeout(1000)
-        page.screenshot(path=arguments.picture)
+        page.screenshot(path=arguments.pictures / "explorer.png")
 
         bank = np.load(arguments.data / "text" / "banking77.npz")
         given = draw_labels(bank["y"], 5, 0)

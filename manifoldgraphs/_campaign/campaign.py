@@ -733,6 +733,9 @@ class Campaign(Recorded, Report):
         dataset = snapshot.dataset
         # Whoever inspects the labels must find them all, also those that the learner left out.
         whole = self._engine.predictor.from_all_labels(snapshot)
+        if final and whole is not None:
+            # Novelty is no part of the result, so it comes from the fit that gives the reasons.
+            columns["novelty"] = whole.novelty
         return Source(dataset.graph, None, whole, columns, dataset.unlabeled)
 
     def _history(self) -> list[HistoryLine]:

@@ -74,7 +74,7 @@ def read_details(source: Source, text: object, data: object) -> Details:
             return Details(None, columns)
         text = column_of(source.texts, columns) or source.texts
     if not isinstance(text, str):
-        return Details(_read_column(text, nodes, "text"), columns)
+        return Details(read_column(text, nodes, "text"), columns)
     if text in columns:
         return Details(columns.pop(text), columns)
 
@@ -84,7 +84,7 @@ def read_details(source: Source, text: object, data: object) -> Details:
             f"text={text!r} names no column of data and no node attribute. Give such a name, "
             "or one text a row."
         )
-    return Details(_read_column(attribute, nodes, "text"), columns)
+    return Details(read_column(attribute, nodes, "text"), columns)
 
 
 def column_of(texts: np.ndarray, columns: dict[str, NodeValues]) -> str | None:
@@ -108,7 +108,7 @@ def read_columns(data: Any, nodes: Nodes) -> dict[str, NodeValues]:
         named_columns = list(enumerate(data.T))
     else:
         name = getattr(data, "name", None) or "text"
-        return {str(name): _read_column(data, nodes, "data")}
+        return {str(name): read_column(data, nodes, "data")}
 
     order = _row_order(data, nodes, "data")
     columns: dict[str, NodeValues] = {}
@@ -117,7 +117,7 @@ def read_columns(data: Any, nodes: Nodes) -> dict[str, NodeValues]:
     return columns
 
 
-def _read_column(values: Any, nodes: Nodes, argument: str) -> NodeValues:
+def read_column(values: Any, nodes: Nodes, argument: str) -> NodeValues:
     """One value a node, from a mapping, a Series or a sequence. Errors name the `argument`."""
     if isinstance(values, Mapping):
         if not any(node in values for node in nodes):
@@ -227,7 +227,7 @@ class Thumbnails:
     def read(cls, images: Any, nodes: Nodes) -> Thumbnails:
         """From an array or table of pixels, or from arrays, Pillow images, paths or bytes."""
         if len(getattr(images, "shape", ())) < 2:
-            thumbnails = cls(_read_column(images, nodes, "images"), nodes)
+            thumbnails = cls(read_column(images, nodes, "images"), nodes)
         else:
             order = _row_order(images, nodes, "images")
             if is_frame(images) or is_table(images):

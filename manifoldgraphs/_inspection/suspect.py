@@ -232,12 +232,12 @@ def _score_targets(prediction: Prediction, positions: np.ndarray, held_out: np.n
     is_far = np.abs(targets - np.median(targets)) / _spread(targets) > _OUTLIER_SPREADS
     outliers = positions[is_far & (scores > 0.5)]
     if len(outliers):
-        held_out = _held_out_without(prediction, outliers)[positions]
+        held_out = held_out_without(prediction, outliers)[positions]
         scores = chances_of_error(*_target_likelihoods(held_out, targets))
     return Suspects(positions, held_out, scores)
 
 
-def _held_out_without(prediction: Prediction, outliers: np.ndarray) -> np.ndarray:
+def held_out_without(prediction: Prediction, outliers: np.ndarray) -> np.ndarray:
     """Each node's value without its own target, and without those of the `outliers`."""
     targets = prediction.labels.values.copy()
     targets[outliers] = np.nan

@@ -16,14 +16,9 @@ from .._networkx.source import read_source
 from .._utils.options import check_count
 from .._utils.process import thread_safe
 from .._utils.stored import Stored
-from .layout import Positions, node_positions
-from .page_contents import (
-    covariance_contents,
-    direction_contents,
-    edge_contents,
-    map_contents,
-    row_contents,
-)
+from .layout import Positions
+from .page_contents import color_contents, direction_contents, edge_contents, row_contents
+from .page_maps import choose_maps, map_contents
 from .page_predictions import (
     NodePredictions,
     label_contents,
@@ -36,7 +31,8 @@ _MOST_ROWS = 100_000  # A page of this size still answers at once.
 _MOST_IMAGES = 20_000  # Each thumbnail takes up to 3 kB.
 _MOST_CELLS = 10_000_000  # These take about 100 MB. A browser may refuse a much larger page.
 _THUMBNAIL_SIDE = 96
-_MAP_SIDE = 100_000  # Positions are whole numbers up to this: short, and fine enough to zoom far.
+# Each script may use what those before it define.
+_SCRIPTS = ("rows", "colors", "panel", "view", "gestures", "map", "legend", "keyboard", "main")
 
 
 @dataclass(frozen=True, repr=False)
@@ -79,7 +75,9 @@ def explore(
     data: object = None,
     text: object = None,
     images: object = None,
+    color: object = None,
     pos: Positions | None = None,
+    dim: int | None = None,
     max_rows: int | None = None,
     direction: str | None = None,
     weight: str | None = "weight",
@@ -103,8 +101,16 @@ def explore(
     images : array, Series, sequence or mapping, optional
         One image a row: pixels, a Pillow image, a file's path or its bytes. By default, the
         pictures that a model was fitted on.
+    color : str, Series, sequence or mapping, optional
+        What colours the map at first: "class", "confidence", "novelty", the name of a column of
+        `data` or of a node attribute such as "dimension", or one value a row. A menu on the page
+        has the others.
     pos : mapping or array, optional
-        Each row's two coordinates; by default those of `layout`.
+        Each row's 2 or 3 coordinates; by default those of `layout`.
+    dim : {2, 3}, optional
+        A flat map, or one in space that turns, which shows data of over three columns along its
+        first three principal axes. By default, data of three columns is shown in space. Wider data
+        gets both maps, and opens on the flat one.
     max_rows : int, optional
         Beyond this, the page shows a sample that keeps every labelled row, and says so. By
         default 100,000, or 20,000 with `images`.
@@ -154,18 +160,20 @@ def explore(
     rows = _choose_rows(predicted, max_rows)
     if labels is None and guarantee is None:
         source.warn_if_changed(rows)
-    points = _scale_to_map(node_positions(source, pos, ax=None, dim=2), rows)
+    # A wrong `color` is refused here, before the work of a layout.
+    about_rows = row_contents(source, predicted, details, color, rows)
+    maps = [each.scaled(rows) for each in choose_maps(source, pos, dim)]
     image_uris = None
     if thumbnails is not None:
         image_uris = [thumbnails.uri(row, _THUMBNAIL_SIDE) for row in rows]
 
     contents = {
-        **row_contents(source, predicted, details, rows),
+        **about_rows,
         "images": image_uris,
-        **map_contents(predicted, points, rows),
+        **color_contents(predicted, maps[0].points, rows),
+        **map_contents(source, maps, predicted.classes, rows),
         **edge_contents(source, rows),
         **direction_contents(source, rows),
-        **covariance_contents(source, points, rows),
         **reason_contents(predicted, rows),
         **label_contents(predicted.prediction, rows),
         "groups": novel_groups(predicted, source.graph.adjacency, rows),
@@ -193,24 +201,12 @@ def _choose_rows(predicted: NodePredictions, max_rows: int) -> NDArray[np.intp]:
     return np.sort(np.argsort(ranks, kind="stable")[:n_rows])
 
 
-def _scale_to_map(points: NDArray[np.float64], rows: NDArray[np.intp]) -> NDArray[np.float64]:
-    """All nodes' positions, on the scale at which the page's rows fill the map."""
-    corner = points[rows].min(axis=0)
-    extent = np.ptp(points[rows], axis=0).max()
-    if extent == 0:
-        extent = 1
-    return (points - corner) / extent * _MAP_SIDE
-
-
 def _render(contents: dict[str, object]) -> str:
     """The page's HTML, with its contents, styles and scripts inside."""
     data = json.dumps(contents, separators=(",", ":"), allow_nan=False)
     # With no "<" in it, no text of the user's can end the element that holds it.
     data = data.replace("<", "\\u003c")
-    scripts = [
-        f"<script>\n{_read_static(name)}</script>"
-        for name in ("rows.js", "panel.js", "view.js", "map.js", "main.js")
-    ]
+    scripts = [f"<script>\n{_read_static(name + '.js')}</script>" for name in _SCRIPTS]
     page = Template(_read_static("page.html"))
     return page.substitute(style=_read_static("page.css"), data=data, scripts="\n".join(scripts))
 

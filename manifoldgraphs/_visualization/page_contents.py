@@ -1,4 +1,4 @@
-"""The explorer's rows and graph: texts and columns, the map, edges and local geometry.
+"""The explorer's rows and graph: texts and columns, colours, edges and chosen directions.
 
 The page holds some `rows` of the graph, in rising order, and names each by its place among them.
 Each public function returns a part of the page's JSON, whose keys the scripts in ``static/`` read.
@@ -6,19 +6,19 @@ Each public function returns a part of the page's JSON, whose keys the scripts i
 
 from collections.abc import Hashable
 from itertools import pairwise
-from typing import NamedTuple
 
 import networkx as nx
 import numpy as np
 from numpy.typing import NDArray
 
-from .._inspection.details import Details, NodeValues, as_text, unused_name
-from .._networkx.annotations import Covariance, Directions
+from .._inputs.weights import entry_rows
+from .._inspection.details import Details, NodeValues, as_text, read_column, unused_name
+from .._networkx.annotations import Directions
 from .._networkx.source import Source
 from .colors import (
+    MOST_DISTINCT_COLORS,
     MOST_FIXED_COLORS,
     SCORE_COLORMAPS,
-    class_anchors,
     class_colors,
     distinct_names,
     fixed_colors,
@@ -26,23 +26,29 @@ from .colors import (
 from .edge_layout import strongest_edges
 from .page_predictions import NodePredictions, nan_to_none
 
-_MOST_ATTRIBUTE_CELLS = 200_000  # These take about a megabyte.
+_MOST_ATTRIBUTE_CELLS = 500_000  # These take a few megabytes.
+_MOST_EDGE_CELLS = 2_500_000  # Enough for three attributes of the largest page's edges.
 _MOST_EDGES = 30_000  # Up to here, the page holds every edge.
-_MOST_DESCRIBED_EDGES = 5000  # Up to here, it holds their attributes too.
 _STRONGEST_NEIGHBORS = 8  # Of a larger graph, it holds this many edges for each row.
+_FOUND_ATTRIBUTES = ("manifold", "decision_set", "dimension")  # Those that a model can have.
 
 
 def row_contents(
-    source: Source, predicted: NodePredictions, details: Details, rows: NDArray[np.intp]
+    source: Source,
+    predicted: NodePredictions,
+    details: Details,
+    color: object,
+    rows: NDArray[np.intp],
 ) -> dict[str, object]:
-    """The rows' names, text and columns, and the marks that a campaign gave them."""
+    """The rows' names, text and columns, what first colours them, and a campaign's marks."""
     marks = {}
     for name in "audited", "skipped":
         if name in source.columns:
             marks[name] = np.flatnonzero(source.columns[name][rows]).tolist()
 
     # The page's CSV has columns of its own, and no column of the user's may share their names.
-    reserved = ["row", "prediction", "labeled", "given", "proposed", *predicted.numbers, *marks]
+    reserved = ["row", "prediction", "labeled", "given", "proposed", "latest_confidence"]
+    reserved.extend([*predicted.numbers, *marks])
     if marks:
         reserved.append("source")
     text = None
@@ -51,18 +57,45 @@ def row_contents(
         reserved.append("text")
 
     columns: dict[str, list[str]] = {}
-    for name, values in details.columns.items():
-        columns[unused_name(name, [*reserved, *columns])] = _cells(values, rows)
+    colorings: dict[str, str] = {}  # For each name that `color` may be, its key in the page's menu.
 
-    attributes = []
+    def add_column(name: str, cells: list[str]) -> str:
+        heading = unused_name(name, [*reserved, *columns])
+        columns[heading] = cells
+        key = f"column:{heading}"
+        colorings.setdefault(name, key)
+        return key
+
+    for name, values in details.columns.items():
+        add_column(name, _cells(values, rows))
+
+    attributes = _attribute_names(source, predicted, rows)
+    # What is to colour the map comes first, and so always finds room.
+    wanted = color if isinstance(color, str) else "manifold"
+    attributes.sort(key=lambda name: name != wanted)
+    n_kept = max(_MOST_ATTRIBUTE_CELLS // len(rows), 1)
     every_node = np.arange(len(source.graph.nodes))
-    for name in _attribute_names(source, predicted, rows):
-        cells = _cells(NodeValues(source.column(name), every_node), rows)
-        is_shown_already = cells in (text, columns.get(str(name)))
+    for attribute in attributes[:n_kept]:
+        cells = _cells(NodeValues(source.column(attribute), every_node), rows)
+        is_shown_already = cells in (text, columns.get(str(attribute)))
         if not is_shown_already:
-            heading = unused_name(str(name), [*reserved, *columns])
-            columns[heading] = cells
-            attributes.append(heading)
+            add_column(str(attribute), cells)
+
+    colorings.update({name: name for name in predicted.numbers})
+    if len(predicted.classes.classes):
+        colorings["class"] = "class"
+    if color is None:
+        first_coloring = None if predicted.labeled.any() else colorings.get("manifold")
+    elif not isinstance(color, str):
+        values = read_column(color, source.graph.nodes, "color")
+        name = getattr(color, "name", None) or "color"
+        first_coloring = add_column(str(name), _cells(values, rows))
+    elif color in colorings:
+        first_coloring = colorings[color]
+    else:
+        raise ValueError(
+            f"Cannot colour by {color!r}. Give one value a row, or a name among {list(colorings)}."
+        )
 
     nodes = source.graph.nodes
     return {
@@ -70,7 +103,8 @@ def row_contents(
         "names": distinct_names([nodes[row] for row in rows.tolist()]),
         "text": text,
         "columns": list(columns.items()),
-        "attributes": attributes,
+        "omittedColumns": [str(name) for name in attributes[n_kept:]],
+        "color": first_coloring,
         "marks": marks,
     }
 
@@ -78,9 +112,9 @@ def row_contents(
 def _attribute_names(
     source: Source, predicted: NodePredictions, rows: NDArray[np.intp]
 ) -> list[str]:
-    """The nodes' own attributes, as many as fit, less those that the page shows in other ways."""
+    """The nodes' own attributes, less those that the page shows in other ways."""
     if source.G is None:
-        names = [name for name in source.columns if name == "decision_set"]
+        names = [name for name in _FOUND_ATTRIBUTES if source.column(name)[0] is not None]
     else:
         records = list(source.G.nodes.values())
         names = [name for row in rows for name, value in records[row].items() if _is_plain(value)]
@@ -95,8 +129,7 @@ def _attribute_names(
         if not any(isinstance(value, str) for value in source.column(name)):
             shown_otherwise.add(name)
 
-    names = [name for name in dict.fromkeys(names) if name not in shown_otherwise]
-    return names[: _MOST_ATTRIBUTE_CELLS // len(rows)]
+    return [name for name in dict.fromkeys(names) if name not in shown_otherwise]
 
 
 def _is_plain(value: object) -> bool:
@@ -108,34 +141,28 @@ def _cells(values: NodeValues, rows: NDArray[np.intp]) -> list[str]:
     return ["" if value is None else str(value) for value in values.take(rows)]
 
 
-def map_contents(
+def color_contents(
     predicted: NodePredictions, points: NDArray[np.float64], rows: NDArray[np.intp]
 ) -> dict[str, object]:
-    """Where the rows lie, and how they can be coloured."""
-    points = points[rows]
+    """The rows' classes and numbers, and the colours for those and for any column."""
     labels = predicted.classes.subset(rows)
-    x, y = np.rint(points).astype(int).T.tolist()
-
     numbers = {}
-    shades = {}
     for name, all_values in predicted.numbers.items():
         values = all_values[rows]
         if name in SCORE_COLORMAPS:
             values = values.round(4)
         numbers[name] = nan_to_none(values)
-        shades[name] = _shades(SCORE_COLORMAPS.get(name, "viridis"))
 
+    colormaps = {**SCORE_COLORMAPS, "other": "viridis"}
+    palette_sizes = [*range(1, MOST_FIXED_COLORS + 1), MOST_DISTINCT_COLORS]
     return {
-        "x": x,
-        "y": y,
         "classes": distinct_names(labels.classes.tolist()),
-        "colors": class_colors(points, labels),
-        "palettes": [fixed_colors(count) for count in range(MOST_FIXED_COLORS + 1)],
-        "anchors": list(class_anchors(points, labels).values()),
         "codes": labels.codes.tolist(),
+        "colors": class_colors(points[rows], labels),
         "labeled": np.flatnonzero(predicted.labeled[rows]).tolist(),
         "numbers": numbers,
-        "shades": shades,
+        "palettes": [fixed_colors(size) for size in palette_sizes],
+        "shades": {name: _shades(colormap) for name, colormap in colormaps.items()},
     }
 
 
@@ -149,53 +176,78 @@ def _shades(colormap_name: str) -> list[str]:
 
 
 def edge_contents(source: Source, rows: NDArray[np.intp]) -> dict[str, object]:
-    """Each row's neighbours, strongest first, and what is known of a small graph's edges."""
-    weights = source.graph.adjacency[rows][:, rows]
-    n_edges = weights.nnz / 2
+    """Each row's neighbours, strongest first, and the attributes of the edges to them.
+
+    A row and one of its neighbours make a link. Each attribute is one list, in the links' order.
+    """
+    from_rows = source.graph.adjacency[rows]
+    weights = from_rows[:, rows]
     most_neighbors = len(rows)
-    if n_edges > _MOST_EDGES:
+    if weights.nnz / 2 > _MOST_EDGES:
         most_neighbors = _STRONGEST_NEIGHBORS
     kept = strongest_edges(weights, most_neighbors)
-    ends = kept.indices.tolist()
-    neighbors = [ends[start:stop] for start, stop in pairwise(kept.indptr.tolist())]
+    places = kept.indices.tolist()
+    contents: dict[str, object] = {
+        "neighbors": [places[start:stop] for start, stop in pairwise(kept.indptr.tolist())],
+        "degrees": np.diff(from_rows.indptr).tolist(),
+        "strongest": most_neighbors if kept.nnz < weights.nnz else None,
+        "edgeColumns": [],
+        "omittedEdgeColumns": [],
+        "edgeCounts": None,
+        "arrows": "",
+    }
+    if kept.nnz == 0:
+        return contents
 
-    contents: dict[str, object] = {"neighbors": neighbors, "strongest": None}
-    if kept.nnz < weights.nnz:
-        contents["strongest"] = most_neighbors
-    if n_edges <= _MOST_DESCRIBED_EDGES:
-        contents["edges"] = [
-            [_describe_edge(source, row, end) for end in rows[places]]
-            for row, places in zip(rows, neighbors, strict=True)
-        ]
-    return contents
-
-
-def _describe_edge(source: Source, row: int, end: int) -> str:
-    """The attributes of every edge between two nodes, with an arrow if it has a direction."""
-    G = source.G
-    if G is None:
-        return f"weight {source.graph.weights[row, end]:.3g}"
-    node = source.graph.nodes[row]
-    neighbor = source.graph.nodes[end]
-    outgoing = _edge_attributes(G, node, neighbor)
-    if not G.is_directed():
-        return "; ".join(outgoing)
-    incoming = _edge_attributes(G, neighbor, node)
-    return "; ".join([f"→ {text}" for text in outgoing] + [f"← {text}" for text in incoming])
+    starts = rows[entry_rows(kept)]
+    ends = rows[kept.indices]
+    if source.G is None:
+        values = np.ravel(source.graph.weights[starts, ends]).tolist()
+        contents["edgeColumns"] = [["weight", [f"{value:.3g}" for value in values]]]
+        return contents
+    nodes = source.graph.nodes
+    links = [(nodes[start], nodes[end]) for start, end in zip(starts, ends, strict=True)]
+    return contents | _edge_attributes(source.G, links)
 
 
-def _edge_attributes(G: nx.Graph, start: Hashable, end: Hashable) -> list[str]:
-    """One text for each edge from `start` to `end`. Only a multigraph has more than one."""
-    if not G.has_edge(start, end):
+def _edge_attributes(G: nx.Graph, links: list[tuple[Hashable, Hashable]]) -> dict[str, object]:
+    """The attributes of every edge of each link, and which way each edge points if it does."""
+    records = []
+    counts = []
+    arrows = []
+    for node, neighbor in links:
+        outgoing = _edges_between(G, node, neighbor)
+        incoming = []
+        if G.is_directed():
+            incoming = _edges_between(G, neighbor, node)
+            arrows.append("→" * len(outgoing) + "←" * len(incoming))
+        records.extend(outgoing + incoming)
+        counts.append(len(outgoing) + len(incoming))
+
+    plain_names = (name for record in records for name in record if _is_plain(record[name]))
+    names = list(dict.fromkeys(plain_names))
+    n_kept = _MOST_EDGE_CELLS // len(records)
+    columns = []
+    for name in names[:n_kept]:
+        values = [record.get(name) for record in records]
+        cells = [as_text(value) if _is_plain(value) else "" for value in values]
+        columns.append([str(name), cells])
+    return {
+        "edgeColumns": columns,
+        "omittedEdgeColumns": [str(name) for name in names[n_kept:]],
+        "edgeCounts": None if set(counts) == {1} else counts,
+        "arrows": "".join(arrows),
+    }
+
+
+def _edges_between(G: nx.Graph, start: Hashable, end: Hashable) -> list[dict[Hashable, object]]:
+    """The attributes of each edge from `start` to `end`. Only a multigraph has more than one."""
+    found = G.get_edge_data(start, end)
+    if found is None:
         return []
-    records = [G[start][end]]
     if G.is_multigraph():
-        records = list(G[start][end].values())
-    texts = []
-    for record in records:
-        cells = [f"{name} {as_text(value)}" for name, value in record.items() if _is_plain(value)]
-        texts.append(", ".join(cells))
-    return texts
+        return list(found.values())
+    return [found]
 
 
 def direction_contents(source: Source, rows: NDArray[np.intp]) -> dict[str, object]:
@@ -212,76 +264,12 @@ def direction_contents(source: Source, rows: NDArray[np.intp]) -> dict[str, obje
     place_of = {(id(fit.data), fit.row): place for place, fit in fits.items()}
     chosen: list[list[int | None]] = [[] for _ in rows]
     hundredths: list[list[int]] = [[] for _ in rows]
+    joined: list[list[bool]] = [[] for _ in rows]
+    weights = source.graph.adjacency[rows][:, rows]
     for place, fit in fits.items():
         chosen[place] = [place_of.get((id(fit.data), row)) for row in fit.rows.tolist()]
         hundredths[place] = np.rint(100 * fit.coefficients).astype(int).tolist()
-    return {"directions": chosen, "hundredths": hundredths}
-
-
-class _CovarianceSummary(NamedTuple):
-    """What the page shows of a local covariance.
-
-    Attributes
-    ----------
-    deviations : list
-        The standard deviations along its first five axes, which show how flat it is.
-    on_map : list
-        The entries xx, xy and yy of the covariance of its rows' positions on the map.
-    entries : list
-        The matrix itself, if the data has at most three columns.
-    """
-
-    deviations: list[float]
-    on_map: list[int]
-    entries: list[list[float]]
-
-
-def covariance_contents(
-    source: Source, points: NDArray[np.float64], rows: NDArray[np.intp]
-) -> dict[str, object]:
-    """The local covariances of a Hellinger graph. Rows that share one refer to the same entry."""
-    column = source.column("covariance")
-    covariances = [column[row] for row in rows.tolist()]
-    distinct = {id(each): each for each in covariances if isinstance(each, Covariance)}
-    if not distinct:
-        return {}
-
-    # A covariance names rows of the data, of which a part of a Graph has only some as nodes.
-    node_of = {}
-    for node, data_row in enumerate(source.column("row")):
-        if isinstance(data_row, int | np.integer):
-            node_of[int(data_row)] = node
-    summaries = []
-    for covariance in distinct.values():
-        members = [node_of[row] for row in covariance.rows.tolist() if row in node_of]
-        summaries.append(_summarize_covariance(covariance, points[members]))
-
-    entry_of = {key: entry for entry, key in enumerate(distinct)}
-    return {
-        "covarianceOf": [entry_of.get(id(covariance)) for covariance in covariances],
-        "covariances": summaries,
-    }
-
-
-def _summarize_covariance(
-    covariance: Covariance, member_points: NDArray[np.float64]
-) -> _CovarianceSummary:
-    factor = covariance.factor()
-    n_columns = factor.shape[1]
-    # The small Gram matrix of the rows has the same leading eigenvalues as the covariance.
-    variances = np.linalg.eigvalsh(factor @ factor.T)[::-1][: min(5, n_columns)]
-    deviations = np.sqrt(np.maximum(variances, 0) + covariance.ridge)
-
-    on_map = np.zeros(3)
-    if len(member_points) > 1:
-        on_map = np.cov(member_points.T)[np.triu_indices(2)]
-    entries = []
-    if n_columns <= 3:
-        entries = [_three_digits(row) for row in np.asarray(covariance)]
-    return _CovarianceSummary(
-        _three_digits(deviations), np.rint(on_map).astype(int).tolist(), entries
-    )
-
-
-def _three_digits(values: NDArray[np.float64]) -> list[float]:
-    return [float(f"{value:.3g}") for value in values.tolist()]
+        # The coefficient does not tell whether there is an edge, which either row may have made.
+        neighbors = weights.indices[weights.indptr[place] : weights.indptr[place + 1]].tolist()
+        joined[place] = [end in neighbors for end in chosen[place]]
+    return {"directions": chosen, "hundredths": hundredths, "joined": joined}

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from .._inputs.labels import UNLABELED, Labels
 from .._inspection.shares import attribute_nodes, favored, guesses_at, main_labels, trace_all
-from .._inspection.suspect import find_suspects
+from .._inspection.suspect import find_suspects, held_out_without
 from .._learners.coordinates import transitions
 from .._learners.held_out import codes_of
 from .._learners.prediction import Prediction
@@ -129,7 +129,12 @@ def _encode_answers(answers: list[Hashable], prediction: Prediction | None) -> L
 
 
 def reason_contents(predicted: NodePredictions, rows: NDArray[np.intp]) -> dict[str, object]:
-    """What `explain` says of the page's rows, which include every labelled one, in percent."""
+    """What `explain` says of the page's rows, which include every labelled one, in percent.
+
+    A row's class and confidence may come from another fit than its reasons, as when a campaign has
+    audited them. The page then also gets the probability that this fit gives to that class, so that
+    it never sets one fit's confidence beside another's runner-up.
+    """
     prediction = predicted.prediction
     if prediction is None:
         return {}
@@ -147,6 +152,8 @@ def reason_contents(predicted: NodePredictions, rows: NDArray[np.intp]) -> dict[
     if 0 < len(label_nodes) < len(rows):
         tracer = trace_all(prediction)
 
+    stored_confidence = predicted.numbers.get("confidence", np.full(len(predicted.labeled), np.nan))
+    confidence = stored_confidence[rows]
     runners_up = np.full(len(rows), UNLABELED)
     runner_up_chances = np.zeros(len(rows))
     sources: list[list[int]] = [[] for _ in rows]
@@ -163,6 +170,9 @@ def reason_contents(predicted: NodePredictions, rows: NDArray[np.intp]) -> dict[
         shares = found.shares[is_explained[block]]
         if has_runners_up:
             chances = found.values[is_explained[block]]
+            # A stored class may be one that this fit does not know.
+            chances = np.pad(chances, [(0, 0), (0, n_classes - chances.shape[1])])
+            confidence[places] = chances[np.arange(len(places)), codes[places]]
             chances[np.arange(len(places)), codes[places]] = 0
             runners_up[places] = favored(chances)
             runner_up_chances[places] = chances.max(axis=1)
@@ -173,8 +183,13 @@ def reason_contents(predicted: NodePredictions, rows: NDArray[np.intp]) -> dict[
             sources[place] = label_places[row_main].tolist()
             percents[place] = _percents(row_shares[row_main])
 
+    latest_confidence = None
+    if not np.allclose(confidence, stored_confidence[rows], atol=1e-4, equal_nan=True):
+        latest_confidence = nan_to_none(confidence.round(4))
     guesses = guesses_at(prediction, rows)
     return {
+        "latestConfidence": latest_confidence,
+        "isRefitted": predicted.is_refitted,
         "sources": sources,
         "shares": percents,
         "runnersUp": runners_up.tolist(),
@@ -208,6 +223,7 @@ def label_contents(prediction: Prediction | None, rows: NDArray[np.intp]) -> dic
     labels = prediction.labels
     label_nodes = np.flatnonzero(labels.labeled)
     held_out = prediction.held_out
+    suspect_nodes = find_suspects(prediction).positions
 
     answers: list[float | None]
     if isinstance(labels, Labels):
@@ -219,12 +235,16 @@ def label_contents(prediction: Prediction | None, rows: NDArray[np.intp]) -> dic
     else:
         given = labels.values[label_nodes, 0]
         support = np.full(len(label_nodes), np.nan)
-        doubt = np.abs(given - held_out[:, 0])
-        answers = nan_to_none(held_out[:, 0])
+        suggested = held_out[:, 0]
+        if 0 < len(suspect_nodes) < len(label_nodes):
+            # One spoiled target would spoil the values that are suggested for all the others.
+            suggested = held_out_without(prediction, suspect_nodes)[label_nodes]
+        doubt = np.abs(given - suggested)
+        answers = nan_to_none(suggested)
 
     places = np.searchsorted(rows, label_nodes).tolist()
     checks = list(map(_LabelCheck, places, given.tolist(), answers, nan_to_none(support.round(2))))
-    suspects = np.searchsorted(label_nodes, find_suspects(prediction).positions)
+    suspects = np.searchsorted(label_nodes, suspect_nodes)
     by_doubt = np.argsort(-doubt, kind="stable")
     order = [*suspects, *by_doubt[~np.isin(by_doubt, suspects)]]
     return {"checks": [checks[label] for label in order], "suspects": len(suspects)}

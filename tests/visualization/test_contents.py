@@ -13,6 +13,8 @@ import pandas as pd
 import polars as pl
 import pytest
 from PIL import Image
+from scipy import sparse
+from scipy.spatial.distance import pdist
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
@@ -41,7 +43,7 @@ def test_every_kind_of_source_shows_its_predictions(fitted):
     assert expected["labeled"] == list(labels)
     for given in [model.to_graph()], [G, mg.propagate(G, labels, "gfhf")], [mg.Campaign(model)]:
         found = contents(*given)
-        for name in "classes", "codes", "labeled", "x", "neighbors":
+        for name in "classes", "codes", "labeled", "layouts", "neighbors":
             assert found[name] == expected[name]
         if len(given) == 2 or not isinstance(given[0], nx.Graph):
             assert found["sources"] == expected["sources"]
@@ -148,7 +150,7 @@ def test_a_models_own_texts_and_pictures_are_shown_without_being_told(tmp_path):
         list(table.note),
         contents(model, images=paths)["images"],
     )
-    assert [name for name, _ in contents(model, data=table)["columns"]] == ["file"]
+    assert [name for name, _ in contents(model, data=table)["columns"]] == ["file", "dimension"]
     for why in (
         mg.explain(model, 5),
         mg.explain(model, 5, data=table),
@@ -191,7 +193,8 @@ def test_directions_and_covariances_belong_to_their_rows_in_a_part_of_a_graph():
     G = mg.hellinger_graph(X)
     found, scale = contents(G), 1e5 / np.ptp(X, axis=0).max()
     for row, covariance in G.nodes(data="covariance"):
-        deviations, drawn, entries = found["covariances"][found["covarianceOf"][row]]
+        deviations, entries = found["covariances"][found["covarianceOf"][row]]
+        drawn = np.take(found["layouts"][0]["spreads"][found["covarianceOf"][row]], [0, 1, 3])
         np.testing.assert_allclose(entries, covariance, rtol=0.01)
         np.testing.assert_allclose(deviations, np.linalg.eigvalsh(covariance)[::-1] ** 0.5, 0.01)
         plain = np.cov(X[covariance.rows].T)[[0, 0, 1], [0, 1, 1]]
@@ -208,15 +211,66 @@ def test_an_attribute_may_have_a_name_that_the_page_uses(name, value):
     assert found["labeled"] == []
 
 
-def test_edges_keep_their_arrows_and_attributes():
-    G = nx.MultiDiGraph([(0, 1, {"kind": "cites"}), (1, 0, {"weight": 2}), (0, 1, {"year": 2020})])
-    assert contents(G, direction="both")["edges"][0] == ["→ kind cites; → year 2020; ← weight 2"]
+@pytest.mark.parametrize(
+    ("n_columns", "dim", "shown"),
+    [(1, None, [2]), (2, None, [2]), (3, None, [3]), (5, None, [2, 3]), (3, 2, [2]), (5, 2, [2])],
+)
+def test_the_maps_follow_the_data(n_columns, dim, shown):
+    G = mg.knn_graph(np.random.default_rng(0).random((30, n_columns)))
+    assert [len(layout["axes"]) for layout in contents(G, dim=dim)["layouts"]] == shown
+
+
+def test_a_map_in_space_keeps_the_distances_of_the_data_or_of_the_given_positions():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(40, 3))
+    wide = points @ np.linalg.qr(rng.normal(size=(9, 3)))[0].T
+    placed = nx.path_graph(40)
+    for name, axis in zip("xyz", points.T, strict=True):
+        nx.set_node_attributes(placed, dict(enumerate(axis)), name)
+    for found in (
+        contents(mg.knn_graph(wide), dim=3),
+        contents(mg.knn_graph(sparse.csr_array(wide)), dim=3),
+        contents(nx.path_graph(40), pos=points),
+        contents(placed),
+    ):
+        (layout,) = found["layouts"]
+        ratios = pdist(np.transpose(layout["axes"])) / pdist(points)
+        np.testing.assert_allclose(ratios, ratios.mean(), rtol=1e-3)
+
+
+def test_tangents_are_drawn_only_where_the_map_keeps_directions():
+    angles = np.linspace(0, 2 * np.pi, 60, endpoint=False)
+    circle = np.column_stack([np.cos(angles), np.sin(angles)])
+    G = mg.knn_graph(circle @ np.linalg.qr(np.random.default_rng(0).random((6, 2)))[0].T)
+    flat, solid = contents(G)["layouts"]
+    assert flat["tangents"] is None
+    radii = np.transpose(solid["axes"]) - np.mean(solid["axes"], axis=1)
+    for row, radius in enumerate(radii / np.linalg.norm(radii, axis=1, keepdims=True)):
+        shape = np.take(solid["tangents"][str(row)], [[0, 1, 2], [1, 3, 4], [2, 4, 5]]) / 100
+        assert np.trace(shape) == pytest.approx(1, abs=0.02)
+        assert radius @ shape @ radius < 0.03
+    G = mg.knn_graph(circle)
+    assert len(contents(G, pos=circle)["layouts"][0]["tangents"]) == 60
+    assert contents(G, pos=circle[:, ::-1])["layouts"][0]["tangents"] is None
+
+
+def test_spoiled_targets_have_no_part_in_the_values_that_are_suggested():
+    X = np.random.default_rng(0).random((120, 2))
+    spoiled = [3, 5, 11, 20]
+    truth = 10 * X.sum(axis=1)
+    model = mg.GraphRegressor().fit(X, dict(enumerate(truth[:40])) | dict.fromkeys(spoiled, 900))
+    found = contents(model)
+    assert set(spoiled) <= {row for row, *_ in found["checks"][: found["suspects"]]}
+    rows, _, suggested, _ = map(list, zip(*found["checks"], strict=True))
+    assert truth.min() < min(suggested) < max(suggested) < truth.max()
+    assert np.abs(suggested - truth[rows]).mean() < 1
 
 
 def test_text_may_be_named_and_tables_may_be_of_any_library(fitted):
     model, columns = fitted[0], {"note": [f"n{row}" for row in range(90)], "size": [None, 2.5] * 45}
     found = contents(model, data=pd.DataFrame(columns), text="note")
-    assert (found["text"], found["columns"]) == (columns["note"], [["size", ["", "2.5"] * 45]])
+    assert found["text"] == columns["note"]
+    assert found["columns"] == [["size", ["", "2.5"] * 45], ["dimension", ["2"] * 90]]
     assert contents(model, data=pl.DataFrame(columns), text="note") == found
     assert contents(nx.karate_club_graph(), text="club")["text"][0] == "Mr. Hi"
 
@@ -248,7 +302,10 @@ def test_the_page_is_repeatable_and_small_in_print(fitted):
         ({"images": np.zeros((90, 7))}, "height, width"),
         ({"images": np.zeros((3, 4, 4))}, "3 entries for 90 rows"),
         ({"images": ["no-such.png"] * 90}, "image of row 0 cannot be read"),
-        ({"pos": np.zeros((90, 3))}, "pos is 3-D"),
+        ({"pos": np.zeros((90, 3)), "dim": 2}, "pos is 3-D"),
+        ({"dim": 4}, "2 or 3"),
+        ({"color": "nothing"}, "Cannot colour by 'nothing'.*dimension"),
+        ({"color": [1, 2]}, "color has 2 entries"),
         ({"max_rows": 0}, "max_rows"),
     ],
 )

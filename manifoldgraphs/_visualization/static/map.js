@@ -1,29 +1,63 @@
-// The map, on a canvas: rows, edges, names, and the reasons for the row that is open.
+// The map, on a canvas: rows, edges, tangents, names, and the reasons for the row that is open.
 "use strict";
 
-const REACH = 10; // How near the pointer must come to a row, in pixels. A finger gets twice that.
 const MOST_CLASS_NAMES = 300;
 const MOST_NAMED = 120; // With no more rows in view, each shows its name.
 const MOST_ROUND = 20_000; // More rows in view are drawn as squares, which is faster.
 const MOST_LINES = 20_000;
-const PILES = 7; // Rows are drawn in turns, so that no class covers the others.
+const MOST_TANGENTS = 400;
+const TANGENTS_ACROSS = 12; // About so many tangents fit side by side in the view.
+const LAYERS = 16; // Rows are drawn in layers: far ones first, or on a flat map in turns.
+const LINE_HEIGHT = 15;
 
-class RowMap extends View {
-  constructor(canvas, { onHover, onClick, onLasso, onDraw }) {
-    super(canvas);
-    Object.assign(this, { onDraw, pen: canvas.getContext("2d"), marked: [] });
-    this.listen({
-      onHover: (spot) => onHover(spot && this.nearest(spot, REACH)),
-      onClick: (spot, isFinger) => onClick(this.nearest(spot, isFinger ? 2 * REACH : REACH)),
-      onLasso: (spots) => onLasso(this.within(spots)),
-    });
+function polygon(spots) {
+  const path = new Path2D();
+  for (const spot of spots) path.lineTo(...spot);
+  path.closePath();
+  return path;
+}
+
+function star([x, y], radius) {
+  const corners = [];
+  for (let corner = 0; corner < 10; corner++) {
+    const length = (corner % 2 ? 0.9 : 2.1) * radius;
+    const angle = (corner * Math.PI) / 5;
+    corners.push([x + length * Math.sin(angle), y - length * Math.cos(angle)]);
+  }
+  return polygon(corners);
+}
+
+function shortened(text) {
+  const letters = [...text];
+  if (letters.length <= 34) return text;
+  return `${letters.slice(0, 20).join("")}…${letters.slice(-12).join("")}`;
+}
+
+function addToGroup(groups, key, item) {
+  if (!groups.has(key)) groups.set(key, []);
+  groups.get(key).push(item);
+}
+
+// `onDraw` is called after each drawing, with the count of edges if some were asked for.
+class RowMap {
+  constructor(canvas, onDraw) {
+    this.canvas = canvas;
+    this.pen = canvas.getContext("2d");
+    this.onDraw = onDraw;
+    this.view = new View(canvas, () => this.refresh());
+    this.lasso = null;
+    this.frame = null;
   }
 
-  // Colour some rows, and grey the rest. A focus is shown with its neighbours and sources.
-  show({ rows, coloring, focus, edges, code }) {
-    Object.assign(this, { rows, paint: coloring.paint, focus, edges, code });
-    const lists = [DATA.neighbors, DATA.sources, DATA.directions].map((list) => list?.[focus] ?? []);
-    this.marked = [...new Set([focus, ...lists.flat()])].filter((row) => row !== null);
+  // Colour some rows, and grey the rest. A focus is marked with its neighbours and sources.
+  show({ rows, coloring, focus, edges, edgeColoring, hasTangents, filters }) {
+    Object.assign(this, { rows, coloring, focus, edges, edgeColoring, hasTangents });
+    this.pickedClass = filters.get(BY_CLASS.name)?.value ?? null;
+    this.marked = [];
+    if (focus !== null) {
+      const related = [DATA.neighbors, DATA.sources, DATA.directions].flatMap((lists) => lists?.[focus] ?? []);
+      this.marked = [...new Set([focus, ...related])].filter((row) => row !== null);
+    }
     this.refresh();
   }
 
@@ -35,171 +69,317 @@ class RowMap extends View {
   }
 
   draw() {
-    const { element, pen, size, focus } = this;
-    [element.width, element.height] = size.map((side) => Math.round(side * devicePixelRatio));
-    pen.scale(devicePixelRatio, devicePixelRatio);
-    const style = getComputedStyle(element);
-    for (const name of ["ink", "paper", "soft", "faint", "alarm", "accent"]) this[name] = style.getPropertyValue(`--${name}`);
-    const isInView = (row) => Math.abs(this.screenX(row) / size[0] - 0.5) < 0.51 && Math.abs(this.screenY(row) / size[1] - 0.5) < 0.51;
-    const [all, rows] = [ALL.filter(isInView), this.rows.filter(isInView)];
-    const room = Math.sqrt((Math.min(...size) * this.whole.unit) / this.unit);
-    const radius = (count) => Math.min(Math.max(0.58 * room * count ** -0.25, 0.75), ALL.length > MOST_NAMED ? 5.5 : 8);
-    const usual = radius(Math.sqrt(ALL.length * this.rows.length));
+    const { pen, view, focus } = this;
+    this.clear();
+    const inView = ALL.filter((row) => view.shows(row));
+    const rows = this.rows.filter((row) => view.shows(row));
+    const radius = this.radiusFor(Math.sqrt(ALL.length * this.rows.length));
 
     pen.globalAlpha = focus === null ? 1 : 0.3;
-    if (this.rows.length < ALL.length) this.dots(all, radius(ALL.length), () => this.faint);
-    this.onDraw(this.drawEdges(rows));
-    this.dots(rows, usual, this.paint);
+    if (this.rows.length < ALL.length) this.dots(inView, this.radiusFor(ALL.length), () => this.theme.faint);
+    const edgeCount = this.edges === "none" ? null : this.drawEdges(rows);
+    this.dots(rows, radius, this.coloring.colorOf);
+    if (this.hasTangents) this.drawTangents(rows);
     // Where most rows have a label, rings would say nothing.
-    const labeled = 2 * GIVEN.size < ALL.length ? rows.filter((row) => GIVEN.has(row)) : [];
-    this.dots(labeled, Math.max(radius(3 * GIVEN.size), usual), this.paint, this.ink);
-    pen.globalAlpha = 1;
-    this.written = [];
-    if (focus !== null) this.drawReasons(Math.max(usual, 5.5));
-    if (all.length <= MOST_NAMED) {
-      for (const row of focus === null ? rows : this.marked) this.write(DATA.names[row], this.toScreen(row), "12px", usual + 8);
+    if (2 * GIVEN.size < ALL.length) {
+      const labeled = rows.filter((row) => GIVEN.has(row));
+      const ringRadius = Math.max(this.radiusFor(3 * GIVEN.size), radius);
+      this.dots(labeled, ringRadius, this.coloring.colorOf, this.theme.ink);
     }
-    pen.globalAlpha = focus !== null || (this.code === null && 2 * this.rows.length < ALL.length) ? 0.45 : 1;
-    const anchors = DATA.anchors.filter((row) => this.code === null || this.code === DATA.codes[row]);
-    for (const row of all.length > MOST_NAMED ? anchors.slice(0, MOST_CLASS_NAMES) : []) {
-      this.write(classOf(row), this.toScreen(row), anchors.length <= 12 ? "600 14px" : "11px", 0);
-    }
+
     pen.globalAlpha = 1;
-    if (this.lasso) this.stroke(outline(this.lasso), this.accent, 1.5, [4, 3]);
+    if (focus !== null) this.drawReasons(Math.max(radius, 5.5));
+    if (inView.length <= MOST_NAMED) {
+      const named = focus === null ? rows : this.marked;
+      for (const row of named) this.write(DATA.names[row], view.spotOf(row), "12px", radius + 8);
+    } else if (groupingOf(this.coloring) === BY_CLASS) {
+      this.drawClassNames();
+    }
+    if (view.isSolid) this.drawAxes();
+    if (this.lasso) this.stroke(polygon(this.lasso), this.theme.accent, 1.5, [4, 3]);
+    this.onDraw(edgeCount);
   }
 
-  dots(rows, radius, paint, ring) {
-    const { pen } = this;
-    const piles = Array.from({ length: PILES }, () => new Map());
-    rows.forEach((row, at) => {
-      const [pile, color] = [piles[at % PILES], paint(row)];
-      (pile.get(color) ?? pile.set(color, []).get(color)).push(row);
-    });
-    Object.assign(pen, { strokeStyle: ring, lineWidth: Math.min(radius / 3.5, 2) });
-    for (const [color, some] of piles.flatMap((pile) => [...pile])) {
-      pen.fillStyle = color;
-      for (const row of some) {
-        const [x, y] = [this.screenX(row), this.screenY(row)];
-        if (rows.length > MOST_ROUND) {
-          pen.fillRect(x - radius, y - radius, 1.8 * radius, 1.8 * radius);
-          continue;
-        }
-        pen.beginPath();
-        pen.arc(x, y, radius, 0, 2 * Math.PI);
-        pen.fill();
-        if (ring) pen.stroke();
-      }
+  clear() {
+    this.canvas.width = Math.round(this.view.size[0] * devicePixelRatio);
+    this.canvas.height = Math.round(this.view.size[1] * devicePixelRatio);
+    this.pen.scale(devicePixelRatio, devicePixelRatio);
+    this.written = [];
+    this.theme = {};
+    const style = getComputedStyle(this.canvas);
+    for (const name of ["ink", "paper", "soft", "faint", "alarm", "accent"]) {
+      this.theme[name] = style.getPropertyValue(`--${name}`);
     }
+  }
+
+  // A dot shrinks with the count of its kind, and grows as the view comes closer.
+  radiusFor(count) {
+    const room = Math.sqrt(Math.min(...this.view.size) * this.view.place.zoom);
+    const largest = ALL.length > MOST_NAMED ? 5.5 : 8;
+    return Math.min(Math.max(0.58 * room * count ** -0.25, 0.75), largest);
+  }
+
+  // From 0 for the farthest that a row can lie to 1 for the nearest.
+  nearness(row) {
+    const { depth, extent, place } = this.view;
+    const span = extent.width / Math.max(place.zoom, 1) || 1;
+    return Math.min(Math.max(0.5 + depth[row] / span, 0), 1);
+  }
+
+  // In layers, no class covers the others on a flat map, and in space near rows cover far ones.
+  dots(rows, radius, colorOf, ringColor) {
+    const { pen, view } = this;
+    const layers = Array.from({ length: LAYERS }, () => new Map());
+    for (const row of rows) {
+      const layer = view.isSolid ? Math.round(this.nearness(row) * (LAYERS - 1)) : row % LAYERS;
+      addToGroup(layers[layer], colorOf(row), row);
+    }
+    pen.strokeStyle = ringColor;
+    pen.lineWidth = Math.min(radius / 3.5, 2);
+    layers.forEach((byColor, layer) => {
+      const size = view.isSolid ? radius * (0.55 + (0.7 * layer) / LAYERS) : radius;
+      for (const [color, members] of byColor) {
+        pen.fillStyle = color;
+        for (const row of members) {
+          if (rows.length > MOST_ROUND) pen.fillRect(view.x[row] - size, view.y[row] - size, 1.8 * size, 1.8 * size);
+          else this.disc(row, size, ringColor);
+        }
+      }
+    });
+  }
+
+  disc(row, radius, ringColor) {
+    const { pen, view } = this;
+    pen.beginPath();
+    pen.arc(view.x[row], view.y[row], radius, 0, 2 * Math.PI);
+    pen.fill();
+    if (ringColor) pen.stroke();
   }
 
   stroke(path, color, width, dashes = []) {
-    Object.assign(this.pen, { strokeStyle: color, lineWidth: width }).setLineDash(dashes);
-    this.pen.stroke(path);
-    this.pen.setLineDash([]);
-  }
-
-  lines(pairs, color, width, dashes = []) {
     const { pen } = this;
-    Object.assign(pen, { strokeStyle: color, lineWidth: width }).setLineDash(dashes);
-    for (const [row, end] of pairs) {
-      pen.beginPath();
-      pen.moveTo(this.screenX(row), this.screenY(row));
-      pen.lineTo(this.screenX(end), this.screenY(end));
-      pen.stroke();
-    }
+    pen.strokeStyle = color;
+    pen.lineWidth = width;
+    pen.setLineDash(dashes);
+    pen.stroke(path);
     pen.setLineDash([]);
   }
 
-  // The edges of some rows, or those that join two classes. Returns how many there are, and were drawn.
+  // Each line is stroked alone, since one path of very many is far slower to draw.
+  line(row, end, color, width) {
+    const { pen, view } = this;
+    pen.strokeStyle = color;
+    pen.lineWidth = width;
+    pen.beginPath();
+    pen.moveTo(view.x[row], view.y[row]);
+    pen.lineTo(view.x[end], view.y[end]);
+    pen.stroke();
+  }
+
+  // Draw the edges of some rows, or an even share of them. Returns how many were found and drawn.
   drawEdges(rows) {
-    if (this.edges === "none") return null;
-    const [own, plain, across] = [new Set(rows), [], []];
+    const { codes } = groupingOf(this.coloring).categories;
+    const isListed = new Set(rows);
+    const found = [];
     for (const row of rows) {
-      for (const end of DATA.neighbors[row]) {
-        const [one, other] = [DATA.codes[row], DATA.codes[end]];
-        const isAcross = one !== other && Math.min(one, other) >= 0;
-        if (!isAcross && this.edges === "across") continue;
-        if (row < end || !own.has(end) || !DATA.neighbors[end].includes(row)) (isAcross ? across : plain).push([row, end]);
-      }
+      DATA.neighbors[row].forEach((end, place) => {
+        const isAcross = codes[row] !== codes[end] && codes[row] >= 0 && codes[end] >= 0;
+        if (this.edges === "across" && !isAcross) return;
+        const isFoundFromEnd = end < row && isListed.has(end) && DATA.neighbors[end].includes(row);
+        if (!isFoundFromEnd) found.push({ row, end, place, isAcross });
+      });
     }
-    const [found, opacity] = [plain.length + across.length, this.pen.globalAlpha];
-    const every = Math.ceil(found / MOST_LINES);
-    const [some, crossing] = [plain, across].map((pairs) => pairs.filter((_, at) => at % every === 0));
-    const drawn = some.length + crossing.length;
-    this.pen.globalAlpha = opacity * Math.min(Math.max(12 / Math.sqrt(drawn), 0.18), 0.7);
-    this.lines(some, this.soft, 1);
-    this.lines(crossing, this.alarm, 1);
+    const stride = Math.ceil(found.length / MOST_LINES);
+    const drawn = found.filter((_, index) => index % stride === 0);
+    drawn.sort((a, b) => a.isAcross - b.isAcross);
+
+    // The more edges there are, the fainter each is. Colours that must be read stay stronger.
+    const opacity = this.pen.globalAlpha;
+    const faintest = this.edgeColoring ? 0.6 : 0.18;
+    this.pen.globalAlpha *= Math.min(Math.max(12 / Math.sqrt(drawn.length), faintest), faintest + 0.5, 1);
+    for (const { row, end, place, isAcross } of drawn) {
+      const color = this.linkColor(row, place) ?? (isAcross ? this.theme.alarm : this.theme.soft);
+      this.line(row, end, color, this.edgeColoring ? 1.5 : 1);
+    }
     this.pen.globalAlpha = opacity;
-    return { found, drawn };
+    return { found: found.length, drawn: drawn.length };
   }
 
-  drawReasons(radius) {
-    const { focus, paint, ink, paper, accent } = this;
-    const [neighbors, sources, ends] = [DATA.neighbors, DATA.sources, DATA.directions].map((list) => list?.[focus] ?? []);
-    const rays = (rows) => rows.filter((row) => row !== null).map((row) => [focus, row]);
-    const covariance = DATA.covariances?.[DATA.covarianceOf[focus]];
-    if (covariance) this.stroke(this.ellipse(focus, covariance[1]), accent, 2);
-    this.lines(rays(neighbors), this.soft, 1);
-    this.lines(rays(sources), ink, 1.5, [5, 4]);
-    this.lines(rays(ends), accent, 2.5);
-    this.dots(this.marked, radius, paint, paper);
-    this.dots(sources, radius + 1.5, paint, ink);
-    const [x, y] = this.toScreen(focus);
-    const tip = (at, length = (at % 2 ? 0.9 : 2.1) * radius) => [x + length * Math.sin((at * Math.PI) / 5), y - length * Math.cos((at * Math.PI) / 5)];
-    const star = outline(Array.from({ length: 10 }, (_, at) => tip(at)));
-    Object.assign(this.pen, { fillStyle: paint(focus) }).fill(star);
-    this.stroke(star, ink, 1.5);
-    ends.forEach((end, at) => end !== null && this.write(coefficient(DATA.hundredths[focus][at]), this.toScreen(end), "600 12px", radius + 9));
+  linkColor(row, place) {
+    return this.edgeColoring?.colorOf(firstEdge(FIRST_LINK[row] + place));
   }
 
-  // Two standard deviations around a row, from the covariance of its neighbourhood on the map.
-  ellipse(row, [xx, xy, yy]) {
-    const [mean, half] = [(xx + yy) / 2, Math.hypot((xx - yy) / 2, xy)];
-    const radii = [mean + half, mean - half].map((variance) => (2 * Math.sqrt(Math.max(variance, 0))) / this.unit);
+  // The outline around a row of the ellipsoid that a symmetric matrix describes, with `scale` pixels
+  // to its unit. The matrix is given by its upper triangle.
+  ellipse(row, [xx, xy, xz, yy, yz, zz], scale) {
+    const { right, up } = this.view;
+    const matrix = [[xx, xy, xz], [xy, yy, yz], [xz, yz, zz]];
+    const form = (a, b) => inner(a, matrix.map((line) => inner(line, b)));
+    const wide = form(right, right);
+    const tall = form(up, up);
+    const slant = form(right, up);
+    // The eigenvalues of that 2 by 2 matrix are the squares of the radii.
+    const mean = (wide + tall) / 2;
+    const halfGap = Math.hypot((wide - tall) / 2, slant);
+    const squares = [mean + halfGap, mean - halfGap];
+    // An ellipse with no width is drawn as a thick line, which shows among the dots.
+    const radii = squares.map((square) => Math.max(scale * Math.sqrt(Math.max(square, 0)), 0.6));
+    const angle = -Math.atan2(2 * slant, wide - tall) / 2;
     const path = new Path2D();
-    path.ellipse(...this.toScreen(row), ...radii, -Math.atan2(2 * xy, xx - yy) / 2, 0, 2 * Math.PI);
+    path.ellipse(...this.view.spotOf(row), ...radii, angle, 0, 2 * Math.PI);
     return path;
   }
 
-  // Write on a spot, or `away` from it. Where texts would overlap, the earlier one shows.
-  write(whole, [x, y], font, away) {
-    const [{ pen }, letters, height] = [this, [...whole], 15];
-    const text = letters.length > 34 ? `${letters.slice(0, 20).join("")}…${letters.slice(-12).join("")}` : whole;
-    Object.assign(pen, { font: `${font} system-ui, sans-serif`, textAlign: "center", textBaseline: "middle", lineJoin: "round" });
-    const { width } = pen.measureText(text);
-    if (x > 0 && x < this.size[0]) x = Math.min(Math.max(x, width / 2), this.size[0] - width / 2);
-    const clashes = (y) => (box) => Math.abs(box.x - x) < (box.width + width) / 2 + 3 && Math.abs(box.y - y) < height;
-    const free = (away ? [y - away, y + away] : [y, y + height, y - height]).find((y) => !this.written.some(clashes(y)));
-    if (free === undefined) return;
-    this.written.push({ x, y: free, width, text });
-    Object.assign(pen, { strokeStyle: this.paper, lineWidth: 4, fillStyle: this.ink });
-    pen.strokeText(text, x, free);
-    pen.fillText(text, x, free);
+  // The pixels between two tangents.
+  get tangentGap() {
+    return Math.min(...this.view.size) / TANGENTS_ACROSS;
   }
 
-  // The row at a spot. Marked rows go before the coloured, and those before the grey.
-  nearest([x, y], reach) {
-    for (const [rows, within] of [[this.marked, reach / 2], [this.rows, reach], [ALL, reach]]) {
-      let [best, least] = [null, within ** 2];
-      for (const row of rows) {
-        const distance = (this.screenX(row) - x) ** 2 + (this.screenY(row) - y) ** 2;
-        if (distance < least) [best, least] = [row, distance];
-      }
-      if (best !== null) return best;
+  // One row with a tangent from each cell of a grid. The grid is fixed to the data, so the same
+  // rows are chosen while the map turns. Each category in a cell gets its own, to show a crossing.
+  spacedOut(rows) {
+    const { layout, unit } = this.view;
+    const { codes } = groupingOf(this.coloring).categories;
+    const cellSide = Math.SQRT2 ** Math.round(2 * Math.log2(this.tangentGap * unit));
+    const chosen = new Map();
+    for (const row of rows) {
+      if (!layout.tangents[row]) continue;
+      const cell = this.view.pointOf(row).map((at) => Math.floor(at / cellSide));
+      const key = `${cell} ${codes[row]}`;
+      if (!chosen.has(key)) chosen.set(key, row);
     }
-    return null;
+    const stride = Math.ceil(chosen.size / MOST_TANGENTS);
+    return [...chosen.values()].filter((_, index) => index % stride === 0);
+  }
+
+  drawTangents(rows) {
+    if (!this.view.layout.tangents) return;
+    const opacity = this.pen.globalAlpha;
+    const farthestFirst = this.spacedOut(rows).sort((a, b) => this.view.depth[a] - this.view.depth[b]);
+    for (const row of farthestFirst) {
+      this.pen.globalAlpha = opacity * (0.4 + 0.6 * this.nearness(row));
+      this.drawTangent(row, 0.3 * this.tangentGap, 1);
+    }
+    this.pen.globalAlpha = opacity;
+  }
+
+  // A curve's tangent is a line, and a surface's is a disc. The matrix is in hundredths.
+  drawTangent(row, radius, lineWidth) {
+    const { pen } = this;
+    const outline = this.ellipse(row, this.view.layout.tangents[row], radius / 10);
+    const opacity = pen.globalAlpha;
+    pen.globalAlpha = 0.45 * opacity;
+    pen.fillStyle = this.coloring.colorOf(row);
+    pen.fill(outline);
+    pen.globalAlpha = opacity;
+    this.stroke(outline, this.theme.ink, lineWidth);
+  }
+
+  drawReasons(radius) {
+    const { pen, view, focus, theme } = this;
+    const { colorOf } = this.coloring;
+    const sources = DATA.sources?.[focus] ?? [];
+    const chosen = DATA.directions?.[focus] ?? [];
+
+    if (this.hasTangents && view.layout.tangents?.[focus]) this.drawTangent(focus, this.tangentGap, 1.5);
+    const spread = view.layout.spreads?.[DATA.covarianceOf[focus]];
+    if (spread) this.stroke(this.ellipse(focus, spread, 2 / view.unit), theme.accent, 2);
+    DATA.neighbors[focus].forEach((end, place) => {
+      this.line(focus, end, this.linkColor(focus, place) ?? theme.soft, this.edgeColoring ? 2 : 1);
+    });
+    pen.setLineDash([5, 4]);
+    for (const source of sources) this.line(focus, source, theme.ink, 1.5);
+    pen.setLineDash([]);
+    for (const end of chosen) {
+      if (end !== null) this.line(focus, end, theme.accent, 2.5);
+    }
+
+    this.dots(this.marked, radius, colorOf, theme.paper);
+    this.dots(sources, radius + 1.5, colorOf, theme.ink);
+    const mark = star(view.spotOf(focus), radius);
+    pen.fillStyle = colorOf(focus);
+    pen.fill(mark);
+    this.stroke(mark, theme.ink, 1.5);
+    chosen.forEach((end, place) => {
+      if (end === null) return;
+      this.write(coefficient(DATA.hundredths[focus][place]), view.spotOf(end), "600 12px", radius + 9);
+    });
+  }
+
+  drawClassNames() {
+    let { anchors } = this.view.layout;
+    if (this.pickedClass !== null) anchors = anchors.filter((row) => DATA.codes[row] === this.pickedClass);
+    const areMostRowsGrey = this.pickedClass === null && 2 * this.rows.length < ALL.length;
+    if (this.focus !== null || areMostRowsGrey) this.pen.globalAlpha = 0.45;
+    const font = anchors.length <= 12 ? "600 14px" : "11px";
+    for (const row of anchors.slice(0, MOST_CLASS_NAMES)) this.write(classOf(row), this.view.spotOf(row), font, 0);
+    this.pen.globalAlpha = 1;
+  }
+
+  // The three axes in a corner, which show how the map is turned.
+  drawAxes() {
+    const { right, up, size, layout } = this.view;
+    const origin = [size[0] - 52, 46];
+    layout.axisNames.forEach((name, axis) => {
+      const along = (pixels) => [origin[0] + pixels * right[axis], origin[1] - pixels * up[axis]];
+      this.stroke(polygon([origin, along(24)]), this.theme.soft, 1.5);
+      this.write(name, along(36), "11px", 0);
+    });
+  }
+
+  // Write on a spot, or some pixels `away` from it. Where texts would overlap, the earlier one shows.
+  write(wholeText, spot, font, away) {
+    const { pen } = this;
+    const text = shortened(wholeText);
+    pen.font = `${font} system-ui, sans-serif`;
+    const { width } = pen.measureText(text);
+    const canvasWidth = this.view.size[0];
+    let x = spot[0];
+    if (x > 0 && x < canvasWidth) x = Math.min(Math.max(x, width / 2), canvasWidth - width / 2);
+
+    const beside = this.written.filter((box) => Math.abs(box.x - x) < (box.width + width) / 2 + 3);
+    const shifts = away ? [-away, away] : [0, LINE_HEIGHT, -LINE_HEIGHT];
+    const heights = shifts.map((shift) => spot[1] + shift);
+    const y = heights.find((height) => beside.every((box) => Math.abs(box.y - height) >= LINE_HEIGHT));
+    if (y === undefined) return;
+
+    this.written.push({ x, y, width, text });
+    pen.textAlign = "center";
+    pen.textBaseline = "middle";
+    pen.lineJoin = "round";
+    pen.lineWidth = 4;
+    pen.strokeStyle = this.theme.paper;
+    pen.fillStyle = this.theme.ink;
+    pen.strokeText(text, x, y);
+    pen.fillText(text, x, y);
+  }
+
+  // The row at a spot, or null. Marked rows go before the coloured, and those before the grey.
+  nearest(spot, reach) {
+    return (
+      this.nearestAmong(this.marked, spot, reach / 2) ??
+      this.nearestAmong(this.rows, spot, reach) ??
+      this.nearestAmong(ALL, spot, reach)
+    );
+  }
+
+  nearestAmong(rows, [x, y], reach) {
+    let nearest = null;
+    let least = reach ** 2;
+    for (const row of rows) {
+      const square = (this.view.x[row] - x) ** 2 + (this.view.y[row] - y) ** 2;
+      if (square < least) {
+        nearest = row;
+        least = square;
+      }
+    }
+    return nearest;
   }
 
   within(spots) {
-    const path = outline(spots);
+    const path = polygon(spots);
+    const { x, y } = this.view;
     // The test takes the canvas's own pixels.
-    return ALL.filter((row) => this.pen.isPointInPath(path, devicePixelRatio * this.screenX(row), devicePixelRatio * this.screenY(row)));
+    return ALL.filter((row) => this.pen.isPointInPath(path, devicePixelRatio * x[row], devicePixelRatio * y[row]));
   }
-}
-
-function outline(spots) {
-  const path = new Path2D();
-  for (const spot of spots) path.lineTo(...spot);
-  path.closePath();
-  return path;
 }
