@@ -13,6 +13,7 @@ from ._graph.convex import NeighborhoodFittedAffinity, SMCEAffinity, SparsityInd
 from ._graph.distance_graphs import KNNAffinity, RadiusAffinity
 from ._graph.hellinger import HellingerAffinity
 from ._graph.manifold_fitted import ManifoldFittedAffinity
+from ._graph.subspace import SubspaceAffinity
 from ._inspection.explain import explain
 from ._inspection.explanation import Explanation
 from ._inspection.rank import rank
@@ -28,6 +29,7 @@ from ._networkx.builders import (
     radius_graph,
     smce_graph,
     sparsity_induced_graph,
+    subspace_graph,
 )
 from ._networkx.graphml import read_graphml, write_graphml
 from ._networkx.propagate import PropagationResult, propagate
@@ -62,6 +64,7 @@ __all__ = [
     "SMCEAffinity",
     "SizeConstrainedSpectralClustering",
     "SparsityInducedAffinity",
+    "SubspaceAffinity",
     "adaptive_graph",
     "adjacency",
     "compare_graphs",
@@ -84,6 +87,7 @@ __all__ = [
     "read_graphml",
     "smce_graph",
     "sparsity_induced_graph",
+    "subspace_graph",
     "suggest_labels",
     "summary",
     "suspect_labels",

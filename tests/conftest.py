@@ -63,3 +63,20 @@ def sampling(monkeypatch):
     """Have over 1,000 rows count as many. Of narrow rows, the default then draws 600."""
     monkeypatch.setattr("manifoldgraphs._learners.default.sample.WHOLE_ROWS", 1000)
     monkeypatch.setattr("manifoldgraphs._learners.default.sample.SAMPLE_ROWS", 600)
+
+
+@pytest.fixture(scope="session")
+def make_subspaces():
+    """Make shuffled rows near random flat subspaces, and each row's subspace."""
+
+    def make(dimensions, n_rows, *, n_columns=30, noise=0.01, offset=0):
+        rng = np.random.default_rng(0)
+        y = rng.permutation(n_rows) % len(dimensions)
+        X = rng.normal(0, noise, (n_rows, n_columns))
+        for number, dimension in enumerate(dimensions):
+            basis, _ = np.linalg.qr(rng.normal(size=(n_columns, dimension)))
+            X[y == number] += rng.normal(size=(np.sum(y == number), dimension)) @ basis.T
+            X[y == number] += rng.normal(0, offset, n_columns)
+        return X, y
+
+    return make

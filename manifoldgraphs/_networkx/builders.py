@@ -18,6 +18,7 @@ from .._graph.distance_graphs import KNNAffinity, RadiusAffinity
 from .._graph.fitted import FittedGraph
 from .._graph.hellinger import HellingerAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
+from .._graph.subspace import SubspaceAffinity
 from .._inputs.types import RowsLike
 from .._utils.process import thread_safe
 from .annotations import to_graph
@@ -535,6 +536,69 @@ def hellinger_graph(
     outside_cover = np.setdiff1d(np.arange(len(G)), affinity.cover_).tolist()
     G.remove_nodes_from([affinity.nodes_[row] for row in outside_cover])
     return G
+
+
+@thread_safe
+def subspace_graph(
+    X: RowsLike,
+    n_neighbors: int = 20,
+    *,
+    rank: int | None = None,
+    symmetrize: str = "mean",
+    metric: str = "euclidean",
+    neighbors: str = "auto",
+    n_jobs: int | None = None,
+    random_state: Seed = None,
+    progress: bool = False,
+    annotate: bool = True,
+) -> nx.Graph:
+    """Build the graph whose edges join rows that lie near the same flat subspace.
+
+    Parameters
+    ----------
+    X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
+        The rows. A DataFrame's index names the nodes.
+    n_neighbors : int, default=20
+        How many of its heaviest edges each row keeps.
+    annotate : bool, default=True
+        If false, nodes carry scalars only.
+    rank, symmetrize, metric, neighbors, n_jobs, random_state, progress
+        As in `SubspaceAffinity`.
+
+    Returns
+    -------
+    networkx.Graph
+        Edges carry ``weight`` and ``distance``; nodes carry ``row`` and ``x``.
+
+    See Also
+    --------
+    SubspaceAffinity : The same graph, for an estimator's ``graph``.
+
+    References
+    ----------
+    Ji, Salzmann and Li, "Shape Interaction Matrix Revisited and Robustified", 2015.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import manifoldgraphs as mg
+    >>> rng = np.random.default_rng(0)
+    >>> X = np.vstack([rng.normal(size=(50, 3)) @ rng.normal(size=(3, 20)) for _ in range(2)])
+    >>> G = mg.subspace_graph(X, 5)
+    >>> all(neighbor < 50 for neighbor in G[0])
+    True
+    """
+    affinity = SubspaceAffinity(
+        n_neighbors=n_neighbors,
+        rank=rank,
+        symmetrize=symmetrize,
+        metric=metric,
+        neighbors=neighbors,
+        n_jobs=n_jobs,
+        random_state=random_state,
+        progress=progress,
+    )
+    return _build(affinity, X, annotate)
 
 
 def _build(affinity: BaseAffinity, X: RowsLike, annotate: bool) -> nx.Graph:

@@ -84,6 +84,7 @@ def test_rows_without_content_are_unsure_and_lend_no_label(method):
         mg.RadiusAffinity,
         mg.SMCEAffinity,
         mg.SparsityInducedAffinity,
+        mg.SubspaceAffinity,
     ],
 )
 def test_every_graph_ties_copies_to_their_first_and_leaves_blank_rows_alone(affinity):

@@ -15,6 +15,7 @@ AFFINITIES = [
     mg.ManifoldFittedAffinity,
     mg.AdaptiveAffinity,
     mg.SMCEAffinity,
+    mg.SubspaceAffinity,
 ]
 X = np.random.default_rng(0).normal(size=(60, 8))
 DISTANCES = cdist(X, X)

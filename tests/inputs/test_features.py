@@ -19,6 +19,7 @@ AFFINITIES = [
     mg.ManifoldFittedAffinity,
     mg.AdaptiveAffinity,
     mg.SMCEAffinity,
+    mg.SubspaceAffinity,
 ]
 each_affinity = pytest.mark.parametrize("affinity", AFFINITIES)
 

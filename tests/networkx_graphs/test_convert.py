@@ -19,6 +19,7 @@ BUILDERS = {
     mg.manifold_fitted_graph: mg.ManifoldFittedAffinity,
     mg.adaptive_graph: mg.AdaptiveAffinity,
     mg.smce_graph: mg.SMCEAffinity,
+    mg.subspace_graph: mg.SubspaceAffinity,
 }
 
 
