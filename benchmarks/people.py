@@ -76,7 +76,6 @@ class Run(NamedTuple):
     is_true: bool
 
 
-@MEMORY.cache
 def load(folder: Path, name: str) -> Data:
     """A set, with the probabilities that simulated people are misled by."""
     counts = None
@@ -93,6 +92,7 @@ def load(folder: Path, name: str) -> Data:
     return Data(X, y, out_of_fold(X, y, is_text=name.startswith(REVIEWS)), counts)
 
 
+@MEMORY.cache
 def out_of_fold(X: np.ndarray | pd.DataFrame, y: np.ndarray, is_text: bool = False) -> np.ndarray:
     """The peer's probabilities for each row, from the labels of two other folds."""
     features, learner = X, LogisticRegression(C=30, max_iter=300)
