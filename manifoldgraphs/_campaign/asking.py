@@ -221,7 +221,7 @@ def _rows_to_check(state: State, bound: Bound, audit: Audit, excess: int) -> np.
 
 def _rows_to_find(state: State, audit: Audit, places: np.ndarray, n_errors: float) -> int:
     """How many of these vouched rows should hold so many errors. Only finding one helps."""
-    chances = (1 - audit.confidences[places]) * surprise(state.own_audits, unreviewed_only=True)
+    chances = (1 - audit.confidences[places]) * surprise(state.own_audits, for_review=True)
     return int(np.searchsorted(np.cumsum(chances), n_errors)) + 1
 
 
@@ -274,7 +274,7 @@ def _remaining_after_draw(state: State) -> int:
     if state.audits and state.settings.find is None:
         audit = state.audits[-1]
         chances[audit.positions] = (1 - audit.confidences) * surprise(
-            state.own_audits, unreviewed_only=True
+            state.own_audits, for_review=True
         )
     rng = np.random.default_rng(0)
     costs = []

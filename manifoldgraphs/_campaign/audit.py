@@ -174,7 +174,7 @@ class Audit:
         return None if place is None else self.predictions[place]
 
 
-def surprise(audits: Iterable[Audit], unreviewed_only: bool = False) -> float:
+def surprise(audits: Iterable[Audit], for_review: bool = False) -> float:
     """How many times more errors the audits' samples held than the learner expected."""
     found = float(_EXPECTED_ERRORS)
     expected = float(_EXPECTED_ERRORS)
@@ -185,12 +185,23 @@ def surprise(audits: Iterable[Audit], unreviewed_only: bool = False) -> float:
             found += audit.wrong[judged].sum()
         else:
             judged = audit.drawn & checks.is_final
-            if unreviewed_only:  # A review goes from the end of the list to its start.
-                is_unchecked = (checks.n_fresh[audit.positions] == 0) & ~audit.drawn
-                judged[np.flatnonzero(is_unchecked).max(initial=0) :] = False
+            if for_review:
+                judged = _like_next_reviewed(audit, checks)
             found += checks.is_overturned[judged].sum()
         expected += (1 - audit.confidences[judged]).sum()
     return found / expected
+
+
+def _like_next_reviewed(audit: Audit, checks: Checks) -> np.ndarray:
+    """The checks that tell what a review will find: its own later half, and the sample ahead."""
+    # A review goes from the end of the list to its start.
+    is_unchecked = (checks.n_fresh[audit.positions] == 0) & ~audit.drawn
+    front = np.flatnonzero(is_unchecked).max(initial=0)
+    halfway = (front + len(is_unchecked)) // 2
+    judged = checks.is_final.copy()
+    judged[:front] &= audit.drawn[:front]
+    judged[halfway:] = False
+    return judged
 
 
 def risk_of(number: int, risk: float, first_share: float) -> float:

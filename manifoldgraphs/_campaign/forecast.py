@@ -23,7 +23,7 @@ _CUTS = np.kron(gamma.ppf((np.arange(16) + 0.5) / 16, _ALLOWANCES[:, None] + 1),
 
 _AIM = 0.55  # Where answers are checked, learning aims at this share of the budget.
 _LEAST_DOUBT = 0.02  # But it asks for no row that is less doubtful than this.
-_AUDITED_ERRORS = 4.5  # At the budget, a sample holds so many errors, times the risk's z squared.
+_AUDITED_ERRORS = 5.5  # At the budget, a sample holds so many errors, times the risk's z squared.
 _AUDIT_SHARE = 0.15  # It also grows by this share of the answers so far.
 
 

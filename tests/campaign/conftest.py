@@ -23,11 +23,12 @@ class Stubborn(Learner):
 
     says: np.ndarray
     novelty: Novelty
+    sureness: float = 1.0
 
     def fit(self, graph, labels):
         n, known = len(graph.nodes), labels.labeled
         values = 1.0 * (self.says[:n, None] == labels.classes)
-        values *= np.linspace(0.9999, 0.999, n)[:, None]
+        values *= self.sureness * np.linspace(0.9999, 0.999, n)[:, None]
         held_out = values[known]
         values[known] = labels.as_matrix()[known]
         everywhere = np.ones(n, bool)
@@ -50,14 +51,14 @@ def stubborn(monkeypatch):
     models = {}
     monkeypatch.setattr(plan, "choose_rows", lambda *_: np.empty(0, int))
 
-    def make(says, labels, **options):
+    def make(says, labels, sureness=1.0, **options):
         if len(says) not in models:
             model = mg.GraphClassifier("precomputed", method="gfhf")
             models[len(says)] = model.fit(nx.path_graph(len(says)), {0: 0, 1: 1})
         model = models[len(says)]
         campaign = mg.Campaign(model, labels, **{"recheck": False} | options)
         novelty = model._prediction.novelty_model
-        campaign._engine.dataset.learner = Stubborn(says=says, novelty=novelty)
+        campaign._engine.dataset.learner = Stubborn(says=says, novelty=novelty, sureness=sureness)
         return campaign
 
     return make

@@ -235,6 +235,23 @@ def test_a_tiny_set_or_a_target_of_all_rows_is_finished(n, target, most):
     assert len(work(campaign, y, 0.0, np.random.default_rng(0))) <= most * n and campaign.done
 
 
+def test_a_review_that_finds_nothing_gives_way_to_a_new_audit(stubborn):
+    y = np.arange(4000) % 2
+    campaign = stubborn(y.copy(), {0: 0, 1: 1}, sureness=0.98, recheck=True, random_state=0)
+    n_answers = 0
+    n_unlucky = 0
+    while rows := campaign.ask(20):
+        # The learner's only errors all lie in the first sample.
+        if n_unlucky < 8 and "Auditing" in str(campaign):
+            y[rows[-1]] ^= 1
+            n_unlucky += 1
+        campaign.label({row: y[row] for row in rows})
+        n_answers += len(rows)
+    assert n_unlucky == 8
+    assert campaign.done
+    assert n_answers < len(y) / 2
+
+
 def test_exact_answers_are_never_asked_twice():
     X, y = clusters(300, 0.03)
     campaign = mg.Campaign(X, recheck=False, random_state=0)
