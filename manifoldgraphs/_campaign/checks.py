@@ -85,6 +85,11 @@ def expected_strikes(disagreement: float) -> float:
     return disagreement**LEAD * (1 + 2 * contested) + 2 * narrow
 
 
+def errors_behind(strikes: np.ndarray) -> np.ndarray:
+    """About how many errors each found one stands for, since checks miss some contested ones."""
+    return np.where(strikes == 2, 1 / (1 - _MISSED_SHARE), strikes)
+
+
 @lru_cache(1024)
 def most_wrong(strikes: int, n: int, n_rows: int, risk: float) -> int:
     """The most wrong labels that there can be, but for `risk`, if n checks gave these strikes."""

@@ -11,7 +11,7 @@ from .._utils.extras import import_extra
 from .._utils.options import warn
 from .answers import Answer, Person
 from .audit import Audit, most_in_all
-from .checks import most_wrong
+from .checks import errors_behind, most_wrong
 from .consensus import Consensus, Source
 from .guarantee import Bound, RecallTarget, best_bound, exact_bound, target_of
 from .state import State
@@ -138,16 +138,15 @@ def _checked_counts(state: State, audit: Audit) -> Counts:
     def count(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.bincount(codes, weights, n_classes + 1)[:-1].astype(int)
 
-    def errors(seen: np.ndarray, most_strikes: np.ndarray) -> Counts:
-        low = n_listed - most_in_all(n_drawn - seen, n_drawn, n_listed, risk)
+    def errors(codes: np.ndarray, is_seen: np.ndarray, most_strikes: np.ndarray) -> Counts:
+        likely = np.bincount(codes, is_seen * errors_behind(strikes), n_classes + 1)[:-1]
+        low = n_listed - most_in_all(n_drawn - count(codes, is_seen), n_drawn, n_listed, risk)
         high = [most_wrong(total, n_drawn, n_listed, risk) for total in most_strikes.tolist()]
-        return Counts(seen * n_listed / n_drawn, low, np.array(high))
+        return Counts(likely * n_listed / n_drawn, low, np.array(high))
 
-    lost = errors(count(frozen[audit.sample], is_overturned), count(frozen[audit.sample], strikes))
+    lost = errors(frozen[audit.sample], is_overturned, count(frozen[audit.sample], strikes))
     # A row that has settled on no class may belong to any.
-    gained = errors(
-        count(now, has_class), count(now, strikes * has_class) + strikes[~has_class].sum()
-    )
+    gained = errors(now, has_class, count(now, strikes * has_class) + strikes[~has_class].sum())
     is_here = audit.positions >= 0
     plain = count(frozen, is_here)
     n_gone = (~is_here).sum()
