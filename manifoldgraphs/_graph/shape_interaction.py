@@ -19,7 +19,7 @@ from .._inputs.types import Matrix
 from .._utils.blocks import Runner
 from .axes import principal_basis
 from .flats import FEWEST_POINTS, NO_VARIANCE, Union, k_subspaces
-from .space import as_dense, sample_rows, unit_rows
+from .space import as_dense, sample_rows, unit_rows, without_outliers
 
 MOST_CLUSTERS = 15
 """No more subspaces than this are looked for, unless their count is given."""
@@ -113,6 +113,7 @@ class RankSearch:
     @classmethod
     def of(cls, sample: Matrix, runner: Runner, most_clusters: int = MOST_CLUSTERS) -> "RankSearch":
         """From distinct points of a `Space`. It searches only when it is asked something."""
+        sample = without_outliers(sample)
         frame = Frame.fit(sample)
         chosen = sample_rows(sample.shape[0], _POINTS_PER_CLUSTER * most_clusters)
         counts = range(2, min(most_clusters, len(chosen) // FEWEST_POINTS) + 1)

@@ -1,7 +1,7 @@
 """Which rows share a flat subspace, found without labels.
 
-`search_subspaces` first tells quickly whether the rows are flat anywhere. Only then are the graphs
-of shape interaction clustered, and their clusters count only if each one is flat.
+A few neighbourhoods tell quickly whether the rows are flat anywhere. Then the graphs of shape
+interaction are cut, and their clusters count only if each one is flat.
 """
 
 from dataclasses import dataclass
@@ -23,14 +23,18 @@ _FEWEST_ROWS = 30
 _LEAST_SPAN = 4  # In fewer dimensions, the patches find flat and curved manifolds alike.
 _FEWEST_VALUES = 20  # A column with fewer values is a category or a rating.
 _DROP = 10  # The variance along a flat is at least so many times that across it.
+_CROWDED_COLUMNS = 64
 
-_PROBE_SAMPLE = 400
+# Neighbourhoods come from a sample of so many numbers. More rows make them purer.
+_PROBE_CELLS = 2**16
+_LEAST_PROBE_ROWS = 400
+_FEW_ROWS = 200
 _PROBES = 16
 _NEIGHBORS = 30
-_LOCAL_DROP = 5  # A neighbourhood is shorter than its flat, and has the same noise.
-_FLAT_SHARE = 1 / 3  # So many neighbourhoods must be flat. The others may mix several flats.
+_LOCAL_DROP = 4  # A neighbourhood is shorter than its flat, and has the same noise.
+_FLAT_SHARE = 0.5  # So many neighbourhoods must be flat. The others may mix several flats.
 _ROUNDING = 1e-9  # This share of the largest variance is left by numbers that were cut short.
-_MOST_FILLED = 0.75  # A drop after more of the dimensions only shows columns that are redundant.
+_MOST_FILLED = 2 / 3  # A drop after more of the dimensions only shows redundant columns.
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,93 +91,142 @@ class SubspaceSearch:
     ranks: RankSearch
     span: int
 
+    @property
+    def is_locally_flat(self) -> bool:
+        """Whether neighbourhoods are flat in fewer dimensions than all the rows together."""
+        drops = self.graph.derived(_local_drops)
+        # A table's columns are often nearly redundant, so a late drop must be steeper.
+        early = drops[:, : self.span // 2]
+        late = np.sqrt(drops[:, self.span // 2 : self.span - 1])
+        return _are_often_steep(np.hstack([early, late]))
+
     def candidates(self, count: int | None) -> list[Subspaces]:
         """The ways to divide the rows into so many flat subspaces, best first."""
         with one_blas_thread():
             if count is None:
                 count = self.ranks.count()
             found = self.ranks.candidates(count)
+        if not found:
+            return []
+
+        # Real subspaces bend, and their noise is uneven. But so it is with a table in mixed units,
+        # or with pieces of a curve, so that is allowed only if the clearest cut shows flats.
+        may_bend = self.is_locally_flat and all(map(self._is_flat, found[0].union.flats))
         return [
             Subspaces(self.graph, self.space, self.ranks.frame, rank, union)
             for rank, union in found
-            if all(self._is_flat(flat) for flat in union.flats)
+            if all(
+                self._is_exact(flat) or (may_bend and self._is_flat(flat)) for flat in union.flats
+            )
         ]
 
     def _is_flat(self, flat: Flat) -> bool:
-        return 0 < flat.dimension < self.span and flat.drops.max() >= _DROP
+        return 0 < flat.dimension <= _MOST_FILLED * self.span and flat.drops.max() >= _DROP
+
+    def _is_exact(self, flat: Flat) -> bool:
+        """Whether it ends in a steep drop, beyond which there is only even noise."""
+        return 0 < flat.dimension == len(flat.variances) < self.span and flat.drops[-1] >= _DROP
 
 
 def find_subspaces(graph: FittedGraph, n_clusters: int | None) -> Subspaces | None:
     """The few flat subspaces that the rows lie near, or None if they do not."""
+    drops = graph.derived(_local_drops)
+    if not drops.size:
+        return None
+    # In few columns, the subspaces may lie so close together that every neighbourhood mixes them.
+    if graph.features.shape[1] > _CROWDED_COLUMNS and not _are_often_steep(drops):
+        return None
     if n_clusters is not None and n_clusters > MOST_CLUSTERS:
-        search = search_subspaces(graph, n_clusters)
+        search = _search(graph, n_clusters)
     else:
-        search = graph.derived(search_subspaces)
+        search = graph.derived(_search)
     if search is None:
         return None
     return next(iter(search.candidates(n_clusters)), None)
 
 
-def search_subspaces(
-    graph: FittedGraph, most_clusters: int = MOST_CLUSTERS
-) -> SubspaceSearch | None:
-    """None if the rows plainly lie near no flat subspaces. Call it through ``graph.derived``."""
-    index = graph.index
-    if index is None or graph.rows is None or is_dask(graph.rows) or not index.has_coordinates:
+def promising_search(graph: FittedGraph) -> SubspaceSearch | None:
+    """None unless neighbourhoods are flat, which takes milliseconds to tell on most other data."""
+    if not _are_often_steep(graph.derived(_local_drops)):
         return None
-    if sparse.issparse(index.points) or graph.rows.shape[1] < _LEAST_SPAN:
+    search = graph.derived(_search)
+    if search is None or not search.is_locally_flat:
         return None
-    distinct = index.first[~graph.blank[index.first]]
-    if len(distinct) < _FEWEST_ROWS:
-        return None
+    return search
 
+
+def _search(graph: FittedGraph, most_clusters: int = MOST_CLUSTERS) -> SubspaceSearch | None:
+    sample = _distinct_rows(graph, SAMPLE_ROWS)
     with one_blas_thread():
-        drops = _local_drops(graph.rows[distinct[sample_rows(len(distinct), _PROBE_SAMPLE)]])
-        if not _are_often_steep(drops):
-            return None
-        sample = graph.rows[distinct[sample_rows(len(distinct), SAMPLE_ROWS)]]
         space = Space.fit(sample, "euclidean", sample.shape[0])
         ranks = RankSearch.of(space.transform(sample), graph.runner, most_clusters)
         span = _span(ranks.points)
-    if span < _LEAST_SPAN or not _are_often_steep(drops[:, : int(_MOST_FILLED * span)]):
+    if span < _LEAST_SPAN:
         return None
     return SubspaceSearch(graph, space, ranks, span)
 
 
-def _local_drops(sample: Matrix) -> np.ndarray:
-    """For a few neighbourhoods, how many times each principal variance exceeds the next.
+def _distinct_rows(graph: FittedGraph, size: int) -> Matrix:
+    """A sample without copies and blank rows."""
+    assert graph.index is not None
+    distinct = graph.index.first[~graph.blank[graph.index.first]]
+    return graph.features[distinct[sample_rows(len(distinct), size)]]
 
-    Categories and columns in other units would make any table look flat, so the first are left out
-    and the rest are standardized.
+
+def _local_drops(graph: FittedGraph) -> np.ndarray:
+    """For a few neighbourhoods, how steeply each principal variance falls to the next.
+
+    There are no drops if the rows are not continuous vectors. Categories and columns in other units
+    would make any table look flat, so the first are left out and the rest are standardized.
     """
-    rows = as_dense(sample).astype(np.float64)
-    ordered = np.sort(rows, axis=0)
+    no_drops = np.ones((1, 0))
+    index = graph.index
+    if index is None or graph.rows is None or is_dask(graph.rows) or not index.has_coordinates:
+        return no_drops
+    n_columns = graph.rows.shape[1]
+    if len(index) < _FEWEST_ROWS or n_columns < _LEAST_SPAN or sparse.issparse(index.points):
+        return no_drops
+
+    size = max(_PROBE_CELLS // n_columns, _LEAST_PROBE_ROWS)
+    rows = as_dense(_distinct_rows(graph, size)).astype(np.float64)
+    ordered = np.sort(rows[sample_rows(len(rows), _FEW_ROWS)], axis=0)
     is_continuous = (ordered[1:] != ordered[:-1]).sum(axis=0) >= _FEWEST_VALUES
     if is_continuous.sum() < _LEAST_SPAN:
-        return np.ones((1, 0))
+        return no_drops
     points = rows[:, is_continuous] / np.ptp(rows, axis=0)[is_continuous]
     points -= points.mean(axis=0)
     points /= points.std(axis=0)
+    with one_blas_thread():
+        return _probe(points)
 
-    directions = unit_rows(points)
-    cosines = directions[sample_rows(len(points), _PROBES)] @ directions.T
+
+def _probe(points: np.ndarray) -> np.ndarray:
+    """The `_local_drops` of standardized rows. Neighbours are the rows at the smallest angle."""
     n_neighbors = min(_NEIGHBORS, len(points) // 3)
-    variances = _variances(points[np.argsort(-abs(cosines), axis=1)[:, :n_neighbors]])
-
     # As many rows from anywhere show how many dimensions a neighbourhood could fill.
-    (anywhere,) = _variances(points[None, sample_rows(len(points), n_neighbors)])
-    n_drops = int(_MOST_FILLED * np.sum(anywhere > _ROUNDING * anywhere[0]))
-    drops = variances[:, :n_drops] / variances[:, 1 : n_drops + 1]
+    anywhere = _variances(points[sample_rows(len(points), n_neighbors)])
+    n_drops = max(int(_MOST_FILLED * np.sum(anywhere > _ROUNDING * anywhere[0])), 1)
+
+    # Neighbours among all the rows keep to one flat, and those among a few see past the noise.
+    directions = unit_rows(points)
+    closeness = abs(directions[sample_rows(len(points), _PROBES)] @ directions.T)
+    pools = np.arange(len(points)), sample_rows(len(points), _FEW_ROWS)
+    nearest = [pool[np.argsort(-closeness[:, pool], axis=1)[:, :n_neighbors]] for pool in pools]
+    variances = _variances(points[np.array(nearest)])
+    drops = variances[..., :n_drops] / variances[..., 1 : n_drops + 1]
+
+    # The variances of a table fall all the way, so a drop must stand out from the usual one.
+    drops /= np.quantile(drops, 0.5, axis=-1, keepdims=True, method="lower")
     # Rows at a small angle always stretch along their common line, so that drop must be steeper.
-    drops[:, :1] = np.sqrt(drops[:, :1])
-    return drops
+    drops[..., 0] = np.sqrt(drops[..., 0])
+    return drops.max(axis=0)
 
 
 def _variances(groups: np.ndarray) -> np.ndarray:
     """The principal variances of each group of standardized rows, largest first."""
-    offsets = groups - groups.mean(axis=1, keepdims=True)
-    variances = np.linalg.eigvalsh(offsets @ offsets.transpose(0, 2, 1)) / groups[0].size
-    return np.maximum(variances[:, ::-1], NO_VARIANCE)
+    offsets = groups - groups.mean(axis=-2, keepdims=True)
+    sums = np.linalg.eigvalsh(offsets @ offsets.swapaxes(-1, -2))[..., ::-1]
+    return np.maximum(sums / groups.shape[-2], NO_VARIANCE)
 
 
 def _are_often_steep(drops: np.ndarray) -> bool:

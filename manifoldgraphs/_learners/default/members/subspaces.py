@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...._inputs.labels import Labels
-from ...manifolds.subspaces import Subspaces, search_subspaces
+from ...manifolds.subspaces import Subspaces, promising_search
 from ..member import Fit, Influence, Member, Queries, Training
 
 _LEAD = 0.99  # Near rows are often of other subspaces, which misleads all the other members alike.
@@ -30,7 +30,7 @@ class SubspaceMember(Member):
 
     @classmethod
     def fit(cls, training: Training) -> Iterator[Fit]:
-        search = training.graph.derived(search_subspaces)
+        search = promising_search(training.graph)
         if search is None:
             return
         candidates = search.candidates(None)
