@@ -6,6 +6,7 @@ from ._estimators.clusterers import ConstrainedKMeans, SizeConstrainedSpectralCl
 from ._estimators.graph_classifier import GraphClassifier
 from ._estimators.graph_regressor import GraphRegressor
 from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
+from ._estimators.manifold_clustering import ManifoldClustering
 from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
 from ._estimators.single_cell import label_anndata
 from ._graph.adaptive import AdaptiveAffinity
@@ -55,6 +56,7 @@ __all__ = [
     "KNNAffinity",
     "LaplacianRLSClassifier",
     "LaplacianRLSRegressor",
+    "ManifoldClustering",
     "ManifoldFittedAffinity",
     "MultiManifoldClassifier",
     "MultiManifoldRegressor",

@@ -53,6 +53,7 @@ def test_the_examples_of_crossing_manifolds_run():
     names = run(examples_of("docs/crossing-manifolds"))
     assert names["default"].score(names["X"], names["truth"]) > 0.95
     assert names["model"].score(names["X"], names["truth"]) > 0.95
+    assert names["parts"].dimensions_.tolist() == [2, 2]
     assert np.bincount(names["balanced"]).tolist() == [1000] * 4
     assert names["poster"].n_sets_ == 3
 

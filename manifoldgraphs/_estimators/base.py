@@ -118,7 +118,8 @@ class GraphEstimator(Recorded, BaseEstimator):
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.pairwise = is_precomputed(self.graph) or self._takes_distances
+        option = getattr(self, "graph", None)
+        tags.input_tags.pairwise = is_precomputed(option) or self._takes_distances
         return tags
 
 

@@ -16,7 +16,7 @@ from manifoldgraphs._learners.manifolds import set_search
 
 CLASSIFIERS = [mg.MultiManifoldClassifier, mg.LaplacianRLSClassifier]
 REGRESSORS = [mg.MultiManifoldRegressor, mg.LaplacianRLSRegressor, mg.GraphRegressor]
-CLUSTERERS = [mg.ConstrainedKMeans, mg.SizeConstrainedSpectralClustering]
+CLUSTERERS = [mg.ConstrainedKMeans, mg.SizeConstrainedSpectralClustering, mg.ManifoldClustering]
 learners = pytest.mark.parametrize("Learner", CLASSIFIERS + REGRESSORS)
 
 X, TRUTH = make_blobs(90, centers=[[0, 0], [8, 0]], random_state=0)

@@ -86,6 +86,7 @@ CASES = {
     "sets": (mg.MultiManifoldClassifier(n_sets=2, routing="nearest", geodesic=True), X, LABELS),
     "own_sets": (mg.MultiManifoldClassifier(words_and_logit(), n_sets=1), MAIL, LABELS),
     "spectral": (mg.SizeConstrainedSpectralClustering(3), X, None),
+    "clusters": (mg.ManifoldClustering(), MAIL, None),
     "kmeans": (mg.ConstrainedKMeans(3), TABLE, None),
 }
 

@@ -6,13 +6,13 @@ graph of local Gaussians is from Goldberg, Zhu, Singh, Xu and Nowak (2009).
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.cluster.hierarchy import fcluster, ward
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from ..._graph.axes import principal_basis
 from ..._graph.fitted import FittedGraph
@@ -23,6 +23,7 @@ from ..._inputs.features import is_dask
 from ..._inputs.types import Matrix
 from ..._utils.blocks import one_blas_thread
 from ..systems import components_of
+from .linkage import Dendrogram, border_linkage
 from .spectral import unit_embedding
 
 _MOST_POINTS = 6000  # The mixtures are fitted to a sample of this size.
@@ -30,7 +31,10 @@ _STARTS = 4  # Each start errs at other crossings, so that their mean does not.
 _FINER = 5  # Of each start, so many mixtures with more patches than the likeliest are kept,
 _COARSER = 2  # and so many with fewer.
 _DIFFUSION = 1e3  # This is the square of the number of patches over which a correlation fades.
-_ANCHORS = 400  # So many rows are clustered into decision sets, and the others follow them.
+
+_ANCHORS = 1000  # So many rows are clustered into manifolds, and the others follow them.
+_BORDER_DIFFUSION = 1e2  # Clusters are compared where they meet, so this one may fade sooner.
+_BORDER_ANCHORS = 15  # A border reaches about so many anchors deep into each cluster.
 _MOST_SETS = 16
 
 # The test for crossings takes only rows that have a few continuous coordinates.
@@ -69,12 +73,14 @@ class Patches:
     """Several Gaussian mixtures of a graph's rows, whose components are patches of manifolds.
 
     `basis` maps the points of the graph's index to the mixtures' coordinates. For each mixture,
-    `correlations` are near 1 between patches of one manifold, and near 0 between others.
+    `edges` are heavy between patches that continue each other, and `correlations` are near 1
+    between patches of one manifold, and near 0 between others.
     """
 
     graph: FittedGraph
     basis: np.ndarray
     mixtures: list[Mixture]
+    edges: list[np.ndarray]
     correlations: list[np.ndarray]
 
     @classmethod
@@ -93,7 +99,9 @@ class Patches:
         likeliest = int(np.mean(scores, axis=0).argmax())
         kept = slice(max(likeliest - _FINER, 0), likeliest + _COARSER + 1)
         mixtures = [mixture for start in starts for mixture, _ in start[kept]]
-        return cls(graph, basis / spread, mixtures, index.runner.map(_correlations, mixtures))
+        edges = index.runner.map(Mixture.weights, mixtures)
+        correlations = index.runner.map(partial(_correlations, diffusion=_DIFFUSION), edges)
+        return cls(graph, basis / spread, mixtures, edges, correlations)
 
     @cached_property
     def fitted_rows(self) -> Located:
@@ -118,21 +126,67 @@ class Patches:
     @cached_property
     def decision_sets(self) -> np.ndarray:
         """The manifold of each of the graph's rows, numbered from the largest."""
-        rows = self.fitted_rows
-        anchors = rows.take(sample_rows(len(rows.points), _ANCHORS))
-        to_anchors = self.correlations_with(anchors)
-        pairs = zip(anchors.shares, to_anchors, strict=True)
-        affinities = np.sum([shares @ correlations for shares, correlations in pairs], axis=0)
-        clusters = _spectral_clusters(affinities)
+        return by_size(self.manifolds(self.count))
 
-        # Each row joins the cluster with whose anchors it has the highest mean correlation.
-        sizes = np.bincount(clusters)
-        largest_first = np.argsort(-sizes, kind="stable")[: clusters.max()]
-        averaging = (clusters[:, None] == largest_first) / sizes[largest_first]
-        votes = np.zeros((len(rows.points), len(largest_first)))
-        for shares, correlations in zip(rows.shares, to_anchors, strict=True):
-            votes += shares @ (correlations @ averaging)
-        return votes.argmax(axis=1)
+    @property
+    def count(self) -> int:
+        """How many manifolds there seem to be, which is at least 2."""
+        return self._dendrogram.count(_MOST_SETS)
+
+    def manifolds(self, count: int) -> np.ndarray:
+        """The cluster of each of the graph's rows. `count` is at most the number of `anchors`."""
+        rows = self.fitted_rows
+        clusters = self._dendrogram.cut(count)
+        return vote(rows.shares, rows.take(self.anchors).shares, clusters)
+
+    @cached_property
+    def anchors(self) -> np.ndarray:
+        """The rows that are clustered."""
+        index = self.graph.index
+        assert index is not None
+        return index.first[sample_rows(len(index), _ANCHORS)]
+
+    @cached_property
+    def _dendrogram(self) -> Dendrogram:
+        anchors = self.fitted_rows.take(self.anchors)
+        n_anchors = len(anchors.points)
+        affinities = np.zeros((n_anchors, n_anchors))
+        with one_blas_thread():
+            for shares, edges in zip(anchors.shares, self.edges, strict=True):
+                to_anchors = shares @ _correlations(edges, _BORDER_DIFFUSION)
+                affinities += shares @ np.ascontiguousarray(to_anchors.T)
+
+        # A row at a crossing has shares in two manifolds, and so is not even wholly like itself.
+        # It would tie those two together, so it counts for much less.
+        purities = affinities.diagonal() / len(self.edges)
+        pair_purities = np.outer(purities, purities)
+        affinities /= len(self.edges) * np.sqrt(pair_purities)
+
+        ranks = cdist(anchors.points, anchors.points).argsort(kind="stable").argsort()
+        nearness = (1 + ranks / _BORDER_ANCHORS) ** -2
+        return border_linkage(affinities, (nearness + nearness.T) * pair_purities**4)
+
+
+def vote(
+    shares: list[sparse.csr_array], known_shares: list[sparse.csr_array], clusters: np.ndarray
+) -> np.ndarray:
+    """The cluster of some rows, from those of the known rows that lie on the same patches.
+
+    Each list has the shares of one mixture's patches after another.
+    """
+    members = sparse.eye_array(clusters.max() + 1, format="csr")[clusters]
+    votes = np.zeros((shares[0].shape[0], members.shape[1]))
+    for own, known in zip(shares, known_shares, strict=True):
+        counts = (known.T @ members).toarray()
+        totals = counts.sum(axis=1, keepdims=True)
+        votes += own @ (counts / np.where(totals > 0, totals, 1))
+    return votes.argmax(axis=1)
+
+
+def by_size(clusters: np.ndarray) -> np.ndarray:
+    """The same clusters, numbered from the largest without gaps."""
+    largest_first = np.argsort(-np.bincount(clusters), kind="stable")
+    return np.argsort(largest_first)[clusters]
 
 
 def find_patches(graph: FittedGraph) -> Patches | None:
@@ -143,27 +197,13 @@ def find_patches(graph: FittedGraph) -> Patches | None:
     return Patches.fit(graph, basis)
 
 
-def _correlations(mixture: Mixture) -> np.ndarray:
+def _correlations(edges: np.ndarray, diffusion: float) -> np.ndarray:
     """The correlations of a random function that is smooth on the graph of the patches."""
-    weights = mixture.weights()
-    laplacian = np.diag(weights.sum(axis=1)) - weights
+    laplacian = np.diag(edges.sum(axis=1)) - edges
     # As inner products of unit vectors they form a valid kernel, however the inverse is rounded.
-    cholesky = np.linalg.cholesky(np.eye(len(weights)) + _DIFFUSION * laplacian)
+    cholesky = np.linalg.cholesky(np.eye(len(edges)) + diffusion * laplacian)
     vectors = unit_embedding(np.linalg.inv(cholesky).T)
     return vectors @ vectors.T
-
-
-def _spectral_clusters(affinities: np.ndarray) -> np.ndarray:
-    """Clusters, numbered from 1: as many as there are eigenvalues before the widest gap."""
-    scales = affinities.sum(axis=1) ** -0.5
-    with one_blas_thread():
-        values, vectors = np.linalg.eigh(scales[:, None] * affinities * scales)
-    # The largest eigenvalue is always 1, and is left out so that there are two clusters or more.
-    descending = np.sqrt(abs(values[::-1]))[1 : _MOST_SETS + 1]
-    gaps = descending[:-1] - descending[1:]
-    n_clusters = 2 + int(gaps.argmax())
-    embedding = unit_embedding(vectors[:, -n_clusters:])
-    return fcluster(ward(embedding), n_clusters, "maxclust")
 
 
 def crossing_basis(graph: FittedGraph) -> np.ndarray | None:

@@ -44,6 +44,18 @@ def test_the_default_gives_probabilities_and_keeps_its_labels(shape):
     np.testing.assert_allclose(model.predict_proba(X[::20] * 1.01).sum(axis=1), 1, atol=1e-5)
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@settings(max_examples=20)
+@given(degenerate_shapes(), st.sampled_from([None, 2, 5]))
+def test_the_clusterer_fills_every_cluster(shape, count):
+    X = np.unique(shape[0], axis=0)
+    model = mg.ManifoldClustering(count).fit(X)
+    assert count in (None, model.n_clusters_)
+    assert np.unique(model.labels_).tolist() == list(range(model.n_clusters_))
+    assert 0 <= model.dimensions_.min() <= model.dimensions_.max() <= X.shape[1]
+    assert np.isin(model.predict(X[::20] * 1.01), model.labels_).all()
+
+
 @pytest.mark.skipif(not (DATA / "motions.npz").exists(), reason="it needs the benchmark sets")
 @pytest.mark.parametrize(
     "name, labeled", [("cars3_g13", [30, 23, 171, 154]), ("cars3_g23", [62, 47, 208, 191])]
