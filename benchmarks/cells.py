@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import manifoldgraphs as mg
 
-from .protocol import draw_labels, error, print_table
+from .protocol import draw_labels, error, print_table, row_order
 
 OPTIONS: dict[str, dict[str, str]] = {
     "Default": {},
@@ -45,7 +45,9 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=10)
     seeds = range(parser.parse_args().draws)
     warnings.simplefilter("ignore", FutureWarning)
-    adata, rows = sc.datasets.pbmc68k_reduced(), []
+    adata = sc.datasets.pbmc68k_reduced()
+    adata = adata[row_order(adata.n_obs)].copy()
+    rows = []
     y = adata.obs["bulk_labels"].cat.codes.to_numpy().astype(int)
     for count in 2, 5, 10:
         draws = [draw_labels(y, count, seed) for seed in seeds]

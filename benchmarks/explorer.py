@@ -14,7 +14,7 @@ import manifoldgraphs as mg
 from manifoldgraphs._visualization.explorer import Explorer
 
 from .generated import ten_classes
-from .protocol import draw_labels, print_table
+from .protocol import draw_labels, load, load_column, print_table, shuffled
 
 FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
 PAINTED = "async () => { for (let i = 0; i < 2; i++) await new Promise(requestAnimationFrame) }"
@@ -54,7 +54,7 @@ def main() -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=FLAGS)
         page = browser.new_page(offline=True, viewport={"width": 1200, "height": 680})
-        X, y = load_digits(return_X_y=True)
+        X, y = shuffled(*load_digits(return_X_y=True))
         model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
         rows = [["1,797 digits, with images", *visit(page, model, images=X.reshape(-1, 8, 8))]]
         page.wait_for_timeout(1000)  # A click zooms in.
@@ -62,11 +62,13 @@ def main() -> None:
         page.wait_for_timeout(1000)
         page.screenshot(path=arguments.pictures / "explorer.png")
 
-        bank = np.load(arguments.data / "text" / "banking77.npz")
-        given = draw_labels(bank["y"], 5, 0)
-        labels = np.where(given < 0, None, bank["names"][given])
-        model = mg.GraphClassifier().fit(bank["X"].astype(np.float32), labels)
-        rows.append(["banking77, with texts", *visit(page, model, text=bank["texts"])])
+        X, y = load(arguments.data, "text/banking77")
+        names = np.load(arguments.data / "text" / "banking77.npz")["names"]
+        texts = load_column(arguments.data, "text/banking77", "texts")
+        given = draw_labels(y, 5, 0)
+        labels = np.where(given < 0, None, names[given])
+        model = mg.GraphClassifier().fit(X.astype(np.float32), labels)
+        rows.append(["banking77, with texts", *visit(page, model, text=texts)])
 
         X, y = ten_classes("curved 8-dimensional", 100_000)
         model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))

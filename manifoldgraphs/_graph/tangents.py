@@ -166,7 +166,7 @@ def _first_distinct(lists: np.ndarray, count: int) -> np.ndarray:
     n_lists, width = lists.shape
     bits = width.bit_length()
     # A key holds a point and then its place. Those of 32 bits sort twice as fast.
-    keys = lists.astype(np.int32 if lists.max() < 2 ** (31 - bits) else np.int64)
+    keys: np.ndarray = lists.astype(np.int32 if lists.max() < 2 ** (31 - bits) else np.int64)
     keys <<= bits
     keys += np.arange(width, dtype=keys.dtype)
     keys.sort(axis=1)

@@ -125,7 +125,8 @@ def draw(
         node_size = default_node_size(len(points))
         if is_large:
             node_size *= 2
-    crossing_name = "between sets" if color == "decision_set" else "between classes"
+    crossing_names = {"decision_set": "between sets", "dimension": "between dimensions"}
+    crossing_name = crossing_names.get(color, "between classes")
 
     canvas = Canvas(ax, points.shape[1], large=is_large)
     draw_edges(canvas, source.graph.adjacency, points, coloring.classes, max_edges, crossing_name)

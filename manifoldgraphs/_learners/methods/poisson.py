@@ -1,19 +1,21 @@
 """Poisson learning and Poisson MBO (Calder, Cook, Thorpe and Slepcev, 2020)."""
 
+from dataclasses import dataclass, replace
+
 import numpy as np
 from scipy import sparse
 from scipy.special import softmax
 
-from ..._utils.options import warn
 from ..attached import Attached
 from ..learner import Attribution, Problem, trace
 from ..linear import Solver
 from ..prediction import Prediction
-from ..systems import component_means, degrees_of, laplacian
+from ..systems import component_means, degrees_of, diffuse, inverse_row, laplacian
 from .method import Method, Solution
 from .priors import class_shares
 
-_MOST_OVERRULED = 0.25  # A sound solve contradicts only a few stray labels.
+_MOST_OVERRULED = 0.1  # A sound solve contradicts only a few stray labels.
+_DAMPING = 0.99  # A damped label reaches as far as a walk of a hundred steps.
 
 # These three counts are the paper's.
 _ROUNDS = 20
@@ -26,34 +28,34 @@ _FAINT = 1e-6  # A class cannot take a node with less of its heat, where roundin
 _TIE = 1e-9  # Nodes that only rounding tells apart change class together.
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Poisson(Method):
-    """Each label is a source of its class and a sink of the others, within its component."""
+    """Each label is a source of its class and a sink of the others, within its component.
+
+    Where a part of the graph hangs on faint edges, its labels' flow must squeeze through those.
+    That takes a potential so steep that it drowns all other labels, which shows in labels that get
+    another class than their own. The equation is then damped, so that the flow also leaks away.
+    """
+
+    is_damped: bool = False  # Only `explain` sets it, to trace the equation that the fit solved.
 
     def solve(self, problem: Problem) -> Solution:
         labeled = problem.labels.labeled
         given = problem.labels.as_matrix()
         label_shares = component_means(given, problem.components, labeled)
-        sources = (given - label_shares) * labeled[:, None]
-        potential = _potential(problem, sources)
+        potential = _potential(problem, (given - label_shares) * labeled[:, None])
+        exact = _solution(problem, potential, potential, label_shares)
+        n_overruled = _count_overruled(problem, exact)
+        if n_overruled <= _MOST_OVERRULED * labeled.sum():
+            return exact
 
-        # The probabilities are a softmax, on each component's own scale and among its own classes.
-        mean_squares = component_means(potential**2, problem.components, np.ones(len(potential)))
-        scales = np.sqrt(mean_squares).max(axis=1, keepdims=True)
-        logits = potential / np.where(scales > 0, scales, 1)
-        logits[label_shares == 0] = -np.inf
-
-        overruled = np.mean(logits[labeled].argmax(axis=1) != problem.labels.codes[labeled])
-        if overruled > _MOST_OVERRULED:
-            warn(
-                f"Poisson learning contradicts {overruled:.0%} of the given labels. On a graph "
-                "that is nearly disconnected it gives whole parts one class; try method='auto'."
-            )
-
-        with np.errstate(over="ignore"):
-            scores = np.nan_to_num(potential / problem.unit)
-        # A component with one class has no source at all, and simply takes that class.
-        scores[label_shares == 1] = 1
-        return Solution(scores, softmax(logits, axis=1))
+        # A damped potential fades with distance, so the classes come from its shares.
+        spread = diffuse(laplacian(problem.weights, _DAMPING), given, problem.runner)
+        potential = spread.scores - label_shares * spread.scores.sum(axis=1, keepdims=True)
+        damped = _solution(problem, potential, spread.shares - label_shares, label_shares)
+        if _count_overruled(problem, damped) < n_overruled:
+            return replace(damped, choices={"damped": True})
+        return exact
 
     def class_masses(self, solution: Solution) -> np.ndarray:
         return solution.shares  # The scores sum to zero, so they are no masses.
@@ -68,7 +70,8 @@ class Poisson(Method):
         if isinstance(rows, Attached):
             return super().explain(prediction, rows, contributions)
         if contributions is None:
-            contributions = trace(prediction, rows)
+            solved = replace(self, is_damped="damped" in prediction.choices)
+            contributions = trace(replace(prediction, learner=solved), rows)
         if self.class_prior is not None:
             problem, _ = Problem.of(prediction.graph, prediction.labels, self.runner)
             codes = problem.labels.codes[problem.labels.labeled]
@@ -78,10 +81,14 @@ class Poisson(Method):
     def contributions(self, problem: Problem, node: int) -> np.ndarray:
         # The system is symmetric, so one source at the node gives every label's effect on it.
         in_component = problem.components == problem.components[node]
-        degrees = degrees_of(problem.weights) * in_component
-        sources = -degrees / degrees.sum()
-        sources[node] += 1
-        potential = _potential(problem, sources[:, None])[problem.labels.labeled, 0]
+        if self.is_damped:
+            potential = inverse_row(laplacian(problem.weights, _DAMPING), node, problem.runner)
+        else:
+            degrees = degrees_of(problem.weights) * in_component
+            sources = -degrees / degrees.sum()
+            sources[node] += 1
+            potential = _potential(problem, sources[:, None])[:, 0]
+        potential = potential[problem.labels.labeled]
 
         # A label below the mean pushes its own class away, so it is no source of the prediction.
         is_connected = in_component[problem.labels.labeled]
@@ -89,6 +96,32 @@ class Poisson(Method):
         if not pulls.any():
             return is_connected.astype(np.float64)
         return pulls
+
+
+def _solution(
+    problem: Problem, potential: np.ndarray, leanings: np.ndarray, label_shares: np.ndarray
+) -> Solution:
+    """The potential as scores, and a softmax of the `leanings` as probabilities.
+
+    The softmax is on each component's own scale, and among its own classes.
+    """
+    mean_squares = component_means(leanings**2, problem.components, np.ones(len(leanings)))
+    scales = np.sqrt(mean_squares).max(axis=1, keepdims=True)
+    logits = leanings / np.where(scales > 0, scales, 1)
+    logits[label_shares == 0] = -np.inf
+
+    with np.errstate(over="ignore"):
+        scores = np.nan_to_num(potential / problem.unit)
+    # A component with one class has no source at all, and simply takes that class.
+    scores[label_shares == 1] = 1
+    return Solution(scores, softmax(logits, axis=1))
+
+
+def _count_overruled(problem: Problem, solution: Solution) -> int:
+    """How many labelled nodes lean to another class than their own."""
+    labeled = problem.labels.labeled
+    classes = solution.shares[labeled].argmax(axis=1)
+    return int(np.count_nonzero(classes != problem.labels.codes[labeled]))
 
 
 def _potential(problem: Problem, sources: np.ndarray) -> np.ndarray:

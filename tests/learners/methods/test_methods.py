@@ -106,15 +106,32 @@ def test_components_are_solved_apart(method, both_solvers):
     assert abs(result.scores).max() < 2
 
 
-def test_poisson_warns_when_a_faint_edge_swamps_it():
+def test_poisson_is_damped_where_a_faint_edge_would_swamp_it(both_solvers):
     G = nx.disjoint_union(nx.path_graph(20), nx.path_graph(20))
     G.add_edge(19, 20, weight=1e-9)
-    with pytest.warns(UserWarning, match="nearly disconnected"):
-        mg.propagate(G, {0: "a", 1: "a", 18: "b", 21: "c", 22: "c", 39: "d"}, "poisson")
+    labels = {0: "a", 1: "a", 18: "b", 21: "c", 22: "c", 39: "d"}
+    result = mg.propagate(G, labels, "poisson")
+    assert result.choices["damped"]
+    assert "".join(result.labels[[3, 17, 19, 24, 38]]) == "abbcd"
+
+    W = nx.to_numpy_array(G)
+    effects = np.linalg.inv(np.diag(W.sum(axis=1)) - 0.99 * W)[:, list(labels)]
+    Y = np.eye(4)[[0, 0, 1, 2, 2, 3]]
+    np.testing.assert_allclose(result.scores, effects @ (Y - Y.mean(axis=0)), atol=1e-5)
+    pulls = np.maximum(effects[3] - effects[3].mean(), 0)
+    sources = mg.explain(G, labels, 3, "poisson").sources
+    assert sources == pytest.approx({0: pulls[0] / pulls.sum(), 1: pulls[1] / pulls.sum()})
 
 
 @pytest.mark.slow
-@pytest.mark.filterwarnings("ignore:.*unreached", "ignore:Poisson")
+def test_poisson_labels_the_nearly_separate_curves_of_coil20(load_set):
+    X, y = load_set("coil20")
+    given = draw_labels(y, 2, 0)
+    assert error(mg.propagate(mg.AdaptiveAffinity().fit(X), given, "poisson").labels, y, given) < 10
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:.*unreached")
 @given(st.sampled_from(METHODS), st.integers(0, 999), st.integers(3, 40))
 def test_the_order_of_nodes_does_not_matter(method, seed, n):
     rng = np.random.default_rng(seed)
