@@ -60,7 +60,8 @@ class Subspaces:
     @cached_property
     def affinity(self) -> SubspaceAffinity:
         """The graph that shows these subspaces, fitted to the graph's rows."""
-        affinity = SubspaceAffinity(rank=self.rank, n_jobs=self.graph.runner.n_jobs)
+        metric = "cosine" if self.space.cosine else "euclidean"
+        affinity = SubspaceAffinity(rank=self.rank, metric=metric, n_jobs=self.graph.runner.n_jobs)
         return affinity.fit(self.graph.rows)
 
     @cached_property
@@ -112,12 +113,14 @@ class SubspaceSearch:
         # Real subspaces bend, and their noise is uneven. But so it is with a table in mixed units,
         # or with pieces of a curve, so that is allowed only if the clearest cut shows flats.
         may_bend = self.is_locally_flat and all(map(self._is_flat, found[0].union.flats))
+
+        def is_usable(flat: Flat) -> bool:
+            return self._is_exact(flat) or (may_bend and self._is_flat(flat))
+
         return [
             Subspaces(self.graph, self.space, self.ranks.frame, rank, union)
             for rank, union in found
-            if all(
-                self._is_exact(flat) or (may_bend and self._is_flat(flat)) for flat in union.flats
-            )
+            if all(map(is_usable, union.flats))
         ]
 
     def _is_flat(self, flat: Flat) -> bool:
@@ -157,8 +160,12 @@ def promising_search(graph: FittedGraph) -> SubspaceSearch | None:
 
 def _search(graph: FittedGraph, most_clusters: int = MOST_CLUSTERS) -> SubspaceSearch | None:
     sample = _distinct_rows(graph, SAMPLE_ROWS)
+    assert graph.index is not None
+    # The graph's own space may drop axes, so only its metric and its bounds on values are kept.
+    own = graph.index.space
+    metric = "cosine" if own.cosine else "euclidean"
     with one_blas_thread():
-        space = Space.fit(sample, "euclidean", sample.shape[0])
+        space = Space.fit(sample, metric, sample.shape[0], own.bounds)
         ranks = RankSearch.of(space.transform(sample), graph.runner, most_clusters)
         span = _span(ranks.points)
     if span < _LEAST_SPAN:

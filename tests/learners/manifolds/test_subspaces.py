@@ -5,8 +5,10 @@ import pickle
 import numpy as np
 import pytest
 from sklearn.datasets import load_breast_cancer, make_blobs
+from sklearn.utils import shuffle
 
 import manifoldgraphs as mg
+from tests.conftest import DATA
 
 
 def first_labels(y, count=2):
@@ -62,6 +64,28 @@ def test_the_answers_are_explained_and_stored(make_subspaces):
     np.testing.assert_allclose(reopened.predict_proba(X[200:]), model.predict_proba(X[200:]))
 
 
+@pytest.mark.filterwarnings("ignore:.*(fill|missing|clip)")
+@pytest.mark.parametrize("wild", [1e3, 1e300])
+def test_a_wild_value_does_not_hide_the_subspaces(make_subspaces, wild):
+    X, y = make_subspaces((3, 3), 300)
+    X[-1, 0] = wild
+    model = mg.GraphClassifier().fit(X, first_labels(y))
+    assert model.choices_["subspace_dimensions"] == [3, 3]
+    assert model.score(X, y) > 0.98
+
+
+@pytest.mark.parametrize("name", ["1RT2RCR", "cars2B", "truck1"])
+def test_two_labels_name_a_motion(name):
+    path = DATA / "motions.npz"
+    if not path.exists():
+        pytest.skip("the motions are not beside this checkout")
+    with np.load(path) as arrays:
+        X, y = shuffle(arrays[f"{name}_X"], arrays[f"{name}_y"], random_state=0)
+    model = mg.GraphClassifier().fit(X, first_labels(y))
+    assert np.mean(model.transduction_ == y) > 0.98
+
+
+@pytest.mark.filterwarnings("ignore:.*unreached")
 @pytest.mark.parametrize("kind", ["digits", "table", "blobs", "one flat", "curved", "categories"])
 def test_other_data_has_no_subspaces(kind, digits, make_subspaces):
     rng = np.random.default_rng(0)
