@@ -26,7 +26,7 @@ class SubspaceAffinity(BaseAffinity):
 
     Parameters
     ----------
-    n_neighbors : int, default=20
+    n_neighbors : int, default=30
         How many of its heaviest edges each row keeps. Equal rows count once.
     rank : int, optional
         How many principal axes count, which is about the dimension that all the subspaces span
@@ -62,7 +62,7 @@ class SubspaceAffinity(BaseAffinity):
     True
     """
 
-    n_neighbors: int = 20
+    n_neighbors: int = 30
     _: KW_ONLY
     rank: int | None = None
 

@@ -541,7 +541,7 @@ def hellinger_graph(
 @thread_safe
 def subspace_graph(
     X: RowsLike,
-    n_neighbors: int = 20,
+    n_neighbors: int = 30,
     *,
     rank: int | None = None,
     symmetrize: str = "mean",
@@ -558,7 +558,7 @@ def subspace_graph(
     ----------
     X : array, DataFrame or sparse matrix of shape (n_rows, n_features)
         The rows. A DataFrame's index names the nodes.
-    n_neighbors : int, default=20
+    n_neighbors : int, default=30
         How many of its heaviest edges each row keeps.
     annotate : bool, default=True
         If false, nodes carry scalars only.

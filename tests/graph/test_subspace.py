@@ -35,7 +35,7 @@ def test_edges_of_fitted_and_new_rows_keep_to_their_subspace(make_subspaces, off
     assert share_across(nearest.adjacency_, y, y) > 0.03
     assert share_across(fitted.adjacency_, y, y) < 0.01
     assert share_across(fitted.extend(X[300:]), y[300:], y) < 0.01
-    assert fitted.adjacency_.nnz <= 2 * 20 * 300
+    assert fitted.adjacency_.nnz <= 2 * 30 * 300
 
     again = mg.SubspaceAffinity(rank=fitted.choices_["rank"]).fit(X[:300])
     assert (again.adjacency_ != fitted.adjacency_).nnz == 0

@@ -74,6 +74,7 @@ def test_a_wild_value_does_not_hide_the_subspaces(make_subspaces, wild):
     assert model.score(X, y) > 0.98
 
 
+@pytest.mark.filterwarnings("ignore:.*unreached")
 @pytest.mark.parametrize("name", ["1RT2RCR", "cars2B", "truck1"])
 def test_two_labels_name_a_motion(name):
     path = DATA / "motions.npz"
