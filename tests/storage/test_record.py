@@ -80,6 +80,7 @@ CASES = {
     "transformer": (with_graph(mg.KNNAffinity(neighbors=KNeighborsTransformer())), X, LABELS),
     "hellinger": (with_graph(mg.HellingerAffinity(cover=2)), X, LABELS),
     "directions": (with_graph(mg.ManifoldFittedAffinity(metric="cosine")), X, LABELS),
+    "subspace": (with_graph(mg.SubspaceAffinity()), X, LABELS),
     "frozen": (with_graph(FrozenEstimator(mg.KNNAffinity().fit(X))), X, LABELS),
     "own_affinity": (with_graph(CountedAffinity()), X, LABELS),
     "laplacian_rls": (mg.LaplacianRLSClassifier(), X, LABELS),
