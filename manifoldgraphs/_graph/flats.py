@@ -101,6 +101,12 @@ class Union(NamedTuple):
         costs = np.column_stack([flat.costs(points) for flat in self.flats])
         return softmax(-costs / 2, axis=1)
 
+    def criterion(self, points: np.ndarray) -> float:
+        """The Bayesian information criterion on the points of its fit. Lower is better."""
+        costs = np.column_stack([flat.costs(points) for flat in self.flats])
+        n_parameters = sum(flat.centre.size + flat.axes.size for flat in self.flats)
+        return float(costs.min(axis=1).sum() + np.log(len(points)) * n_parameters)
+
 
 def k_subspaces(points: np.ndarray, labels: np.ndarray) -> Union:
     """Fit a flat to each cluster and move each point to its best flat, in turn."""

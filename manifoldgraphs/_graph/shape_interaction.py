@@ -8,7 +8,7 @@ the rank fade and are not dropped, so that many ranks give nearly the right grap
 """
 
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -166,13 +166,15 @@ class RankSearch:
 
     def candidates(self, count: int) -> list[Candidate]:
         """What K-subspaces makes of the clusters of each of the `ranks`."""
-
-        def refine(rank: int) -> Candidate:
-            return Candidate(rank, k_subspaces(self.points, self._graphs[rank].cuts[count].labels))
-
         if count not in self._candidates:
-            self._candidates[count] = self.runner.map(refine, self.ranks(count))
+            self._candidates[count] = self.runner.map(
+                partial(self.refine, count), self.ranks(count)
+            )
         return self._candidates[count]
+
+    def refine(self, count: int, rank: int) -> Candidate:
+        """One of the `candidates`."""
+        return Candidate(rank, k_subspaces(self.points, self._graphs[rank].cuts[count].labels))
 
 
 def edge_weights(cosines: np.ndarray) -> np.ndarray:

@@ -105,7 +105,7 @@ class SubspaceSearch:
         """The ways to divide the rows into so many flat subspaces, best first."""
         with one_blas_thread():
             if count is None:
-                count = self.ranks.count()
+                count = self._count
             found = self.ranks.candidates(count)
         if not found:
             return []
@@ -122,6 +122,25 @@ class SubspaceSearch:
             for rank, union in found
             if all(map(is_usable, union.flats))
         ]
+
+    @cached_property
+    def _count(self) -> int:
+        """That of the widest eigengap, unless the noise is even, when the likelihood knows better.
+
+        Flats that bend would gain likelihood from any further split.
+        """
+        search = self.ranks
+        by_gap = search.count()
+        found = search.candidates(by_gap)
+        if not found or not any(map(self._is_exact, found[0].union.flats)):
+            return by_gap
+        criteria = {}
+        for count in search.counts:
+            for rank in search.ranks(count)[:1]:
+                union = search.refine(count, rank).union
+                if all(map(self._is_exact, union.flats)):
+                    criteria[count] = union.criterion(search.points)
+        return min(criteria, key=criteria.__getitem__, default=by_gap)
 
     def _is_flat(self, flat: Flat) -> bool:
         return 0 < flat.dimension <= _MOST_FILLED * self.span and flat.drops.max() >= _DROP

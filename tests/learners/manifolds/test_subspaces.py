@@ -32,6 +32,12 @@ def test_two_labels_name_a_subspace(make_subspaces, dimensions, options):
     assert model.score(X[400:], y[400:]) > 0.97
 
 
+@pytest.mark.parametrize(("dimensions", "n_columns"), [((1,) * 4, 20), ((4,) * 5, 12)])
+def test_the_count_of_crowded_subspaces_is_found(make_subspaces, dimensions, n_columns):
+    X, _ = make_subspaces(dimensions, 250, n_columns=n_columns)
+    assert mg.ManifoldClustering().fit(X).dimensions_.tolist() == list(dimensions)
+
+
 def test_a_class_may_be_several_subspaces(make_subspaces):
     X, subspace = make_subspaces((3, 3, 3, 3), 300)
     labels = {row: value % 2 for row, value in first_labels(subspace).items()}
