@@ -62,6 +62,10 @@ def main() -> None:
         page.wait_for_timeout(1000)
         page.screenshot(path=arguments.pictures / "explorer.png")
 
+        X, _ = mg.datasets.make_surface_helix(5000, random_state=0)
+        open_page(page, mg.explore(mg.ManifoldClustering(2).fit(X)))
+        page.screenshot(path=arguments.pictures / "explorer-manifolds.png")
+
         X, y = load(arguments.data, "text/banking77")
         names = np.load(arguments.data / "text" / "banking77.npz")["names"]
         texts = load_column(arguments.data, "text/banking77", "texts")

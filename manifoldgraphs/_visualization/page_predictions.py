@@ -62,6 +62,9 @@ def read_predictions(source: Source, labels: object) -> NodePredictions:
         prediction = source.prediction
         names = ["prediction", "labeled", *SCORE_COLORMAPS]
         columns = {name: source.column(name) for name in names}
+        if source.G is None and "manifold" in source.columns:
+            # A clusterer's manifolds have a column of their own, and would show twice as classes.
+            columns["prediction"] = [None] * len(nodes)
     elif isinstance(labels, PropagationResult):
         columns = result_columns(labels, nodes)
         prediction = labels._prediction_on(source)

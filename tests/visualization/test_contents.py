@@ -254,6 +254,23 @@ def test_tangents_are_drawn_only_where_the_map_keeps_directions():
     assert contents(G, pos=circle[:, ::-1])["layouts"][0]["tangents"] is None
 
 
+def test_a_clusterer_and_its_graph_open_in_space_on_their_manifolds():
+    X, _ = mg.datasets.make_surface_helix(400, random_state=0)
+    parts = mg.ManifoldClustering(2).fit(X)
+    G = parts.to_graph()
+    found = contents(parts)
+    assert (found["color"], found["classes"]) == ("column:manifold", [])
+    assert dict(found["columns"]) == {
+        "manifold": [str(label) for label in parts.labels_],
+        "dimension": [str(dimension) for _, dimension in G.nodes(data="dimension")],
+    }
+    thin = [str(row) for row, dimension in G.nodes(data="dimension") if dimension in (1, 2)]
+    assert list(found["layouts"][0]["tangents"]) == thin
+    of_graph = contents(G)
+    for name in "color", "classes", "layouts":
+        assert of_graph[name] == found[name]
+
+
 def test_spoiled_targets_have_no_part_in_the_values_that_are_suggested():
     X = np.random.default_rng(0).random((120, 2))
     spoiled = [3, 5, 11, 20]

@@ -157,7 +157,9 @@ function novelPreface() {
   const isListed = new Set(state.rows);
   const groups = DATA.groups.filter((rows) => isListed.has(rows[0]));
   if (!groups.length) return [];
-  const about = remark("Groups of rows that are far from every label. A large, very novel one may be a class of its own.");
+  const about = remark(
+    "Groups of rows that are far from every label. A large, very novel one may be a class of its own.",
+  );
   const cards = paged(groups, GROUPS, groupCard, "Show more groups");
   return [tag("section", { id: "groups" }, about, ...cards), tag("h2", {}, "All rows, the most novel first")];
 }

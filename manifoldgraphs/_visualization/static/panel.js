@@ -260,8 +260,9 @@ function covarianceSection(row) {
 function neighborsSection(row, listed) {
   const ends = DATA.neighbors[row];
   const cards = paged([...ends.keys()], PAGE, (place) => listed(ends[place], describeLink(row, place)));
-  const missing = DATA.degrees[row] - ends.length;
-  if (missing) cards.push(remark(`The page leaves out ${grouped(missing)} of its ${counted(DATA.degrees[row], "neighbour")}.`));
+  const degree = DATA.degrees[row];
+  const missing = degree - ends.length;
+  if (missing) cards.push(remark(`The page leaves out ${grouped(missing)} of its ${counted(degree, "neighbour")}.`));
   else if (!ends.length) cards.push(remark("It has none."));
   return section("neighbors", "Neighbours in the graph", ...cards, leftOut(DATA.omittedEdgeColumns));
 }
