@@ -29,7 +29,7 @@ _NO_ROWS = np.empty(0, np.intp)
 def next_rows(state: State, plan: Plan | None, n: int, by: Person, now: datetime) -> list[int]:
     """Up to n rows for a person: their own, then second opinions, then those of the stage."""
     stage = stage_of(state, plan)
-    if stage == "done":
+    if stage == "done" or by in people_left_out(state, stage):
         return []
     holds = state.holds(now)
     own = holds.pop(by, [])
@@ -45,6 +45,13 @@ def next_rows(state: State, plan: Plan | None, n: int, by: Person, now: datetime
     if state.settings.recheck:
         wanted = _in_turn(state, wanted, by, has_colleagues=bool(holds), may_wait=bool(rows))
     return list(dict.fromkeys(rows + wanted[: 3 * n].tolist()))[:n]
+
+
+def people_left_out(state: State, stage: Stage) -> list[Person]:
+    """Every answer in a check is a full vote, so careless people sit out audits and reviews."""
+    if stage not in ("audit", "review") or not state.own_audits:
+        return []
+    return state.own_audits[-1].careless
 
 
 def stage_of(state: State, plan: Plan | None) -> Stage:

@@ -10,7 +10,7 @@ from functools import lru_cache
 import numpy as np
 from scipy.stats import hypergeom
 
-from .answers import Answer, Label
+from .answers import Answer, Label, Person
 from .checks import LEAD, Checks, lead_of, verdict
 
 _EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside the errors that audits found.
@@ -41,6 +41,8 @@ class Audit:
     allowed, find
         How many errors the target let the sample have, and the class that it was to find. Both
         were fixed before any answer was read. An audit with `checks` needs no allowance.
+    careless : list
+        The people who get none of its questions. That too was fixed before any answer.
     known_classes : set
         The classes that the campaign had when the list was frozen.
     is_begun : bool
@@ -75,7 +77,11 @@ class Audit:
         self.draw(())
 
     def draw(
-        self, keys: Sequence[Hashable], allowed: int | None = None, find: Label = None
+        self,
+        keys: Sequence[Hashable],
+        allowed: int | None = None,
+        find: Label = None,
+        careless: Sequence[Person] = (),
     ) -> None:
         """Set the sample."""
         self.sample = np.array([self._place_of[key] for key in keys], np.intp)
@@ -83,6 +89,7 @@ class Audit:
         self.drawn[self.sample] = True
         self.allowed = allowed
         self.find = find
+        self.careless = list(careless)
 
     def begin(self, key: Hashable) -> None:
         """Note that a row was answered or skipped."""

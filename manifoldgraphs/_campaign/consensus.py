@@ -2,7 +2,7 @@
 
 It is the model of Dawid and Skene (1979) with one error rate a person, where the learner's
 held-out probabilities are each row's prior, as in CROWDLAB (Goh, Tkachenko and Mueller, 2022).
-It decides what is asked again and what the learner is taught. It has no say in the guarantee.
+It decides what is asked again, what the learner is taught, and who takes part in an audit.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,6 +15,8 @@ from .answers import Answer, Label, Person
 USUAL_ERROR_RATE = 0.05  # A person is taken to err this often, until there is evidence.
 _PRIOR_ANSWERS = 10  # That guess counts as much as so many answers.
 _STEPS = 100
+_CARELESS_RATE = 0.25  # From about here on, a person's checks vote down many right labels.
+_ENOUGH_ANSWERS = 30  # Nobody is compared with others on fewer.
 
 # The learner is calibrated on labels that hold slips, so it is too unsure of the true classes.
 # Elsewhere it is too sure. So a row's prior is a mix of its probabilities at three powers.
@@ -32,13 +34,14 @@ class Source(NamedTuple):
 class Consensus(NamedTuple):
     """The `doubts` of the rows at some `positions`, and each source's estimated share of errors.
 
-    `error_rate` is that of all the people together.
+    `error_rate` is that of all the people together, apart from the `careless` ones.
     """
 
     positions: np.ndarray
     doubts: np.ndarray
     error_rates: dict[Source, float]
     error_rate: float
+    careless: list[Person]
 
 
 def weigh_answers(
@@ -79,11 +82,19 @@ def weigh_answers(
         if position in labels:
             doubts[line] = 1 - truths[claims[line, code_of[labels[position]]]]
     rates = _error_rates(truths[by_claim], by_source)
-    by_people = ~is_start[by_source]
+    is_careless = _careless(rates, np.bincount(by_source) * ~is_start)
+    careless = [source.person for source, number in sources.items() if is_careless[number]]
+    by_people = ~(is_start | is_careless)[by_source]
     [overall] = _error_rates(truths[by_claim[by_people]], np.zeros(by_people.sum(), int))
-    return Consensus(
-        np.array(list(answers)), doubts, dict(zip(sources, rates.tolist(), strict=True)), overall
-    )
+    error_rates = dict(zip(sources, rates.tolist(), strict=True))
+    return Consensus(np.array(list(answers)), doubts, error_rates, overall, careless)
+
+
+def _careless(rates: np.ndarray, n_answers: np.ndarray) -> np.ndarray:
+    """A mask of the people who err often, and over twice as often as the most careful one."""
+    is_known = n_answers >= _ENOUGH_ANSWERS
+    best_rate = rates[is_known].min(initial=1)
+    return is_known & (rates > max(_CARELESS_RATE, 2 * best_rate))
 
 
 def _lures(chances: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from .._inputs.labels import Labels
 from .._inspection.rank import screening_scores
 from .._inspection.suggest import choose_rows
 from .._learners.prediction import Prediction
-from .answers import Answer, Label
+from .answers import Answer, Label, Person
 from .audit import surprise
 from .consensus import USUAL_ERROR_RATE, Consensus
 from .dataset import Dataset
@@ -41,11 +41,15 @@ class Belief(NamedTuple):
 
 
 class Ranking(NamedTuple):
-    """What an audit would freeze: some rows, the surest first, and every row's confidence."""
+    """What an audit would freeze: some rows, the surest first, and every row's confidence.
+
+    The `careless` people would get none of its questions.
+    """
 
     prediction: Prediction
     surest_first: np.ndarray
     confidences: np.ndarray
+    careless: list[Person]
 
 
 @dataclass(frozen=True, eq=False)
@@ -214,7 +218,8 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
         confidences = prediction.confidence.astype(np.float64)
         if consensus is not None:
             confidences[consensus.positions] = 1 - consensus.doubts
-        ranking = Ranking(prediction, surest_first, confidences)
+        careless = consensus.careless if consensus else []
+        ranking = Ranking(prediction, surest_first, confidences, careless)
     return Plan(queue, batch, more, ending, error_rate, snapshot.n_taken, snapshot.basis, ranking)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from .._inspection.tables import Table, counted, some
 from .._learners.prediction import Prediction
 from .accept import accuracy_of
-from .asking import Stage, remaining, stage_of
+from .asking import Stage, people_left_out, remaining, stage_of
 from .checks import expected_strikes
 from .guarantee import best_bound, guarantee, target_of
 from .plan import Plan
@@ -127,6 +127,11 @@ def _notes(
         )
     if stage != "done" and (warning := reach_warning(state, plan)):
         notes.append(warning)
+    if people := people_left_out(state, stage):
+        notes.append(
+            f"The answers of {some(people)} were often voted down, so other people must do the "
+            "checks that end the job."
+        )
     if unclear := state.unclear:
         names = some([state.dataset.nodes[position] for position in unclear])
         notes.append(f"People could not agree on {counted(len(unclear), 'unclear row')}: {names}.")

@@ -84,7 +84,7 @@ def split_steps(state: State, answers: Mapping[int, Label]) -> list[Step]:
 def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
     """Freeze the labels in the order of a plan's ranking, and draw its sample."""
     assert plan.ranking is not None
-    prediction, surest_first, confidences = plan.ranking
+    prediction, surest_first, confidences, careless = plan.ranking
     if not state.settings.recheck:
         return exact_audit_steps(state, prediction, surest_first, plan.ending.size, seed)
     listed = surest_first[listed_rows(state, with_checks=True)[surest_first]]
@@ -104,7 +104,7 @@ def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
     while n < len(listed) and most_wrong(0, n, len(listed), risk) > budget:
         n = min(math.ceil(1.05 * n), len(listed))
     drawn = _shuffled(listed, number, seed)[:n]
-    return [freeze, state.step("audit", drawn, details={"find": target.find})]
+    return [freeze, state.step("audit", drawn, details={"find": target.find, "careless": careless})]
 
 
 def exact_audit_steps(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import binom
+from sklearn.datasets import load_digits
 
 import manifoldgraphs as mg
 
@@ -171,6 +172,25 @@ def test_a_team_shares_the_repeats_and_the_careless_one_is_measured():
     assert campaign.done and np.mean(before == answers["by"][before.index]) < 0.1
     accuracy = campaign.annotators()["accuracy"]
     assert accuracy.to_dict() == pytest.approx({by: 1 - rates[by] for by in rates}, abs=0.07)
+
+
+@pytest.mark.slow
+def test_a_very_careless_person_sits_out_the_audit_and_the_team_finishes(tmp_path):
+    X, digits = load_digits(return_X_y=True)
+    y = digits % 2
+    rates = {"ann": 0.04, "bob": 0.04, "cy": 0.5}
+    campaign = mg.Campaign(X, random_state=0, path=tmp_path / "team.db")
+    rng = np.random.default_rng(0)
+    while "Auditing" not in str(campaign) or "'cy'" not in str(campaign):
+        assert not campaign.done
+        for by, rate in rates.items():
+            rows = campaign.ask(10, by=by)
+            campaign.label({row: y[row] ^ (rng.random() < rate) for row in rows}, by=by)
+
+    resumed = mg.Campaign(X, path=tmp_path / "team.db")
+    assert resumed.ask(10, by="cy") == []
+    work(resumed, y, rates, rng, list(rates), n=10)
+    assert resumed.done and not is_false(resumed, y)
 
 
 def test_a_slip_stays_on_its_row_and_does_not_spread():
