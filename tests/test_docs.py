@@ -60,8 +60,9 @@ def test_the_examples_of_crossing_manifolds_run():
 
 @pytest.mark.filterwarnings("error")
 def test_the_examples_of_graphs_run_and_their_own_affinity_learns():
-    opening, own_affinity, *rest = examples_of("docs/graphs")
-    run([opening])
+    opening, subspaces, own_affinity, *rest = examples_of("docs/graphs")
+    edges = run([opening, subspaces])["G"].edges
+    assert np.mean([u // 100 == v // 100 for u, v in edges]) > 0.95
     assert len(own_affinity.splitlines()) <= 20
     names = run([own_affinity])
     assert names["model"].score(names["X"], names["y"]) > 0.85

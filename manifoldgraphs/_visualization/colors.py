@@ -129,7 +129,8 @@ def _by_attribute(coloring: Coloring, name: str, column: Sequence[object]) -> Co
     coloring = coloring._replace(name=name, values=None)
     if name in SCORE_COLORMAPS and all(isinstance(value, Real | None) for value in column):
         return coloring._replace(values=np.array(column, dtype=np.float64))
-    return _with_column(coloring, column, may_be_counts=name != "decision_set")
+    is_numbering = name in ("decision_set", "manifold", "subspace")
+    return _with_column(coloring, column, may_be_counts=not is_numbering)
 
 
 def _with_column(coloring: Coloring, column: Sequence[object], may_be_counts: bool) -> Coloring:

@@ -105,7 +105,7 @@ def draw_directions(
     _draw_rays(canvas, "candidates", "candidate", centre, others, GREY, width=0.6)
     _draw_rays(canvas, "chosen", "chosen", centre, chosen[is_edge], BLUE, width=1.8)
     _draw_rays(
-        canvas, "negative", "chosen, but no edge", centre, chosen[~is_edge], ORANGE, width=1.2
+        canvas, "negative", "chosen, with no weight", centre, chosen[~is_edge], ORANGE, width=1.2
     )
     if n_chosen > 1:
         distances = np.linalg.norm(features[1 : 1 + n_chosen] - features[0], axis=1)

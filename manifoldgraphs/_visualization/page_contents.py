@@ -30,7 +30,8 @@ _MOST_ATTRIBUTE_CELLS = 500_000  # These take a few megabytes.
 _MOST_EDGE_CELLS = 2_500_000  # Enough for three attributes of the largest page's edges.
 _MOST_EDGES = 30_000  # Up to here, the page holds every edge.
 _STRONGEST_NEIGHBORS = 8  # Of a larger graph, it holds this many edges for each row.
-_FOUND_ATTRIBUTES = ("manifold", "decision_set", "dimension")  # Those that a model can have.
+# The node attributes that a model can have.
+_FOUND_ATTRIBUTES = ("manifold", "subspace", "decision_set", "dimension")
 
 
 def row_contents(

@@ -6,7 +6,7 @@
 
 const MOST_NUMBERED_CATEGORIES = 30; // More different whole numbers are likelier to be counts.
 const MOST_CATEGORIES = 200; // More different texts are likelier to be names or notes.
-const NUMBERED_SETS = ["manifold", "decision_set"]; // These are categories, however many.
+const NUMBERED_SETS = ["manifold", "subspace", "decision_set"]; // These are categories, however many.
 const DARK = matchMedia("(prefers-color-scheme: dark)");
 
 const lightenedColors = new Map();
