@@ -99,6 +99,7 @@ class BaseAffinity(Recorded, BaseEstimator):
     """
 
     _count_option = "n_neighbors"  # The parameter that says how many neighbours to search for.
+    _joins_far_rows = False  # Whether a heavy edge may well be a long one.
     _takes_dask = False
     _uses_distances = True  # If not, the search need only get the neighbours' order right.
     _needs_coordinates = True  # If not, any metric will do.

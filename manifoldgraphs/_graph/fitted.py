@@ -201,6 +201,11 @@ class FittedGraph:
         if len(first) < len(groups):
             points = points[self.copies[first]]
             weights = move_columns(self.outward(first), groups, len(first))
+        if isinstance(self.affinity, BaseAffinity) and self.affinity._joins_far_rows:
+            rows, columns = weights.nonzero()
+            lengths = self.affinity._edge_distances(first[rows], first[columns])
+            closeness = 1 / np.maximum(lengths, np.finfo(np.float32).tiny)
+            weights = sparse.csr_array((closeness, (rows, columns)), shape=weights.shape)
         if clusters is not None:
             clusters = clusters[first]
         found = local_geometry(weights, points, self.runner, clusters)

@@ -66,6 +66,8 @@ class SubspaceAffinity(BaseAffinity):
     _: KW_ONLY
     rank: int | None = None
 
+    _joins_far_rows = True
+
     def _check_options(self) -> None:
         check_count("n_neighbors", self.n_neighbors)
         if self.rank is not None:

@@ -71,3 +71,10 @@ def test_a_bad_option_is_named(option):
     (name,) = option
     with pytest.raises(ValueError, match=name):
         mg.subspace_graph(np.eye(30), **option)
+
+
+def test_nodes_have_the_dimension_of_their_subspace():
+    rng = np.random.default_rng(0)
+    X = np.vstack([rng.normal(size=(150, d)) @ rng.normal(size=(d, 30)) for d in (2, 3, 5)])
+    found = [dimension for _, dimension in mg.subspace_graph(X).nodes(data="dimension")]
+    assert np.mean(found == np.repeat([2, 3, 5], 150)) > 0.95
