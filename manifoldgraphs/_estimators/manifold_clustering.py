@@ -70,7 +70,7 @@ class ManifoldClustering(ClusterMixin, GraphEstimator):
 
     n_clusters: int | None = None
 
-    _recorded = ("_encoder", "_saved_graph")
+    _recorded = ("_encoder", "_saved_graph")  # The private fields that every release can read.
 
     @thread_safe
     def fit(self, X: RowsLike, y: object = None) -> Self:
@@ -159,7 +159,7 @@ class ManifoldClustering(ClusterMixin, GraphEstimator):
 
     @cached_property
     def _clusters(self) -> Clusters:
-        """`fit` sets it, so this runs only after a pickle's cache was dropped."""
+        """`fit` sets it, so this runs only for a model that another release pickled."""
         return Clusters.restore(self._saved_graph.open(), self.labels_, self.choices_["graph"])
 
     def _as_source(self) -> Source:

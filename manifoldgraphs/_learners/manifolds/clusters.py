@@ -46,8 +46,9 @@ class Clusters:
         patches = graph.derived(find_patches)
         if patches is not None and (count is None or count <= len(patches.anchors)):
             manifolds = by_size(patches.manifolds(count or patches.count))
+            n_manifolds = manifolds.max() + 1
             # If distance alone tells as many clusters apart, then nothing crosses.
-            if _has_count(manifolds, count) and _count_apart(graph, count, rng) <= manifolds.max():
+            if _has_count(manifolds, count) and _count_apart(graph, count, rng) < n_manifolds:
                 return cls(graph, manifolds, patches)
 
         return cls(graph, by_size(cut_graph(graph, count, rng).labels))
