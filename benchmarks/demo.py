@@ -25,26 +25,29 @@ def write_files(campaign: mg.Campaign, images: np.ndarray, folder: Path) -> None
     mg.write_graphml(campaign.model.to_graph(), folder / "digits.graphml")
 
 
-def main(folder: Path = Path("demo-output")) -> tuple[int, int]:
-    """Return the answers that the campaign took, and those that the peer took."""
+def main(folder: Path = Path("demo-output")) -> tuple[int, int, int]:
+    """Return the answers of a campaign, of one that trusts every answer, and of the peer."""
     X, y = load_digits(return_X_y=True)
     print(f"Labelling {len(y):,} handwritten digits from no labels, until {TARGET:.0%} are shown")
     print("to be right. The true classes stand in for the person who answers.\n", flush=True)
 
     run = finish(X, y, target=TARGET, recheck=True, random_state=0)
-    ours, peer = len(run.asked), peer_answers(X / X.max(), y, TARGET)
+    ours = len(run.asked)
+    trusting = len(finish(X, y, target=TARGET, recheck=False, random_state=0).asked)
+    peer = peer_answers(X / X.max(), y, TARGET)
     print("Answers that a person had to give")
     print(f"  {'manifoldgraphs':<44}{ours:>6,}")
+    print(f"  {'manifoldgraphs with recheck=False':<44}{trusting:>6,}")
     print(f"  {'Logistic regression on its least sure rows':<44}{peer:>6,}")
     print(f"  {'With no model':<44}{np.ceil(TARGET * len(y)):>6,.0f}")
-    print("Both models check themselves on a random sample. The first allows for people's slips,")
-    print("so it asks some rows again. The second trusts every answer, and is told when to stop.")
+    print("All three check themselves on a random sample. Only the first allows for people's")
+    print("slips, which takes more answers. Logistic regression is told when to stop.")
 
     print("\n" + fill(str(run.campaign.guarantee()), width=88))
     print(f"In truth, {np.mean(run.campaign.result()['label'] == y):.1%} are right.\n")
     write_files(run.campaign, X.reshape(-1, 8, 8), folder)
     print(f"Wrote digits.csv, digits.png, digits.graphml and the explorer digits.html to {folder}")
-    return ours, peer
+    return ours, trusting, peer
 
 
 if __name__ == "__main__":

@@ -8,9 +8,9 @@ from benchmarks import crossing, crossing_figures, demo
 
 @pytest.mark.slow
 def test_the_demo_finishes_the_digits_with_fewer_answers_than_the_peer(tmp_path, capsys):
-    ours, peer = demo.main(tmp_path)
-    assert ours < peer
-    assert {f"{ours:,}", f"{peer:,}"} <= set(capsys.readouterr().out.split())
+    ours, trusting, peer = demo.main(tmp_path)
+    assert trusting < peer  # Like for like: the peer trusts every answer too.
+    assert {f"{ours:,}", f"{trusting:,}", f"{peer:,}"} <= set(capsys.readouterr().out.split())
     result = pd.read_csv(tmp_path / "digits.csv")
     assert result["answers"].sum() == ours
     assert (result["label"] == load_digits().target).mean() >= demo.TARGET
