@@ -49,7 +49,7 @@ class ManifoldClustering(ClusterMixin, GraphEstimator):
         Each row's cluster, numbered from the largest.
     n_clusters_ : int
         The number of clusters.
-    dimensions_ : ndarray of shape (n_clusters_,)
+    dimensions_ : ndarray of shape (n_clusters,)
         Each cluster's dimension: 1 for a curve, 2 for a surface, and so on.
     choices_ : dict
         ``graph``, which is "subspaces", "patches" or "neighbors". The other keys are those of
