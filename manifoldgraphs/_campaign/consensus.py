@@ -73,7 +73,7 @@ def weigh_answers(
         tempered = chances**power
         tempered /= tempered.sum(axis=1, keepdims=True)
         claim_priors.append(tempered[lines, codes])
-    lures = _lures(tempered)[lines, codes]
+    lures = _lures(tempered)[lines, codes]  # Slips follow the last power, which is the flattest.
     is_start = np.array([source.is_start for source in sources])
     truths = _maximize(lines, np.array(claim_priors), lures, by_source, by_claim, is_start)
 
@@ -81,11 +81,15 @@ def weigh_answers(
     for line, position in enumerate(answers):
         if position in labels:
             doubts[line] = 1 - truths[claims[line, code_of[labels[position]]]]
-    rates = _error_rates(truths[by_claim], by_source)
-    is_careless = _careless(rates, np.bincount(by_source) * ~is_start)
+
+    answer_truths = truths[by_claim]
+    rates = _error_rates(answer_truths, by_source)
+    n_own_answers = np.where(is_start, 0, np.bincount(by_source))
+    is_careless = _careless(rates, n_own_answers)
     careless = [source.person for source, number in sources.items() if is_careless[number]]
     by_people = ~(is_start | is_careless)[by_source]
-    [overall] = _error_rates(truths[by_claim[by_people]], np.zeros(by_people.sum(), int))
+    as_one_source = np.zeros(by_people.sum(), int)
+    [overall] = _error_rates(answer_truths[by_people], as_one_source)
     error_rates = dict(zip(sources, rates.tolist(), strict=True))
     return Consensus(np.array(list(answers)), doubts, error_rates, overall, careless)
 

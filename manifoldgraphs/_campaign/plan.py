@@ -201,10 +201,9 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
         checked_course(outlook, error_rate) if snapshot.recheck else exact_course(outlook)
     )
     batch = n * int(np.ceil(max(_LEAST_BATCH, int(_GROWTH * n_asked)) / n))
-    # A label that an audit would have drawn anyway adds nothing to the cost.
-    added_cost = n_asked * (1 - ending.size / max(len(surest_first), 1))
-    if snapshot.recheck:
-        added_cost = n_asked
+    # An exact answer that an audit would have drawn anyway adds nothing to the cost.
+    drawn_share = 0 if snapshot.recheck else ending.size / max(len(surest_first), 1)
+    added_cost = n_asked * (1 - drawn_share)
     is_early = snapshot.free.any() and (is_blind or _is_early(snapshot))
     if is_early or _is_still_cleaning(snapshot) or added_cost < _CAUTION * ending.cost:
         more = max(more, batch)

@@ -144,14 +144,24 @@ def _checked_counts(state: State, audit: Audit) -> Counts:
         high = [most_wrong(total, n_drawn, n_listed, risk) for total in most_strikes.tolist()]
         return Counts(likely * n_listed / n_drawn, low, np.array(high))
 
-    lost = errors(frozen[audit.sample], is_overturned, count(frozen[audit.sample], strikes))
+    before = frozen[audit.sample]
+    strikes_against = count(before, strikes)
+    lost = errors(before, is_overturned, strikes_against)
+
     # A row that has settled on no class may belong to any.
-    gained = errors(now, has_class, count(now, strikes * has_class) + strikes[~has_class].sum())
+    unsettled_strikes = strikes[~has_class].sum()
+    strikes_for = count(now, strikes * has_class) + unsettled_strikes
+    gained = errors(now, has_class, strikes_for)
+
     is_here = audit.positions >= 0
     plain = count(frozen, is_here)
     n_gone = (~is_here).sum()
-    low = np.maximum(plain + np.maximum(gained.low - n_gone, 0) - lost.high, 0)
-    high = plain + gained.high - np.maximum(lost.low - n_gone, 0) + state.n_rows - is_here.sum()
+    n_unlisted = state.n_rows - is_here.sum()
+    # The errors may have been among the rows that are gone.
+    surely_gained = np.maximum(gained.low - n_gone, 0)
+    surely_lost = np.maximum(lost.low - n_gone, 0)
+    low = np.maximum(plain + surely_gained - lost.high, 0)
+    high = plain + gained.high - surely_lost + n_unlisted
     estimate = np.maximum(plain + gained.estimate - lost.estimate, 0)
     return Counts(estimate, low, np.clip(high, low, state.n_rows))
 

@@ -38,6 +38,7 @@ MOST_DISTINCT_COLORS = len(_LARGE_PALETTE)
 # The scores from 0 to 1 that come with a predicted class. In each colour map, dark means doubt.
 SCORE_COLORMAPS = {"confidence": "viridis", "novelty": "plasma_r"}
 
+NUMBERED_SETS = ("manifold", "subspace", "decision_set")  # These are categories, however many.
 _MOST_NUMBERED_CLASSES = 30  # More different whole numbers than this are likelier to be counts.
 _OUTLINE_NODES = 12  # So many nodes of a class are enough to tell which classes it touches.
 _NEAR_NODES = 5 * _OUTLINE_NODES  # A sampled node is near those of about five classes.
@@ -129,8 +130,7 @@ def _by_attribute(coloring: Coloring, name: str, column: Sequence[object]) -> Co
     coloring = coloring._replace(name=name, values=None)
     if name in SCORE_COLORMAPS and all(isinstance(value, Real | None) for value in column):
         return coloring._replace(values=np.array(column, dtype=np.float64))
-    is_numbering = name in ("decision_set", "manifold", "subspace")
-    return _with_column(coloring, column, may_be_counts=not is_numbering)
+    return _with_column(coloring, column, may_be_counts=name not in NUMBERED_SETS)
 
 
 def _with_column(coloring: Coloring, column: Sequence[object], may_be_counts: bool) -> Coloring:

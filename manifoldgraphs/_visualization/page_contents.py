@@ -18,6 +18,7 @@ from .._networkx.source import Source
 from .colors import (
     MOST_DISTINCT_COLORS,
     MOST_FIXED_COLORS,
+    NUMBERED_SETS,
     SCORE_COLORMAPS,
     class_colors,
     distinct_names,
@@ -30,8 +31,7 @@ _MOST_ATTRIBUTE_CELLS = 500_000  # These take a few megabytes.
 _MOST_EDGE_CELLS = 2_500_000  # Enough for three attributes of the largest page's edges.
 _MOST_EDGES = 30_000  # Up to here, the page holds every edge.
 _STRONGEST_NEIGHBORS = 8  # Of a larger graph, it holds this many edges for each row.
-# The node attributes that a model can have.
-_FOUND_ATTRIBUTES = ("manifold", "subspace", "decision_set", "dimension")
+_FOUND_ATTRIBUTES = (*NUMBERED_SETS, "dimension")  # Those that a model can have.
 
 
 def row_contents(
