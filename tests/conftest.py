@@ -1,3 +1,4 @@
+import itertools
 import os
 import shutil
 from pathlib import Path
@@ -22,6 +23,16 @@ FLAGS = [
     "--no-first-run",
     "--enable-unsafe-swiftshader",  # WebGL without a graphics card.
 ]
+
+
+@pytest.fixture(autouse=True)
+def repeatable_audits(request, monkeypatch):
+    """An unseeded campaign draws its audits from fresh entropy, which no test may leave to luck."""
+    if "entropy" in request.keywords:
+        return
+    seeds = itertools.count(1000)
+    audit_seed = property(lambda engine: engine.seed if engine.seeds_audits else next(seeds))
+    monkeypatch.setattr("manifoldgraphs._campaign.engine.Engine.audit_seed", audit_seed)
 
 
 @pytest.fixture(scope="session")

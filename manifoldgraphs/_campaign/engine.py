@@ -119,7 +119,16 @@ class Engine:
                 return []
         self._batch_size = n
         self.refresh_plan(wait)
+        rows = self._hand_out(n, by)
+        if wait and not rows:
+            # The last plan may have run out while another thread was making the next.
+            self._planning.acquire()
+            self._replan()
+            rows = self._hand_out(n, by)
+        return rows
 
+    def _hand_out(self, n: int, by: Person) -> list[int]:
+        """Draw an audit if one is due, and hold the next rows for a person."""
         with self.writing() as (state, write):
             plan = self.plan
             if plan and plan.ranking and stage_of(state, plan) == "draw":

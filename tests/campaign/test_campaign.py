@@ -1,4 +1,5 @@
 import pickle
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import networkx as nx
@@ -224,3 +225,13 @@ def test_the_history_of_many_single_labels_takes_one_fit(blobs):
 def test_no_row_is_called_predicted_before_there_is_a_prediction():
     result = mg.Campaign(np.arange(20.0)[:, None]).result()
     assert not result.pop("answers").any() and result.isna().all(axis=None)
+
+
+def test_ask_waits_for_another_threads_plan_if_its_own_has_run_out():
+    campaign = mg.Campaign([[0.0], [9.0]], {0: "cat", 1: "dog"})
+    campaign.ask(2, by="Ann")
+    campaign.label({0: "fox", 1: "dog"}, by="Ann")
+    planning = campaign._engine._planning
+    planning.acquire()
+    threading.Timer(0.2, planning.release).start()
+    assert campaign.ask(2, by="Ann")

@@ -288,6 +288,7 @@ def test_an_audit_by_hand_accepts_rows_and_says_what_it_shows():
         assert "single answer" in str(shown)
 
 
+@pytest.mark.entropy
 def test_an_audit_is_drawn_afresh_unless_it_is_seeded_and_is_stored(tmp_path):
     X, _ = clusters(200)
 
