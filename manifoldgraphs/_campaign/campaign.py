@@ -1,6 +1,6 @@
 """The campaign: it asks, people answer, and it ends when the whole result is shown to be good."""
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -41,7 +41,7 @@ from .reading import (
     unseen_labels,
 )
 from .saved import SavedCampaign, restore, save
-from .session import Session, Shown
+from .session import Download, Session, Shown
 from .state import State
 from .status import plot_history, status_table
 from .steps import exact_audit_steps, resize_steps
@@ -681,16 +681,30 @@ class Campaign(Recorded, Report):
         Open this link to label: http://127.0.0.1:...
         >>> server.stop()
         """
-        for name in "starlette", "uvicorn":
-            import_extra(name, "serve")
-        from .server import Server
-
-        session = Session(self, self._engine, Shown(text, images, data), classes, batch_size)
-        server = Server(session, host, port, secret)
+        shown = Shown(text, images, data)
+        server = self._start_server(shown, classes, batch_size, host, port, secret)
         print(f"Open this link to label: {server.url}", flush=True)
         if block:
             server.wait()
         return server
+
+    def _start_server(
+        self,
+        shown: Shown,
+        classes: Iterable[Label] | None = None,
+        batch_size: int = 10,
+        host: str = "127.0.0.1",
+        port: int = 0,
+        secret: str | None = None,
+        download: Callable[[], Download] | None = None,
+    ) -> "Server":
+        """Start a server, and print nothing. `download` makes the file that the screen offers."""
+        for name in "starlette", "uvicorn":
+            import_extra(name, "serve")
+        from .server import Server
+
+        session = Session(self, self._engine, shown, classes, batch_size, download)
+        return Server(session, host, port, secret)
 
     _saved: SavedCampaign
 

@@ -2,8 +2,9 @@
 
 import threading
 import time
+from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from numbers import Integral
@@ -43,6 +44,13 @@ class Shown(NamedTuple):
     data: object
 
 
+class Download(NamedTuple):
+    """A file for the browser to save."""
+
+    name: str
+    content: bytes
+
+
 class Deed(NamedTuple):
     """A person's answer to a row, or their skip of it, in the screen's words."""
 
@@ -77,6 +85,7 @@ class Session:
         shown: Shown,
         classes: Iterable[Label] | None,
         batch_size: int,
+        download: Callable[[], Download] | None = None,
     ) -> None:
         check_count("batch_size", batch_size)
         if isinstance(classes, str) or not isinstance(classes, Iterable | None):
@@ -84,6 +93,7 @@ class Session:
         self._campaign = campaign
         self._engine = engine
         self._batch_size = batch_size
+        self._download = download or self._own_csv
         text, images, data = shown
         if data is None and (isinstance(text, str) or (text is None and images is None)):
             data = engine.dataset.table
@@ -137,12 +147,18 @@ class Session:
                     ties = [(at, _votes(state.votes_at(at))) for at in _open_ties(state)]
                 return self._list(ties, query)
             case {"action": "download"}:
-                return {"csv": self._display.csv(campaign.result())}
+                file = self._download()
+                return {"name": file.name, "content": b64encode(file.content).decode()}
             case _:
                 raise ValueError("The screen sends no such message.")
         if message["action"] != "next":
             self._queues[by].idle_until = 0
         return self._view(by, self._next(by))
+
+    def _own_csv(self) -> Download:
+        # Without the byte order mark, Excel does not read the file as UTF-8.
+        text = self._display.csv(self._campaign.result())
+        return Download("labels.csv", text.encode("utf-8-sig", errors="replace"))
 
     def _name(self, position: object) -> Hashable:
         nodes = self._engine.dataset.nodes

@@ -247,9 +247,9 @@ export function mount(el, request, { by, isPage, silence }) {
     if (isWaiting) return;
     const reply = await call({ action: "download" }, download);
     if (!reply) return;
-    // Without the byte order mark, Excel does not read the file as UTF-8.
-    const href = URL.createObjectURL(new Blob(["\ufeff", reply.csv], { type: "text/csv" }));
-    tag("a", { href, download: "labels.csv" }).click();
+    const bytes = Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0));
+    const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
+    tag("a", { href, download: reply.name }).click();
     setTimeout(() => URL.revokeObjectURL(href), 60_000);
     if (!view.row) send({ action: "next" });
   }

@@ -1,5 +1,6 @@
 import csv
 import io
+from base64 import b64decode
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,10 @@ TEXT = [f"text {row}" for row in range(300)]
 
 def given(campaign):
     return campaign.result().query("source == 'given'").label.to_dict()
+
+
+def download(person):
+    return io.StringIO(b64decode(person.send("download")["content"]).decode("utf-8-sig"))
 
 
 @pytest.fixture
@@ -43,7 +48,7 @@ def test_it_follows_the_campaign_to_the_outcome_and_a_download(serve, person):
     assert not any(view["row"]["likely"] or "%" in str(view["notes"]) for view in audited)
     hinted = [view["row"] for view in views if len(view["row"]["likely"]) == 3]
     assert np.mean([row["likely"][0] == NAMES[row["at"]] for row in hinted]) > 0.7
-    table = pd.read_csv(io.StringIO(ann.send("download")["csv"]))
+    table = pd.read_csv(download(ann))
     assert table.label.tolist() == campaign.result().label.tolist()
     assert table.text.tolist() == TEXT
 
@@ -194,7 +199,7 @@ def test_a_table_shows_itself_and_its_download_holds_no_formula(serve, person):
     frame = pd.DataFrame(X, [f"@{row}" for row in range(300)], ["a", "b"]).assign(note="=1+1")
     ann = person(serve(mg.Campaign(frame, {"@0": "+x", "@1": "-2"})).url, "Ann")
     assert ["note", "=1+1"] in ann.look()["row"]["columns"]
-    first, second = list(csv.DictReader(io.StringIO(ann.send("download")["csv"])))[:2]
+    first, second = list(csv.DictReader(download(ann)))[:2]
     assert (first["row"], first["label"], first["note"]) == ("'@0", "'+x", "'=1+1")
     assert (second["label"], float(second["a"])) == ("-2", X[1, 0])
 
