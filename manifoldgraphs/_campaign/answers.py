@@ -32,7 +32,8 @@ def with_answer(answers: list[Answer], new: Answer) -> list[Answer]:
     if new.kind == "asked":
         return [*answers, new]
     if new.kind == "start":
-        return [new, *(answer for answer in answers if answer.kind != "start")]
+        by_people = [answer for answer in answers if answer.kind != "start"]
+        return by_people if new.label is None else [new, *by_people]
     if new.label is None:
         return [answer for answer in answers if answer.person != new.person]
     kept = [answer for answer in answers if answer.person != new.person or answer.kind == "start"]

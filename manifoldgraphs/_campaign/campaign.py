@@ -18,7 +18,7 @@ from .._inspection.suspect import find_suspects
 from .._inspection.tables import Report, Table, counted, some
 from .._learners.prediction import Prediction
 from .._networkx.source import Source
-from .._utils.extras import import_extra
+from .._utils.extras import import_extra, row_index
 from .._utils.options import check_between, check_count, draw_seed, warn
 from .._utils.process import thread_safe
 from .._utils.stored import Recorded, with_fields
@@ -45,7 +45,7 @@ from .session import Download, Session, Shown
 from .state import State
 from .status import plot_history, status_table
 from .steps import exact_audit_steps, resize_steps
-from .store import FileStore, MemoryStore
+from .store import FileStore, FrozenStore, MemoryStore
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -567,7 +567,7 @@ class Campaign(Recorded, Report):
         labels = prediction.labels
         given = labels.classes[labels.codes[suspects.positions]]
         columns = {"given": given, "proposed": suspects.proposed, "score": suspects.scores}
-        return pd.DataFrame(columns, pd.Index(self._engine.names(suspects.positions)))
+        return pd.DataFrame(columns, row_index(self._engine.names(suspects.positions)))
 
     @thread_safe
     def history(self) -> "DataFrame":
@@ -726,6 +726,14 @@ class Campaign(Recorded, Report):
         twin = Engine(engine.store, state, engine.seed, engine.seeds_audits)
         twin.predictor.last = engine.predictor.last
         return with_fields(type(self), {"_engine": twin})
+
+    def _frozen(self) -> "Campaign":
+        """A copy of this moment, which sees no later answer."""
+        with self._engine.reading():
+            twin = copy(self)
+        if isinstance(twin._engine.store, FileStore):
+            twin._engine.store = FrozenStore(twin._engine.store.path)
+        return twin
 
     def __deepcopy__(self, memo: dict[int, object]) -> "Campaign":
         return copy(self)  # Nothing that the two share is ever changed.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._learners.prediction import Prediction
-from .._utils.extras import import_extra
+from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 from .answers import Answer, Person
 from .audit import Audit, most_in_all
@@ -73,7 +73,7 @@ def result(state: State, prediction: Prediction | None) -> "DataFrame":
     sources[pd.isna(labels)] = None
     columns = {"label": labels, "source": sources, "confidence": confidences}
     columns["answers"] = state.n_answers.copy()
-    return pd.DataFrame(columns, pd.Index(state.dataset.nodes)).infer_objects()
+    return pd.DataFrame(columns, row_index(state.dataset.nodes)).infer_objects()
 
 
 def columns(state: State, prediction: Prediction | None, final: bool) -> dict[str, np.ndarray]:
@@ -238,7 +238,7 @@ def corrections(state: State) -> "DataFrame":
     }
     rows = sorted(changed)
     columns = {"was": [changed[at] for at in rows], "label": [state.given[at] for at in rows]}
-    return pd.DataFrame(columns, pd.Index([state.dataset.nodes[at] for at in rows]))
+    return pd.DataFrame(columns, row_index([state.dataset.nodes[at] for at in rows]))
 
 
 def disagreements(state: State) -> "DataFrame":
@@ -252,7 +252,7 @@ def disagreements(state: State) -> "DataFrame":
         "label": np.fromiter(map(state.given.get, rows), object),
         "answers": np.fromiter((_by_person(said[at]) for at in rows), object),
     }
-    return pd.DataFrame(columns, pd.Index([state.dataset.nodes[at] for at in rows]), dtype=object)
+    return pd.DataFrame(columns, row_index([state.dataset.nodes[at] for at in rows]), dtype=object)
 
 
 def _by_people(answers: list[Answer]) -> list[Answer]:

@@ -370,6 +370,8 @@ class State:
         person = step.author
         if step.action == "start":
             self.starting[key] = label
+            if label is None:
+                del self.starting[key]
             return with_answer(answers, Answer(None, label, "start", self.n_taken))
         if step.action == "undo":
             self.asked.setdefault(person, {})[position] = self.n_taken

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sqlite3
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -19,6 +20,7 @@ from .._utils.stored import Stored
 FORMAT_VERSION = 3
 _APPLICATION_ID = int.from_bytes(b"mgcp")
 _PATIENCE = 60  # Seconds to wait for another process, which may be writing a large audit.
+_SURROGATE = re.compile("[\ud800-\udfff]")  # Half of an emoji, which UTF-8 cannot hold.
 
 # The statements that lead from each version to the next. `row` and `label` have no type, so that
 # SQLite keeps 7 and "7" apart.
@@ -74,7 +76,7 @@ class Transaction:
             return
         _migrate(db)
         details = None if step.details is None else json.dumps(step.details, default=_plain)
-        head = number, step.time, step.action, step.round, step.author, details
+        head = number, step.time, step.action, step.round, _to_sql(step.author), details
         db.execute("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?)", head)
         entries = zip(step.rows, step.labels, step.confidences, step.fingerprints, strict=True)
         db.executemany(
@@ -124,6 +126,8 @@ class FileStore(MemoryStore):
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "FileStore":
         """Make the file if it is missing or empty."""
+        if isinstance(path, FileStore):
+            return path
         store = cls(Path(path).expanduser().absolute())
         if not store.path.parent.is_dir():
             raise FileNotFoundError(f"There is no folder {store.path.parent} for the labels.")
@@ -134,6 +138,9 @@ class FileStore(MemoryStore):
                 if store._is_empty(db):
                     _migrate(db)
         return store
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
     @contextmanager
     def begin(self, known: Sequence[Step], writes: bool = False) -> Iterator[Transaction]:
@@ -189,7 +196,7 @@ class FileStore(MemoryStore):
                 confidences=tuple(entry[2] for entry in entries),
                 fingerprints=tuple(entry[3] for entry in entries),
                 time=time,
-                author=author,
+                author=None if author is None else str(from_sql(author)),
                 details=details,
             )
             steps.append(step)
@@ -198,6 +205,8 @@ class FileStore(MemoryStore):
     @contextmanager
     def _transaction(self, kind: str, mode: str = "rw") -> Iterator[sqlite3.Connection]:
         address = f"{address_of(self.path)}?mode={mode}"
+        if self._is_at_rest_and_read_only():  # SQLite could not make its log, or not remove it.
+            address = f"{address_of(self.path)}?mode=ro&immutable=1"
         try:
             with closing(
                 sqlite3.connect(address, timeout=_PATIENCE, isolation_level=None, uri=True)
@@ -206,6 +215,8 @@ class FileStore(MemoryStore):
                 db.execute(f"BEGIN {kind}")
                 yield db
                 db.execute("COMMIT")
+                if kind == "IMMEDIATE":
+                    _use_write_ahead_log(db)
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorname", "")
             if code == "SQLITE_NOTADB":
@@ -213,11 +224,31 @@ class FileStore(MemoryStore):
             if code.startswith("SQLITE_READONLY"):
                 message = f"{self.path} or its folder is read-only. Nothing was changed."
                 raise PermissionError(message) from error
-            hint = " The disk may be full." if code == "SQLITE_IOERR_WRITE" else ""
+            hint = " The disk may be full." if code.startswith("SQLITE_IOERR") else ""
             raise OSError(f"Cannot use {self.path}: {error}.{hint} Nothing was changed.") from error
+
+    def _is_at_rest_and_read_only(self) -> bool:
+        is_writable = os.access(self.path, os.W_OK) and os.access(self.path.parent, os.W_OK)
+        if is_writable or not self.path.exists():
+            return False
+        return not any(os.path.exists(f"{self.path}-{log}") for log in ("wal", "journal"))
 
     def _foreign(self) -> ValueError:
         return ValueError(f"{self.path} is not a campaign file. It was left as it is.")
+
+
+class FrozenStore(FileStore):
+    """A file as it is when its `steps` are read. It is never written to, and never read again."""
+
+    def steps(self) -> Sequence[Step]:
+        return FileStore(self.path).steps()
+
+    @contextmanager
+    def begin(self, known: Sequence[Step], writes: bool = False) -> Iterator[Transaction]:
+        yield Transaction((), None)
+
+    def keep(self, name: str, values: Mapping[bytes, bytes]) -> None:
+        pass
 
 
 class Vectors:
@@ -247,6 +278,13 @@ def _migrate(db: sqlite3.Connection) -> None:
             db.execute(statement)
 
 
+def _use_write_ahead_log(db: sqlite3.Connection) -> None:
+    """With it, no reader holds up a writer. If one is in the way now, a later write does it."""
+    db.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.OperationalError):
+        db.execute("PRAGMA journal_mode = WAL")
+
+
 def address_of(path: PurePath) -> str:
     """SQLite's URI of a file. It takes a Windows server as part of the path, and not as a host."""
     return "file://" + quote(os.fsencode("/" * path.drive.endswith(":") + path.as_posix()), "/:")
@@ -272,7 +310,9 @@ def portable(name: object) -> Hashable:
 
 def _to_sql(value: object) -> Hashable:
     """What SQLite has no type for becomes JSON, in a blob so that it cannot pass for text."""
-    if value is None or isinstance(value, str | float):
+    if value is None or isinstance(value, float):
+        return value
+    if isinstance(value, str) and not _SURROGATE.search(value):
         return value
     if isinstance(value, int) and not isinstance(value, bool) and abs(value) < 2**63:
         return value

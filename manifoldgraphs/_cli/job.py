@@ -13,12 +13,13 @@ import numpy as np
 
 from .._inputs.class_names import ClassSpellings, find_markers
 from .._inputs.files.delimited import DelimitedFile
-from .._inputs.files.formats import PictureFolder, format_of, read_sheet, write_sheet
+from .._inputs.files.fields import Fields
+from .._inputs.files.formats import PictureFolder, edited_content, format_of, read_sheet
 from .._inputs.files.sheet import Edits, ReadOptions, is_blank
 from .._inputs.hints import read_labels
 from .._inputs.parsing import SPELLINGS, read_numbers
 from .._inspection.details import unused_name
-from .._utils.extras import import_extra
+from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ class Job:
     def __init__(self, options: Namespace) -> None:
         self._pandas = import_extra("pandas", "cli")
         self._options = options
-        self.sheet = sheet = read_sheet(options.file, _read_options(options))
+        self.file = read_sheet(options.file, _read_options(options))
+        self.sheet = sheet = Fields(self.file)
 
         self._label = sheet.position(options.label) if options.label else sheet.find("label")
         self._guesses = [list(map(sheet.position, names)) for names in options.guesses or []]
@@ -86,6 +88,11 @@ class Job:
         self.features = self._read_features()
         self._spellings = ClassSpellings(options.classes or ())
         self._has_decimal_comma = False
+
+    @property
+    def has_labels(self) -> bool:
+        """Whether the file has a column for them."""
+        return self._label is not None
 
     @property
     def label_name(self) -> str:
@@ -120,23 +127,27 @@ class Job:
     def _read_features(self) -> "pd.DataFrame | pd.Series":
         sheet = self.sheet
         answers = {self._label}.union(*self._guesses)
-        hidden = answers.union(*self._details.values()) if self._options.hides_details else answers
+        hidden = set(answers)
+        if self._options.hides_details:
+            hidden = hidden.union(*self._details.values(), map(sheet.find, self.file.bookkeeping))
         positions = [position for position in range(len(sheet.names)) if position not in hidden]
         if self._options.columns:
-            positions = list(dict.fromkeys(map(sheet.position, self._options.columns)))
-            if answers & set(positions):
+            if (answers - {None}) & set(map(sheet.find, self._options.columns)):
                 raise ValueError("--columns must leave out the labels and the guesses.")
+            named = (at for name in self._options.columns for at in sheet.positions(name))
+            positions = [position for position in dict.fromkeys(named) if position not in answers]
 
-        if isinstance(sheet, PictureFolder):  # Named, so that labels stay when pictures are added.
-            files = sheet.columns[0]
+        # Pictures are named, so that their labels stay when others are added.
+        if isinstance(self.file, PictureFolder):
+            files = list(map(str, sheet.columns[0]))
             folder = sheet.path.resolve()
             return self._pandas.Series(
-                [folder / str(file) for file in files], files, name="picture"
+                [folder / file for file in files], row_index(files), name="picture"
             )
 
         features: dict[str, list[object]] = {}
         for position in positions:
-            cells = self._cells(position)
+            cells = list(map(_encodable, self._cells(position)))
             if any(cell is not None for cell in cells):
                 features[unused_name(sheet.names[position].strip() or "unnamed", features)] = cells
         if not features:
@@ -232,10 +243,12 @@ class Job:
                 cells.append(cell_of.get(name, [name] if are_lists else name))
         return cells
 
-    def write(self, labels: Sequence[object], details: Mapping[str, Sequence[object]]) -> None:
-        """Write the file with the `labels` that are not None, and with columns of `details`.
+    def content(
+        self, labels: Sequence[object], details: Mapping[str, Sequence[object]], path: Path
+    ) -> bytes:
+        """The file with the `labels` that are not None, and with columns of `details`.
 
-        Details that the file has already are brought up to date.
+        It is in the format of `path`. Details that the file has already are brought up to date.
         """
         names = list(self.sheet.names)
         if self._label is None:
@@ -253,7 +266,13 @@ class Job:
             for row, value in zip(self._rows, values, strict=True):
                 if not is_blank(value):
                     cells.setdefault(row, {})[position] = value
-        write_sheet(self.sheet, Edits(names[len(self.sheet.names) :], cells), self._options.output)
+        edits = self.sheet.file_edits(Edits(names[len(self.sheet.names) :], cells))
+        return edited_content(self.file, edits, path)
+
+
+def _encodable(cell: object) -> object:
+    """A cell that pandas can hold. JSON may have half of an emoji, which UTF-8 cannot."""
+    return cell.encode(errors="replace").decode() if isinstance(cell, str) else cell
 
 
 def _read_options(options: Namespace) -> ReadOptions:

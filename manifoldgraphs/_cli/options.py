@@ -19,6 +19,7 @@ _REMEMBERED = (
     "header_row",
     "separator",
     "no_quotes",
+    "host",
     "port",
     "secret",
 )
@@ -31,10 +32,16 @@ def recall(options: Namespace) -> bool:
     if options.campaign is None:
         file = options.file.resolve()
         options.campaign = file.with_name(f"{file.name}.labels.db")
-    path = _options_file(options)
+    path = options_file(options)
     kept = {}
     if path.exists() and options.campaign.exists():
-        kept = json.loads(path.read_text(encoding="utf-8"))
+        try:
+            kept = json.loads(path.read_text(encoding="utf-8-sig"))
+        except ValueError as error:
+            raise ValueError(
+                f"The job's options in {path} are damaged: {error}. Mend that file, or delete it "
+                "and run `label` with the options that the job began with. The answers are safe."
+            ) from error
         for name in _READING_RULES:
             setattr(options, name, kept.get(name, False))
     for name in _REMEMBERED:
@@ -46,13 +53,14 @@ def recall(options: Namespace) -> bool:
 def remember(options: Namespace) -> None:
     """Keep the options beside the answers. Only their owner may read them, for the secret."""
     kept = {name: getattr(options, name) for name in (*_REMEMBERED, *_READING_RULES)}
-    path = _options_file(options)
+    path = options_file(options)
     if path.exists():
         path.chmod(0o600)
     replace_file(path, json.dumps(kept, indent=1).encode(), mode=0o600)
 
 
-def _options_file(options: Namespace) -> Path:
+def options_file(options: Namespace) -> Path:
+    """Where a job's options are kept."""
     return options.campaign.with_name(f"{options.campaign.name}.json")
 
 
@@ -71,7 +79,7 @@ def make_parser() -> ArgumentParser:
             "file",
             type=Path,
             metavar="FILE",
-            help="a CSV, TSV, Excel, Parquet or JSON Lines file, or a folder of pictures",
+            help="a CSV, TSV, Excel, Parquet, JSON or JSON Lines file, or a folder of pictures",
         )
         return verb
 
@@ -105,11 +113,14 @@ def make_parser() -> ArgumentParser:
     _add_campaign(label)
     label.add_argument(
         "--host",
-        default="127.0.0.1",
-        help="the address to listen on; 0.0.0.0 lets other machines in (default: %(default)s)",
+        help="the address to listen on; 0.0.0.0 lets other machines in (default: the last one "
+        "used, or 127.0.0.1)",
     )
     label.add_argument(
         "--port", type=int, help="the port (default: the last one used, or any free one)"
+    )
+    label.add_argument(
+        "--new-link", action="store_true", help="make a new link, so that the old one stops working"
     )
     _add_reading(label)
 

@@ -54,7 +54,7 @@ from .._networkx.annotations import to_graph
 from .._networkx.convert import read_weights
 from .._networkx.source import Source
 from .._utils.blocks import Runner
-from .._utils.extras import import_extra
+from .._utils.extras import import_extra, row_index
 from .._utils.options import Seed, quietly
 from .._utils.process import thread_safe
 from .._utils.stored import Recorded, State
@@ -280,7 +280,7 @@ class SemiSupervised(GraphEstimator):
         """
         check_is_fitted(self)
         pandas = import_extra("pandas", "pandas")
-        return pandas.DataFrame(self._columns(), pandas.Index(self._last_fit.graph.nodes))
+        return pandas.DataFrame(self._columns(), row_index(self._last_fit.graph.nodes))
 
     @thread_safe
     def to_graph(self, *, annotate: bool = True) -> nx.Graph:

@@ -28,7 +28,7 @@ from .._learners.methods.method import Method
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.prediction import Prediction
 from .._utils.blocks import Runner
-from .._utils.extras import import_extra
+from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 from .._utils.process import thread_safe
 from .annotations import (
@@ -117,7 +117,7 @@ class Source:
     def to_frame(self) -> pd.DataFrame:
         """A model's columns as a pandas DataFrame, indexed by node."""
         pandas = import_extra("pandas", "pandas")
-        return pandas.DataFrame(self.columns, pandas.Index(self.graph.nodes))
+        return pandas.DataFrame(self.columns, row_index(self.graph.nodes))
 
     def warn_if_changed(self, rows: np.ndarray) -> None:
         """Warn if a stored model, which this release fitted again, now gives rows other classes."""

@@ -254,7 +254,7 @@ def test_a_process_killed_in_mid_write_loses_only_that_call(blobs, path):
         campaign.label(dict.fromkeys(range(120), "c" * 50_000))  # Too much for SQLite's cache.
 
     assert in_processes(run) == [-signal.SIGKILL]
-    assert path.stat().st_size > 10**6 and len(os.listdir(path.parent)) == 2
+    assert os.path.getsize(f"{path}-wal") > 10**6
     again = mg.Campaign(blobs[0], path=path)
     assert again.to_frame().query("labeled")["prediction"].to_dict() == {0: "a", 1: "b"}
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
@@ -384,3 +384,33 @@ def test_a_large_campaign_resumes_asking_before_it_builds_a_graph(blobs, path, m
     rows = again.ask(10)
     assert len(set(rows) - set(first)) == 10 and again._engine.dataset.built is None
     assert (again.result()["label"] == y).all()
+
+
+def test_a_reader_with_an_open_query_holds_up_no_answer(blobs, path, monkeypatch):
+    monkeypatch.setattr(store, "_PATIENCE", 0)
+    campaign = mg.Campaign(blobs[0], {0: "a", 1: "b", 2: "a"}, path=path)
+    with closing(sqlite3.connect(path)) as db:
+        reading = db.execute("SELECT row FROM labels")
+        reading.fetchone()
+        campaign.label({3: "b"})
+        assert len(reading.fetchall()) == 2
+    assert stored(path)[3] == "b"
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_a_file_in_a_read_only_folder_is_read_and_gets_no_log(blobs, path, monkeypatch):
+    mg.Campaign(blobs[0], {0: "a"}, path=path)
+    monkeypatch.setattr(os, "access", lambda file, mode: False)  # Permissions do not bind root.
+    campaign = mg.Campaign(blobs[0], path=path)
+    assert campaign.result().source[0] == "given"
+    with pytest.raises(PermissionError, match="read-only"):
+        campaign.label({1: "b"})
+    assert os.listdir(path.parent) == [path.name]
+
+
+def test_half_an_emoji_is_stored_in_a_rows_name(path):
+    frame = pd.DataFrame({"size": [1.0, 2.0, 9.0]}, pd.Index(["a\ud83d", "b", "c"], dtype=object))
+    mg.Campaign(frame, path=path).label({"a\ud83d": "x", "c": "y"})
+    again = mg.Campaign(frame, path=path)
+    assert again.result().label["a\ud83d"] == "x"
+    assert again.to_frame().labeled.tolist() == [True, False, True]

@@ -154,7 +154,8 @@ def test_a_marker_gets_advice_in_the_commands_words(fill, capsys):
         (as_csv([HEADER[:2], *(row[:2] for row in ROWS)]) + '1,"open\r\n2,3\r\n', {}, "quote"),
         (as_csv([HEADER, *ROWS[:5], *([*row, "web"] for row in ROWS)]), {}, "line 7 has"),
         ('{"x": 1, "kind": ["a", "b"]}', {"name": "in.jsonl"}, "several labels"),
-        ('{"x": {"y": 1}, "kind": "a"}', {"name": "in.jsonl"}, "--columns"),
+        ('[{"x": 1, "kind": "a"}, 2]', {"name": "in.json"}, "item 2"),
+        ('[{"x": 1, "kind": "a"},', {"name": "in.json"}, "Cannot read in.json"),
         (as_csv(), {"label": "type"}, "no column 'type'"),
         (as_csv([["a", "kind", "b", "kind"], *ROWS]), {}, "2 columns are named"),
         (as_csv([HEADER, *ROWS[4:]]), {}, "'kind' is empty"),
@@ -194,8 +195,11 @@ def test_a_folder_of_pictures_takes_its_labels_from_its_folders(fill, tmp_path, 
         Image.fromarray(rng.integers(0, 50, (8, 8), np.uint8) + row % 2 * 200).save(path)
     for other in "notes.txt", "._00.png":
         (tmp_path / "photos" / other).write_text("no picture")
+    (tmp_path / "photos" / "cut.png").write_bytes(path.read_bytes()[:60])
     assert fill(None, name="photos", label="folder") == 0
-    assert re.search(r"Left out 1 file .*'notes.txt'", capsys.readouterr().err)
+    said = capsys.readouterr().err
+    assert re.search(r"Left out 1 file .*'notes.txt'", said)
+    assert re.search(r"Left out 1 file .*'cut.png'", said)
     expected = sorted([name, ["dark", "light"][row % 2]] for row, name in enumerate(names))
     assert read("out.csv") == [["file", "folder"], *expected]
 

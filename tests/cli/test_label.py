@@ -1,5 +1,9 @@
 import json
+import os
+import re
+import shutil
 import sqlite3
+from base64 import b64decode
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +15,8 @@ from PIL import Image
 import manifoldgraphs as mg
 from manifoldgraphs._campaign.server import Server, listen
 from manifoldgraphs._cli.command import main
+from tests.campaign.screen.conftest import Person
+from tests.conftest import DATA
 
 TRUTH = ["low", "high"] * 20
 SIZES = [row % 2 * 100 + row / 10 + 0.05 for row in range(40)]
@@ -164,3 +170,99 @@ def test_a_folder_of_pictures_may_move(run, paths, tmp_path):
     paths[0].parent.rename(tmp_path / "moved")
     run("export moved --campaign a.db -o b.csv")
     assert pd.read_csv("b.csv").folder.tolist() == ["dark", "light"] * 10
+
+
+def test_an_emptied_cell_withdraws_its_label_and_no_persons_answer(run):
+    write(["high", "low", *TRUTH[2:6]] + [None] * 34)
+    run("label a.csv")
+    resumed().label({1: "high"}, by="Ann")
+    write([None, None, *TRUTH[2:6]] + [None] * 34)
+    run("label a.csv")
+    found = resumed().result()[:2]
+    assert found.label.tolist() == ["low", "high"]
+    assert found.source.tolist() == ["predicted", "given"]
+
+
+def test_a_changed_label_replaces_one_that_release_0_3_0_began_with(run):
+    release = DATA.parent / "releases" / "5f93a58"
+    if not release.exists():
+        pytest.skip("the files of release 0.3.0 are not beside this checkout")
+    for file in release.glob("mail.csv*"):
+        shutil.copyfile(file, file.name)
+    table = pd.read_csv("mail.csv")
+    table.loc[[0, 1], "label"] = ["z", None]
+    table.to_csv("mail.csv", index=False)
+    for _ in range(2):
+        assert "Warning" not in run("export mail.csv -o b.csv")
+        found = pd.read_csv("b.csv")
+        assert (found.label[0], found.source[0], found.source[1]) == ("z", "given", "predicted")
+        run("label mail.csv")
+
+
+def link_in(said):
+    return re.search(r"http\S+", said)[0]
+
+
+def test_the_link_stays_until_a_new_one_is_asked_for(run):
+    write(TRUTH[:4] + [None] * 36)
+    link = link_in(run("label a.csv --host localhost"))
+    options = Path("a.csv.labels.db.json")
+    options.chmod(0o644)
+    said = run("label a.csv")
+    assert link_in(said) == link and "//localhost:" in link and "--host localhost" in said
+    assert options.stat().st_mode & 0o077 == 0
+    new = link_in(run("label a.csv --new-link"))
+    assert new != link and link_in(run("label a.csv")) == new
+    options.write_text(options.read_text()[:-1])
+    assert "a.csv.labels.db.json are damaged" in run("label a.csv", status=1)
+
+
+def test_the_answers_are_as_private_as_the_file(run):
+    write(TRUTH[:4] + [None] * 36)
+    Path("a.csv").chmod(0o600)
+    run("label a.csv")
+    assert Path("a.csv.labels.db").stat().st_mode & 0o077 == 0
+
+
+def test_export_changes_nothing_and_speaks_of_one_moment(run, monkeypatch):
+    write(TRUTH[:4] + [None] * 36)
+    run("label a.csv --no-recheck")
+    write(TRUTH[:5] + [None] * 35)
+    before = Path("a.csv.labels.db").read_bytes()
+    said = run("export a.csv -o b.csv")
+    assert Path("a.csv.labels.db").read_bytes() == before
+    assert "At least 12.5%" in said and "has 0 labels" not in said
+
+    replace = os.replace
+
+    def answer_meanwhile(*paths):
+        replace(*paths)
+        resumed().label(dict(enumerate(TRUTH)), by="Ann")
+
+    monkeypatch.setattr(os, "replace", answer_meanwhile)
+    assert run("export a.csv -o b.csv") == said
+    assert "is the input" in run("export a.csv -o a.csv.labels.db.json", status=1)
+
+
+def test_the_screens_download_is_what_export_writes(run, monkeypatch):
+    replies = []
+
+    def answer_and_download(server):
+        ann = Person(server.url, "Ann")
+        ann.answer(TRUTH)
+        replies.append(ann.send("download"))
+        server.stop()
+
+    monkeypatch.setattr(Server, "wait", answer_and_download)
+    write(TRUTH[:4] + [None] * 36)
+    run("label a.csv")
+    run("export a.csv -o b.csv")
+    assert replies[0]["name"] == "a-labelled.csv"
+    assert b64decode(replies[0]["content"]) == Path("b.csv").read_bytes()
+
+
+def test_a_changed_row_gets_advice_for_the_command(run):
+    write(TRUTH[:4] + [None] * 36)
+    run("label a.csv")
+    pd.read_csv("a.csv")[::-1].to_csv("a.csv", index=False)
+    assert "Restore the file, or start a new job with --campaign" in run("label a.csv", status=1)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._utils.options import warn
-from .sheet import Edits, ReadOptions, Sheet, filled_length, flat, split_at_header
+from .sheet import Edits, ReadOptions, Sheet, check_size, filled_length, flat, split_at_header
 
 _BYTE_ORDER_MARK = "\ufeff"
 _FORMULA = re.compile(r"(?![+-][\d.,]+(e[+-]?\d+)?\Z)\s*[=+\-@].", re.DOTALL | re.IGNORECASE)
@@ -49,6 +49,7 @@ class DelimitedFile(Sheet):
             for cells in reader:
                 records.append(Record(cells, "".join(lines[start : reader.line_num]), start + 1))
                 start = reader.line_num
+                check_size(len(records), len(cells))
         except csv.Error as error:
             raise ValueError(
                 f"a quote in line {start + 1} is left open, or does not end its cell. If quotes "

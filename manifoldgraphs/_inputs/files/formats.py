@@ -7,10 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from ..pictures import has_picture_ending
+from ..pictures import damage_of, has_picture_ending
 from .delimited import DelimitedFile, new_delimited_file
-from .records import JsonLines, ParquetFile, new_json_lines, new_parquet_file
-from .sheet import Edits, ReadOptions, Sheet, is_blank
+from .json_records import JsonFile, new_json_file
+from .label_studio import LabelStudioTasks, bookkeeping_in, holds_tasks
+from .parquet import ParquetFile, new_parquet_file
+from .sheet import Edits, ReadOptions, Sheet, check_bytes, check_lengths, is_blank
 from .workbook import Workbook, new_workbook
 
 FORMATS: dict[str, Callable[[Path, ReadOptions], Sheet]] = {
@@ -19,8 +21,9 @@ FORMATS: dict[str, Callable[[Path, ReadOptions], Sheet]] = {
     ".txt": DelimitedFile,
     ".xlsx": Workbook,
     ".parquet": ParquetFile,
-    ".jsonl": JsonLines,
-    ".ndjson": JsonLines,
+    ".json": JsonFile,
+    ".jsonl": JsonFile,
+    ".ndjson": JsonFile,
 }
 
 
@@ -31,10 +34,18 @@ class PictureFolder(Sheet):
         files = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
         shown = (file for file in files if not any(part.startswith(".") for part in file.parts))
         names = sorted(file.as_posix() for file in shown)
-        pictures = [name for name in names if has_picture_ending(name)]
-        others = [name for name in names if not has_picture_ending(name)]
+        faults = {name: _fault_of(path / name) for name in names}
+        left_out = {name: fault for name, fault in faults.items() if fault}
+        pictures = [name for name in names if name not in left_out]
         folders = [name.rpartition("/")[0] for name in pictures]
-        super().__init__(path, ["file", "folder"], [list(pictures), list(folders)], left_out=others)
+        super().__init__(path, ["file", "folder"], [list(pictures), list(folders)], [], left_out)
+
+
+def _fault_of(file: Path) -> str | None:
+    """Why a file cannot be a row, or None."""
+    if has_picture_ending(file.name):
+        return damage_of(file)
+    return f"{file.suffix or 'a file without an ending'} is not read as a picture"
 
 
 def format_of(path: Path) -> Callable[[Path, ReadOptions], Sheet]:
@@ -50,7 +61,11 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
         raise FileNotFoundError(f"There is no file or folder {path}.")
     read = PictureFolder if path.is_dir() else format_of(path)
     try:
+        check_bytes(path.stat().st_size)
         sheet = read(path, options)
+        if isinstance(sheet, JsonFile) and holds_tasks(sheet):
+            sheet = LabelStudioTasks(sheet)
+        check_lengths(sheet)
     except UnicodeDecodeError as error:
         raise ValueError(
             f"{path} is not {options.encoding} text. Save it as UTF-8, or give its --encoding, "
@@ -59,21 +74,19 @@ def read_sheet(path: Path, options: ReadOptions) -> Sheet:
     except Exception as error:  # Each library has errors of its own.
         raise ValueError(f"Cannot read {path}: {error}") from error
     if all(is_blank(cell) for column in sheet.columns for cell in column):
-        raise ValueError(f"{path} has no {'pictures' if path.is_dir() else 'rows of data'}.")
+        reasons = "".join(f" {name}: {why}." for name, why in list(sheet.left_out.items())[:3])
+        raise ValueError(
+            f"{path} has no {'pictures' if path.is_dir() else 'rows of data'}.{reasons}"
+        )
+    sheet.bookkeeping += bookkeeping_in(sheet.names)
     return sheet
 
 
-def write_sheet(sheet: Sheet, edits: Edits, path: Path) -> None:
-    """Write the edited sheet. Under the same ending, all else in the file stays as it was."""
+def edited_content(sheet: Sheet, edits: Edits, path: Path) -> bytes:
+    """The edited sheet in the format of `path`. Under the same ending, all else stays as it was."""
     if path.suffix.lower() == sheet.path.suffix.lower() and not isinstance(sheet, PictureFolder):
-        content = sheet.edited_file(edits)
-    else:
-        content = _converted(sheet, edits, path)
-    # A new file shows the same rows as the input, so no more people may read it.
-    replace_file(path, content, mode=0o600 | (sheet.path.stat().st_mode & 0o066))
+        return sheet.edited_file(edits)
 
-
-def _converted(sheet: Sheet, edits: Edits, path: Path) -> bytes:
     names = [*sheet.names, *edits.new_names]
     columns = sheet.edited_columns(edits)
     target = format_of(path)
@@ -81,11 +94,16 @@ def _converted(sheet: Sheet, edits: Edits, path: Path) -> bytes:
         return new_workbook(names, columns)
     if target is ParquetFile:
         return new_parquet_file(names, columns)
-    if target is JsonLines:
-        return new_json_lines(names, columns)
+    if target is JsonFile:
+        return new_json_file(names, columns, is_list=path.suffix.lower() == ".json")
     verbatim = sheet.own_cells if isinstance(sheet, DelimitedFile) else set()
     separator = "\t" if path.suffix.lower() == ".tsv" else ","
     return new_delimited_file(names, columns, separator, verbatim)
+
+
+def mode_like(source: Path) -> int:
+    """The permissions of a new file that tells of this one's rows: no more people may read it."""
+    return 0o600 | (source.stat().st_mode & 0o066)
 
 
 def replace_file(path: Path, content: bytes, mode: int) -> None:

@@ -9,6 +9,11 @@ from typing import NamedTuple
 
 MOST_TITLE_ROWS = 10
 
+# The whole table is held in memory, where a file at these limits takes some 10 GB.
+MOST_BYTES = 4 * 10**9
+MOST_CELLS = 10**8
+LONGEST_CELL = 5 * 10**7  # Characters.
+
 
 @dataclass(frozen=True)
 class ReadOptions:
@@ -37,15 +42,17 @@ class Edits(NamedTuple):
 class Sheet:
     """The `columns` of a file under their `names`. Text stays text, so 007 keeps its zeros.
 
-    `titles` are the rows above the header, and `left_out` the files of a folder that are no
-    pictures. Each format has a subclass, which keeps the file as it was read.
+    `titles` are the rows above the header. `left_out` has the files of a folder that are no rows,
+    each with the reason. `bookkeeping` names the columns that tell of the labelling and not of the
+    rows. Each format has a subclass, which keeps the file as it was read.
     """
 
     path: Path
     names: list[str]
     columns: list[list[object]]
     titles: list[str] = field(default_factory=list)
-    left_out: list[str] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+    bookkeeping: list[str] = field(default_factory=list)
 
     @property
     def n_rows(self) -> int:
@@ -66,7 +73,7 @@ class Sheet:
         """The position of a column that must be there."""
         position = self.find(name)
         if position is None:
-            raise ValueError(f"There is no column {name!r}. The columns are {self.names}.")
+            raise ValueError(f"There is no column {name!r}. The columns are {self.names[:100]}.")
         return position
 
     def edited_columns(self, edits: Edits) -> list[list[object]]:
@@ -97,30 +104,30 @@ def split_at_header(rows: Sequence[Sequence[object]], header_row: int | None) ->
     if not any(lengths):
         raise ValueError("it is empty.")
     end = 1 + max(number for number, length in enumerate(lengths) if length)
-    top = _find_header(rows) if header_row is None else header_row - 1
+    check_size(end, max(lengths))
+    used = set[int]().union(*map(_filled_positions, rows[:end]))
+    top = _find_header(rows, used) if header_row is None else header_row - 1
     if not 0 <= top < end:
         raise ValueError(f"--header-row must be from 1 to {end}; got {header_row}.")
 
+    header, *body = rows[top:end]
     width = max(lengths[top:])
-    columns = [
-        [row[position] if position < len(row) else None for row in rows[top:end]]
-        for position in range(width)
-    ]
-    names = ["" if column[0] is None else str(column[0]) for column in columns]
+    names = ["" if cell is None else str(cell) for cell in header[:width]]
+    names += [""] * (width - len(names))
+    # The unused columns share one list, so that a note far to the right costs nothing.
+    unused: list[object] = [None] * len(body)
+    columns = [unused] * width
+    for position in used & set(range(width)):
+        columns[position] = [row[position] if position < len(row) else None for row in body]
     titles = [" ".join(str(cell) for cell in row if not is_blank(cell)) for row in rows[:top]]
-    return Grid(names, [column[1:] for column in columns], titles)
+    return Grid(names, columns, titles)
 
 
-def _find_header(rows: Sequence[Sequence[object]]) -> int:
-    """The first row that names at least half of the columns.
+def _find_header(rows: Sequence[Sequence[object]], used: set[int]) -> int:
+    """The first row that names at least half of the `used` columns.
 
     The first column is not counted, since a title stands there and an index has no name.
     """
-    used = {
-        position
-        for position in range(max(map(len, rows)))
-        if any(position < len(row) and not is_blank(row[position]) for row in rows)
-    }
     counted = used - {min(used)} or used
     for top, row in enumerate(rows[: MOST_TITLE_ROWS + 1]):
         if 2 * len(_filled_positions(row) & counted) < len(counted):
@@ -132,6 +139,41 @@ def _find_header(rows: Sequence[Sequence[object]]) -> int:
             )
         return top
     raise ValueError("none of its first rows names the columns. Give the one with --header-row.")
+
+
+def check_size(n_rows: int, n_columns: int) -> None:
+    """Refuse a table that is past the limit."""
+    if n_rows * n_columns > MOST_CELLS:
+        raise ValueError(
+            f"it is too large: it reaches to row {n_rows:,} and column {n_columns:,}, and the "
+            f"limit is {MOST_CELLS:,} cells. Delete any stray cell far out, or split the file."
+        )
+
+
+def check_bytes(n_bytes: int) -> None:
+    """Refuse a file that is past the limit, by its size when unpacked."""
+    if n_bytes > MOST_BYTES:
+        raise ValueError(
+            f"it is too large: it holds {n_bytes / 1e9:,.1f} GB, and the limit is "
+            f"{MOST_BYTES / 1e9:g} GB. Split the file."
+        )
+
+
+def check_lengths(sheet: Sheet) -> None:
+    """Refuse a cell that is past the limit."""
+    for name, column in zip(sheet.names, sheet.columns, strict=True):
+        for cell in filter(None, column):
+            if isinstance(cell, str) and len(cell) > LONGEST_CELL:
+                raise ValueError(
+                    f"the cell of {name!r} in row {column.index(cell) + 1:,} of the data is too "
+                    f"long: it has {len(cell):,} characters, and the limit is {LONGEST_CELL:,}."
+                )
+
+
+def check_distinct(names: list[str]) -> None:
+    """Refuse repeated names, in a format that knows columns by their names."""
+    if len(set(names)) < len(names):
+        raise ValueError(f"The output's format cannot hold two columns of one name: {names}.")
 
 
 def _filled_positions(row: Sequence[object]) -> set[int]:
@@ -169,9 +211,11 @@ def _finite(cell: object) -> object:
 
 
 def flat(cell: object) -> object:
-    """A cell for a format that has no lists, records or NaN."""
+    """A cell for a format that has no lists, records or NaN, nor half of an emoji."""
     if isinstance(cell, list | dict):
-        return as_json(cell)
+        cell = as_json(cell)
+    if isinstance(cell, str):
+        return cell.encode(errors="backslashreplace").decode()
     if isinstance(cell, float) and math.isnan(cell):
         return None
     return cell

@@ -16,7 +16,16 @@ from xml.sax.saxutils import escape
 from zipfile import ZipFile
 
 from ..._utils.extras import import_extra
-from .sheet import Edits, ReadOptions, Sheet, filled_length, flat, split_at_header
+from .sheet import (
+    Edits,
+    ReadOptions,
+    Sheet,
+    check_bytes,
+    check_size,
+    flat,
+    is_blank,
+    split_at_header,
+)
 
 if TYPE_CHECKING:
     import openpyxl
@@ -33,10 +42,11 @@ class Workbook(Sheet):
         excel = import_extra("openpyxl.reader.excel", "cli")
         self._content = path.read_bytes()
         reader = excel.ExcelReader(io.BytesIO(self._content), read_only=True, data_only=True)
+        check_bytes(sum(entry.file_size for entry in reader.archive.infolist()))
         reader.read()
         with closing(reader.wb) as book:
             name = _choose_sheet(book, options.sheet)
-            rows = list(_read_rows(book, name))
+            rows = _read_rows(book, name)
         if options.unescapes:
             rows = [[_unescaped(cell) for cell in row] for row in rows]
         parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
@@ -72,17 +82,47 @@ def _choose_sheet(book: "openpyxl.Workbook", name: str | None) -> str:
     names = [page.title for page in book.worksheets]
     if name is not None and name in names:
         return name
-    used = [each for each in names if any(_read_rows(book, each, first=2))] or names[:1]
+    used = [each for each in names if any(row > 1 for row, _ in _filled_rows(book, each))]
     if name is not None or len(used) > 1:
-        raise ValueError(f"choose one of its sheets with --sheet: {used}.")
-    return used[0]
+        raise ValueError(f"choose one of its sheets with --sheet: {used or names}.")
+    return (used or names)[0]
 
 
-def _read_rows(book: "openpyxl.Workbook", name: str, first: int = 1) -> Iterator[list[object]]:
+def _read_rows(book: "openpyxl.Workbook", name: str) -> list[list[object]]:
+    """A worksheet's rows, each as far as its last value."""
+    rows: list[list[object]] = []
+    width = 0
+    for number, values in _filled_rows(book, name):
+        width = max(width, *values)
+        check_size(number, width)
+        rows += [[]] * (number - len(rows))
+        rows[number - 1] = [values.get(column) for column in range(1, max(values) + 1)]
+    return rows
+
+
+def _filled_rows(book: "openpyxl.Workbook", name: str) -> Iterator[tuple[int, dict[int, object]]]:
+    """The number of each row that has values, and those by column.
+
+    `iter_rows` would pad the rows out to each empty cell that has a format, however far away.
+    """
+    from openpyxl.worksheet._reader import WorkSheetParser
+
     page = book[name]
-    page.reset_dimensions()  # The size that a sheet states is often wrong, or counts empty cells.
-    for row in page.iter_rows(min_row=first, values_only=True):
-        yield list(row[: filled_length(row)])
+    with page._get_source() as source:
+        parser = WorkSheetParser(
+            source,
+            page._shared_strings,
+            data_only=True,
+            epoch=book.epoch,
+            date_formats=book._date_formats,
+            timedelta_formats=book._timedelta_formats,
+        )
+        for number, cells in parser.parse():
+            values = {cell["column"]: cell["value"] for cell in cells if cell["value"] is not None}
+            last = max((column for column in values if not is_blank(values[column])), default=0)
+            values = {column: value for column, value in values.items() if column <= last}
+            if values:
+                yield number, values
 
 
 def _unescaped(cell: object) -> object:

@@ -1,0 +1,38 @@
+"""What the command says. All but its results goes to the standard error."""
+
+import re
+import sys
+
+# The library gives its advice in Python's words. These patterns turn it into options.
+_ADVICE = {
+    r"Give each part a column, or pass encoder=.*": "Name the other columns with --columns.",
+    r"encoder=\{'(.*?)': '(.*?)'\}": r'--encoder "\1=\2"',
+    r"encoder=\{column: encoder\}": "--encoder COLUMN=MODEL",
+    r"encoder='(.*?)'": r"--encoder \1",
+    r"unlabeled=None": '--unlabeled ""',
+    r"unlabeled=(?:'(.*?)'|(-1))": r'--unlabeled "\1\2"',
+    r"classes=": "--classes",
+    r"use a regressor": "use fill --numbers",
+    r"find='(.*?)'": r'--find "\1"',
+    r"The file has other labels for": "People gave other labels for",
+    r"Correct them with label\(\)": "Correct them on the screen, under My answers",
+    r"call rename\(.*\)": "merge them on the screen, under Classes",
+    r"pass a DataFrame with NaN there": "empty those cells",
+    r"Use NaN for a gap": "Empty those cells",
+    r"Give the texts and an encoder, or map .*": "Give the names alone.",
+    r"Rows are matched by name, and an array's": "Rows are matched",
+    r"Pass the data as it was.*": "Restore the file, or start a new job with --campaign NEW.db.",
+    r"\bX (?=has|holds|is|lacks)": "the file ",
+    r"columns of X": "columns",
+    # The command has no way to do these.
+    r", or use rank to find the rows that are most like these": "",
+    r", and are flagged in reached_| They are flagged in reached_\.": "",
+    r" (For tags, give y|neighbors='exact').*": "",
+}
+
+
+def say(text: str) -> None:
+    """Print one line, with any advice in the command's words."""
+    for pattern, option in _ADVICE.items():
+        text = re.sub(pattern, option, text)
+    print(text.replace("\n", " "), file=sys.stderr, flush=True)
