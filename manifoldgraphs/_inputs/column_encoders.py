@@ -4,7 +4,8 @@ An encoder's `read` gives a column's checked cells, and `encode` turns those int
 `width`. It is `tabular` if each column of that matrix means something alone.
 """
 
-from collections.abc import Hashable
+from collections import Counter
+from collections.abc import Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -18,17 +19,20 @@ from .._utils.process import one_blas_thread
 from .._utils.stored import Stored
 from .class_names import find_twins
 from .columns import FEWEST_ROWS, MOST_CATEGORIES, Column, is_identifier
+from .list_encoders import TEXT_VARIANCE, TagEncoder, VectorEncoder
 from .magnitudes import clear_empty_axes, differ, usual_values
 from .parsing import SPELLINGS
+from .texts import LONGEST_TEXT, excerpts, runs_of_characters, warn_of_long_texts
 
-KINDS = ("number", "date", "duration", "category", "text", *SPELLINGS["number"], *SPELLINGS["date"])
+KINDS = (
+    *("number", "date", "duration", "category", "text", "vector", "tags"),
+    *SPELLINGS["number"],
+    *SPELLINGS["date"],
+)
 """The ways of reading that a user can ask for."""
-
-TEXT_VARIANCE = 8  # A text says more than one number does, but must not drown a table.
 
 _TEXT_AXES = 64  # As many as the default graph keeps.
 _TEXT_SAMPLE = 10_000  # Enough texts to find those axes.
-_TEXT_LENGTH = 20_000  # Listing a text's runs of characters takes 100 times its size.
 
 
 class NumberEncoder(Stored):
@@ -139,10 +143,10 @@ class TextEncoder(Stored):
     tabular = False
 
     def __init__(self, distinct: np.ndarray) -> None:
-        self.length: int | None = _TEXT_LENGTH
+        self.length: int | None = LONGEST_TEXT
         sample = distinct[:: len(distinct) // _TEXT_SAMPLE + 1]
-        self.counter = TfidfVectorizer(analyzer="char_wb", ngram_range=(3, 4), sublinear_tf=True)
-        counts = self.counter.fit_transform(text[: self.length] for text in sample)
+        self.counter = TfidfVectorizer(analyzer=list, sublinear_tf=True)
+        counts = self.counter.fit_transform(self._documents(sample))
 
         n_axes = min(counts.shape)
         if len(sample) >= FEWEST_ROWS // 2:  # Fewer texts need all their axes to stay apart.
@@ -159,14 +163,20 @@ class TextEncoder(Stored):
 
     def encode(self, texts: np.ndarray) -> np.ndarray:
         distinct, inverse = np.unique(texts, return_inverse=True)
-        counts = self.counter.transform(text[: self.length] for text in distinct)
+        counts = self.counter.transform(self._documents(distinct))
         return self.reducer.transform(counts)[inverse] / self.scale
+
+    def _documents(self, texts: Iterable[str]) -> Iterator[str | list[str]]:
+        """What the counter takes. It holds no function of ours, whose path a pickle would name."""
+        if self.counter.analyzer == "char_wb":  # It was stored by a release up to 0.3.0.
+            return (text[: self.length] for text in texts)
+        return (runs_of_characters(excerpts(text, self.length or len(text))) for text in texts)
 
 
 class FittedColumn(NamedTuple):
     """A column's encoder, and the cells that it has read."""
 
-    encoder: NumberEncoder | CategoryEncoder | TextEncoder
+    encoder: NumberEncoder | CategoryEncoder | TextEncoder | VectorEncoder | TagEncoder
     cells: np.ndarray
 
 
@@ -175,11 +185,33 @@ def fit_column(column: Column, kind: str, is_asked: bool) -> FittedColumn | str:
 
     A kind that the user has asked for is not doubted.
     """
-    if kind in ("index", "identifier", "drop"):
+    if kind in ("index", "identifier", "drop", "record", "unreadable"):
         return kind
+    if kind == "vector":
+        return _fit_vectors(column)
+    if kind == "tags":
+        return _fit_tags(column)
     if kind in ("category", "text"):
         return _fit_texts(column, kind, is_asked)
     return _fit_numbers(column, kind, is_asked)
+
+
+def _fit_vectors(column: Column) -> FittedColumn | str:
+    lengths = Counter(len(vector) for vector in column.vectors if vector is not None)
+    del lengths[0]
+    encoder = VectorEncoder(max(lengths, key=lengths.__getitem__, default=0))
+    values = encoder.read(column)
+    if np.isnan(values).all():
+        return "empty"
+    encoder.fit(values)
+    return FittedColumn(encoder, values)
+
+
+def _fit_tags(column: Column) -> FittedColumn | str:
+    encoder = TagEncoder(Counter(tag for tags in column.tags for tag in tags))
+    if not encoder.width:
+        return "empty"
+    return FittedColumn(encoder, encoder.read(column))
 
 
 def _fit_texts(column: Column, kind: str, is_asked: bool) -> FittedColumn | str:
@@ -188,6 +220,7 @@ def _fit_texts(column: Column, kind: str, is_asked: bool) -> FittedColumn | str:
     if not len(distinct):
         return "empty"
     if kind == "text" and len(distinct) > 1:
+        warn_of_long_texts(column.name, texts)
         return FittedColumn(TextEncoder(distinct), texts)
     if kind == "category" and not is_asked:
         _warn_of_categories(column.name, distinct, counts)

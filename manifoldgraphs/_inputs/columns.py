@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Hashable, Sequence
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -10,15 +11,23 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from narwhals.dtypes import DType
 
+from . import nested
 from .parsing import ParsedCells, parse_cell
 from .pictures import is_picture
+from .texts import SYLLABLE
 
 FEWEST_ROWS = 20  # Fewer values may all differ by chance.
 MOST_CATEGORIES = 100  # Each is a dense column. The rarest share one.
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|index|row|no|number|unnamed))\b|[a-z]I[dD]$")
-# Two words, or a run of a script that needs no spaces. "Order 5521" has one word.
-_PROSE = re.compile(r"[^\W\d_].*\s[^\W\d_]|[^\x00-\u024f]{4}", re.DOTALL)
+# Two words, a run of a script that needs no spaces, or two syllables that do not head a number.
+# "Order 5521" has one word.
+_PROSE = re.compile(
+    r"[^\W\d_].*\s[^\W\d_]|[^\x00-\u024f]{4}|"
+    rf"{SYLLABLE}{{2}}(?!{SYLLABLE}?[\s#:-]*[A-Z]*\d\d)",
+    re.DOTALL,
+)
+_GAP_TEXTS = ("", "nan", "none", "null", "na", "n/a")  # As programs write a missing vector.
 _EXPECTED_TIES = 10  # Whole numbers that chance would tie this often, yet never do, were dealt out.
 _STRAY_SHARE = 0.05  # More cells that are no numbers, among few that differ, are categories.
 _PROBED_CELLS = 200  # Enough to see that a column holds no numbers, or holds prose.
@@ -40,16 +49,48 @@ class Column:
 
     @cached_property
     def cells(self) -> np.ndarray:
-        """Python objects, with None at gaps."""
+        """Python objects, with None at gaps, of which an empty list or record is one."""
         values = self.given if self.frame is None else self.frame[self.key].to_list()
         cells = (None if is_missing(value) else value for value in values)
+        if _has_containers(values):
+            cells = (None if nested.is_empty(cell) else cell for cell in cells)
         return np.fromiter(cells, object, len(values))
+
+    @cached_property
+    def is_nested(self) -> bool:
+        """Whether any cell is a list or a record, even an empty one."""
+        if self.kind:
+            return self.kind == "vector"
+        return _has_containers(self.given if self.frame is None else self.frame[self.key].to_list())
+
+    @cached_property
+    def scalars(self) -> np.ndarray:
+        """The cells, with a text in place of each list or record."""
+        if not self.is_nested:
+            return self.cells
+        cells = (nested.as_text(c) if isinstance(c, nested.CONTAINERS) else c for c in self.cells)
+        return np.fromiter(cells, object, len(self.cells))
 
     @cached_property
     def texts(self) -> np.ndarray:
         """With "" at gaps. 1, 1.0 and "1 " are one text, since a gap changes a column's type."""
-        texts = ("" if cell is None else str(cell).strip() for cell in self.cells)
-        return np.fromiter((re.sub(r"^(-?\d+)\.0$", r"\1", text) for text in texts), object)
+        return np.fromiter(("" if cell is None else _text(cell) for cell in self.scalars), object)
+
+    @cached_property
+    def tags(self) -> list[list[str]]:
+        """The texts of each cell's items."""
+        texts = (map(_text, nested.items_of(cell)) for cell in self.cells)
+        return [[unicodedata.normalize("NFKC", tag) for tag in row if tag] for row in texts]
+
+    @cached_property
+    def vectors(self) -> list[np.ndarray | None]:
+        """Each cell's numbers, of which a gap has none; or None for a cell that is no vector."""
+        if self.kind == "vector":  # As Python objects, they would take eight times the memory.
+            assert self.frame is not None
+            cells = self.frame[self.key].to_numpy()
+        else:
+            cells = self.cells
+        return [np.empty(0, np.float32) if _is_gap(c) else nested.as_vector(c) for c in cells]
 
     @cached_property
     def normalized(self) -> np.ndarray:
@@ -58,13 +99,19 @@ class Column:
 
     @cached_property
     def kind(self) -> str | None:
-        """What its type says, if that is "number", "boolean" or "date"."""
+        """What its type says, if that is "number", "boolean", "date" or "vector"."""
         if self.dtype.is_numeric():
             return "number"
         if self.dtype == nw.Boolean:
             return "boolean"
         if self.dtype == nw.Datetime:
             return "date"
+        if isinstance(self.dtype, nw.List | nw.Array) and self.dtype.inner in (
+            nw.Float32,
+            nw.Float64,
+        ):
+            is_flat = len(getattr(self.dtype, "shape", ())) < 2
+            return "vector" if is_flat else None
         return None
 
     @cached_property
@@ -81,8 +128,9 @@ class Column:
     @cached_property
     def parsed(self) -> ParsedCells:
         """Its cells, as the numbers or dates that they might be."""
-        self.check_scalars()
-        return ParsedCells(self.name, self.cells)
+        if self.holds_lists or self.holds_records:
+            raise ValueError(f"Column {self.name!r} holds lists or records, and not single values.")
+        return ParsedCells(self.name, self.scalars)
 
     @cached_property
     def probe(self) -> list[object]:
@@ -98,14 +146,32 @@ class Column:
             return False
         return sum(map(is_picture, self.probe)) > len(self.probe) / 2
 
-    def check_scalars(self) -> None:
-        """Refuse cells that hold several values."""
-        containers = list, tuple, dict, set, np.ndarray
-        if any(issubclass(kind, containers) for kind in set(map(type, self.cells))):
-            raise ValueError(
-                f"Column {self.name!r} holds lists or records. Give each part a column, or pass "
-                f"encoder={{{self.name!r}: function}}, from a list of its cells to their vectors."
-            )
+    @property
+    def holds_records(self) -> bool:
+        """Whether most cells are records, other than those of pictures."""
+        if self.kind or not self.is_nested or self.holds_pictures:
+            return False
+        return sum(isinstance(cell, Mapping) for cell in self.probe) > len(self.probe) / 2
+
+    @property
+    def holds_lists(self) -> bool:
+        """Whether lists are more than strays. A file may have a lone tag without its brackets."""
+        if not self.is_nested:
+            return False
+        n_lists = sum(isinstance(cell, nested.LISTS) for cell in self.probe)
+        return n_lists > _STRAY_SHARE * len(self.probe)
+
+
+def _has_containers(values: Sequence[object] | np.ndarray) -> bool:
+    return any(issubclass(kind, nested.CONTAINERS) for kind in set(map(type, values)))
+
+
+def _text(cell: object) -> str:
+    return re.sub(r"^(-?\d+)\.0$", r"\1", str(cell).strip())
+
+
+def _is_gap(cell: object) -> bool:
+    return is_missing(cell) or (isinstance(cell, str) and cell.strip().lower() in _GAP_TEXTS)
 
 
 def _as_floats(series: nw.Series) -> np.ndarray:
@@ -149,9 +215,18 @@ def find_kind(column: Column) -> str:
     """How a column should be read, unless the user says: a kind, or why it is left out."""
     if is_arrow_index(column):
         return "index"
-    if column.kind:
+    if column.kind and column.kind != "vector":
         return column.kind
-    column.check_scalars()
+    if column.kind or _holds_vectors(column):
+        vectors = [vector for vector in column.vectors if vector is not None and len(vector)]
+        if nested.look_like_embeddings(vectors):
+            return "vector"
+        if column.is_nested:
+            return "unreadable"
+    if column.holds_records:  # It has too many fields to be read as those.
+        return "unreadable"
+    if column.holds_lists:
+        return _kind_of_lists(column)
     if column.dtype not in (nw.Categorical, nw.Enum):
         kind = _numeric_kind(column)
         if kind:
@@ -169,9 +244,30 @@ def find_kind(column: Column) -> str:
     return "category"
 
 
+def _holds_vectors(column: Column) -> bool:
+    """Whether most cells are lists of numbers, or the texts of such lists."""
+    nested.check_not_cut_short(column.name, column.probe)
+    known = [cell for cell in column.probe if not _is_gap(cell)]
+    vectors = [vector for vector in map(nested.as_vector, known) if vector is not None]
+    if not column.is_nested and all(len(vector) < 2 for vector in vectors):
+        return False  # "[1]" is likelier a footnote or a code.
+    return len(vectors) > len(known) / 2
+
+
+def _kind_of_lists(column: Column) -> str:
+    """Words are tags if a few of them make up most of the lists, and otherwise a text."""
+    readable = (isinstance(cell, str) or nested.is_list_of_words(cell) for cell in column.probe)
+    if sum(readable) <= len(column.probe) / 2:
+        return "unreadable"
+    counts = Counter(tag for tags in column.tags for tag in tags)
+    n_covered = sum(count for _, count in counts.most_common(MOST_CATEGORIES) if count > 1)
+    return "tags" if n_covered >= 0.9 * counts.total() else "text"
+
+
 def _numeric_kind(column: Column) -> str | None:
     """The kind of number that the cells spell, if they do, but for a few strays."""
-    if column.probe and all(parse_cell(cell).kind == "other" for cell in column.probe):
+    single = [cell for cell in column.probe if not isinstance(cell, nested.CONTAINERS)]
+    if column.probe and all(parse_cell(cell).kind == "other" for cell in single):
         return None
     parsed = column.parsed
     if (parsed.kinds == "code").any():  # Postal codes look like numbers, but have no order.

@@ -5,7 +5,7 @@ import os
 import pickle
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
 from hashlib import blake2b
 from types import FunctionType, MethodType, ModuleType
 from typing import Any
@@ -18,13 +18,14 @@ from sklearn.base import clone
 from sklearn.decomposition import TruncatedSVD
 from tqdm import tqdm
 
-from .._utils.extras import import_extra
 from .._utils.process import one_blas_thread
 from .._utils.stored import Stored
-from .column_encoders import TEXT_VARIANCE
+from . import pictures, pretrained
 from .columns import Column
+from .list_encoders import TEXT_VARIANCE
 from .magnitudes import clear_empty_axes
-from .pictures import file_hash, open_picture
+from .nested import as_text
+from .texts import warn_of_long_texts
 from .types import ColumnEncoderLike, Matrix, VectorCache
 
 _PATIENCE = 3  # Seconds after which a bar shows, even if none was asked for.
@@ -43,8 +44,12 @@ class EmbeddingEncoder(Stored):
     """Runs a model's name, a transformer, an object with `encode`, or a function, on a column.
 
     The `kind` of its cells is "text", "image" or "encoded". A gap is never encoded, and gets a
-    vector of zeros. The `width` is 0 until a cell has been encoded.
+    vector of zeros. The `width` is 0 until a cell has been encoded. The `levels` are black and
+    white in the pictures whose values are not bytes.
     """
+
+    levels: tuple[float, float] | None = None
+    reads_whole_texts = False  # A stored model of 0.3.0 goes on reading as it did in its fit.
 
     def __init__(self, model: ColumnEncoderLike, kind: str) -> None:
         if isinstance(model, os.PathLike):
@@ -64,6 +69,7 @@ class EmbeddingEncoder(Stored):
         self.width = 0
         self.scale = 1.0
         self.reducer: np.ndarray | None = None
+        self.reads_whole_texts = pretrained.is_pretrained(model)
 
     def read(self, column: Column, encoding: Encoding) -> Matrix:
         """The cells' vectors. The first call fits a transformer."""
@@ -73,12 +79,16 @@ class EmbeddingEncoder(Stored):
             return np.zeros((n_rows, self.width), np.float32)
         cells = column.cells[known].tolist()
         if self.kind == "text":
-            cells = [cell if isinstance(cell, str) else str(cell) for cell in cells]
+            cells = [cell if isinstance(cell, str) else as_text(cell) for cell in cells]
 
         if self.is_transformer:
             vectors = self._checked(self._transform(cells), len(cells), column.name)
         else:
+            is_fitting = not self.width
             vectors = self._embed(cells, column.name, encoding)
+            if is_fitting and self.kind == "text" and self.reads_whole_texts:
+                warn_of_long_texts(column.name, cells)
+                pretrained.warn_if_alike(self.model, cells, as_dense(vectors))
         if len(known) == n_rows:
             return vectors
         # A product puts each vector in its row, whether the vectors are dense or sparse.
@@ -122,10 +132,13 @@ class EmbeddingEncoder(Stored):
     def _embed(self, cells: list[object], name: Hashable, encoding: Encoding) -> Matrix:
         """Encode, in batches, the distinct cells that the cache lacks."""
         identity = _identity(self.model)
-        keys = [digest(cell, identity + self._file_hash(cell)) for cell in cells]
+        salts = self._picture_salts(cells) if self.kind == "image" else [""] * len(cells)
+        keys = [digest(cell, identity + salt) for cell, salt in zip(cells, salts, strict=True)]
         cell_of = dict(zip(keys, cells, strict=True))
         vector_of = {key: encoding.cache.get(key) for key in cell_of}
         todo = [key for key, vector in vector_of.items() if vector is None]
+        if todo and isinstance(self.model, str):
+            self._check_kind(cell_of[todo[0]], encoding.cache)
         if isinstance(self.model, str) and self.kind == "text":
             todo.sort(key=lambda key: len(str(cell_of[key])))  # A batch is padded to its longest.
 
@@ -142,37 +155,57 @@ class EmbeddingEncoder(Stored):
                 bar.update(len(batch))
         return self._checked([vector_of[key] for key in keys], len(keys), name)
 
-    def _file_hash(self, cell: object) -> str:
-        """A part of a picture's key, so that a file that was replaced is encoded again."""
-        if self.kind != "image" or not isinstance(cell, str | os.PathLike):
-            return ""
-        if os.path.isfile(cell):
-            return file_hash(cell)
-        if isinstance(self.model, str):
-            raise ValueError(f"The picture {str(cell)!r} cannot be read: there is no such file.")
-        return ""
+    @property
+    def _opens_pictures(self) -> bool:
+        """Whether the model gets pictures that we have opened, and not the cells as they are."""
+        return isinstance(self.model, pictures.Pixels) or pretrained.is_pretrained(self.model)
+
+    def _picture_salts(self, cells: list[object]) -> list[str]:
+        """What a vector depends on beside its cell. The first call sets the `levels`.
+
+        So a picture is encoded again if its file was replaced, or it is turned or lit otherwise.
+        """
+        salts = [pictures.file_hash(pictures.unwrapped(cell)) for cell in cells]
+        if not self._opens_pictures:
+            return salts
+        own_levels = [pictures.own_levels(cell) for cell in cells]
+        if not self.width and any(own_levels):
+            self.levels = pictures.shared_levels(filter(None, own_levels))
+        for row, cell in enumerate(cells):
+            if own_levels[row] and self.levels:
+                salts[row] += f"levels {self.levels}"
+            if pictures.orientation_of(cell) != 1:
+                salts[row] += f"orientation {pictures.orientation_of(cell)}"
+        return salts
+
+    def _check_kind(self, example: object, cache: VectorCache) -> None:
+        kinds = kinds_taken(self.model, cache)
+        if self.kind not in kinds:
+            raise ValueError(
+                f"The model {self.model!r} encodes {' and '.join(kinds) or 'other things'}, but "
+                f"was given {self.kind}, such as {str(example)[:80]!r}."
+            )
 
     def _call(self, cells: list[object]) -> ArrayLike:
+        if self.kind == "image":
+            cells = [self._as_taken(cell) for cell in cells]
+        if self.kind == "text" and self.reads_whole_texts:
+            return pretrained.encode_whole(self.model, list(map(str, cells)))
         if isinstance(self.model, str):
-            return self._call_pretrained(cells)
+            return pretrained.encode(self.model, cells)
         try:
             return getattr(self.model, "encode", self.model)(cells)
         except OSError:
             if self.kind == "image":
                 for cell in cells:
-                    open_picture(cell)  # This names the file, if one is at fault.
+                    pictures.open_picture(cell)  # This names the file, if one is at fault.
             raise
 
-    def _call_pretrained(self, cells: list[object]) -> np.ndarray:
-        model = _pretrained(self.model)
-        if self.kind not in model.modalities:
-            raise ValueError(
-                f"The model {self.model!r} encodes {' and '.join(map(str, model.modalities))}, "
-                f"but was given {self.kind}, such as {str(cells[0])[:80]!r}."
-            )
-        if self.kind == "image":
-            cells = [open_picture(cell) for cell in cells]
-        return model.encode(cells, normalize_embeddings=True, show_progress_bar=False)
+    def _as_taken(self, picture: object) -> object:
+        """A user's function takes a cell as it is, but Hugging Face's as a Pillow image."""
+        if self._opens_pictures or pictures.is_picture_record(picture):
+            return pictures.open_picture(picture, self.levels)
+        return picture
 
     def _checked(self, output: object, n_cells: int, name: Hashable) -> Matrix:
         """A model's output as finite floats, with a row for each cell. It may set the width."""
@@ -203,17 +236,19 @@ def _is_blank(cell: object) -> bool:
     return cell is None or (isinstance(cell, str) and not cell.strip())
 
 
-@lru_cache(2)
-def _pretrained(name: str) -> Any:
-    """A ``SentenceTransformer``, whose library is too heavy to import for its type."""
-    library = import_extra("sentence_transformers", "encode")
-    try:
-        return library.SentenceTransformer(name)
-    except OSError as error:
-        raise ValueError(
-            f"encoder={name!r} is no model that can be loaded, from a folder or from the Hugging "
-            f"Face hub: {str(error).splitlines()[0]}"
-        ) from error
+def kinds_taken(model: object, cache: VectorCache) -> list[str]:
+    """Which of "text" and "image" a pretrained model encodes.
+
+    The cache keeps the answer, so that a job whose vectors are all there never loads the model.
+    """
+    kinds = "text", "image"
+    key = digest("", f"kinds taken by {_identity(model)}")
+    are_taken = cache.get(key)
+    if are_taken is None:
+        modalities = pretrained.loaded(model).modalities
+        are_taken = np.array([kind in modalities for kind in kinds], np.float32)
+        cache.update({key: are_taken})
+    return [kind for kind, is_taken in zip(kinds, are_taken, strict=True) if is_taken]
 
 
 # The two functions below make the keys of cached vectors. Campaigns' files hold those keys, so

@@ -12,7 +12,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
-from .columns import Column
+from .columns import Column, is_missing
+from .containers import as_native
 from .embedding import Encoding, as_dense, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
 from .types import EncoderLike, Matrix, Nodes, RowsLike, Table, VectorCache
@@ -78,11 +79,12 @@ class Rows:
         if self.given is None:
             return self.table
         if isinstance(self.given, Column):
-            cells = self.given.cells
+            # An empty list is a gap among the cells, but files know it as a list.
+            cells = [None if is_missing(cell) else cell for cell in self.given.given]
         elif self.images is None or all(isinstance(c, str | PathLike | None) for c in self.images):
             return self.given
         else:  # A picture in memory has no text that would last, so its pixels stand for the row.
-            cells = self.images
+            cells = list(self.images)
         return np.frombuffer(b"".join(map(digest, cells)), "<u2").reshape(len(cells), -1)
 
 
@@ -116,6 +118,7 @@ def encode_rows(X: RowsLike, option: EncoderLike | None, dask: bool, encoding: E
     """The rows to fit, as an ``encoder=`` option asks."""
     if isinstance(option, Mapping) and not option:
         option = None
+    X = as_native(X)
     given: Table | Column | None = X if is_table(X) else as_items(X, option is not None)
     if given is None:
         if option is not None:
@@ -141,6 +144,7 @@ def _read_new(
         if estimator is not None and X.encoder is None:
             record_columns(estimator, X.table, X.values, reset=False)
         return X
+    X = as_native(X)
     encoder: TableEncoder | None = getattr(estimator, "_encoder", None)
     if encoder is None:
         values = check_features(X, estimator, reset=False, dask=dask)
@@ -149,8 +153,9 @@ def _read_new(
     given: Table | Column | None = None
     if is_table(X):
         given = encoder.select(X)
-    elif encoder.mixed and len(encoder.encoders) == 1:
-        given = as_items(X, encoder.embeds)
+    elif encoder.takes_items:
+        takes_lists = any(each.kind in ("vector", "tags") for each in encoder.encoders.values())
+        given = as_items(X, encoder.embeds or takes_lists)
     if given is None:
         _check_by_position(X, estimator, encoder, dask)
         given = X
@@ -293,6 +298,7 @@ def check_features(
 def _check_numbers(X: RowsLike) -> Matrix:
     if isinstance(X, str):
         raise NotAnArrayError("X is one string. Pass a list of texts or paths, or a table.")
+    X = as_native(X)
     if is_table(X):
         X = as_numbers(X)
     check_array_like(X, "X")

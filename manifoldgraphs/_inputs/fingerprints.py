@@ -3,10 +3,12 @@
 It reads cells as the user gave them, and depends on no other row, nor on the order of named
 columns, nor on how numbers are stored. Files hold these numbers, so no rule may ever change. There
 are two: the first is written, and the second is that of release 0.2.0. Both know a picture's file
-by its path, so rows with pictures have a third in front, which reads the file.
+by its path, so rows with pictures have a third in front, which reads the file. Both know a list
+or a record by its text, which NumPy cuts short, so rows with those have a rule in front that reads
+them whole.
 """
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from hashlib import blake2b
@@ -17,9 +19,10 @@ import numpy as np
 from scipy import sparse
 
 from .._utils.blocks import row_blocks
-from .columns import Column
+from .columns import Column, is_missing
 from .features import Rows, in_memory
-from .pictures import file_hash
+from .nested import CONTAINERS, as_vector, items_of
+from .pictures import file_hash, unwrapped
 from .table import is_table, open_table
 from .types import Matrix, Table
 
@@ -29,17 +32,34 @@ _SERIALS_BELOW = 2**41  # Larger floats are too often whole by chance.
 
 def row_fingerprints(rows: Rows, columns: Iterable[Hashable] | None = None) -> np.ndarray:
     """The `fingerprints` of rows that were read, with a column for each rule."""
-    prints = fingerprints(rows.contents, columns)
+    if rows.encoder is not None and rows.encoder.is_nested:
+        prints = _nested_fingerprints(rows, columns)
+    else:
+        prints = fingerprints(rows.contents, columns)
     if rows.images is None:
         return prints
     by_contents = prints[:, 0].copy().view(np.uint64)
     for name, cells in _picture_columns(rows).items():
-        hashes = np.array([file_hash(cell) for cell in cells])
+        hashes = np.array([file_hash(unwrapped(cell)) for cell in cells])
         is_file = hashes != ""
         if isinstance(rows.given, Column):  # The path is left out, so the files may move.
             by_contents[is_file] = 0
         by_contents[is_file] += _hashes(_text_bits(hashes[is_file]), _text_bits([name]))
     return np.column_stack([by_contents.view(np.int64), prints])
+
+
+def _nested_fingerprints(rows: Rows, columns: Iterable[Hashable] | None) -> np.ndarray:
+    """The rule that reads lists and records whole, in front of the two that read their text."""
+    assert rows.encoder is not None
+    if isinstance(rows.given, Column) and rows.images is None:
+        whole = _hashes(_whole_bits(rows.given.cells), _text_bits([None])).view(np.int64)
+    elif is_table(rows.contents):
+        whole = _table_sums(rows.contents, is_whole=True)[:, 0].view(np.int64)
+    else:  # Pictures in memory stand for the rows.
+        return fingerprints(rows.contents, columns)
+    if "vector" in rows.encoder.kinds.values():  # Their text is slow to make, and no file has it.
+        return whole[:, None]
+    return np.column_stack([whole, fingerprints(rows.contents, columns)])
 
 
 def _picture_columns(rows: Rows) -> dict[Hashable, Iterable[object]]:
@@ -71,7 +91,7 @@ def fingerprints(table: "Table | Matrix", columns: Iterable[Hashable] | None = N
     return np.concatenate(sums).view(np.int64)
 
 
-def _table_sums(table: Table) -> np.ndarray:
+def _table_sums(table: Table, is_whole: bool = False) -> np.ndarray:
     names, frame = open_table(table)
     salts = _text_bits(names)
     sums = np.zeros((len(frame), 2), np.uint64)
@@ -86,7 +106,12 @@ def _table_sums(table: Table) -> np.ndarray:
             sums += _matrix_sums(block, salts[numeric])
             remaining -= set(numeric)
     for position in remaining:
-        sums += _hashes(_column_bits(frame[str(position)]), salts[position]).T
+        column = Column(names[position], frame.schema[str(position)], frame, str(position))
+        if is_whole and column.is_nested:
+            bits = _whole_bits(column.vectors if column.kind else column.cells)[None]
+        else:
+            bits = _column_bits(frame[str(position)])
+        sums += _hashes(bits, salts[position]).T
     return sums
 
 
@@ -123,6 +148,33 @@ def _cell_bits(cells: list[object]) -> np.ndarray:
     are_numbers = [isinstance(cell, Real) for cell in cells]
     numbers = np.array([cell if isinstance(cell, Real) else np.nan for cell in cells], float)
     return np.where(are_numbers, _number_bits(numbers), _text_bits(cells))
+
+
+def _whole_bits(cells: Iterable[object]) -> np.ndarray:
+    """64 bits for each cell. Those of a single value or a gap are the first rule's."""
+    return np.array([_bits_of(cell) for cell in cells], np.uint64)
+
+
+def _bits_of(cell: object) -> np.uint64:
+    """The same for a list, a tuple and an array, and for any order of a record's keys."""
+    if isinstance(cell, np.ndarray) and cell.ndim != 1:
+        cell = cell.tolist()
+    if not isinstance(cell, CONTAINERS):
+        value = np.nan if is_missing(cell) else _in_one_form(cell)
+        return _cell_bits([bool(value) if isinstance(value, np.bool_) else value])[0, 0]
+
+    gap = np.float64(np.nan).view(np.uint64)
+    if isinstance(cell, Mapping):
+        # Arrow gives every record all the fields of its column, so a missing one adds nothing.
+        values = _whole_bits(cell.values())
+        keys = _text_bits(cell)
+        parts = np.sort((_hashes(values, keys) ^ keys)[values != gap])
+    else:
+        vector = as_vector(cell)
+        parts = _whole_bits(items_of(cell)) if vector is None else _number_bits(vector)[0]
+    if (parts == gap).all():
+        return gap
+    return np.uint64(int.from_bytes(blake2b(parts.astype("<u8").tobytes(), digest_size=8).digest()))
 
 
 def _in_one_form(cell: object) -> object:

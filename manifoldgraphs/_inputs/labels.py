@@ -14,6 +14,7 @@ from .._utils.options import check_memory, warn
 from .._utils.stored import Stored
 from .class_names import find_twins, is_gap_text, plain_text, warn_of_joined, warn_of_markers
 from .columns import is_missing
+from .containers import as_native
 from .features import check_array_like, is_dask, is_frame
 from .parsing import read_numbers
 from .types import LabelsLike, Nodes
@@ -148,6 +149,7 @@ def align(y: Any, nodes: Nodes, *, by_key: bool = True) -> np.ndarray:
         raise ValueError("This method requires y to be passed, but the target y is None.")
     if is_dask(y):
         y = y.compute()
+    y = as_native(y)
     if is_frame(y) and y.shape[1] == 1:
         y = y.iloc[:, 0]
     if isinstance(y, Mapping):

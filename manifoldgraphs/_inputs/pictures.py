@@ -103,6 +103,8 @@ def own_levels(cell: object) -> tuple[float, float] | None:
         pixels = np.asarray(cell)
         return None if pixels.dtype == np.uint8 else _extremes([pixels])
     with _opened(cell) as picture:
+        if picture is cell:  # Pillow decodes late, and here a fault names the file.
+            picture.load()
         if not _is_deep(picture):
             return None
         return _extremes(np.asarray(strip) for strip in _strips(picture, 1))

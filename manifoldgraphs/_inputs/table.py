@@ -3,7 +3,6 @@
 import os
 from collections.abc import Hashable, Mapping, Sequence
 from copy import copy
-from difflib import get_close_matches
 from typing import Any, NamedTuple, TypeAlias, TypeGuard
 
 import narwhals.stable.v2 as nw
@@ -11,13 +10,20 @@ import numpy as np
 
 from .._utils.options import check_memory, warn
 from .._utils.stored import Stored
-from .column_encoders import KINDS, CategoryEncoder, NumberEncoder, TextEncoder, fit_column
-from .columns import Column, find_kind, is_arrow_index, is_identifier, is_missing
-from .embedding import EmbeddingEncoder, Encoding, as_dense
-from .pictures import Pixels
-from .types import ColumnEncoderLike, EncoderLike, Matrix, Table, VectorCache
+from .column_encoders import CategoryEncoder, NumberEncoder, TextEncoder, fit_column
+from .columns import Column, is_arrow_index, is_identifier, is_missing
+from .embedding import EmbeddingEncoder, Encoding, as_dense, kinds_taken
+from .list_encoders import TagEncoder, VectorEncoder
+from .nested import LISTS
+from .pictures import Pixels, is_picture, unwrapped
+from .plans import Choice, Plan, plan_columns
+from .pretrained import is_pretrained
+from .records import field_of, find_fields, warn_of_strays
+from .types import EncoderLike, Matrix, Table, VectorCache
 
-ColumnEncoder: TypeAlias = NumberEncoder | CategoryEncoder | TextEncoder | EmbeddingEncoder
+ColumnEncoder: TypeAlias = (
+    NumberEncoder | CategoryEncoder | TextEncoder | VectorEncoder | TagEncoder | EmbeddingEncoder
+)
 
 _MEDIAN_ROWS = 4096  # Enough for the value that fills a gap.
 
@@ -36,13 +42,6 @@ class OpenTable(NamedTuple):
 
     names: list[Hashable]
     frame: nw.DataFrame
-
-
-class _Choice(NamedTuple):
-    """A built-in way to read a column, and whether the user asked for it."""
-
-    kind: str
-    is_asked: bool
 
 
 def is_table(X: object) -> TypeGuard[Table]:
@@ -65,11 +64,15 @@ def open_table(X: Table) -> OpenTable:
 
 
 def as_items(X: object, has_encoder: bool) -> Column | None:
-    """X as one column, if it is a sequence of texts or pictures, or of anything for an encoder."""
+    """X as one column, if it holds texts, pictures, records or lists, or anything for an encoder.
+
+    A plain list of lists is a matrix, unless it has a gap.
+    """
     if is_table(X) or isinstance(X, str | bytes):
         return None
     name = None
     items: Any = nw.from_native(X, series_only=True, pass_through=True)
+    is_column = isinstance(items, nw.Series) or getattr(items, "ndim", 0) == 1
     if isinstance(items, nw.Series):
         name = getattr(X, "name", None)
         items = items.to_list()
@@ -82,13 +85,21 @@ def as_items(X: object, has_encoder: bool) -> Column | None:
     first = None
     if np.iterable(items):
         first = next((cell for cell in items if not is_missing(cell)), None)
-    if not (has_encoder or isinstance(first, str | os.PathLike) or hasattr(first, "getpixel")):
+    if isinstance(first, LISTS):
+        is_item = is_column or any(cell is None for cell in items)
+    else:
+        is_item = isinstance(first, str | os.PathLike | Mapping) or is_picture(first)
+    if not (has_encoder or is_item):
         return None
     if isinstance(first, np.str_) and isinstance(items, np.ndarray):
         items = items.tolist()
     column = Column(name, given=items)
     if not name:
-        column.name = "image" if column.holds_pictures else "text"
+        column.name = "text"
+        if column.holds_pictures:
+            column.name = "image"
+        elif not has_encoder and not isinstance(first, str | os.PathLike):
+            column.name = "X"
     return column
 
 
@@ -141,7 +152,9 @@ class TableEncoder(Stored):
 
     A table of numbers alone keeps its units, like an array, and is `plain` if it needs no encoder
     at all. In a `mixed` one, units cannot be compared, so numbers become z-scores. `encoders` has
-    the columns that are used, by position, and `kinds` tells of all, by name.
+    the columns that are used, by position, and `kinds` tells of all, by name. The `fields` of
+    records follow the table's own columns, each as its record's position and its key. A table
+    `is_nested` if any cell is a list or a record.
     """
 
     names: list[Hashable]
@@ -150,6 +163,8 @@ class TableEncoder(Stored):
     encoders: dict[int, ColumnEncoder]
     kinds: dict[Hashable, str]
     output_names: list[Hashable]
+    fields: Sequence[tuple[int, object]] = ()
+    is_nested = False
 
     def fit(self, X: "Table | Column", option: EncoderLike | None, encoding: Encoding) -> Encoded:
         """Choose for each column, where ``encoder=`` leaves the choice, and encode the rows."""
@@ -162,10 +177,29 @@ class TableEncoder(Stored):
             self._fit_plain(values)
             return Encoded(values)
 
-        plans = _plan(columns, option, is_alone=isinstance(X, Column))
-        cells = self._fit_columns(columns, plans, encoding)
-        self._weigh_columns(cells)
+        self.is_nested = any(column.is_nested for column in columns)
+        cells = self._fit_columns(columns, self._plan(columns, option, X, encoding), encoding)
+        self._weigh_columns(columns, cells)
         return self._joined(dict(enumerate(columns)), cells)
+
+    def _plan(
+        self,
+        columns: list[Column],
+        option: EncoderLike | None,
+        X: "Table | Column",
+        encoding: Encoding,
+    ) -> list[Plan]:
+        """Append the fields of records to the columns, and choose how to read each."""
+        kept_whole = list(option) if isinstance(option, Mapping) else []
+        is_own_code = not (isinstance(option, Mapping | None) or is_pretrained(option))
+        if isinstance(X, Column) and is_own_code:
+            kept_whole = [X.name]
+        self.fields = find_fields(columns, kept_whole)
+        is_alone = isinstance(X, Column) and not self.fields
+        plans = plan_columns(columns, option, is_alone, encoding.cache)
+        for position, _ in self.fields:
+            plans[position] = Choice("record", is_asked=False)
+        return plans
 
     def _fit_plain(self, values: np.ndarray) -> None:
         self.plain = True
@@ -176,7 +210,7 @@ class TableEncoder(Stored):
         self.medians = np.median(values[:: len(values) // _MEDIAN_ROWS + 1], axis=0)
 
     def _fit_columns(
-        self, columns: list[Column], plans: list[_Choice | EmbeddingEncoder], encoding: Encoding
+        self, columns: list[Column], plans: list[Plan], encoding: Encoding
     ) -> dict[int, Matrix]:
         """Set `encoders` and `kinds`, and give the cells that each encoder has read."""
         encoders: dict[int, ColumnEncoder] = {}
@@ -184,7 +218,7 @@ class TableEncoder(Stored):
         kinds = ["empty"] * len(columns)
         # The built-in encoders go first, so that a fault is found before a model spends minutes.
         for position, plan in enumerate(plans):
-            if isinstance(plan, _Choice):
+            if isinstance(plan, Choice):
                 fitted = fit_column(columns[position], plan.kind, plan.is_asked)
                 if isinstance(fitted, str):
                     kinds[position] = fitted
@@ -200,9 +234,17 @@ class TableEncoder(Stored):
 
         self.plain = False
         self.encoders = {position: encoders[position] for position in sorted(encoders)}
-        self.kinds = dict(zip(self.names, kinds, strict=True))
+        self.kinds = {column.name: kind for column, kind in zip(columns, kinds, strict=True)}
+        unreadable = [name for name, kind in self.kinds.items() if kind == "unreadable"]
+        if unreadable:
+            warn(
+                f"These columns are left out, since they hold lists of different lengths, lists "
+                f"of lists or of records, or records with too many fields: {unreadable}. If a "
+                f"list's items are codes, pass encoder={{{unreadable[0]!r}: 'tags'}}."
+            )
         if not encoders:
-            raise ValueError(f"X has no usable column; they were read as {self.kinds}.")
+            reason = " Lists of numbers must all have one length." if unreadable else ""
+            raise ValueError(f"X has no usable column; they were read as {self.kinds}.{reason}")
         identifiers = [name for name, kind in self.kinds.items() if kind == "identifier"]
         if identifiers:
             warn(
@@ -212,7 +254,7 @@ class TableEncoder(Stored):
             )
         return cells
 
-    def _weigh_columns(self, cells: dict[int, Matrix]) -> None:
+    def _weigh_columns(self, columns: list[Column], cells: dict[int, Matrix]) -> None:
         """Settle each encoder's scale and width, which depend on what other columns there are."""
         self.mixed = any(encoder.kind != "number" for encoder in self.encoders.values())
         self.output_names = []
@@ -220,9 +262,9 @@ class TableEncoder(Stored):
             if isinstance(encoder, NumberEncoder) and not self.mixed:
                 encoder.centre = 0.0
                 encoder.scale = 1.0
-            elif isinstance(encoder, EmbeddingEncoder) and len(self.encoders) > 1:
+            elif isinstance(encoder, EmbeddingEncoder | VectorEncoder) and len(self.encoders) > 1:
                 encoder.fit_beside_others(cells[position])
-            self.output_names += [self.names[position]] * encoder.width
+            self.output_names += [columns[position].name] * encoder.width
 
     @property
     def tabular(self) -> np.ndarray | None:
@@ -237,6 +279,19 @@ class TableEncoder(Stored):
         """Whether a column has an encoder of the user's."""
         return any(isinstance(encoder, EmbeddingEncoder) for encoder in self.encoders.values())
 
+    @property
+    def takes_items(self) -> bool:
+        """Whether new rows may come as one column."""
+        if self.fields and len(self.names) == 1:
+            return True
+        return self.mixed and len(self.encoders) == 1
+
+    def _name_in_table(self, position: int) -> Hashable:
+        """The name of the table's column that is at a position, or that holds the field there."""
+        while position >= len(self.names):
+            position, _ = self.fields[position - len(self.names)]
+        return self.names[position]
+
     def select(self, X: Table) -> "Table | None":
         """The fitted columns of a table, in their order; or None if it shares no name with them."""
         names = open_table(X).names
@@ -245,7 +300,7 @@ class TableEncoder(Stored):
         given = set(names)
         if (_are_positions(names) and _are_positions(self.names)) or given.isdisjoint(self.names):
             return None
-        used = self.names if self.plain else [self.names[position] for position in self.encoders]
+        used = self.names if self.plain else dict.fromkeys(map(self._name_in_table, self.encoders))
         missing = [name for name in used if name not in given]
         if missing:
             raise ValueError(f"X lacks {missing}, of the feature names that the fit used.")
@@ -260,14 +315,16 @@ class TableEncoder(Stored):
         """New rows: what `select` gives, a table or an array of the fitted width, or a `Column`."""
         if isinstance(X, Column):
             columns = dict.fromkeys(self.encoders, X)
+            if self.fields and (X.holds_records or len(self.encoders) > 1):
+                columns = self._with_fields(dict.fromkeys(range(len(self.names)), X))
         elif not is_table(X):
-            if self.mixed:
+            if self.mixed or self.fields:
                 raise TypeError(f"X must be a table with the columns {self.names}, as in fit.")
             return Encoded(X if self.plain else np.asarray(X)[:, list(self.encoders)])
         elif self.plain:
             return Encoded(as_numbers(X, self.medians))
         else:
-            columns = self._columns_of(X)
+            columns = self._with_fields(self._columns_of(X))
         cells = {
             position: _read(encoder, columns[position], encoding)
             for position, encoder in self.encoders.items()
@@ -280,21 +337,34 @@ class TableEncoder(Stored):
         if len(columns) >= len(self.names):
             return dict(enumerate(columns))
         by_name = {column.name: column for column in columns}
-        return {position: by_name[self.names[position]] for position in self.encoders}
+        return {at: by_name[name] for at, name in enumerate(self.names) if name in by_name}
+
+    def _with_fields(self, columns: dict[int, Column]) -> dict[int, Column]:
+        """A new table's columns, and the fit's fields of the records among them."""
+        columns = {at: column for at, column in columns.items() if at < len(self.names)}
+        for position, (record, key) in enumerate(self.fields, len(self.names)):
+            if record in columns:
+                columns[position] = field_of(columns[record], key)
+        for record in sorted({record for record, _ in self.fields} & columns.keys()):
+            warn_of_strays(columns[record])
+        return columns
 
     def encode_texts(
         self, texts: Sequence[str], cache: VectorCache | None = None
     ) -> tuple[Matrix, np.ndarray]:
         """Rows that hold a text in each column of texts or pictures, and a mask of those columns.
 
-        The rest is zeros. A model of pictures must be one that takes texts too.
+        The rest is zeros. That includes pictures whose model takes no texts.
         """
         encoders = list(self.encoders.values())
-        take_text = [encoder.kind in ("text", "image") for encoder in encoders]
-        if not any(take_text):
-            raise ValueError(f"No column of X is text; they were read as {self.kinds}.")
-        column = Column("classes", given=list(texts))
         encoding = Encoding() if cache is None else Encoding(cache=cache)
+        take_text = [_takes_text(encoder, encoding.cache) for encoder in encoders]
+        if not any(take_text):
+            raise ValueError(
+                f"No column of X is text, or has a model that reads texts too; they were read as "
+                f"{self.kinds}."
+            )
+        column = Column("classes", given=list(texts))
         parts: list[Matrix] = []
         for encoder, takes_text in zip(encoders, take_text, strict=True):
             if takes_text:
@@ -320,11 +390,11 @@ class TableEncoder(Stored):
         for position, encoder in self.encoders.items():
             parts.append(encoder.encode(cells[position]))
             if is_empty.any():
-                is_empty &= _gaps(cells[position])
+                is_empty &= _gaps(encoder, cells[position])
             if encoder.kind == "text":
                 texts.append(columns[position].texts)
             elif encoder.kind == "image":
-                images.append(columns[position].cells)
+                images.append(np.fromiter(map(unwrapped, columns[position].cells), object))
 
         joined_texts = ("\n".join(filter(None, row)) for row in zip(*texts, strict=True))
         return Encoded(
@@ -341,8 +411,18 @@ def _read(encoder: ColumnEncoder, column: Column, encoding: Encoding) -> Matrix:
     return encoder.read(column)
 
 
-def _gaps(cells: Matrix) -> np.ndarray:
+def _takes_text(encoder: ColumnEncoder, cache: VectorCache) -> bool:
+    if not isinstance(encoder, EmbeddingEncoder) or encoder.kind != "image":
+        return encoder.kind == "text"
+    if is_pretrained(encoder.model):
+        return "text" in kinds_taken(encoder.model, cache)
+    return not isinstance(encoder.model, Pixels)
+
+
+def _gaps(encoder: ColumnEncoder, cells: Matrix) -> np.ndarray:
     """A mask of the gaps among vectors, texts or numbers."""
+    if isinstance(encoder, VectorEncoder):
+        return np.asarray(np.isnan(cells).all(axis=1))
     if cells.ndim == 2:
         return abs(cells).sum(axis=1) == 0
     if cells.dtype == object:
@@ -368,75 +448,3 @@ def _are_measurements(columns: list[Column], values: np.ndarray) -> bool:
         is_arrow_index(column) or is_identifier(column.name, numbers, column.dtype.is_integer())
         for column, numbers in zip(columns, values.T, strict=True)
     )
-
-
-def _plan(
-    columns: list[Column], option: EncoderLike | None, is_alone: bool
-) -> list[_Choice | EmbeddingEncoder]:
-    """How to read each column. One that `is_alone` was given as a sequence, and not in a table."""
-    asked = _asked_encoders(columns, option, is_alone)
-    return [
-        _plan_unasked(column, is_alone) if choice is None else _plan_asked(column, choice)
-        for column, choice in zip(columns, asked, strict=True)
-    ]
-
-
-def _asked_encoders(
-    columns: list[Column], option: EncoderLike | None, is_alone: bool
-) -> list[ColumnEncoderLike | None]:
-    """What ``encoder=`` says of each column."""
-    names = [column.name for column in columns]
-    if isinstance(option, Mapping):
-        unknown = [name for name in option if name not in names]
-        if unknown:
-            raise ValueError(f"encoder names {unknown}, but the columns of X are {names[:50]}.")
-        return [option.get(name) for name in names]
-    if option is None or is_alone:
-        return [option] * len(columns)
-
-    kinds = ["image" if column.holds_pictures else find_kind(column) for column in columns]
-    chosen = [position for position, kind in enumerate(kinds) if kind in ("text", "image")]
-    if not chosen:
-        # Too few rows, or too many repeats, hide a text: it is then the column of longest values.
-        words = [at for at, kind in enumerate(kinds) if kind in ("category", "identifier")]
-        if not words:
-            raise ValueError(
-                "encoder is for texts and pictures, and no column of X holds any. To encode "
-                "another column, name it: encoder={column: encoder}."
-            )
-        chosen = [max(words, key=lambda position: sum(map(len, columns[position].texts)))]
-    return [option if position in chosen else None for position in range(len(columns))]
-
-
-def _plan_unasked(column: Column, is_alone: bool) -> _Choice | EmbeddingEncoder:
-    # A table's file names are not opened unless the user asks, as they may be just names.
-    if column.holds_pictures and (is_alone or not isinstance(column.probe[0], str | os.PathLike)):
-        warn(
-            "Pictures are compared by their pixels, which suits only small, aligned ones. For "
-            "photographs, name a model, such as encoder='facebook/dinov2-small'."
-        )
-        return EmbeddingEncoder(Pixels(), "image")
-    kind = find_kind(column)
-    if is_alone and kind in ("category", "identifier"):
-        kind = "text"
-    return _Choice(kind, is_asked=False)
-
-
-def _plan_asked(column: Column, choice: ColumnEncoderLike) -> _Choice | EmbeddingEncoder:
-    if isinstance(choice, str):
-        if choice in (*KINDS, "drop"):
-            return _Choice(choice, is_asked=True)
-        near = get_close_matches(choice, KINDS, 1, 0.7)
-        if near:
-            raise ValueError(f"{choice!r} is no way to read a column. Did you mean {near[0]!r}?")
-    if column.holds_pictures:
-        return EmbeddingEncoder(choice, "image")
-    if not column.probe or any(isinstance(cell, str) for cell in column.probe):
-        return EmbeddingEncoder(choice, "text")
-    if isinstance(choice, str):
-        raise ValueError(
-            f"encoder={choice!r} needs texts or pictures, but {column.name!r} holds "
-            f"{str(column.probe[0])[:80]}. Give pictures a height and a width. The ways of reading "
-            f"a column are {[*KINDS, 'drop']}."
-        )
-    return EmbeddingEncoder(choice, "encoded")

@@ -236,6 +236,11 @@ def test_a_real_model_of_texts_knows_meanings():
     assert model.transduction_.tolist() == ["theft", "theft", "refund", "refund"]
     new = ["someone robbed me " * 5000, "reimburse this order", "refund for my receipt.png"]
     assert model.predict(new).tolist() == ["theft", "refund", "refund"]
+    preamble = "This message is confidential and for its addressee. " * 30
+    assert model.predict([preamble + f"{text}. " * 40 for text in texts[1::2]]).tolist() == [
+        "theft",
+        "refund",
+    ]
     with pytest.raises(ValueError, match="encodes text, but was given image"):
         model.fit(PIXELS, Y)
 

@@ -241,21 +241,10 @@ def test_the_types_that_libraries_hold(form, cells, clean):
     check(cells, clean, form=form)
 
 
-def test_lists_are_refused_wherever_they_start():
-    with pytest.raises(ValueError, match="'c' holds lists"):
-        read([None] * 500 + [[1, 2]])
-
-
 def test_arrow_keeps_an_index_that_is_no_feature():
     table = pd.DataFrame({"a": AMOUNTS}, RNG.permutation(10**6)[:N])
     kinds = mg.KNNAffinity().fit(pa.Table.from_pandas(table)).choices_["columns"]
     assert kinds == {"a": "number", "__index_level_0__": "index"}
-
-
-def test_only_the_start_of_a_long_text_is_read():
-    texts = ["red fox " * 2500 + ending for ending in ("", "blue whale " * 10**5)]
-    values = read_rows([*texts, "blue whale", "red whale"]).values
-    assert_allclose(values[0], values[1])
 
 
 @pytest.mark.slow
