@@ -14,7 +14,7 @@ from .column_encoders import CategoryEncoder, NumberEncoder, TextEncoder, fit_co
 from .columns import Column, is_arrow_index, is_identifier, is_missing
 from .embedding import EmbeddingEncoder, Encoding, as_dense, kinds_taken
 from .list_encoders import TagEncoder, VectorEncoder
-from .nested import LISTS
+from .nested import LISTS, is_list
 from .pictures import Pixels, is_picture, unwrapped
 from .plans import Choice, Plan, plan_columns
 from .pretrained import is_pretrained
@@ -66,7 +66,7 @@ def open_table(X: Table) -> OpenTable:
 def as_items(X: object, has_encoder: bool) -> Column | None:
     """X as one column, if it holds texts, pictures, records or lists, or anything for an encoder.
 
-    A plain list of lists is a matrix, unless it has a gap.
+    A plain list of lists is a matrix, unless it has a gap or their lengths differ.
     """
     if is_table(X) or isinstance(X, str | bytes):
         return None
@@ -86,7 +86,7 @@ def as_items(X: object, has_encoder: bool) -> Column | None:
     if np.iterable(items):
         first = next((cell for cell in items if not is_missing(cell)), None)
     if isinstance(first, LISTS):
-        is_item = is_column or any(cell is None for cell in items)
+        is_item = is_column or _is_ragged(items)
     else:
         is_item = isinstance(first, str | os.PathLike | Mapping) or is_picture(first)
     if not (has_encoder or is_item):
@@ -101,6 +101,12 @@ def as_items(X: object, has_encoder: bool) -> Column | None:
         elif not has_encoder and not isinstance(first, str | os.PathLike):
             column.name = "X"
     return column
+
+
+def _is_ragged(rows: Sequence[object] | np.ndarray) -> bool:
+    if getattr(rows, "ndim", 0) > 1:
+        return False
+    return len({len(row) if is_list(row) else None for row in rows}) > 1
 
 
 def as_numbers(X: Table, fills: np.ndarray | float = np.nan) -> np.ndarray:

@@ -97,6 +97,7 @@ def test_nodes_take_the_index():
         (pd.DataFrame({"a": [0, 1], "rate": [0, np.inf]}), "'rate' contains infinity"),
         (pd.DataFrame({"a": [None, None]}), "no usable column"),
         (pd.DataFrame({"a": [0, 1], "parts": [[1, 2], [3.5]]}), "'parts' holds lists"),
+        ([[0.5, 1], [2]], "different lengths"),
         ([[0], [np.nan]], "NaN"),
         ([[0], [None]], "NaN"),
         ([[0], [np.inf]], "infinity"),
