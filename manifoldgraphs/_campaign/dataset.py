@@ -19,6 +19,7 @@ from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.multi_manifold import MultiManifoldClassifier
 from .._graph.fitted import FittedGraph, fit_graph, is_precomputed
 from .._graph.stores import stack
+from .._inputs.containers import as_native
 from .._inputs.features import Rows, are_named, is_dask, node_names, read_rows
 from .._inputs.fingerprints import fingerprints, row_fingerprints
 from .._inputs.hints import Hints, has_evidence, read_hints, renamed, with_classes
@@ -242,7 +243,7 @@ class Dataset:
         if prints is not None:
             new_prints = row_fingerprints(new, getattr(self.reader, "feature_names_in_", None))
             prints = np.vstack([prints, new_prints[:, : prints.shape[1]]])
-        table = _joined_tables(self.table, X)
+        table = _joined_tables(self.table, as_native(X))
 
         affinity = getattr(graph, "base", graph).affinity
         rows = _joined_rows(graph, affinity, new, nodes)
@@ -276,6 +277,7 @@ def open_dataset(
     data: object, model: Classifier | None, encoder: "EncoderLike | None", store: MemoryStore
 ) -> Opened:
     """Read whatever a user gave as a campaign's data."""
+    data = as_native(data)
     has_file = isinstance(store, FileStore)
     is_fitted = any(hasattr(type(data), name) for name in ("fit", "_as_source"))
     if is_fitted or isinstance(data, nx.Graph):

@@ -5,7 +5,6 @@ import sys
 
 # The library gives its advice in Python's words. These patterns turn it into options.
 _ADVICE = {
-    r"Give each part a column, or pass encoder=.*": "Name the other columns with --columns.",
     r"encoder=\{'(.*?)': '(.*?)'\}": r'--encoder "\1=\2"',
     r"encoder=\{column: encoder\}": "--encoder COLUMN=MODEL",
     r"encoder='(.*?)'": r"--encoder \1",

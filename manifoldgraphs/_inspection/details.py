@@ -15,7 +15,9 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._graph.space import sample_rows
+from .._inputs.containers import as_native
 from .._inputs.features import Rows, are_named, is_frame
+from .._inputs.pictures import open_picture, unwrapped
 from .._inputs.table import is_table
 from .._inputs.types import Nodes
 from .._networkx.source import Source
@@ -99,6 +101,7 @@ def column_of(texts: np.ndarray, columns: dict[str, NodeValues]) -> str | None:
 
 def read_columns(data: Any, nodes: Nodes) -> dict[str, NodeValues]:
     """The columns of a table or a 2-D array. Anything else is one column."""
+    data = as_native(data)
     if is_frame(data):
         named_columns = list(data.items())
     elif is_table(data):
@@ -258,8 +261,12 @@ class Thumbnails:
     def _thumbnail(self, value: object, node: Hashable, side: int) -> Image:
         from PIL import Image  # Pillow comes with Matplotlib.
 
-        if isinstance(value, str | os.PathLike | bytes):
-            value = _open_image(value, node, side)
+        value = unwrapped(value)
+        if isinstance(value, str | os.PathLike | bytes) or hasattr(value, "getexif"):
+            try:
+                value = open_picture(value)
+            except ValueError as error:
+                raise ValueError(f"The image of row {node!r} cannot be read. {error}") from error
         # The modes I and F have more than 8 bits, so they must be scaled as arrays are.
         if isinstance(value, Image.Image) and value.mode[0] not in "IF":
             image = value
@@ -274,18 +281,6 @@ class Thumbnails:
         image.thumbnail((side, side))
         image.info.clear()  # A colour profile can be larger than the thumbnail.
         return image
-
-
-def _open_image(file: str | os.PathLike | bytes, node: Hashable, side: int) -> Image:
-    """The upright image of a file or of its bytes."""
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(io.BytesIO(file) if isinstance(file, bytes) else file) as opened:
-            opened.draft(None, (side, side))  # A JPEG decodes faster at a smaller size.
-            return ImageOps.exif_transpose(opened)
-    except OSError as error:
-        raise ValueError(f"The image of row {node!r} cannot be read: {error}") from error
 
 
 def _checked_pixels(pixels: np.ndarray) -> np.ndarray:

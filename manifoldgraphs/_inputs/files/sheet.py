@@ -73,7 +73,10 @@ class Sheet:
         """The position of a column that must be there."""
         position = self.find(name)
         if position is None:
-            raise ValueError(f"There is no column {name!r}. The columns are {self.names[:100]}.")
+            raise ValueError(
+                f"There is no column {name!r}. The columns are {self.names[:100]}. If another row "
+                "names them, give --header-row."
+            )
         return position
 
     def edited_columns(self, edits: Edits) -> list[list[object]]:
