@@ -1,5 +1,6 @@
 """One row's answers, and the label that they come to."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Hashable, Iterable
 from typing import Literal, NamedTuple
@@ -17,19 +18,24 @@ class Answer(NamedTuple):
     """What one person said of a row. `number` and `asked_at` are times by `State.n_taken`.
 
     Its `kind` is "asked" if it was the reply to a question, "given" if it came unasked, as a
-    correction does, and "start" if it is a starting label.
+    correction does, "settled" if it ends a disagreement, and "start" if it is a starting label.
     """
 
     person: Person
     label: Label
-    kind: Literal["asked", "given", "start"]
+    kind: Literal["asked", "given", "settled", "start"]
     number: int
     asked_at: int = -1
 
 
+def plain_name(name: str) -> str:
+    """The same text for names that differ only by case or by the width of their spaces."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def with_answer(answers: list[Answer], new: Answer) -> list[Answer]:
-    """A row's answers after one more. A reply adds to them, and all else replaces or withdraws."""
-    if new.kind == "asked":
+    """A row's answers after one more. A reply or a settlement adds, and all else replaces."""
+    if new.kind in ("asked", "settled"):
         return [*answers, new]
     if new.kind == "start":
         by_people = [answer for answer in answers if answer.kind != "start"]
@@ -43,9 +49,13 @@ def with_answer(answers: list[Answer], new: Answer) -> list[Answer]:
 def majority(answers: list[Answer]) -> Label:
     """The class with most votes, or None in a tie. A starting label only breaks ties.
 
-    An unasked answer without a name overrules all votes but the replies that came after it.
+    An unasked answer without a name overrules all votes but the replies that came after it. A
+    settlement overrules all that came before it.
     """
     for place in reversed(range(len(answers))):
+        if answers[place].kind == "settled":
+            answers = answers[place:]
+            break
         if answers[place].kind == "given" and answers[place].person is None:
             replies = [answer for answer in answers[place:] if answer.kind == "asked"]
             answers = [answers[place], *replies]

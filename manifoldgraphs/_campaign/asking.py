@@ -1,6 +1,6 @@
 """What to ask next. These are pure functions of the state, and of the plan that a fit gave."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 from zlib import crc32
 
@@ -17,21 +17,52 @@ Stage = Literal["learn", "draw", "audit", "review", "done"]
 """At "draw", learning has ended and an audit is due."""
 
 _OVERLAP = 0.1
-_GAP = (
-    20  # A row comes again only after so many other answers, while there is anything else to ask.
-)
+_GAP = 20  # A row comes again only after so many answers, while there is anything else to ask.
 _LEAST_GAP = 5  # At the very end, other rows are put between to keep this much of it.
 _SECOND_AUDIT = 1.3  # A review's cost is known and a new audit's is a guess, so it must be cheaper.
+_AWAY = timedelta(seconds=20)  # A person who has done nothing for so long may have left.
 _FORECASTS = 9
 _NO_ROWS = np.empty(0, np.intp)
 
 
 def next_rows(state: State, plan: Plan | None, n: int, by: Person, now: datetime) -> list[int]:
     """Up to n rows for a person: their own, then second opinions, then those of the stage."""
+    return _rows_beside(state, plan, n, by, state.holds(now))
+
+
+def rows_to_take_over(
+    state: State, plan: Plan | None, n: int, by: Person, now: datetime
+) -> list[int]:
+    """Rows in other people's hands. A person's own come back only if their holder has left."""
+    at_work = set()
+    for step in reversed(state.steps):
+        if now - datetime.fromisoformat(step.time) >= _AWAY:
+            break
+        at_work.add(step.author)
+    kept = {
+        person: [at for at in rows if by in state.votes_at(at)]
+        for person, rows in state.holds(now).items()
+        if person in at_work
+    }
+    rows = _rows_beside(state, plan, n, by, kept)
+    repeats = [at for at in rows if by in state.votes_at(at)]
+    # The holder works from the front, so the two meet as late as can be.
+    return [at for at in reversed(rows) if at not in repeats] + repeats
+
+
+def is_stuck(state: State, plan: Plan | None) -> bool:
+    """Whether the target is not shown, and there is nothing to ask of anybody."""
+    if stage_of(state, plan) in ("draw", "done"):
+        return False
+    return not _rows_beside(state, plan, 1, None, {})
+
+
+def _rows_beside(
+    state: State, plan: Plan | None, n: int, by: Person, holds: dict[Person, list[int]]
+) -> list[int]:
     stage = stage_of(state, plan)
     if stage == "done" or by in people_left_out(state, stage):
         return []
-    holds = state.holds(now)
     own = holds.pop(by, [])
     taken = state.mask(at for rows in holds.values() for at in rows)
     opinions = [at for at in _second_opinions(state, by) if not taken[at]]

@@ -33,6 +33,7 @@ from .plan import Belief, Snapshot, doubts_of
 from .predictor import HistoryLine
 from .reading import (
     read_answers,
+    read_descriptions,
     read_find,
     read_person,
     read_renames,
@@ -172,6 +173,8 @@ class Campaign(Recorded, Report):
             settings["find"] = read_find(state, find, settings)
 
         self._engine = Engine(store, state, seed, seeds_audits=random_state is not None)
+        described = getattr(dataset.estimator, "classes", None) if classes is None else classes
+        self._engine.descriptions = read_descriptions(described)
         self._engine.start()
         if replace(state.settings, **settings) != state.settings:
             with self._engine.writing() as (state, write):
@@ -189,7 +192,7 @@ class Campaign(Recorded, Report):
             How many at most.
         by : str, optional
             Who will answer. The rows are then held for that person for a quarter of an hour, and
-            nobody else is asked for them.
+            `ask` gives them to nobody else. Case does not count, so "ann" is "Ann".
 
         Returns
         -------
@@ -226,7 +229,7 @@ class Campaign(Recorded, Report):
         Parameters
         ----------
         rows : row or iterable of rows
-            Rows' names. They are not asked for again, but get predictions and may be labelled.
+            Rows' names. They get predictions, and are not asked for until someone labels them.
         by : str, optional
             Who skips them.
         """
@@ -239,6 +242,7 @@ class Campaign(Recorded, Report):
         if not positions:
             return
         with self._engine.writing() as (state, write):
+            by = state.person(by)
             if new := [at for at in positions if by not in state.skippers.get(at, ())]:
                 write(state.step("skip", new, author=by))
 
@@ -621,8 +625,9 @@ class Campaign(Recorded, Report):
         ----------
         text, images, data : optional
             What to show of each row, as for `explore`. By default, the campaign's own rows.
-        classes : iterable, optional
-            More classes to offer before any row has them. Others can be added on the way.
+        classes : iterable or mapping, optional
+            More classes to offer before any row has them, perhaps each with a description. Others
+            can be added on the way.
         batch_size : int, default=10
             How many rows to hold for a person at a time.
         by : str, optional
@@ -724,6 +729,7 @@ class Campaign(Recorded, Report):
         engine = self._engine
         state = open_state(engine.dataset, engine.steps)
         twin = Engine(engine.store, state, engine.seed, engine.seeds_audits)
+        twin.descriptions = engine.descriptions
         twin.predictor.last = engine.predictor.last
         return with_fields(type(self), {"_engine": twin})
 

@@ -2,16 +2,20 @@
 
 import csv
 import io
+from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._inputs.files.delimited import no_formula
-from .._inspection.details import Thumbnails, as_text, read_details, unused_name
+from .._inspection.details import NodeValues, Thumbnails, as_text, read_details, unused_name
 from .._networkx.source import Source
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+_LONGEST_LIST = 20  # More numbers in one cell are an embedding, which nobody reads.
 
 
 class Row(NamedTuple):
@@ -29,6 +33,7 @@ class RowDisplay:
         details = read_details(source, text, data)
         self._nodes = source.graph.nodes
         self._text = details.text
+        self._is_models_text = text is None
         self._columns = details.columns
         self._images = Thumbnails.of(source, images)
 
@@ -37,13 +42,30 @@ class RowDisplay:
         if position >= len(self._nodes):  # It was added after the screen was opened.
             return Row(None, None, [])
         at = np.array([position])
-        columns = [(name, as_text(cells.take(at)[0])) for name, cells in self._columns.items()]
+        columns = [(name, _as_typed(cells, at)[0]) for name, cells in self._columns.items()]
         try:
             image = self._images.uri(position, side) if self._images and side else None
         except ValueError as error:  # One bad file must not end the labelling.
             image, columns = None, [("image", str(error)), *columns]
-        text = None if self._text is None else as_text(self._text.take(at)[0])
-        return Row(text, image, columns)
+        if self._text is None:
+            return Row(None, image, columns)
+        [text] = _as_typed(self._text, at)
+        # A model's text may be several columns in one, and nothing must show twice.
+        words_in_cells = {word for _, cell in columns for word in cell.split()}
+        if self._is_models_text and columns and words_in_cells.issuperset(text.split()):
+            return Row(None, image, columns)
+        return Row(text, image, [pair for pair in columns if not text or pair[1] != text])
+
+    def searched_text(self, position: int) -> str:
+        """A row's name and cells, in lower case."""
+        return self._searched_texts[position] if position < len(self._nodes) else ""
+
+    @cached_property
+    def _searched_texts(self) -> list[str]:
+        every_row = np.arange(len(self._nodes))
+        columns = [cells for cells in (self._text, *self._columns.values()) if cells is not None]
+        texts = [_as_typed(cells, every_row) for cells in columns]
+        return [" ".join(row).casefold() for row in zip(map(str, self._nodes), *texts, strict=True)]
 
     def csv(self, result: "DataFrame") -> str:
         """A campaign's result, beside what the screen shows of each row."""
@@ -58,3 +80,23 @@ class RowDisplay:
         file, lines = io.StringIO(), [list(columns), *zip(*columns.values(), strict=True)]
         csv.writer(file).writerows(map(no_formula, line) for line in lines)
         return file.getvalue()
+
+
+def _as_typed(cells: NodeValues, positions: np.ndarray) -> list[str]:
+    """Some cells as text. A person may decide by any digit, so none is rounded away."""
+    is_single = "float32" in str(getattr(cells.values, "dtype", "")).lower()
+    texts = []
+    for cell in cells.take(positions):
+        if isinstance(cell, float | np.floating):
+            texts.append(str(np.float32(cell) if is_single else cell).removesuffix(".0"))
+        elif _is_vector(cell):
+            texts.append(f"{len(cell):,} numbers")
+        else:
+            texts.append(as_text(cell))
+    return texts
+
+
+def _is_vector(cell: object) -> bool:
+    if not isinstance(cell, list | np.ndarray):
+        return False
+    return len(cell) > _LONGEST_LIST and isinstance(cell[0], Real)

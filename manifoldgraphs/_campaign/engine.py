@@ -12,14 +12,14 @@ from .._learners.prediction import Prediction
 from .._utils.options import warn
 from .._utils.process import thread_safe
 from .answers import Label, Person
-from .asking import next_rows, stage_of, stage_without_plan
+from .asking import next_rows, rows_to_take_over, stage_of, stage_without_plan
 from .dataset import Dataset
 from .plan import Plan, Snapshot, make_plan
 from .predictor import Predictor
 from .reading import warn_of_new_classes
 from .state import State
 from .status import rare_class_warning, reach_warning
-from .steps import answer_steps, audit_steps, split_steps, undo_steps
+from .steps import Intent, answer_steps, audit_steps, choice_step, split_steps
 from .store import MemoryStore, Step
 
 LARGE = 20_000  # With fewer rows, nobody minds waiting for the graph and a fit.
@@ -37,6 +37,7 @@ class Engine:
         self._has_warned_of_reach = False
         self.plan: Plan | None = None
         self.predictor = Predictor()
+        self.descriptions: dict[Label, str] = {}
         self._state = state
         self._lock = threading.RLock()
         self._planning = threading.Lock()
@@ -127,6 +128,15 @@ class Engine:
             rows = self._hand_out(n, by)
         return rows
 
+    def take_over(self, n: int, by: Person) -> list[int]:
+        """Up to n rows that other people hold, for one to whom `ask` had nothing to give."""
+        with self.writing() as (state, write):
+            by = state.person(by)
+            rows = rows_to_take_over(state, self.plan, n, by, datetime.now(UTC))
+            if rows:
+                write(state.step("hold", rows, author=by))
+        return rows
+
     def _hand_out(self, n: int, by: Person) -> list[int]:
         """Draw an audit if one is due, and hold the next rows for a person."""
         with self.writing() as (state, write):
@@ -139,7 +149,7 @@ class Engine:
             if not self._has_warned_of_reach and (warning := reach_warning(state, plan)):
                 self._has_warned_of_reach = True
                 warn(warning)
-            rows = next_rows(state, plan, n, by, datetime.now(UTC))
+            rows = next_rows(state, plan, n, state.person(by), datetime.now(UTC))
             if rows and (by is not None or state.settings.recheck):
                 write(state.step("hold", rows, author=by))
             self.start_round(rows)
@@ -157,8 +167,17 @@ class Engine:
         with self.writing() as (state, write):
             warn_of_new_classes(state, answers)
             splits = split_steps(state, answers)
-            for step in answer_steps(state, answers, by, self._round_of(answers)):
+            for step in answer_steps(state, answers, state.person(by), self._round_of(answers)):
                 write(step)
+            for step in splits:
+                write(replace(step, round=state.n_rounds))
+
+    def choose(self, position: int, label: Label, by: Person, intent: Intent) -> None:
+        """Take a choice from the screen, where a class is only made on purpose."""
+        with self.writing() as (state, write):
+            splits = split_steps(state, {position: label})
+            round_number = self._round_of([position])
+            write(choice_step(state, position, label, state.person(by), intent, round_number))
             for step in splits:
                 write(replace(step, round=state.n_rounds))
 
@@ -170,12 +189,6 @@ class Engine:
             warn_of_new_classes(state, labels)
             number = state.n_rounds + 1
             write(state.step("start", list(labels), labels.values(), round_number=number))
-
-    def undo(self, position: int, by: Person) -> None:
-        """Take back a person's skip of a row, or else their last answer to it."""
-        with self.writing() as (state, write):
-            for step in undo_steps(state, position, by):
-                write(step)
 
     def _round_of(self, positions: Iterable[int]) -> int:
         n_rounds = self._state.n_rounds

@@ -222,7 +222,9 @@ def guarantee(state: State) -> Guarantee:
     shown = Guarantee(target.low(state, best_bound(state).errors), target.confidence)
     percent = f"{math.floor(1000 * shown.low + 1e-9) / 10:g}%"
     sentences = [f"{target.claim(state, percent)}, with {100 * target.confidence:g}% confidence."]
-    if not state.settings.recheck:
+    if target.find is not None and target.find not in state.counts:
+        sentences = [f"No row has been answered {target.find!r}, so there is no share to state."]
+    elif not state.settings.recheck:
         sentences.append("This takes the answers to be right.")
     elif state.own_audits:
         sentences.append("A label is right if people, asked afresh, would not vote it down.")

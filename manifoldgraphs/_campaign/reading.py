@@ -70,6 +70,13 @@ def read_class_names(dataset: Dataset, names: Iterable[object], option: str) -> 
     return classes
 
 
+def read_descriptions(classes: object) -> dict[Label, str]:
+    """The classes that are described in words, which the screen shows."""
+    if not isinstance(classes, Mapping):
+        return {}
+    return {name: text for name, text in classes.items() if isinstance(text, str)}
+
+
 def read_find(state: State, find: Label, settings: NewSettings) -> Label:
     """The class to find, which must be known if the `settings` to come declare the classes."""
     if isinstance(find, list) and not find:
@@ -99,7 +106,7 @@ def read_answers(state: State, labels: object, by: Person) -> dict[int, Label]:
         if answers.setdefault(position, label) != label:
             raise ValueError(f"The labels give {dataset.nodes[position]!r} two classes.")
         is_meant = isinstance(labels, Mapping) and cell is None
-        if label is None and not is_meant and by in state.votes_at(position):
+        if label is None and not is_meant and state.person(by) in state.votes_at(position):
             erased.append(dataset.nodes[position])
     if erased:
         warn(
@@ -151,7 +158,7 @@ def unseen_labels(state: State, labels: Labels) -> dict[int, Label]:
     """The starting labels that are new or changed, at the rows that no person has answered."""
     answered: dict[int, set[Label]] = defaultdict(set)
     for step in state.steps:
-        if step.action in ("label", "answer"):
+        if step.action in ("label", "answer", "settle"):
             positions = state.dataset.locate(step.rows).tolist()
             for position, label in zip(positions, step.labels, strict=True):
                 answered[position] |= {label, state.renamed.get(label, label)}

@@ -10,10 +10,11 @@ import numpy as np
 
 from .._inputs.labels import UNLABELED, Labels
 from .._inspection.tables import counted, some
-from .answers import Answer, Label, Person, encode_classes, majority, with_answer
+from .answers import Answer, Label, Person, encode_classes, majority, plain_name, with_answer
 from .audit import Audit
 from .checks import LEAD, MOST_ANSWERS, Checks, lead_of
 from .dataset import Dataset
+from .deeds import Deed, Deeds
 from .store import Step
 
 HOLD = timedelta(minutes=15)
@@ -92,6 +93,8 @@ class State:
         A clock, which each answer, correction, withdrawal and freeze moves on by one.
     counts : Counter
         The labels of each class, in the order of first use.
+    deeds : Deeds
+        What each person can undo.
     renamed : dict
         Today's name of each class that had another.
     n_changes : int
@@ -119,11 +122,13 @@ class State:
         self.n_taken = 0
         self.counts: Counter[Label] = Counter()
         self.skippers: dict[int, set[Person]] = {}
+        self.deeds = Deeds()
         self.audits: list[Audit] = []
         self.renamed: dict[Label, Label] = {}
         self.rounds: dict[int, Round] = {}
         self.n_changes = 0
         self._label_by_key: dict[Hashable, Label] = {}
+        self._spellings: dict[str, str] = {}
         self._last_holds: dict[Person, Step] = {}
         self._edited_rows: set[int] = set()
         for step in steps:
@@ -131,17 +136,26 @@ class State:
 
     def apply(self, step: Step) -> dict[Hashable, Label]:
         """Take a step, and return the labels that it changed, by key."""
+        if step.author is not None:
+            author = self._spellings.setdefault(plain_name(step.author), step.author)
+            step = replace(step, author=author)
         self.steps.append(step)
         match step.action:
-            case "start" | "answer" | "label" | "undo":
+            case "start" | "answer" | "label" | "settle" | "undo":
                 self._take_answers(step)
                 return self._end_round(step, step.rows)
             case "rename":
                 self._rename(dict(step.details["classes"]))
+                if step.details.get("undoes"):
+                    self.deeds.pop(step.author, None)
+                else:
+                    self.deeds.add(Deed(step, len(self.steps)))
                 return self._end_round(step, list(self.answers))
             case "split":
                 self.splits.append(Split(**step.details))
                 return self._follow_splits()
+            case "keep":
+                self.deeds.add(Deed(step, len(self.steps), step.rows[0]))
             case "skip":
                 self._skip(step)
             case "unskip":
@@ -289,6 +303,12 @@ class State:
         begun = [audit for audit in self.audits if audit.is_begun]
         return 1 + sum((audit.checks is not None) == with_checks for audit in begun)
 
+    def person(self, name: Person) -> Person:
+        """A person's name as it was first spelled, since "ann" and "Ann" are one person."""
+        if name is None:
+            return None
+        return self._spellings.get(plain_name(name), name)
+
     def holds(self, now: datetime) -> dict[Person, list[int]]:
         """The rows that each person was handed lately, and has not dealt with."""
         holds = {}
@@ -337,7 +357,11 @@ class State:
 
     def _hold(self, step: Step) -> None:
         asked = self.asked.setdefault(step.author, {})
-        asked.update((at, self.n_taken) for at in self._positions(step).tolist() if at >= 0)
+        # A row that is still in hand may have been on view since before an audit, with a hint.
+        # So it keeps the time of its first question, and its answer does not pass for a fresh one.
+        in_hand = self.holds(datetime.fromisoformat(step.time)).get(step.author, [])
+        for position in set(self._positions(step).tolist()) - {-1, *in_hand}:
+            asked[position] = self.n_taken
         if step.author is not None:
             self._last_holds[step.author] = step
 
@@ -374,15 +398,38 @@ class State:
                 del self.starting[key]
             return with_answer(answers, Answer(None, label, "start", self.n_taken))
         if step.action == "undo":
-            self.asked.setdefault(person, {})[position] = self.n_taken
-            own = [answer for answer in answers if answer.person == person]
-            return [answer for answer in answers if answer not in own[-1:]]
-        asked_at = [
-            self.asked.get(asker, {}).pop(position, self.n_taken) for asker in (person, None)
-        ]
+            return self._undo(person, key, position)
+
+        deed = Deed(step, len(self.steps), key)
+        for asker in person, None:
+            if position in self.asked.get(asker, ()):
+                deed.questions[asker] = self.asked[asker].pop(position)
+        answer = Answer(person, label, "given", self.n_taken)
         if step.action == "answer":
-            return with_answer(answers, Answer(person, label, "asked", self.n_taken, min(asked_at)))
-        return with_answer(answers, Answer(person, label, "given", self.n_taken))
+            asked_at = min(deed.questions.values(), default=self.n_taken)
+            answer = answer._replace(kind="asked", asked_at=asked_at)
+        elif step.action == "settle":
+            answer = answer._replace(kind="settled")
+        if label is not None:
+            deed.added = answer
+            # The row can be answered after all, so an audit must be able to ask for it.
+            deed.skippers = self.skippers.pop(position, set())
+        after = with_answer(answers, answer)
+        deed.replaced = [each for each in answers if each not in after]
+        self.deeds.add(deed)
+        return after
+
+    def _undo(self, person: Person, key: Hashable, position: int) -> list[Answer]:
+        answers = self.answers.get(key, [])
+        deed = self.deeds.pop(person, key)
+        if deed is None:
+            return answers
+        # The question is open again with its old time, so an undo makes no answer fresh.
+        for asker, asked_at in deed.questions.items():
+            self.asked[asker][position] = asked_at
+        if deed.skippers:
+            self.skippers.setdefault(position, set()).update(deed.skippers)
+        return deed.answers_before(answers)
 
     def _end_round(self, step: Step, keys: Sequence[Hashable]) -> dict[Hashable, Label]:
         changes = self._decide(keys) | self._follow_splits()
@@ -445,12 +492,15 @@ class State:
 
     def _skip(self, step: Step) -> None:
         for key, position in zip(step.rows, self._positions(step).tolist(), strict=True):
+            self.deeds.add(Deed(step, len(self.steps), key))
             for audit in self.audits:
                 audit.begin(key)
             if position >= 0:
                 self.skippers.setdefault(position, set()).add(step.author)
 
     def _unskip(self, step: Step) -> None:
+        for key in step.rows:
+            self.deeds.pop(step.author, key, "skip")
         for position in self.skippers.keys() & self._positions(step).tolist():
             self.skippers[position].discard(step.author)
             if not self.skippers[position]:
@@ -462,6 +512,7 @@ class State:
 
         for key, answers in self.answers.items():
             self.answers[key] = [answer._replace(label=new(answer.label)) for answer in answers]
+        self.deeds.rename(names)
         self.starting = {key: new(label) for key, label in self.starting.items()}
         self.splits = [Split(new(each.new), new(each.old), each.before) for each in self.splits]
         self.renamed = names | {first: new(last) for first, last in self.renamed.items()}

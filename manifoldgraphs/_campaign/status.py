@@ -1,4 +1,7 @@
-"""Where a campaign stands and what to do next: in sentences, as a table and as a picture."""
+"""Where a campaign stands and what to do next: in sentences, as a table and as a picture.
+
+The notes and warnings also reach the screen and the command, so their advice is never Python.
+"""
 
 import math
 from typing import TYPE_CHECKING, NamedTuple
@@ -8,7 +11,7 @@ import numpy as np
 from .._inspection.tables import Table, counted, some
 from .._learners.prediction import Prediction
 from .accept import accuracy_of
-from .asking import Stage, people_left_out, remaining, stage_of
+from .asking import Stage, is_stuck, people_left_out, remaining, stage_of
 from .checks import expected_strikes
 from .guarantee import best_bound, guarantee, target_of
 from .plan import Plan
@@ -24,8 +27,7 @@ _FEW_LABELS = 30  # With fewer than this, or than three a class, no estimate mea
 _STAGES = {
     "learn": "Learning: each answer improves the predictions.",
     "audit": "Auditing: answers to rows drawn at random will show how good the labels are.",
-    "review": "Reviewing: the audit shows too little, so the most doubtful rows need answers.",
-    "done": "Done.",
+    "review": "Reviewing: the most doubtful rows need answers before the target is met.",
 }
 
 
@@ -66,7 +68,8 @@ def rare_class_warning(state: State, prediction: Prediction | None) -> str | Non
     name = classes[shares.argmin()]
     return (
         f"Only about {shares.min():.1%} of the rows seem to be {name!r}, so the target can be met "
-        f"while most of those are missed. If they matter, use find={name!r}."
+        "while most of those are missed. If they matter, whoever runs the job can resume it with "
+        f"the option find set to {name!r}."
     )
 
 
@@ -95,7 +98,8 @@ def reach_warning(state: State, plan: Plan | None) -> str | None:
     reach = math.floor(100 * max(1 - 1.25 * lost, 0))
     return (
         f"People disagree too often for a target of {100 * settings.target:g}%. Their answers can "
-        f"probably show about {reach}%. Resume with that target, or make the classes clearer."
+        f"probably show about {reach}%. Make the classes clearer, or have whoever runs the job "
+        "resume it with that target."
     )
 
 
@@ -108,53 +112,131 @@ def _is_too_early(state: State) -> bool:
     return len(state.given) < max(_FEW_LABELS, 3 * len(state.counts))
 
 
+def way_out(state: State) -> str:
+    """What to do when the target is not shown and nothing is left to ask."""
+    remedies = []
+    if state.skippers:
+        remedies.append("answer the skipped rows")
+    if state.tied and not state.settings.recheck:
+        remedies.append("settle the disagreements")
+    if state.unclear:
+        remedies.append("merge the classes that people confuse")
+    remedies.append("have whoever runs the job resume it with a lower target")
+    return f"Nothing is left to ask, and the target is not met. To go on, {', or '.join(remedies)}."
+
+
 def _notes(
     state: State, stage: Stage, plan: Plan | None, prediction: Prediction | None
 ) -> list[str]:
-    budget = target_of(state).budget(state)
-    n_skipped = int(state.skipped.sum())
-    audit = best_bound(state).audit or next(reversed(state.own_audits), None)
-    notes = []
-    # Among checks, a count that stays put would tell a person that they disagreed with the label.
-    if stage == "audit" and len(state.pending) and not any(each.checks for each in state.audits):
-        notes.append(f"The audit still needs {counted(len(state.pending), 'row')}.")
-    if stage in ("review", "done"):
-        notes.append(str(guarantee(state)))
-    if stage != "done" and n_skipped > budget / 2:
-        notes.append(
-            f"The {counted(n_skipped, 'skipped row')} may all be errors, and the target allows "
-            f"{budget:,}. Answer them, if need be with a class such as 'unclear'."
-        )
-    if stage != "done" and (warning := reach_warning(state, plan)):
-        notes.append(warning)
-    if people := people_left_out(state, stage):
-        notes.append(
-            f"The answers of {some(people)} were often voted down, so other people must do the "
-            "checks that end the job."
-        )
-    if unclear := state.unclear:
-        names = some([state.dataset.nodes[position] for position in unclear])
-        notes.append(f"People could not agree on {counted(len(unclear), 'unclear row')}: {names}.")
-    if state.tied and not state.settings.recheck:
-        notes.append(f"{counted(len(state.tied), 'row')} with tied answers must be settled.")
-    if state.stale and stage != "done":
-        new_classes = some(list(dict.fromkeys(split.new for split in state.splits_in_force)))
-        notes.append(
-            f"Some earlier answers are asked again, since the class {new_classes} came after them. "
-            "If it was a typing slip, correct that answer or rename the class."
-        )
-    if stage in ("learn", "review") and audit is not None:
-        listed = state.mask(audit.positions[audit.stands(state.classes)])
-        if n_unlisted := int((state.free & ~listed).sum()):
-            notes.append(
-                f"The audit says nothing of {counted(n_unlisted, 'row')}: since it was drawn, they "
-                "were added or changed, or lost their label or their predicted class."
-            )
-    if stage == "learn" and audit is not None:
+    notes = [_progress_note(state, stage)]
+    if stage != "done":
+        notes += [
+            _search_note(state),
+            skips_note(state),
+            reach_warning(state, plan),
+            _careless_note(state, stage),
+            _split_note(state),
+        ]
+    notes += [_unclear_note(state), _ties_note(state, stage)]
+    if stage in ("learn", "review"):
+        notes.append(_unlisted_note(state))
+    if stage == "learn" and state.own_audits:
         notes.append("The last audit shows too little for the target, so another will follow.")
-    if not _is_too_early(state) and (warning := rare_class_warning(state, prediction)):
-        notes.append(warning)
-    return notes
+    if not _is_too_early(state):
+        notes.append(rare_class_warning(state, prediction))
+    return [note for note in notes if note is not None]
+
+
+def _progress_note(state: State, stage: Stage) -> str | None:
+    if stage in ("review", "done"):
+        return str(guarantee(state))
+    # Among checks, a count that stays put would tell a person that they disagreed with the label.
+    if len(state.pending) and not any(audit.checks for audit in state.audits):
+        return f"The audit still needs {counted(len(state.pending), 'row')}."
+    return None
+
+
+def _search_note(state: State) -> str | None:
+    find = state.settings.find
+    if find is None or find in state.counts:
+        return None
+    return (
+        f"No row of {find!r} has been found yet, and without one every row must be read. If you "
+        "know of one, label it first."
+    )
+
+
+def skips_note(state: State) -> str | None:
+    """A note if skipped rows use up much of what the target allows."""
+    bound = best_bound(state)
+    is_skipped = state.skipped
+    if bound.audit is not None:
+        is_skipped = state.mask(state.skippers) & bound.unproven
+    n_skipped = int(is_skipped.sum())
+    budget = target_of(state).budget(state)
+    if n_skipped <= budget / 2:
+        return None
+    # A search may miss more rows as it finds more.
+    allowed = f"{budget:,}" if state.settings.find is None else f"{budget:,} so far"
+    count = f"The {counted(n_skipped, 'skipped row')} may be wrong, and the target allows {allowed}"
+    advice = "if need be with a class such as 'unclear'"
+    if n_skipped <= budget or state.settings.find is not None:
+        return f"{count}. Answer what was skipped, {advice}."
+    return f"{count}. It cannot be met until you answer at least {n_skipped - budget:,}, {advice}."
+
+
+def _careless_note(state: State, stage: Stage) -> str | None:
+    people = people_left_out(state, stage)
+    if not people:
+        return None
+    return (
+        f"The answers of {some(people)} were often voted down, so other people must do the checks "
+        "that end the job."
+    )
+
+
+def _split_note(state: State) -> str | None:
+    if not state.stale:
+        return None
+    new_classes = some(list(dict.fromkeys(split.new for split in state.splits_in_force)))
+    return (
+        f"Some earlier answers are asked again, since the class {new_classes} came after them. "
+        "If it was a typing slip, correct that answer or rename the class."
+    )
+
+
+def _unclear_note(state: State) -> str | None:
+    names = [state.dataset.nodes[position] for position in state.unclear]
+    if not names:
+        return None
+    return (
+        f"People could not agree on {counted(len(names), 'unclear row')}: {some(names)}. You can "
+        "settle such a row, but it may still count as an error."
+    )
+
+
+def _ties_note(state: State, stage: Stage) -> str | None:
+    # Until the end, a job with checks asks for its ties again.
+    if not state.tied or (state.settings.recheck and stage != "done"):
+        return None
+    return (
+        f"The answers are tied on {counted(len(state.tied), 'row')}. Such a row gets a prediction "
+        "until you settle it."
+    )
+
+
+def _unlisted_note(state: State) -> str | None:
+    if not state.own_audits:
+        return None
+    audit = best_bound(state).audit or state.own_audits[-1]
+    listed = state.mask(audit.positions[audit.stands(state.classes)])
+    n_unlisted = int((state.free & ~listed).sum())
+    if not n_unlisted:
+        return None
+    return (
+        f"The audit says nothing of {counted(n_unlisted, 'row')}: since it was drawn, they were "
+        "added or changed, or lost their label or their predicted class."
+    )
 
 
 def status_table(state: State, plan: Plan | None, prediction: Prediction | None) -> Table:
@@ -183,8 +265,13 @@ def status_table(state: State, plan: Plan | None, prediction: Prediction | None)
         rows.append((name, f"{estimate:.1%} ({low:.1%} to {high:.1%})"))
     if now.remaining:
         rows.append(("answers to go", f"about {now.remaining:,}"))
-    advice = "Take the labels from result()." if now.stage == "done" else "Go on with ask()."
-    return Table("Campaign", rows, notes=[f"{_STAGES[now.stage]} {advice}", *now.notes])
+    if now.stage == "done":
+        heading = "Done. Take the labels from result()."
+    elif is_stuck(state, plan):
+        heading = f"Held up. {way_out(state)}"
+    else:
+        heading = f"{_STAGES[now.stage]} Go on with ask()."
+    return Table("Campaign", rows, notes=[heading, *now.notes])
 
 
 def _percent(share: float) -> str:

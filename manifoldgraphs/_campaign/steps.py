@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from typing import Literal
 
 import numpy as np
 
@@ -11,10 +12,14 @@ from .._utils.options import warn
 from .answers import Label, Person
 from .audit import allowance
 from .checks import most_wrong
+from .deeds import Deed
 from .guarantee import target_of
 from .plan import Plan, listed_rows
 from .state import Split, State
 from .store import Step
+
+Intent = Literal["answer", "correct", "settle"]
+"""Why a row is on the screen. Only an "answer" is given without seeing what was said before."""
 
 
 def answer_steps(
@@ -49,13 +54,43 @@ def answer_steps(
     return steps
 
 
-def undo_steps(state: State, position: int, by: Person) -> list[Step]:
-    """Take back a person's skip of a row, or else their last answer. A second undo does nothing."""
-    if by in state.skippers.get(position, ()):
-        return [state.step("unskip", [position], author=by)]
-    if by not in state.votes_at(position) or state.awaits(position, by):
-        return []
-    return [state.step("undo", [position], author=by)]
+def choice_step(
+    state: State, position: int, label: Label, by: Person, intent: Intent, round_number: int
+) -> Step:
+    """A choice on the screen. One that changes nothing is a step too, which an undo takes back."""
+    is_question = (
+        state.is_reply(position, by) if state.settings.recheck else position in state.stale
+    )
+    if intent == "settle":
+        action = "settle"
+    elif intent == "answer" and (is_question or position in state.skippers):
+        action = "answer"
+    elif label != state.votes_at(position).get(by):
+        action = "label"
+    else:
+        return state.step("keep", [position], author=by)
+    return state.step(action, [position], [label], author=by, round_number=round_number)
+
+
+def skip_step(state: State, position: int, by: Person, intent: Intent) -> Step:
+    """A skip on the screen. A row that was only opened to be looked at stays as it is."""
+    is_new = intent == "answer" and by not in state.skippers.get(position, ())
+    return state.step("skip" if is_new else "keep", [position], author=by)
+
+
+def undo_step(state: State, deed: Deed) -> Step:
+    """The step that takes a deed back."""
+    by = deed.step.author
+    if deed.step.action != "rename":
+        action = "unskip" if deed.step.action == "skip" else "undo"
+        return state.step(action, state.dataset.locate([deed.key]), author=by)
+    [(old, new)] = deed.step.details["classes"]
+    if deed.step.details["merges"]:
+        raise ValueError("A merge cannot be undone.")
+    if state.current_name(new) != new or old in state.classes or state.is_named(old):
+        raise ValueError("The classes have changed since. Rename this one under Classes.")
+    details = {"classes": ((new, old),), "merges": False, "undoes": True}
+    return state.step("rename", author=by, details=details)
 
 
 def split_steps(state: State, answers: Mapping[int, Label]) -> list[Step]:

@@ -156,7 +156,7 @@ def test_the_same_line_resumes_after_a_rename(tmp_path):
 def test_a_rare_class_gets_a_warning_and_can_be_found(finish):
     y = (np.arange(700) < 21) * 1
     rows = np.random.default_rng(0).normal(size=(700, 6)) + 4.5 * np.eye(6)[0] * y[:, None]
-    with pytest.warns(UserWarning, match="use find=1"):
+    with pytest.warns(UserWarning, match="find set to 1"):
         finish(exact_campaign(rows, {0: 1, 699: 0}), y)
     campaign = exact_campaign(rows, {0: 1, 699: 0}, find=1, target=0.8)
     asked = finish(campaign, y)

@@ -20,6 +20,19 @@ def test_people_get_different_rows_across_processes_until_a_hold_ends(blobs, tmp
     assert set(anns[1:]) <= set(two.ask(8, by="cy"))
 
 
+def test_names_that_differ_by_case_are_one_person_also_in_a_file(blobs, tmp_path):
+    campaign = mg.Campaign(blobs[0], path=tmp_path / "a.db")
+    rows = campaign.ask(3, by="Ann Lee")
+    assert campaign.ask(3, by="ann  lee") == rows
+    campaign.label({rows[0]: "x", rows[1]: "x"}, by="ANN LEE")
+    campaign.label({rows[0]: "y"}, by="Bo")
+    with closing(sqlite3.connect(tmp_path / "a.db")) as db, db:
+        db.execute("UPDATE steps SET author = 'ann lee' WHERE author = 'Bo'")
+    resumed = mg.Campaign(blobs[0], path=tmp_path / "a.db")
+    assert resumed.annotators()["answers"].to_dict() == {"Ann Lee": 2}
+    assert resumed.result().loc[rows[0], "label"] == "y"
+
+
 def test_the_majority_decides_and_a_tie_goes_to_a_third(blobs, tmp_path):
     campaign = mg.Campaign(blobs[0], path=tmp_path / "a.db", overlap=1)
 

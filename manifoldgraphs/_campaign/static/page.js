@@ -3,7 +3,8 @@ import { mount } from "./screen.js";
 
 async function request(message) {
   const response = await fetch("api", { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(message) });
-  return response.headers.get("Content-Type") === "application/json" ? response.json() : { error: await response.text() };
+  if (response.headers.get("Content-Type")?.startsWith("text/plain")) return { error: await response.text() };
+  return response.json(); // A proxy's own page of error fails here, and so counts as silence.
 }
 
 mount(document.body, request, {

@@ -38,6 +38,10 @@ class Person:
         assert "error" not in self.send("label", row=row, name=str(truth[row]), new=True)
         return row
 
+    def undo(self):
+        last = self.send("next")["last"]
+        return self.send("undo", row=last["at"], number=last["number"])
+
 
 @pytest.fixture
 def person():

@@ -35,6 +35,9 @@ def notebook(browser, tmp_path):
         nbformat.write(book, tmp_path / f"{name}.ipynb")
     home = {f"JUPYTER_{kind}_DIR": str(tmp_path / kind) for kind in ("CONFIG", "DATA", "RUNTIME")}
     home |= {"IPYTHONDIR": str(tmp_path), "PYTHONPATH": str(Path(mg.__file__).parents[1])}
+    settings = tmp_path / "CONFIG/lab/user-settings/@jupyterlab/docmanager-extension"
+    settings.mkdir(parents=True)
+    (settings / "plugin.jupyterlab-settings").write_text('{"autosave": false}')
     # These keep JupyterLab from asking the internet for news, updates and extensions.
     offline = [
         "--LabApp.news_url=None",
@@ -97,6 +100,12 @@ def test_two_kernels_share_a_file_and_the_explorer_shows(browser, notebook, tmp_
     assert press(ann, "ArrowRight") == undone
     with ann.expect_download():
         ann.locator(".mg-label").get_by_role("button", name="Download").click()
+    ann.locator(".mg-text").click()
+    with ann.expect_response(
+        lambda reply: reply.request.method == "PUT" and "contents/a.ipynb" in reply.url,
+        timeout=60_000,
+    ):
+        ann.keyboard.press("Control+s")
     cells = [page.locator(".jp-Notebook .jp-CodeCell").count() for page in (ann, bo)]
     assert cells == [2, 1]  # No key reached Jupyter.
     assert not faults

@@ -67,17 +67,18 @@ def test_one_person_finishes_with_slips_blind_repeats_undo_and_skip(serve, perso
         if at in answered:
             n_repeats += 1
             assert (view["row"]["likely"], view["row"]["verdict"]) == ([], None)
-            assert view["last"] is None or view["last"]["at"] != at
+            assert view["last"]["at"] != at or view["last"]["verdict"] == "your answer"
             assert at not in [row["at"] for row in ann.send("answers", query=str(at))["rows"]]
         if at in answered and n_repeats == 1:
             for action, verdict in ("skip", "a skip"), ("label", "“fox”"):
-                assert ann.send(action, row=at, name="fox", new=True)["last"]["verdict"] == verdict
+                last = ann.send(action, row=at, name="fox", new=True)["last"]
+                assert last["verdict"] in (verdict, "your answer")
                 undone = ann.send("undo", row=at)
                 assert (undone["row"]["at"], undone["row"]["verdict"]) == (at, None)
                 assert (undone["last"], undone["answers"]) == (view["last"], view["answers"])
         name = NAMES[at]
         with campaign._engine.reading() as state:
-            is_drawn = at in state.pending
+            is_drawn = at in state.pending and state.asked["Ann"][at] >= state.audits[-1].frozen_at
         if is_drawn and not has_slipped:
             has_slipped = True
             name = "dog" if name == "cat" else "cat"
@@ -143,14 +144,189 @@ def test_skips_and_typos_are_undone(campaign, ann):
     assert [ann.answer(NAMES) for _ in rows] == rows
 
 
-def test_classes_are_renamed_and_merged_and_an_old_button_is_refused(campaign, serve, person):
+def keys(view):
+    return dict(zip(view["classes"], view["keys"], strict=True))
+
+
+def test_each_class_keeps_its_key_and_description_and_a_merge_is_asked_for(campaign, serve, person):
     campaign.label({0: "cat", 1: "Cats", 2: "dog"})
-    ann = person(serve(campaign, classes=["fox", "Cats"]).url, "Ann")
+    classes = {"fox": "Red", "Cats": "Several"}
+    ann = person(serve(campaign, classes=classes).url, "Ann")
+    assert keys(ann.look()) == {"fox": "1", "Cats": "2", "cat": "3", "dog": "4"}
+    assert ann.send("rename", old="Cats", name="CAT") == {"merge": "cat"}
+    assert given(campaign)[1] == "Cats"
     for old, name in ("Cats", "cat"), ("Cats", "cat"), ("fox", "wolf"), ("dog", "hound"):
-        view = ann.send("rename", old=old, name=name)
-    assert view["classes"] == ["wolf", "cat", "hound"]
-    assert "renamed" in ann.send("label", row=5, name="dog", new=False)["error"]
-    assert given(campaign) == {0: "cat", 1: "cat", 2: "hound"}
+        view = ann.send("rename", old=old, name=name, merge=True)
+    assert keys(view) == {"wolf": "1", "cat": "3", "hound": "4"}
+    assert view["descriptions"] == ["Red", "", ""]
+    ann.send("label", row=5, name="dog", new=False)  # A button from before the rename.
+    ann.send("label", row=6, name="Hound", new=True)
+    view = ann.send("label", row=7, name="owl", new=True)
+    assert given(campaign) == {0: "cat", 1: "cat", 2: "hound", 5: "hound", 6: "hound", 7: "owl"}
+    restarted = person(serve(campaign, classes=classes).url, "Bo").look()
+    assert keys(restarted) == keys(view) == {"wolf": "1", "cat": "3", "hound": "4", "owl": "5"}
+    ann.undo()
+    assert "removed" in ann.send("label", row=7, name="owl", new=False)["error"]
+
+
+def test_a_rename_is_undone_and_a_merge_stops_the_undo(campaign, ann):
+    ann.send("label", row=0, name="cat", new=True)
+    ann.send("label", row=1, name="dog", new=True)
+    ann.send("rename", old="cat", name="Cat")
+    assert given(campaign) == {0: "Cat", 1: "dog"}
+    assert keys(ann.undo()) == {"cat": "1", "dog": "2"}
+    assert ann.look()["last"]["at"] == 1
+    ann.send("rename", old="cat", name="dog", merge=True)
+    assert "cannot be undone" in ann.undo()["error"]
+    assert given(campaign) == {0: "dog", 1: "dog"}
+
+
+@pytest.mark.parametrize("recheck", [True, False])
+def test_undo_restores_the_state_before_each_kind_of_step(serve, person, tmp_path, recheck):
+    campaign = mg.Campaign(X, {9: "owl"}, recheck=recheck, path=tmp_path / "a.db")
+    ann = person(serve(campaign, classes=["cat", "dog"]).url, "Ann")
+
+    def state_of(campaign):
+        frame = campaign.result().query("answers > 0")[["label", "answers"]]
+        return frame.to_dict(), campaign.to_frame().query("skipped").index.tolist()
+
+    steps = [
+        ("label", 0, "cat", "answer"),
+        ("label", 0, "dog", "correct"),
+        ("label", 0, "dog", "correct"),
+        ("skip", 0, None, "correct"),
+        ("skip", 1, None, "answer"),
+        ("skip", 1, None, "answer"),
+        ("label", 1, "cat", "answer"),
+        ("label", 9, "cat", "correct"),
+    ]
+    states = []
+    for action, row, name, intent in steps:
+        states.append(state_of(campaign))
+        ann.send(action, row=row, name=name, intent=intent)
+    assert given(campaign) == {0: "dog", 1: "cat", 9: "cat"}
+    for before in reversed(states):
+        last = ann.send("next")["last"]
+        for _ in range(2):  # The message comes twice.
+            ann.send("undo", row=last["at"], number=last["number"])
+        assert state_of(campaign) == before
+    assert state_of(mg.Campaign(X, path=tmp_path / "a.db")) == states[0]
+
+
+def test_undo_works_on_a_row_that_is_asked_again(serve, person):
+    campaign = mg.Campaign(X[:2], {0: "cat", 1: "dog"})
+    ann = person(serve(campaign).url, "Ann")
+    for _ in range(2):
+        ann.answer(["fox", "fox"])
+    last = ann.look()["last"]
+    assert last["at"] in campaign.ask(2, by="Ann")
+    view = ann.send("open", row=last["at"])
+    assert (view["row"]["verdict"], view["row"]["came_as"]) == (None, None)
+    assert view["last"]["verdict"] == "your answer"
+    assert ann.undo()["answers"] == 1
+    assert given(campaign)[last["at"]] != "fox"
+
+
+def test_what_was_on_view_before_an_audit_never_counts_as_a_fresh_answer(serve, person):
+    campaign = mg.Campaign(X[:120], target=0.85, overlap=0, random_state=0)
+    ann = person(serve(campaign, batch_size=1).url, "Ann")
+    answered = ann.answer(NAMES)
+    on_view = ann.look()["row"]["at"]
+    while "Auditing" not in str(campaign):
+        campaign.label({row: NAMES[row] for row in campaign.ask(20, by="Bo")}, by="Bo")
+    campaign.ask(1, by="Bo")
+    assert on_view in campaign.ask(5, by="Ann")
+    ann.send("undo", row=answered)
+    for row in answered, on_view:
+        ann.send("label", row=row, name=NAMES[row], new=True)
+    with campaign._engine.reading() as state:
+        assert not state.audits[-1].checks.n_fresh.any()
+
+
+def test_a_name_that_means_no_label_is_refused(campaign, ann):
+    ann.send("label", row=0, name="cat", new=True)
+    for name in "NaN", "nan", "#N/A":
+        assert "another name" in ann.send("label", row=0, name=name, new=True)["error"]
+        assert "another name" in ann.send("rename", old="cat", name=name)["error"]
+    assert given(campaign) == {0: "cat"}
+
+
+def test_a_second_opinion_is_blind(serve, person):
+    campaign = mg.Campaign(X, dict(enumerate(NAMES[:9])), overlap=1, recheck=False)
+    campaign.label({50: "cat"}, by="Bo")
+    row = person(serve(campaign).url, "Ann").look()["row"]
+    assert (row["at"], row["likely"], row["verdict"], row["votes"]) == (50, [], None, None)
+
+
+def test_a_colleague_gets_the_rows_of_one_who_left_and_finishes(serve, person):
+    campaign = mg.Campaign(X[:8], recheck=False)
+    assert len(campaign.ask(8, by="Bo")) == 8
+    ann = person(serve(campaign).url, "Ann")
+    assert len({ann.answer(NAMES) for _ in range(8)}) == 8
+    assert campaign.done
+
+
+def test_a_job_that_skips_hold_up_says_so_and_is_finished_from_them(serve, person):
+    campaign = mg.Campaign(X[:12], target=0.8, random_state=0)
+    campaign.skip(range(6), by="Bo")
+    ann = person(serve(campaign).url, "Ann")
+    assert "until you answer at least 4" in str(ann.look()["notes"])
+    while (view := ann.look())["row"]:
+        ann.answer(NAMES)
+    assert view["title"] == "Held up"
+    assert "answer the skipped rows" in view["wait"]
+    assert "Held up" in str(campaign)
+    for row in ann.send("skipped", query="")["rows"]:
+        ann.send("label", row=row["at"], name=NAMES[row["at"]], new=True)
+    while ann.look()["row"]:
+        ann.answer(NAMES)
+    assert campaign.done
+
+
+def test_one_who_sits_out_the_audit_is_told_what_to_do(serve, person, monkeypatch):
+    careless = property(lambda _: ["Ann"])
+    monkeypatch.setattr("manifoldgraphs._campaign.consensus.Consensus.careless", careless)
+    campaign = mg.Campaign(X[:120], dict(enumerate(NAMES[:9])), target=0.85, random_state=0)
+    while "'Ann'" not in str(campaign):
+        campaign.label({row: NAMES[row] for row in campaign.ask(10, by="Bo")}, by="Bo")
+    ann = person(serve(campaign).url, "Ann")
+    view = ann.look()
+    assert (view["row"], view["title"]) == (None, "Auditing")
+    assert "Ask a colleague" in view["wait"]
+    assert "came as" not in str(ann.send("rows", query=""))
+
+
+def test_an_unclear_row_is_settled_without_proving_anything(serve, person):
+    campaign = mg.Campaign(X[:2], {0: "cat", 1: "dog"})
+    ann = person(serve(campaign).url, "Ann")
+    n_answers = 0
+    while rows := campaign.ask(1):
+        n_answers += rows == [0]
+        campaign.label({rows[0]: "cat" if rows == [0] and n_answers % 2 else "dog"})
+    view = ann.look()
+    assert (view["title"], view["ties"]) == ("Held up", 1)
+    assert "lower target" in view["wait"]
+    assert ann.send("label", row=0, name="dog", intent="settle")["ties"] == 0
+    assert (given(campaign)[0], campaign.guarantee().low) == ("dog", 0.5)
+
+
+def test_a_search_offers_its_class_and_claims_nothing_before_a_find(serve, person):
+    campaign = mg.Campaign(X[:6], find="fox", recheck=False)
+    ann = person(serve(campaign).url, "Ann")
+    view = ann.look()
+    assert (keys(view), view["title"]) == ({"fox": "1", "other": "2"}, "Searching")
+    assert "label it first" in str(view["notes"])
+    while (view := ann.look())["row"]:
+        ann.answer(["other"] * 6)
+    assert (view["stage"], view["found"]) == ("done", 0)
+    assert "%" not in str(view["notes"]) + str(campaign.guarantee())
+
+
+def test_cells_are_shown_as_typed(serve, person):
+    frame = pd.DataFrame({"a": [1234567.891, 3.0], "b": np.float32([0.1, 2]), "c": ["007", "8"]})
+    ann = person(serve(mg.Campaign(X[:2]), data=frame).url, "Ann")
+    cells = [dict(ann.send("open", row=row)["row"]["columns"]) for row in (0, 1)]
+    assert cells == [{"a": "1234567.891", "b": "0.1", "c": "007"}, {"a": "3", "b": "2", "c": "8"}]
 
 
 def test_a_tie_that_is_not_asked_again_is_listed_and_settled(serve, person):
