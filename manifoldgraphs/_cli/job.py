@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._inputs.class_names import ClassSpellings, find_markers
+from .._inputs.class_names import ClassSpellings, as_value, find_markers
 from .._inputs.files.delimited import DelimitedFile
 from .._inputs.files.fields import Fields
 from .._inputs.files.formats import PictureFolder, edited_content, format_of, read_sheet
@@ -79,8 +79,7 @@ class Job:
 
         rows = enumerate(zip(*sheet.columns, strict=True))
         self._rows = [row for row, cells in rows if not all(map(is_blank, cells))]
-        if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
-            warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
+        self._warn_of_odd_rows()
         self._details = self._find_details()
         self.is_predicted = np.zeros(len(self._rows), bool)
         for position in self._details["source"]:
@@ -104,6 +103,17 @@ class Job:
         if self._options.unlabeled is None:
             return "auto"
         return self._options.unlabeled or None
+
+    def _warn_of_odd_rows(self) -> None:
+        """Point out a row of totals, and the headers of files that were joined."""
+        sheet = self.sheet
+        if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
+            warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
+        for row in self._rows:
+            pairs = zip(sheet.names, sheet.columns, strict=True)
+            if all(str(column[row]).lstrip("\ufeff") == name for name, column in pairs):
+                warn(f"Row {row + 1:,} of the data repeats the header. Delete each such row.")
+                break
 
     def _says(self, position: int, word: str) -> np.ndarray:
         return np.array([str(cell).strip() == word for cell in self._cells(position)])
@@ -234,13 +244,19 @@ class Job:
         for cell in sorted(old_cells, key=lambda cell: -len(str(cell))):
             cell_of[self._spellings.class_of(cell)] = cell
         are_lists = any(isinstance(cell, list) for cell in old_cells)
+        types = set(map(type, old_cells)) - {type(None)}
+        are_numbers = bool(types) and types <= {int, float, bool}
 
         cells: list[object] = []
         for name, old in zip(classes, old_cells, strict=True):
             if is_blank(name) or name == self._spellings.class_of(old):
                 cells.append(None)
+            elif name in cell_of:
+                cells.append(cell_of[name])
+            elif are_lists:
+                cells.append([name])
             else:
-                cells.append(cell_of.get(name, [name] if are_lists else name))
+                cells.append(as_value(name) if are_numbers else name)
         return cells
 
     def content(

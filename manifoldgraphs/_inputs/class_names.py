@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 
 from .._utils.options import warn
 
@@ -10,7 +10,10 @@ _GAP_TEXTS = {"nan", "NaN", "NAN", "<NA>", "NaT", "#N/A"}  # Programs write thes
 _MARKER = re.compile(
     r"\W*(n/a|n\.a|null|nil|missing|tbd|todo|unknown|un(label+ed|assigned|annotated)|no.?label)\W*"
     r"|\?+|[-.\u2013\u2014]"
+    r'|\\n|""|#(ref!|value!|div/0!|name\?|num!)'  # From databases and spreadsheets.
 )
+_QUOTED = r"""(?:"[^"]*"|'[^']*')"""
+_LIST_OF_NAMES = re.compile(rf"\[\s*(?:{_QUOTED}[,\s]*)*\]")
 # Neither 007 nor 1.000 is among these: one is a code, and the other may be a thousand.
 _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:[.,]00?)?")
 
@@ -18,26 +21,47 @@ _WHOLE_NUMBER = re.compile(r"(0|-?[1-9][0-9]*)(?:[.,]00?)?")
 class ClassSpellings:
     """Gives the cells of a file one name for each class.
 
-    A gap changes a column's type, so 3, 3.0 and " 3.0" are one class. Its name is the one among
-    those `declared`, or else the text of its first cell.
+    A gap changes a column's type, so 3, 3.0 and " 3.0" are one class. So are true and TRUE, and a
+    name and the text of its list, "['a']". A class's name is the one among those `declared`, or
+    else the text of its first cell.
     """
 
     def __init__(self, declared: Iterable[Hashable]) -> None:
         self._declared = {str(name): name for name in declared}
-        self._names = {plain_text(name): name for name in self._declared.values()}
+        self._names = {_class_key(name): name for name in self._declared.values()}
 
     def class_of(self, cell: object) -> Hashable:
         """The cell's class, or None. Labelling tools write a label as a list of one."""
         if isinstance(cell, list):
-            if len(cell) > 1:
-                raise ValueError(f"A row has several labels, {cell}, but can have only one class.")
-            return self.class_of(cell[0]) if cell else None
+            return self.class_of(_only_label(cell))
         if cell is None:
             return None
         text = cell.strip() if isinstance(cell, str) else plain_text(cell)
         if text in self._declared:
             return self._declared[text]
-        return self._names.setdefault(plain_text(text), text)
+        label: object = text
+        if _LIST_OF_NAMES.fullmatch(text):
+            label = _only_label([quoted[1:-1] for quoted in re.findall(_QUOTED, text)])
+        return None if label is None else self._names.setdefault(_class_key(label), text)
+
+
+def _only_label(labels: Sequence[object]) -> object:
+    if len(labels) > 1:
+        raise ValueError(f"A row has several labels, {labels}, but can have only one class.")
+    return labels[0] if labels else None
+
+
+def _class_key(label: object) -> str:
+    text = plain_text(label)
+    return text.lower() if text.lower() in ("true", "false") else text
+
+
+def as_value(name: object) -> object:
+    """The whole number or the truth value that a class's name spells, or else the name."""
+    key = _class_key(name)
+    if key in ("true", "false"):
+        return key == "true"
+    return int(key) if _WHOLE_NUMBER.fullmatch(key) else name
 
 
 def plain_text(label: object) -> str:

@@ -439,3 +439,38 @@ def test_class_names_and_guesses_stand_in_for_labels(fill, tmp_path):
     rows[7][2:] = "", ""
     assert fill(as_csv([["text", "kind", "llm", "sure"], *rows]), "--guesses", "llm", "sure") == 0
     assert [row[1] for row in read("out.csv")[1:]] == truth
+
+
+def test_lists_of_labels_are_read_from_their_text(fill, capsys):
+    cells = {"kind": "kind", "small": "['small']", "large": '["large"]', "": "[]"}
+    content = as_csv([*row[:3], cells[row[3]]] for row in [HEADER, *ROWS])
+    assert fill(content, "--classes", "small,large") == 0
+    assert "with 2 classes" in capsys.readouterr().err
+    assert [row[3] for row in read("out.csv")] == [cells[row[3]] for row in FILLED]
+    assert fill(content.replace("['small']", "['small' 'red']")) == 1
+    assert "several labels" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("small", "large"), [(False, True), (1, 2)])
+def test_a_class_that_the_file_lacks_gets_the_type_of_the_others(fill, capsys, small, large):
+    truth = [small, large] * 12
+    records = [
+        {"size": row[1], "guess": kind, "kind": None} for row, kind in zip(ROWS, truth, strict=True)
+    ]
+    records[0]["kind"] = small
+    options = ["--guesses", "guess", "--classes", f"{small},{large}".lower()]
+    assert fill(json.dumps(records), *options, name="in.json", output="out.json") == 0
+    assert "with 2 classes" in capsys.readouterr().err
+    assert [record["kind"] for record in json.loads(Path("out.json").read_text())] == truth
+
+
+@pytest.mark.parametrize("marker", ["\\N", "#REF!", ' ""'])
+def test_a_programs_mark_for_no_value_is_not_a_class_in_silence(fill, capsys, marker):
+    lines = [f"{row[1]},{row[3] or marker}\n" for row in [HEADER, *ROWS]]
+    assert fill("".join(lines), "--classes", "small,large") == 1
+    assert "may be no class" in capsys.readouterr().err
+
+
+def test_the_header_of_a_joined_file_is_pointed_out(fill, capsys):
+    assert fill(as_csv() + "\ufeff" + as_csv()) == 0
+    assert "Row 25 of the data repeats the header" in capsys.readouterr().err
