@@ -6,7 +6,9 @@ import re
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
 from datetime import datetime
+from decimal import Decimal
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -474,3 +476,44 @@ def test_a_programs_mark_for_no_value_is_not_a_class_in_silence(fill, capsys, ma
 def test_the_header_of_a_joined_file_is_pointed_out(fill, capsys):
     assert fill(as_csv() + "\ufeff" + as_csv()) == 0
     assert "Row 25 of the data repeats the header" in capsys.readouterr().err
+
+
+def test_parquet_numbers_stay_numbers_that_pandas_can_open(fill):
+    sizes = [float(row[1]) for row in ROWS]
+    counts = pd.array([3, 70, 4, 80] + [None] * 20, "Int64")
+    prices = [Decimal("1.50"), Decimal("7.25")] + [None] * 22
+    pd.DataFrame({"size": sizes, "count": counts, "price": prices}).to_parquet("in.parquet")
+    for label in "count", "price":
+        options = ["--numbers", "--overwrite", "--columns", "size"]
+        assert fill(None, *options, name="in.parquet", output="in.parquet", label=label) == 0
+    found = pd.read_parquet("in.parquet")
+    assert found["count"].between(3, 80).all() and found["count"][:4].tolist() == [3, 70, 4, 80]
+    assert parquet.read_schema("in.parquet").field("price").type == pa.decimal128(3, 2)
+    assert found["price"].notna().all() and found["price"][:2].tolist() == prices[:2]
+
+
+def test_parquet_neither_respells_a_class_nor_flattens_a_record(fill, capsys):
+    codes = ["01", "02"] * 12
+    frame = pd.DataFrame({"size": [row[1] for row in ROWS], "guess": codes, "kind": np.nan})
+    frame["meta"] = [{"kind": 5}] + [{"kind": None}] * 23
+    frame.to_parquet("in.parquet")
+    options = ["--guesses", "guess", "--columns", "size", "--classes", "01,02,5"]
+    assert fill(None, *options, name="in.parquet", output="out.parquet") == 0
+    assert pd.read_parquet("out.parquet")["kind"].tolist() == codes
+    assert fill(None, *options, name="in.parquet", output="out.parquet", label="meta.kind") == 1
+    assert "do not fit the type" in capsys.readouterr().err
+
+
+def test_hugging_faces_pictures_are_one_column_whose_bytes_survive(fill, capsys):
+    pictures = []
+    for row in range(24):
+        file = io.BytesIO()
+        Image.new("L", (8, 8), row % 2 * 200 + row).save(file, "png")
+        pictures.append({"bytes": file.getvalue(), "path": f"{row}.png"})
+    kinds = [row[3] for row in ROWS]
+    parquet.write_table(pa.table({"image": pictures, "kind": kinds}), "in.parquet")
+    assert fill(None, name="in.parquet") == 0
+    assert "to learn from: image." in capsys.readouterr().err.splitlines()[0][-21:]
+    cells, found = zip(*read("out.csv")[1:], strict=True)
+    assert list(found) == TRUTH
+    assert b64decode(json.loads(cells[5])["bytes"]) == pictures[5]["bytes"]

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ..pictures import is_picture_record
 from .sheet import Edits, Sheet, is_blank
 
 
@@ -26,7 +27,8 @@ class Fields(Sheet):
     def _add(self, name: str, column: list[object], place: Place) -> None:
         records = [cell if isinstance(cell, dict) else {} for cell in column]
         keys = dict.fromkeys(key for record in records for key in record)
-        if keys and all(isinstance(cell, dict) or is_blank(cell) for cell in column):
+        are_records = all(isinstance(cell, dict) or is_blank(cell) for cell in column)
+        if keys and are_records and not any(map(is_picture_record, column)):
             for key in keys:
                 cells = [record.get(key) for record in records]
                 self._add(f"{name}.{key}", cells, Place(place.position, (*place.keys, key)))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -200,7 +201,11 @@ def is_blank(cell: object) -> bool:
 
 def as_json(cell: object) -> str:
     """A cell as JSON, which has no NaN or infinity. Dates and the like become text."""
-    return json.dumps(_finite(cell), ensure_ascii=False, default=str)
+    return json.dumps(_finite(cell), ensure_ascii=False, default=_as_text)
+
+
+def _as_text(cell: object) -> str:
+    return b64encode(cell).decode() if isinstance(cell, bytes) else str(cell)
 
 
 def _finite(cell: object) -> object:
@@ -214,7 +219,9 @@ def _finite(cell: object) -> object:
 
 
 def flat(cell: object) -> object:
-    """A cell for a format that has no lists, records or NaN, nor half of an emoji."""
+    """A cell for a format that has no lists, records, bytes or NaN, nor half of an emoji."""
+    if isinstance(cell, bytes):
+        return _as_text(cell)
     if isinstance(cell, list | dict):
         cell = as_json(cell)
     if isinstance(cell, str):
