@@ -1,5 +1,6 @@
 """The steps that the verbs share: read the user's file, and write the output."""
 
+import os
 from argparse import Namespace
 from collections import defaultdict
 from pathlib import Path
@@ -36,6 +37,8 @@ def check_output(output: Path, inputs: list[Path], remedy: str) -> None:
         raise ValueError(f"There is no folder {output.parent} for the output.")
     if output.is_dir():
         raise ValueError(f"{output} is a folder. Give the name of a file to write.")
+    if output.exists() and not os.access(output, os.W_OK):  # Replacing it would succeed.
+        raise ValueError(f"{output} is read-only. Choose another name.")
     if any(output.resolve() == each.resolve() or _is_link(output, each) for each in inputs):
         raise ValueError(f"{output} is the input. Choose another name{remedy}.")
 
@@ -46,7 +49,11 @@ def _is_link(one: Path, other: Path) -> bool:
 
 def write_output(output: Path, content: bytes, source: Path) -> None:
     """Write a file that shows the rows of `source`."""
-    replace_file(output, content, mode_like(source))
+    try:
+        replace_file(output, content, mode_like(source))
+    except OSError as error:  # It names the draft, or no file at all.
+        reason = error.strerror or error
+        raise OSError(f"Cannot write {output}: {reason}. Nothing was changed.") from error
 
 
 def confidence_cells(confidences: np.ndarray, classes: np.ndarray) -> list[object]:

@@ -38,14 +38,29 @@ def read_classes(given: str) -> list[str] | dict[str, str]:
         raise ValueError(
             f"There is no file {given}. --classes takes a file, or names with plain commas between."
         )
-    text = path.read_text(encoding="utf-8-sig")
+    try:
+        return _classes_in(path)
+    except ValueError as error:
+        raise ValueError(f"Cannot read the classes in {path}: {error}") from error
+
+
+def _classes_in(path: Path) -> list[str] | dict[str, str]:
+    try:
+        text = path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise ValueError("save it as UTF-8.") from error
     if path.suffix.lower() == ".json":
-        return json.loads(text)
+        classes = json.loads(text)
+        if not isinstance(classes, list | dict) or any(
+            isinstance(name, list | dict) for name in classes
+        ):
+            raise ValueError("it must hold a list of names, or map each name to a description.")
+        return classes
 
     lines = [line.partition(": ") for line in text.splitlines() if line.strip()]
     descriptions = {name.strip(): (words or name).strip() for name, _, words in lines}
     if len(descriptions) < len(lines):
-        raise ValueError(f"{path} names a class twice. A line is a name, or name: description.")
+        raise ValueError("it names a class twice. A line is a name, or name: description.")
     if any(words for _, _, words in lines):
         return descriptions
     return list(descriptions)

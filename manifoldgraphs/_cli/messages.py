@@ -22,7 +22,8 @@ _ADVICE = {
     r"Rows are matched by name, and an array's": "Rows are matched",
     r"Pass the data as it was.*": "Restore the file, or start a new job with --campaign NEW.db.",
     r"\bX (?=has|holds|is|lacks)": "the file ",
-    r"columns of X": "columns",
+    r"(columns? of|nothing in) X": r"\1 the file",
+    r"give X as texts with an encoder, or map .*": "or give a column of texts and an --encoder.",
     # The command has no way to do these.
     r", or use rank to find the rows that are most like these": "",
     r", and are flagged in reached_| They are flagged in reached_\.": "",

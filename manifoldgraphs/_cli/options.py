@@ -36,8 +36,8 @@ def recall(options: Namespace) -> bool:
     kept = {}
     if path.exists() and options.campaign.exists():
         try:
-            kept = json.loads(path.read_text(encoding="utf-8-sig"))
-        except ValueError as error:
+            kept = {**json.loads(path.read_text(encoding="utf-8-sig"))}
+        except (ValueError, TypeError) as error:
             raise ValueError(
                 f"The job's options in {path} are damaged: {error}. Mend that file, or delete it "
                 "and run `label` with the options that the job began with. The answers are safe."

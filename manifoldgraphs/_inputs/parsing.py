@@ -184,7 +184,10 @@ def read_numbers(name: Hashable, cells: Sequence[object], spelling: str | None =
     values = parsed.values("number", unit, spelling)
     strays = parsed.cells[np.isnan(values) & (parsed.kinds != "gap")]
     if len(strays):
-        raise ValueError(f"The cells of {name!r} must be numbers; got {str(strays[0])[:80]!r}.")
+        raise ValueError(
+            f"The cells of {name!r} must be numbers; got {str(strays[0])[:80]!r}. All need the "
+            "same unit and spelling."
+        )
     return Numbers(values[parsed.inverse], spelling)
 
 

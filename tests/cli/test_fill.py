@@ -164,7 +164,8 @@ def test_a_marker_gets_advice_in_the_commands_words(fill, capsys):
         (as_csv(), {"output": "./in.csv"}, "--overwrite"),
         (as_csv(), {"output": "out.doc"}, "must end in"),
         (as_csv(), {"output": "gone/out.csv"}, "no folder"),
-        (as_csv(), {"name": "in.xlsx"}, "Cannot read in.xlsx"),
+        (as_csv(), {"name": "in.xlsx"}, "Cannot read in.xlsx: it is damaged, has a password"),
+        ('{"x": {"0": 1}, "kind": {"0": "a"}}', {"name": "in.json"}, "an object for each row"),
         (as_csv(), {"name": "in.parquet"}, "Cannot read in.parquet"),
         ('{"kind": 1}\n[2]\n', {"name": "in.jsonl"}, "line 2"),
     ],
@@ -198,8 +199,12 @@ def test_a_folder_of_pictures_takes_its_labels_from_its_folders(fill, tmp_path, 
     for other in "notes.txt", "._00.png":
         (tmp_path / "photos" / other).write_text("no picture")
     (tmp_path / "photos" / "cut.png").write_bytes(path.read_bytes()[:60])
+    (tmp_path / "photos" / "gone.png").symlink_to("nowhere.png")
+    (tmp_path / "photos" / "more").symlink_to("dark")
     assert fill(None, name="photos", label="folder") == 0
     said = capsys.readouterr().err
+    assert re.search(r"broken link.*'gone.png'", said)
+    assert re.search(r"link to a folder.*'more'", said)
     assert re.search(r"Left out 1 file .*'notes.txt'", said)
     assert re.search(r"Left out 1 file .*'cut.png'", said)
     expected = sorted([name, ["dark", "light"][row % 2]] for row, name in enumerate(names))
@@ -223,12 +228,13 @@ def test_a_private_file_stays_private_and_a_link_stays_a_link(fill):
     assert {Path(name).stat().st_mode & 0o777 for name in ("real.csv", "copy.xlsx")} == {0o600}
 
 
-def test_a_full_disk_leaves_the_file_as_it_was(fill, monkeypatch):
+def test_a_full_disk_leaves_the_file_as_it_was(fill, monkeypatch, capsys):
     def refuse(_):
         raise OSError("No space left on device")
 
     monkeypatch.setattr(os, "fsync", refuse)
     assert fill(as_csv(), "--overwrite", output="in.csv") == 1
+    assert "Cannot write in.csv: No space left" in capsys.readouterr().err
     assert (os.listdir(), read("in.csv")) == (["in.csv"], [HEADER, *ROWS])
 
 
@@ -517,3 +523,29 @@ def test_hugging_faces_pictures_are_one_column_whose_bytes_survive(fill, capsys)
     cells, found = zip(*read("out.csv")[1:], strict=True)
     assert list(found) == TRUTH
     assert b64decode(json.loads(cells[5])["bytes"]) == pictures[5]["bytes"]
+
+
+def test_a_read_only_file_is_not_replaced(fill, monkeypatch, capsys):
+    monkeypatch.setattr(os, "access", lambda path, mode: mode != os.W_OK)  # Root may write any.
+    assert fill(as_csv(), "--overwrite", output="in.csv") == 1
+    assert "read-only" in capsys.readouterr().err and read("in.csv") == [HEADER, *ROWS]
+
+
+def test_no_column_is_added_past_a_worksheets_last(fill, capsys):
+    book = stock_book()
+    book.active["XFD3"] = "a note"
+    book.save("in.xlsx")
+    assert fill(None, "--details", name="in.xlsx", output="out.xlsx") == 1
+    assert "16,386 columns" in capsys.readouterr().err and os.listdir() == ["in.xlsx"]
+
+
+@pytest.mark.parametrize("content", [b'["a", ', b'[{"text": "a"}]', b'["\xe9"]'])
+def test_a_file_of_classes_that_cannot_be_read_is_named(fill, capsys, content):
+    Path("names.json").write_bytes(content)
+    assert fill(as_csv(), "--classes", "names.json") == 1
+    assert "Cannot read the classes in names.json" in capsys.readouterr().err
+
+
+def test_names_that_match_no_text_get_advice_in_the_commands_words(fill, capsys):
+    assert fill(as_csv([row[1], row[3]] for row in [HEADER, *ROWS[4:]]), "--classes", "a,b") == 1
+    assert not re.search(r"\bX\b|vector", capsys.readouterr().err)

@@ -10,7 +10,16 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..._utils.options import warn
-from .sheet import Edits, ReadOptions, Sheet, check_size, filled_length, flat, split_at_header
+from .sheet import (
+    HEADER_ADVICE,
+    Edits,
+    ReadOptions,
+    Sheet,
+    check_size,
+    filled_length,
+    flat,
+    split_at_header,
+)
 
 _BYTE_ORDER_MARK = "\ufeff"
 _FORMULA = re.compile(r"(?![+-][\d.,]+(e[+-]?\d+)?\Z)\s*[=+\-@].", re.DOTALL | re.IGNORECASE)
@@ -26,6 +35,8 @@ class Record(NamedTuple):
 
 class DelimitedFile(Sheet):
     """A file of text, with a separator between the cells."""
+
+    advice_on_names = HEADER_ADVICE
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
         text = path.read_bytes().decode(options.encoding)

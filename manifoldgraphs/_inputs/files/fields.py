@@ -19,6 +19,7 @@ class Fields(Sheet):
     def __init__(self, file: Sheet) -> None:
         super().__init__(file.path, [], [])
         self._file = file
+        self.advice_on_names = file.advice_on_names
         self._places: list[Place] = []
         for position, (name, column) in enumerate(zip(file.names, file.columns, strict=True)):
             if name or column.count(None) < len(column):

@@ -31,7 +31,7 @@ class PictureFolder(Sheet):
     """A folder's pictures, as a table of `file` and `folder`. Hidden files are no data."""
 
     def __init__(self, path: Path, options: ReadOptions) -> None:
-        files = (file.relative_to(path) for file in path.rglob("*") if file.is_file())
+        files = (file.relative_to(path) for file in path.rglob("*") if not _is_listed(file))
         shown = (file for file in files if not any(part.startswith(".") for part in file.parts))
         names = sorted(file.as_posix() for file in shown)
         faults = {name: _fault_of(path / name) for name in names}
@@ -41,8 +41,17 @@ class PictureFolder(Sheet):
         super().__init__(path, ["file", "folder"], [list(pictures), list(folders)], [], left_out)
 
 
+def _is_listed(entry: Path) -> bool:
+    """Whether this is a folder that `rglob` enters. It passes over the others in silence."""
+    return os.path.isdir(entry) and not entry.is_symlink() and os.access(entry, os.R_OK | os.X_OK)
+
+
 def _fault_of(file: Path) -> str | None:
     """Why a file cannot be a row, or None."""
+    if not os.access(file, os.R_OK):
+        return "a broken link, or not yours to read"
+    if not file.is_file():
+        return "no ordinary file, such as a link to a folder"
     if has_picture_ending(file.name):
         return damage_of(file)
     return f"{file.suffix or 'a file without an ending'} is not read as a picture"

@@ -18,6 +18,8 @@ _DECODER = json.JSONDecoder()
 class JsonFile(Sheet):
     """Records, whose fields are the columns."""
 
+    advice_on_names = "The file must hold an object for each row, in a list or one on each line."
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self._encoding = options.encoding
         self._text = path.read_bytes().decode(options.encoding)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 MOST_TITLE_ROWS = 10
+HEADER_ADVICE = "If another row names them, give --header-row."
 
 # The whole table is held in memory, where a file at these limits takes some 10 GB.
 MOST_BYTES = 4 * 10**9
@@ -54,6 +55,7 @@ class Sheet:
     titles: list[str] = field(default_factory=list)
     left_out: dict[str, str] = field(default_factory=dict)
     bookkeeping: list[str] = field(default_factory=list)
+    advice_on_names = ""  # What to do if the columns are not the ones expected.
 
     @property
     def n_rows(self) -> int:
@@ -75,8 +77,8 @@ class Sheet:
         position = self.find(name)
         if position is None:
             raise ValueError(
-                f"There is no column {name!r}. The columns are {self.names[:100]}. If another row "
-                "names them, give --header-row."
+                f"There is no column {name!r}. The columns are {self.names[:100]}. "
+                f"{self.advice_on_names}".strip()
             )
         return position
 

@@ -13,10 +13,11 @@ from datetime import datetime, time
 from pathlib import Path
 from typing import TYPE_CHECKING
 from xml.sax.saxutils import escape
-from zipfile import ZipFile
+from zipfile import ZipFile, is_zipfile
 
 from ..._utils.extras import import_extra
 from .sheet import (
+    HEADER_ADVICE,
     Edits,
     ReadOptions,
     Sheet,
@@ -38,9 +39,16 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]"
 class Workbook(Sheet):
     """One worksheet of an .xlsx file. A formula is read as its stored value."""
 
+    advice_on_names = HEADER_ADVICE
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         excel = import_extra("openpyxl.reader.excel", "cli")
         self._content = path.read_bytes()
+        if not is_zipfile(path):
+            raise ValueError(
+                "it is damaged, has a password, or is of another format. Save it again as an .xlsx "
+                "file without a password."
+            )
         reader = excel.ExcelReader(io.BytesIO(self._content), read_only=True, data_only=True)
         check_bytes(sum(entry.file_size for entry in reader.archive.infolist()))
         reader.read()
@@ -57,6 +65,7 @@ class Workbook(Sheet):
         super().__init__(path, grid.names, grid.columns, grid.titles)
 
     def edited_file(self, edits: Edits) -> bytes:
+        _check_fits(self.n_rows, len(self.names) + len(edits.new_names))
         header = len(self.titles) + 1  # A worksheet counts its rows and columns from 1.
         changes = {
             header + 1 + row: {position + 1: value for position, value in cells.items()}
@@ -258,6 +267,7 @@ def _recalculating(xml: str) -> str:
 
 def new_workbook(names: list[str], columns: list[list[object]]) -> bytes:
     """A table as a workbook of one sheet."""
+    _check_fits(len(columns[0]), len(names))
     book = import_extra("openpyxl", "cli").Workbook()
     for across, (name, column) in enumerate(zip(names, columns, strict=True), 1):
         for down, value in enumerate([name, *column], 1):
@@ -270,6 +280,14 @@ def new_workbook(names: list[str], columns: list[list[object]]) -> bytes:
     result = io.BytesIO()
     book.save(result)
     return result.getvalue()
+
+
+def _check_fits(n_rows: int, n_columns: int) -> None:
+    """Refuse a table that, with its header, makes a workbook which Excel calls damaged."""
+    if n_rows + 1 > 2**20 or n_columns > 2**14:
+        raise ValueError(
+            f"Excel cannot hold {n_rows:,} rows of {n_columns:,} columns. Write a .csv file."
+        )
 
 
 def _excel_value(value: object, address: str) -> object:
