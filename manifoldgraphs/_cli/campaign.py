@@ -31,8 +31,8 @@ def label(options: Namespace) -> None:
     job = read_job(options)
     if not is_resumed:  # A job that is under way has its starting labels already.
         job.check_markers(job.labels())
-    if not options.campaign.exists() and options.campaign.parent.is_dir():
-        options.campaign.touch(mode_like(options.file))
+    if not options.campaign.exists():
+        _create_answers_file(options)
     say("Building the graph.")
     campaign = _open_campaign(job, options, options.campaign)
 
@@ -55,6 +55,17 @@ def label(options: Namespace) -> None:
     _introduce(job, campaign, options)
     server.wait()
     say(f'To write the labels: manifoldgraphs export "{options.file}" -o OUT')
+
+
+def _create_answers_file(options: Namespace) -> None:
+    """Make it empty, so that it is never more open to others than the input."""
+    try:
+        options.campaign.touch(mode_like(options.file))
+    except OSError as error:
+        raise OSError(
+            f"Cannot keep the answers in {options.campaign}: {error.strerror}. Choose another "
+            "place with --campaign PATH."
+        ) from error
 
 
 def _check_port(options: Namespace) -> None:

@@ -266,3 +266,8 @@ def test_a_changed_row_gets_advice_for_the_command(run):
     run("label a.csv")
     pd.read_csv("a.csv")[::-1].to_csv("a.csv", index=False)
     assert "Restore the file, or start a new job with --campaign" in run("label a.csv", status=1)
+
+
+def test_answers_that_cannot_be_kept_get_the_option_that_moves_them(run):
+    write(TRUTH[:4] + [None] * 36)
+    assert "another place with --campaign" in run("label a.csv --campaign gone/a.db", status=1)
