@@ -549,3 +549,15 @@ def test_a_file_of_classes_that_cannot_be_read_is_named(fill, capsys, content):
 def test_names_that_match_no_text_get_advice_in_the_commands_words(fill, capsys):
     assert fill(as_csv([row[1], row[3]] for row in [HEADER, *ROWS[4:]]), "--classes", "a,b") == 1
     assert not re.search(r"\bX\b|vector", capsys.readouterr().err)
+
+
+def test_our_earlier_prediction_for_label_studio_is_replaced(fill):
+    tasks = [{"data": {"size": row[1]}, "annotations": [], "predictions": [7]} for row in ROWS]
+    for task, kind in zip(tasks, TRUTH[:4], strict=False):
+        result = {"from_name": "kind", "to_name": "size", "type": "choices"}
+        task["annotations"] = [{"result": [result | {"value": {"choices": [kind]}}]}]
+    assert fill(json.dumps(tasks), name="in.json", output="out.json") == 0
+    renamed = Path("out.json").read_text().replace('"large"', '"big"', 2)
+    assert fill(renamed, name="in.json", output="out.json") == 0
+    other, ours = json.loads(Path("out.json").read_text())[-1]["predictions"]
+    assert (other, ours["result"][0]["value"]) == (7, {"choices": ["big"]})

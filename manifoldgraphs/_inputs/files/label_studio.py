@@ -8,6 +8,7 @@ from .sheet import Edits, Sheet
 
 # Its flat exports have these only in the rows that were labelled, so they would mislead a learner.
 _OF_ANNOTATIONS = {"annotation_id", "annotator", "created_at", "updated_at", "lead_time"}
+_MODEL = "manifoldgraphs"
 
 
 def bookkeeping_in(names: list[str]) -> list[str]:
@@ -84,7 +85,9 @@ class LabelStudioTasks(Sheet):
             cells[row] = {}
             for position, value in changes.items():
                 if names[position] in self._questions:
-                    predictions = [*predictions, self._prediction(names[position], value)]
+                    question = names[position]
+                    predictions = [each for each in predictions if not _is_ours(each, question)]
+                    predictions.append(self._prediction(question, value))
                     cells[row][position_of["predictions"]] = predictions
                 else:
                     data = data | {names[position]: value}
@@ -98,7 +101,14 @@ class LabelStudioTasks(Sheet):
             "type": "choices",
             "value": {"choices": label if isinstance(label, list) else [str(label)]},
         }
-        return {"model_version": "manifoldgraphs", "result": [result]}
+        return {"model_version": _MODEL, "result": [result]}
+
+
+def _is_ours(prediction: object, question: str) -> bool:
+    """Whether an earlier run wrote this prediction. An export may give only a prediction's id."""
+    if not isinstance(prediction, dict) or prediction.get("model_version") != _MODEL:
+        return False
+    return any(result["from_name"] == question for result in prediction["result"])
 
 
 def _choices(task: Record) -> list[Record]:
