@@ -296,6 +296,22 @@ def test_one_who_sits_out_the_audit_is_told_what_to_do(serve, person, monkeypatc
     assert "came as" not in str(ann.send("rows", query=""))
 
 
+def test_a_tie_outlasts_the_job_and_is_named_and_settled(serve, person, finish):
+    campaign = mg.Campaign(X[:120], target=0.8, random_state=0)
+    finish(campaign, NAMES)
+    row = int(campaign.result().query("answers == 0").index[0])
+    campaign.label({row: NAMES[row]}, by="Ann")
+    campaign.label({row: "cat" if NAMES[row] != "cat" else "dog"}, by="Bo")
+    ann = person(serve(campaign).url, "Ann")
+    view = ann.look()
+    assert (view["stage"], view["ties"]) == ("done", 1)
+    assert "until you settle it" in str(view["notes"])
+    assert ann.send("open", row=row, among="ties")["row"]["intent"] == "settle"
+    assert ann.send("label", row=row, name=NAMES[row], intent="settle")["ties"] == 0
+    assert given(campaign)[row] == NAMES[row]
+    assert ann.undo()["ties"] == 1
+
+
 def test_an_unclear_row_is_settled_without_proving_anything(serve, person):
     campaign = mg.Campaign(X[:2], {0: "cat", 1: "dog"})
     ann = person(serve(campaign).url, "Ann")
