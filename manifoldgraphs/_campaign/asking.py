@@ -52,7 +52,7 @@ def rows_to_take_over(
 
 def is_stuck(state: State, plan: Plan | None) -> bool:
     """Whether the target is not shown, and there is nothing to ask of anybody."""
-    if stage_of(state, plan) in ("draw", "done"):
+    if state.needs_revision or stage_of(state, plan) in ("draw", "done"):
         return False
     return not _rows_beside(state, plan, 1, None, {})
 
@@ -63,7 +63,7 @@ def _rows_beside(
     stage = stage_of(state, plan)
     if stage == "done" or by in people_left_out(state, stage):
         return []
-    own = holds.pop(by, [])
+    own = [at for at in holds.pop(by, []) if state.in_batch[at]]
     taken = state.mask(at for rows in holds.values() for at in rows)
     opinions = [at for at in _second_opinions(state, by) if not taken[at]]
 
@@ -109,8 +109,8 @@ def stage_without_plan(state: State) -> Stage | None:
     budget = target.budget(state)
     bound = best_bound(state)
     if bound.errors <= budget:
-        return "done"
-    n_listed = state.n_rows if state.settings.recheck else state.free.sum()
+        return "review" if state.needs_revision or state.open_probes else "done"
+    n_listed = state.n_in_batch if state.settings.recheck else state.free.sum()
     if not n_listed:
         return "review"
     if bound.audit is None:
@@ -119,6 +119,18 @@ def stage_without_plan(state: State) -> Stage | None:
     next_risk = target.risk(len(state.own_audits) + 1)
     smallest_audit = (1 - next_risk ** (1 / (budget + 1))) * n_listed
     return "review" if _review_cost(state, bound) <= _reluctance(state) * smallest_audit else None
+
+
+def open_batch(state: State) -> int:
+    """The first batch that is not done, or else the last."""
+    *earlier, last = state.batches.present
+    for batch in earlier:
+        if (
+            batch in state.batches.unchecked
+            and stage_without_plan(state.in_view_of(batch)) != "done"
+        ):
+            return batch
+    return last
 
 
 def _reluctance(state: State) -> float:
@@ -139,20 +151,19 @@ def _second_opinions(state: State, by: Person) -> list[int]:
         answered_once = np.flatnonzero((state.n_answers == 1) & (state.last_answer >= 0)).tolist()
         rows += [at for at in answered_once if crc32(repr(keys[at]).encode()) < overlap * 2**32]
     unasked = (at for at in rows if not state.votes_at(at).keys() & {by, None})
-    return [at for at in unasked if at not in state.skippers]
+    return [at for at in unasked if state.in_batch[at] and at not in state.skippers]
 
 
 def _due_rows(state: State) -> np.ndarray:
-    """The rows that need another answer in any stage: after a split, and to confirm a find."""
+    """The rows that need another answer in any stage: for a late class, and to confirm a find."""
     rows = sorted(state.stale)
     if state.settings.recheck:
         rows = [at for at in rows if state.last_answer[at] >= 0]  # Old labels were never trusted.
         target = target_of(state)
         if isinstance(target, RecallTarget):
-            labeled = {at for at, label in state.given.items() if label == target.find}
-            unconfirmed = labeled.difference(target.found(state))
+            unconfirmed = set(target.labeled(state)).difference(target.found(state))
             rows += sorted(at for at in unconfirmed if state.n_answers[at] < MOST_ANSWERS)
-    return np.array([at for at in rows if at not in state.skippers], np.intp)
+    return np.array([at for at in state.open_probes + rows if at not in state.skippers], np.intp)
 
 
 def _ties(state: State) -> np.ndarray:
@@ -298,7 +309,8 @@ def remaining(state: State, plan: Plan | None) -> int:
     if stage == "done":
         return 0
     if stage in ("audit", "review"):
-        return _remaining_after_draw(state) or len(state.tied) + int(state.skipped.sum())
+        n_left_over = len(state.tied) + int(state.skipped.sum()) + state.needs_revision
+        return _remaining_after_draw(state) + len(state.open_probes) or n_left_over
     if plan is None:
         return int(state.askable.sum())
     answered_since = min(state.n_taken - plan.n_taken, plan.batch)

@@ -24,7 +24,9 @@ class Audit:
     Attributes
     ----------
     number : int
-        1 for a campaign's first audit of its kind.
+        1 for a batch's first audit of its kind.
+    batch : int
+        The batch whose rows it lists.
     checks : Checks or None
         None if the audit takes each answer to be right. It then lists only unanswered rows.
     frozen_at : int
@@ -44,7 +46,7 @@ class Audit:
     careless : list
         The people who get none of its questions. That too was fixed before any answer.
     known_classes : set
-        The classes that the campaign had when the list was frozen.
+        The classes that had been named when the list was frozen.
     is_begun : bool
         Whether any drawn row was ever answered or skipped.
     """
@@ -58,8 +60,10 @@ class Audit:
         confidences: np.ndarray,
         checks: Checks | None = None,
         frozen_at: int = 0,
+        batch: int = 0,
     ) -> None:
         self.number = number
+        self.batch = batch
         self.checks = checks
         self.frozen_at = frozen_at
         self.positions = positions

@@ -181,6 +181,7 @@ class Campaign(Recorded, Report):
                 write(state.step("settings", details=settings))
         if starting_labels is not None:
             self._engine.start_from(unseen_labels(state, starting_labels))
+        self._engine.deliver()
 
     @thread_safe
     def ask(self, n: int, *, by: str | None = None) -> list[Hashable]:
@@ -275,9 +276,7 @@ class Campaign(Recorded, Report):
             is "given" or "predicted", the ``confidence`` of a prediction, and how many ``answers``
             the row got. Before there is anything to learn from, the first three are missing.
         """
-        with self._engine.reading() as state:
-            must_fit = results.needs_prediction(state)
-        prediction = self._engine.predict() if must_fit else None
+        prediction = self._prediction_for_result()
         with self._engine.reading() as state:
             return results.result(state, prediction)
 
@@ -293,7 +292,8 @@ class Campaign(Recorded, Report):
         -------
         named tuple of (low, confidence)
             At least the share `low` of all labels is right; with ``find``, at least that share of
-            the class has been found. It prints as a sentence.
+            the class has been found. It prints as a sentence. If rows were added after the job was
+            done, it is about all rows together, and ``.batches`` has each batch's own guarantee.
         """
         with self._engine.reading() as state:
             return guarantee(state)
@@ -315,7 +315,43 @@ class Campaign(Recorded, Report):
                     "There is no audit yet, and counting predictions would mislead. Go on with "
                     "ask(), or label the rows that audit(n) gives."
                 )
-            return results.shares(state)
+        prediction = self._prediction_for_result()
+        with self._engine.reading() as state:
+            return results.shares(state, prediction)
+
+    @thread_safe
+    def quality(self) -> "DataFrame":
+        """Estimate how good the `result` is for each class. It needs pandas.
+
+        The `guarantee` is about all rows together, so a small class may be much worse.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Indexed by class: its ``rows`` in the result, the share of them that are right as
+            ``precision``, and the share of the class's true rows that have its label as ``recall``.
+            ``precision_low``, ``precision_high``, ``recall_low`` and ``recall_high`` come from the
+            audit alone, and each such interval holds with the campaign's confidence. The estimates
+            also lean on the model. ``weak`` marks a class with either share under 80%: it is
+            "audit" if the interval shows that, and "model" if only the estimate says so.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> from sklearn.datasets import load_iris
+        >>> X, y = load_iris(return_X_y=True)
+        >>> campaign = mg.Campaign(X, recheck=False, random_state=0)
+        >>> while rows := campaign.ask(20):
+        ...     campaign.label({row: y[row] for row in rows})
+        >>> int(campaign.quality()["rows"].sum())
+        150
+        """
+        self._engine.deliver()
+        with self._engine.reading() as state:
+            is_on_record = state.batches.is_delivered
+        prediction = None if is_on_record else self._engine.predict()
+        with self._engine.reading() as state:
+            return results.quality_frame(state, prediction)
 
     @thread_safe
     def rename(self, mapping: Mapping[Label, Label]) -> None:
@@ -407,6 +443,9 @@ class Campaign(Recorded, Report):
     def add_rows(self, X: "RowsLike") -> list[Hashable]:
         """Add more rows, and build the graph again. The answers and audits stay.
 
+        If the job was done, they are a new batch with a guarantee of its own, and the delivered
+        labels stay as they are. Otherwise they join the batch that is under way.
+
         Parameters
         ----------
         X : array, table or sparse matrix
@@ -417,6 +456,7 @@ class Campaign(Recorded, Report):
         list
             The new rows' names. Rows without names are numbered on from the last.
         """
+        self._engine.deliver(may_upgrade=True)
         with self._engine.reading() as state:
             dataset = state.dataset.with_rows(X, self._engine.store)
             self._engine.use_rows(dataset)
@@ -532,7 +572,7 @@ class Campaign(Recorded, Report):
         with self._engine.reading() as state:
             number = state.audit.number if state.audit else 1
             audit = answered_audit(state, rows_needed(precision, 1 - confidence, number))
-            stands = audit.stands(state.classes)
+            stands = state.stands(audit)
             if audit.checks is not None:  # Its list has the answered rows too.
                 stands &= ~state.labeled[audit.positions]
             places = accepted(audit, precision, confidence, stands)
@@ -747,6 +787,7 @@ class Campaign(Recorded, Report):
     @thread_safe
     def _table(self) -> Table:
         engine = self._engine
+        engine.deliver()
         engine.refresh_plan()
         with engine.reading() as state:
             return status_table(state, engine.plan, engine.predictor.last)
@@ -765,6 +806,13 @@ class Campaign(Recorded, Report):
             # Novelty is no part of the result, so it comes from the fit that gives the reasons.
             columns["novelty"] = whole.novelty
         return Source(dataset.graph, None, whole, columns, dataset.unlabeled)
+
+    def _prediction_for_result(self) -> Prediction | None:
+        """A fit, unless every row has a label or a prediction on record."""
+        self._engine.deliver()
+        with self._engine.reading() as state:
+            must_fit = results.needs_prediction(state)
+        return self._engine.predict() if must_fit else None
 
     def _history(self) -> list[HistoryLine]:
         self._engine.predict()

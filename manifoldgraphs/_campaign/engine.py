@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -12,8 +12,9 @@ from .._learners.prediction import Prediction
 from .._utils.options import warn
 from .._utils.process import thread_safe
 from .answers import Label, Person
-from .asking import next_rows, rows_to_take_over, stage_of, stage_without_plan
+from .asking import next_rows, open_batch, rows_to_take_over, stage_of, stage_without_plan
 from .dataset import Dataset
+from .delivery import delivery_step, missed_delivery, revision_step
 from .plan import Plan, Snapshot, make_plan
 from .predictor import Predictor
 from .reading import warn_of_new_classes
@@ -82,6 +83,7 @@ class Engine:
         def take(step: Step) -> None:
             changed_labels = state.apply(step)
             transaction.write(len(state.steps), step, changed_labels)
+            _view_open_batch(state)
 
         with self._lock:
             state = self._state
@@ -101,6 +103,7 @@ class Engine:
         for step in new_steps:
             self._state.apply(step)
         self._state.check_rows()
+        _view_open_batch(self._state)
 
     def use_rows(self, dataset: Dataset) -> None:
         """Fold the same steps over other rows."""
@@ -115,9 +118,9 @@ class Engine:
             failure = self._failure
             self._failure = None
             raise failure
-        with self.reading() as state:
-            if stage_without_plan(state) == "done":  # A finished file may well be read-only.
-                return []
+        self._revise()
+        if self.deliver():
+            return []
         self._batch_size = n
         self.refresh_plan(wait)
         rows = self._hand_out(n, by)
@@ -127,6 +130,36 @@ class Engine:
             self._replan()
             rows = self._hand_out(n, by)
         return rows
+
+    def _revise(self) -> None:
+        """Give a late class fresh predictions, if they are due."""
+        with self.reading() as state:
+            if not state.needs_revision:
+                return
+        prediction = self.predict()
+        with self.writing() as (state, write):
+            if prediction and state.needs_revision and prediction.graph is state.dataset.graph:
+                write(revision_step(state, prediction))
+
+    def deliver(self, may_upgrade: bool = False) -> bool:
+        """Tell whether the job is done. If so, put its result on record, so that it stays.
+
+        Reading a file that an old release finished does not change it, unless it `may_upgrade`.
+        """
+        with self.reading() as state:
+            if stage_without_plan(state) != "done":
+                return False
+            if state.batches.is_delivered or not (state.has_stored_recheck or may_upgrade):
+                return True
+            must_fit = not state.labeled.all()
+        prediction = self.predict() if must_fit else None
+        # A finished file may well be read-only.
+        with suppress(PermissionError), self.writing() as (state, write):
+            if stage_without_plan(state) != "done":  # Someone has changed it during the fit.
+                return False
+            if not state.batches.is_delivered:
+                write(delivery_step(state, prediction))
+        return True
 
     def take_over(self, n: int, by: Person) -> list[int]:
         """Up to n rows that other people hold, for one to whom `ask` had nothing to give."""
@@ -242,6 +275,10 @@ class Engine:
 
     def start(self) -> None:
         """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
+        if missed_delivery(self._state):
+            with suppress(PermissionError), self.writing() as (state, write):
+                if step := missed_delivery(state):
+                    write(step)
         state = self._state
         kept = (
             self.store.recall("next rows").get(self.dataset.digest)
@@ -256,10 +293,17 @@ class Engine:
             self.plan = replace(plan, queue=plan.open_rows(state), n_taken=state.n_taken)
 
 
+def _view_open_batch(state: State) -> None:
+    batch = open_batch(state)
+    state.batches.unchecked -= set(range(batch))
+    if batch != state.batch:
+        state.view(batch)
+
+
 def open_state(dataset: Dataset, steps: Sequence[Step]) -> State:
     """Fold stored steps. A job that a release without `recheck` finished stays done."""
     state = State(dataset, steps, recheck=False)
     if not state.has_stored_recheck:
-        is_done = bool(steps) and stage_without_plan(state) == "done"
+        is_done = bool(steps) and (stage_without_plan(state) == "done" or missed_delivery(state))
         state.settings = replace(state.settings, recheck=not is_done)
     return state

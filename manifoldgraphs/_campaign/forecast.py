@@ -30,12 +30,14 @@ _AUDIT_SHARE = 0.15  # It also grows by this share of the answers so far.
 class Outlook(NamedTuple):
     """The `doubts` of the rows that can be asked, in rising order, and what the audit must show.
 
-    `n_listed` counts the rows that it would draw from, and `n_answers` people's answers so far.
+    `n_listed` counts the rows that it would draw from, `n_answers` people's answers in the batch,
+    and `n_labels` the labels of all batches.
     """
 
     doubts: np.ndarray
     n_listed: int
     n_answers: int
+    n_labels: int
     budget: int
     risk: float
 
@@ -59,12 +61,12 @@ def exact_course(outlook: Outlook) -> Course:
 
     Further labels take the most doubtful rows away, and make the others a little surer.
     """
-    doubts, n_rows, n_labels, budget, risk = outlook
+    doubts, n_rows, n_answers, n_labels, budget, risk = outlook
     errors = np.cumsum(doubts)
     # With no audit, all rows but the budget are answered.
     courses = [Course(0, Ending(max(n_rows - budget, 0), 0))]
     rates = _sampling_rates(n_rows, budget, risk)
-    for more in 0, *(max(int(share * n_labels), _LEAST_STEP) for share in _HORIZONS):
+    for more in 0, *(max(int(share * n_answers), _LEAST_STEP) for share in _HORIZONS):
         n_left = n_rows - more
         if n_left <= budget or not len(rates):
             break
@@ -82,7 +84,7 @@ def checked_course(outlook: Outlook, error_rate: float) -> Course:
     Mending a label costs more after the audit than before it, and the learner counts too few
     errors late in a job. So it learns until it expects well under the budget.
     """
-    doubts, n_rows, n_answers, budget, risk = outlook
+    doubts, n_rows, n_answers, _, budget, risk = outlook
     n_good_enough = np.searchsorted(np.cumsum(doubts), _AIM * budget, side="right")
     n_not_worth_it = np.searchsorted(doubts, _LEAST_DOUBT)
     n_to_ask = len(doubts) - max(n_good_enough, n_not_worth_it)

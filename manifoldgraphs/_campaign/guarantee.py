@@ -5,7 +5,7 @@ and the review are the same for all targets.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +23,13 @@ class _Figures(NamedTuple):
 
 
 class Guarantee(_Figures):
-    """A lower bound, and the confidence with which it holds. It prints as a sentence."""
+    """A lower bound, and the confidence with which it holds. It prints as a sentence.
+
+    `batches` has the guarantee of each batch of rows by itself.
+    """
 
     sentence = ""
+    batches: tuple["Guarantee", ...] = ()
 
     def __repr__(self) -> str:
         return self.sentence or super().__repr__()
@@ -42,15 +46,15 @@ class Target:
 
     def budget(self, state: State) -> int:
         """How many errors the result may hold."""
-        return math.floor((1 - self.share) * state.n_rows + 1e-9)
+        return math.floor((1 - self.share) * state.n_in_batch + 1e-9)
 
     def low(self, state: State, errors: int) -> float:
         """The share that is shown, if the result holds at most so many errors."""
-        return (state.n_rows - errors) / state.n_rows
+        return (state.n_in_batch - errors) / state.n_in_batch
 
     def claim(self, state: State, percent: str) -> str:
         """What the guarantee says."""
-        return f"At least {percent} of the {state.n_rows:,} labels are right"
+        return f"At least {percent} of the {state.n_in_batch:,} labels are right"
 
     def errors(self, audit: Audit) -> np.ndarray:
         """A mask of an audit's rows that an answer has shown to be errors."""
@@ -66,9 +70,15 @@ class Target:
 class RecallTarget(Target):
     """A share of one class's rows must be found. An error is a row of it that nobody has read."""
 
+    def labeled(self, state: State) -> list[int]:
+        """The batch's rows that are labelled as the class."""
+        return [
+            at for at, label in state.given.items() if label == self.find and state.in_batch[at]
+        ]
+
     def found(self, state: State) -> list[int]:
         """The rows that are known to be of the class. One answer may be a slip, if people err."""
-        rows = [position for position, label in state.given.items() if label == self.find]
+        rows = self.labeled(state)
         if not state.settings.recheck:
             return rows
         said = ([answer.label for answer in state.answers_at(at)] for at in rows)
@@ -85,7 +95,7 @@ class RecallTarget(Target):
 
     def claim(self, state: State, percent: str) -> str:
         return (
-            f"The {state.counts[self.find]:,} rows that were answered {self.find!r} hold at least "
+            f"The {len(self.labeled(state)):,} rows that were answered {self.find!r} hold at least "
             f"{percent} of all such rows"
         )
 
@@ -137,7 +147,7 @@ def best_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray = 
     `feared` ones are.
     """
     if state.settings.recheck:
-        nothing_shown = ~_cannot_be_errors(state)
+        nothing_shown = state.in_batch & ~_cannot_be_errors(state)
         best = Bound(int(nothing_shown.sum()), None, _NO_ROWS, nothing_shown)
         for audit in state.own_audits:
             if audit.find == state.settings.find:
@@ -149,34 +159,41 @@ def best_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray = 
 
 def exact_bound(state: State, hoped: np.ndarray = _NO_ROWS, feared: np.ndarray = _NO_ROWS) -> Bound:
     """The lowest bound that holds if every answer is right."""
-    target = target_of(state)
-    unanswered = ~state.labeled | state.mask(state.stale)
+    unanswered = _unanswered(state)
     best = Bound(int(unanswered.sum()), None, _NO_ROWS, unanswered)
     for audit in state.audits:
-        if audit.checks is not None or audit.find != target.find:
-            continue
-        n_drawn = len(audit.sample)
-        n_listed = len(audit.drawn)
-        risk = target.risk(audit.number)
-        allowed = audit.allowed
-        if allowed is None:  # Files of version 1 lack it. Any number fixed beforehand will do.
-            allowed = allowance(n_drawn, n_listed, n_listed // 20, risk)
-
-        errors = target.errors(audit) | np.isin(audit.positions, feared)
-        is_clear = (audit.right | audit.wrong | np.isin(audit.positions, hoped)) & ~errors
-        strikes = np.flatnonzero(audit.drawn & ~is_clear)
-        cut = strikes[allowed] if len(strikes) > allowed else n_listed
-        before_cut = most_errors(min(len(strikes), allowed), n_drawn, n_listed, risk)
-        unfound = before_cut - int(errors[:cut].sum())
-        if unfound < 0:  # Answers have shown that this was one of the samples that mislead.
-            continue
-        is_predicted = audit.stands(state.classes) & ~state.labeled[audit.positions]
-        vouched = np.flatnonzero(is_predicted[:cut])
-        unproven = unanswered & ~state.mask(audit.positions[vouched])
-        total = min(unfound, len(vouched)) + int(unproven.sum())
-        if total <= best.errors:
-            best = Bound(total, audit, vouched, unproven)
+        if audit.checks is None and audit.find == state.settings.find:
+            bound = _cut_bound(state, audit, hoped, feared)
+            best = bound if bound and bound.errors <= best.errors else best
     return best
+
+
+def _unanswered(state: State) -> np.ndarray:
+    return state.in_batch & (~state.labeled | state.mask(state.stale))
+
+
+def _cut_bound(state: State, audit: Audit, hoped: np.ndarray, feared: np.ndarray) -> Bound | None:
+    """The bound of an audit of exact answers, or None if answers have shown it to mislead."""
+    target = target_of(state)
+    n_drawn = len(audit.sample)
+    n_listed = len(audit.drawn)
+    risk = target.risk(audit.number)
+    allowed = audit.allowed
+    if allowed is None:  # Files of version 1 lack it. Any number fixed beforehand will do.
+        allowed = allowance(n_drawn, n_listed, n_listed // 20, risk)
+
+    errors = target.errors(audit) | np.isin(audit.positions, feared)
+    is_clear = (audit.right | audit.wrong | np.isin(audit.positions, hoped)) & ~errors
+    strikes = np.flatnonzero(audit.drawn & ~is_clear)
+    cut = strikes[allowed] if len(strikes) > allowed else n_listed
+    before_cut = most_errors(min(len(strikes), allowed), n_drawn, n_listed, risk)
+    unfound = before_cut - int(errors[:cut].sum())
+    if unfound < 0:
+        return None
+    is_predicted = state.stands(audit) & ~state.labeled[audit.positions]
+    vouched = np.flatnonzero(is_predicted[:cut])
+    unproven = _unanswered(state) & ~state.mask(audit.positions[vouched])
+    return Bound(min(unfound, len(vouched)) + int(unproven.sum()), audit, vouched, unproven)
 
 
 def _checked_bound(state: State, audit: Audit, hoped: np.ndarray, feared: np.ndarray) -> Bound:
@@ -200,9 +217,9 @@ def _checked_bound(state: State, audit: Audit, hoped: np.ndarray, feared: np.nda
     # 4. The rest of the bound covers the rows that keep their frozen labels, and no others.
     is_safe = checks.is_settled | state.mask(feared) | _cannot_be_errors(state)
     is_in_doubt = (checks.is_changed & ~state.mask(hoped)) | checks.is_unclear
-    is_covered = audit.stands(state.classes) & ~is_overturned & ~(is_safe | is_in_doubt)[positions]
+    is_covered = state.stands(audit) & ~is_overturned & ~(is_safe | is_in_doubt)[positions]
     vouched = np.flatnonzero(is_covered)
-    unproven = ~is_safe & ~state.mask(positions[vouched])
+    unproven = state.in_batch & ~is_safe & ~state.mask(positions[vouched])
     if not 0 <= n_unfound < len(vouched):  # Below 0, the sample has proved to be a misleading one.
         n_unfound = len(vouched)
     return Bound(n_unfound + int(unproven.sum()), audit, vouched, unproven)
@@ -216,34 +233,83 @@ def _cannot_be_errors(state: State) -> np.ndarray:
     return state.mask(position for position, label in state.given.items() if label == find)
 
 
+def most_errors_in_all(state: State) -> int:
+    """The most errors in all batches together. They share the risk, so each shows a little less."""
+    views = state.batch_views()
+    confidence = 1 - (1 - state.settings.confidence) / len(views)
+    total = 0
+    for view in views:
+        bound = best_bound(view)
+        audit = bound.audit  # It is the one whose frozen labels are delivered.
+        if audit is not None and len(views) > 1:
+            view.settings = replace(view.settings, confidence=confidence)
+            bound_of = _cut_bound if audit.checks is None else _checked_bound
+            bound = bound_of(view, audit, _NO_ROWS, _NO_ROWS) or bound
+        total += bound.errors
+    return total
+
+
 def guarantee(state: State) -> Guarantee:
     """What is shown of the result as it stands."""
-    target = target_of(state)
-    shown = Guarantee(target.low(state, best_bound(state).errors), target.confidence)
-    percent = f"{math.floor(1000 * shown.low + 1e-9) / 10:g}%"
-    sentences = [f"{target.claim(state, percent)}, with {100 * target.confidence:g}% confidence."]
-    if target.find is not None and target.find not in state.counts:
-        sentences = [f"No row has been answered {target.find!r}, so there is no share to state."]
-    elif not state.settings.recheck:
-        sentences.append("This takes the answers to be right.")
-    elif state.own_audits:
-        sentences.append("A label is right if people, asked afresh, would not vote it down.")
-    elif state.audits:
-        sentences.append(
-            "The audit so far shows only agreement with single answers, which may be wrong."
-        )
+    shown = _claim(state.in_view_of_all(), most_errors_in_all(state))
+    views = state.batch_views()
+    shown.batches = tuple(_claim(view, best_bound(view).errors) for view in views)
+    find = state.settings.find
+    sentences: list[str | None]
+    if find is not None and find not in state.counts:
+        sentences = [f"No row has been answered {find!r}, so there is no share to state."]
     else:
-        sentences.append("No label has been checked yet.")
+        sentences = [shown.sentence, _assumption(state), _batches_sentence(shown)]
+    shown.sentence = " ".join(filter(None, [*sentences, _disagreement_sentence(state)]))
+    return shown
+
+
+def _claim(state: State, errors: int) -> Guarantee:
+    target = target_of(state)
+    shown = Guarantee(target.low(state, errors), target.confidence)
+    claim = target.claim(state, _floored(shown.low))
+    shown.sentence = f"{claim}, with {100 * target.confidence:g}% confidence."
+    return shown
+
+
+def _floored(share: float) -> str:
+    return f"{math.floor(1000 * share + 1e-9) / 10:g}%"
+
+
+def _assumption(state: State) -> str:
+    if not state.settings.recheck:
+        return "This takes the answers to be right."
+    if any(audit.checks for audit in state.all_audits):
+        return "A label is right if people, asked afresh, would not vote it down."
+    if state.all_audits:
+        return "The audit so far shows only agreement with single answers, which may be wrong."
+    return "No label has been checked yet."
+
+
+def _batches_sentence(shown: Guarantee) -> str | None:
+    *earlier, latest = shown.batches
+    if not earlier:
+        return None
+    lowest = min(batch.low for batch in earlier)
+    return (
+        f"Each of the {len(shown.batches)} batches has a guarantee of its own: at least "
+        f"{_floored(latest.low)} for the latest, and {_floored(lowest)} for "
+        f"{'each' if len(earlier) > 1 else 'the one'} before it. One in "
+        f"{1 / (1 - shown.confidence):.3g} such guarantees may be false."
+    )
+
+
+def _disagreement_sentence(state: State) -> str | None:
     by_people = (
         [answer.label for answer in answers if answer.kind != "start"]
         for answers in state.answers.values()
+        if len(answers) > 1
     )
     repeated = [labels for labels in by_people if len(labels) > 1]
-    if repeated:
-        n_disputed = sum(len(set(labels)) > 1 for labels in repeated)
-        sentences.append(
-            f"People disagreed on {n_disputed:,} of the {counted(len(repeated), 'row')} that got "
-            "more than one answer."
-        )
-    shown.sentence = " ".join(sentences)
-    return shown
+    if not repeated:
+        return None
+    n_disputed = sum(len(set(labels)) > 1 for labels in repeated)
+    return (
+        f"People disagreed on {n_disputed:,} of the {counted(len(repeated), 'row')} that got more "
+        "than one answer."
+    )

@@ -100,7 +100,7 @@ class Plan:
 
 def _basis_of(state: State) -> str:
     target = target_of(state)
-    return repr((state.n_rows, target, len(state.audits), state.renamed))
+    return repr((state.n_rows, state.batch, target, len(state.audits), state.renamed))
 
 
 class Snapshot(NamedTuple):
@@ -110,6 +110,8 @@ class Snapshot(NamedTuple):
     ----------
     given, answers : dict
         By position, the labels, oldest first, and the answers behind them.
+    in_batch : ndarray of bool
+        The rows of the batch that is to be planned.
     listed : ndarray of bool
         The rows that an audit would draw from.
     budget : int
@@ -117,7 +119,7 @@ class Snapshot(NamedTuple):
     surprise : float
         How many times more errors the audits found than the learner expected.
     n_asked, n_repeats : int
-        The answers that people gave, and how many of those came after another to the same row.
+        The answers that people gave in the batch, and all that came after another to a row.
     """
 
     dataset: Dataset
@@ -125,6 +127,7 @@ class Snapshot(NamedTuple):
     renamed: dict[Label, Label]
     given: dict[int, Label]
     answers: dict[int, list[Answer]]
+    in_batch: np.ndarray
     free: np.ndarray
     askable: np.ndarray
     listed: np.ndarray
@@ -146,7 +149,8 @@ class Snapshot(NamedTuple):
         recheck = state.settings.recheck
         answered = np.flatnonzero(state.n_answers).tolist()
         answers = {position: state.answers_at(position) for position in answered}
-        by_people = [sum(each.kind != "start" for each in given) for given in answers.values()]
+        in_batch = (given for at, given in answers.items() if state.in_batch[at])
+        by_people = [sum(each.kind != "start" for each in given) for given in in_batch]
         listed = listed_rows(state, recheck)
         return cls(
             dataset=state.dataset,
@@ -154,12 +158,13 @@ class Snapshot(NamedTuple):
             renamed=state.renamed,
             given=dict(state.given),
             answers=answers,
+            in_batch=state.in_batch,
             free=state.free,
             askable=state.askable,
             listed=listed,
             find=target.find,
             recheck=recheck,
-            budget=target.budget(state) - int((~state.labeled & ~listed).sum()),
+            budget=target.budget(state) - int((state.in_batch & ~state.labeled & ~listed).sum()),
             risk=target.risk(len(state.own_audits) + 1),
             surprise=surprise(state.own_audits),
             n_asked=sum(by_people),
@@ -169,12 +174,17 @@ class Snapshot(NamedTuple):
             basis=_basis_of(state),
         )
 
+    @property
+    def batch_labels(self) -> list[Label]:
+        """The batch's labels, oldest first."""
+        return [label for position, label in self.given.items() if self.in_batch[position]]
+
 
 def listed_rows(state: State, with_checks: bool) -> np.ndarray:
     """A mask of the rows that an audit draws from. If answers may be wrong, theirs are too."""
     if not with_checks:
         return state.free
-    listed = ~state.skipped
+    listed = state.in_batch & ~state.skipped
     if state.settings.find is not None:
         listed[[at for at, label in state.given.items() if label == state.settings.find]] = False
     return listed
@@ -193,9 +203,14 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
     queue = surest_first[snapshot.askable[surest_first]][::-1]
 
     error_rate = consensus.error_rate if consensus else USUAL_ERROR_RATE
-    n_asked = snapshot.n_asked if snapshot.recheck else len(snapshot.given)
+    n_asked = snapshot.n_asked if snapshot.recheck else len(snapshot.batch_labels)
     outlook = Outlook(
-        doubts[queue[::-1]], len(surest_first), n_asked, snapshot.budget, snapshot.risk
+        doubts[queue[::-1]],
+        len(surest_first),
+        n_asked,
+        len(snapshot.given),
+        snapshot.budget,
+        snapshot.risk,
     )
     more, ending = (
         checked_course(outlook, error_rate) if snapshot.recheck else exact_course(outlook)
@@ -284,20 +299,24 @@ def _chances_of_finding(snapshot: Snapshot, prediction: Prediction) -> np.ndarra
         scores = screening_scores(graph, found, read, scores)
 
     # Scores are no chances. The rate of late finds is one, and it fades down the list.
+    hits = hits[snapshot.in_batch[positions]]
     late_hits = hits[len(hits) // 2 :]
     late_rate = (late_hits.sum() + 1) / (len(late_hits) + 2)
-    ranks = np.argsort(np.argsort(np.where(read, np.inf, -scores), kind="stable"))
+    ranks = np.argsort(
+        np.argsort(np.where(read | ~snapshot.in_batch, np.inf, -scores), kind="stable")
+    )
     return late_rate / (1 + ranks / (len(hits) + _FEW_LABELS)) ** 3
 
 
 def _is_early(snapshot: Snapshot) -> bool:
     """Whether to go on whatever the doubts say, since the latest answers still bring news."""
-    labels = list(snapshot.given.values())
+    labels = snapshot.batch_labels
     if snapshot.find is not None:
         recent = labels[-max(len(labels) // 3, _FEW_LABELS) :]
         return recent.count(snapshot.find) >= max(snapshot.budget, 1)
     n_recent = max(len(labels) // 5, _FEW_LABELS)
-    n_new_classes = len(set(labels)) - len(set(labels[:-n_recent]))
+    earlier = {label for at, label in snapshot.given.items() if not snapshot.in_batch[at]}
+    n_new_classes = len(set(labels) - set(labels[:-n_recent]) - earlier)
     return len(labels) <= _FEW_LABELS or n_new_classes >= _NEW_CLASSES * n_recent
 
 

@@ -14,7 +14,7 @@ from .state import State
 
 _MOST_FITS = 4  # For one history. Rows that are labelled one by one make thousands of rounds.
 _DISTRUSTED = 0.9  # At a half, right labels that surprise the learner would be lost too often.
-_NOVEL = 0.5  # The novelty from which a row looks like no known class.
+NOVEL = 0.5  # The novelty from which a row looks like no known class.
 
 
 class Outcome(NamedTuple):
@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
         expected_accuracy = np.nan
         novel = np.nan
         if unlabeled.any():
-            novel = float(np.mean(prediction.novelty[unlabeled] > _NOVEL))
+            novel = float(np.mean(prediction.novelty[unlabeled] > NOVEL))
             if len(classes) > 1 and prediction.choices.get("calibrated", True):
                 expected_accuracy = prediction.choices.get("expected_accuracy", np.nan)
         return cls(Labels(classes, codes), unlabeled, expected_accuracy, novel)

@@ -10,10 +10,9 @@ from .._learners.prediction import Prediction
 from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 from .answers import Answer, Person
-from .audit import Audit, most_in_all
-from .checks import errors_behind, most_wrong
 from .consensus import Consensus, Source
-from .guarantee import Bound, RecallTarget, best_bound, exact_bound, target_of
+from .guarantee import best_bound, exact_bound
+from .quality import Quality, class_counts, expected_errors, quality
 from .state import State
 
 if TYPE_CHECKING:
@@ -26,39 +25,36 @@ class Delivered(NamedTuple):
     labels: np.ndarray
     confidences: np.ndarray
 
-
-class Counts(NamedTuple):
-    """For each class, an estimate of some count of rows, and the ends of its interval."""
-
-    estimate: np.ndarray
-    low: np.ndarray
-    high: np.ndarray
+    @property
+    def has_label(self) -> np.ndarray:
+        """A mask of the rows that have a class."""
+        return ~np.isnan(self.confidences)
 
 
 def needs_prediction(state: State) -> bool:
-    """Whether some row has neither a label nor an audited prediction."""
-    bound = _delivering_bound(state)
-    return not (state.labeled | state.mask(bound.positions)).all()
-
-
-def _delivering_bound(state: State) -> Bound:
-    """Until an audit checks the labels, the predictions of one that did not are kept."""
-    bound = best_bound(state)
-    return exact_bound(state) if bound.audit is None else bound
+    """Whether some row has neither a label nor a prediction on record."""
+    return not delivered(state, None).has_label.all()
 
 
 def delivered(state: State, prediction: Prediction | None) -> Delivered:
-    """Each row's class: as given, or else as audited, or else as predicted now."""
+    """Each row's class: as given, or else as it is on record, or else as predicted now."""
     labels = np.full(state.n_rows, None)
     confidences = np.full(state.n_rows, np.nan)
     if prediction is not None:
         n_fitted = len(prediction.graph.nodes)  # Another thread may have added rows since.
         labels[:n_fitted] = prediction.answers
         confidences[:n_fitted] = prediction.confidence
-    bound = _delivering_bound(state)
-    if bound.audit is not None:
-        labels[bound.positions] = bound.audit.predictions[bound.vouched]
-        confidences[bound.positions] = bound.audit.confidences[bound.vouched]
+    classes = set(state.classes)
+    for position, kept in state.batches.kept.items():
+        if kept.label in classes:
+            labels[position], confidences[position] = kept
+    for view in state.batch_views():
+        bound = best_bound(view)
+        if bound.audit is None:  # Until an audit checks the labels, one that did not serves.
+            bound = exact_bound(view)
+        if bound.audit is not None:
+            labels[bound.positions] = bound.audit.predictions[bound.vouched]
+            confidences[bound.positions] = bound.audit.confidences[bound.vouched]
     given = list(state.given)
     labels[given] = np.fromiter(state.given.values(), object)
     confidences[given] = 1.0
@@ -93,138 +89,42 @@ def columns(state: State, prediction: Prediction | None, final: bool) -> dict[st
         shown = shown | {"prediction": shown["prediction"].copy(), "labeled": state.labeled.copy()}
         for position in untaught.tolist():
             shown["prediction"][position] = state.given[position]
-    if final and state.audits:
+    if final and (state.all_audits or state.batches.kept):
         shown["prediction"], shown["confidence"] = delivered(state, prediction)
     return shown | {"skipped": state.skipped, "audited": state.audited}
 
 
-def shares(state: State) -> "DataFrame":
+def shares(state: State, prediction: Prediction | None) -> "DataFrame":
     """The frame of `Campaign.shares`."""
-    pd = import_extra("pandas", "pandas")
-    given = np.array([state.counts[name] for name in state.classes])
-    counts = Counts(given.astype(float), given, given + (~state.labeled).sum())
-    checked = [audit for audit in state.own_audits if audit.checks and audit.is_begun]
-    unchecked = [audit for audit in state.audits if not audit.checks and audit.is_begun]
-    if checked and checked[-1].find is not None:
-        counts = _found_counts(state, counts)
-    elif checked:
-        counts = _checked_counts(state, checked[-1])
-    elif unchecked:
-        counts = _audited_counts(state, unchecked[-1], counts)
-    if state.settings.recheck and not checked:
+    if state.settings.recheck and not any(audit.checks for audit in state.all_audits):
         warn("These shares take single answers to be right. Go on with ask() to have them checked.")
+    counts = class_counts(state, delivered(state, prediction).labels)
     scaled = counts.estimate * state.n_rows / max(counts.estimate.sum(), 1)
     counts = counts._replace(estimate=np.clip(scaled, counts.low, counts.high))
-    index = pd.Index(state.classes, tupleize_cols=False)
-    return pd.DataFrame(counts._asdict(), index) / state.n_rows
+    return _by_class(state, counts._asdict()) / state.n_rows
 
 
-def _checked_counts(state: State, audit: Audit) -> Counts:
-    """As `_audited_counts`, where the errors are the frozen labels that checks overturn."""
-    checks = audit.checks
-    assert checks is not None
-    code_of = {name: code for code, name in enumerate(state.classes)}
-    n_classes = len(code_of)
-    n_drawn = len(audit.sample)
-    n_listed = len(audit.drawn)
-    risk = target_of(state).risk(audit.number) / 4
-    frozen = np.array([code_of.get(name, n_classes) for name in audit.predictions])
-    drawn = audit.positions[audit.sample]
-    now = np.array([code_of.get(state.given.get(at), n_classes) for at in drawn.tolist()])
-    strikes = checks.strikes[audit.sample]
-    is_overturned = checks.is_overturned[audit.sample]
-    has_class = is_overturned & checks.is_settled[drawn] & (drawn >= 0)
-
-    def count(codes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.bincount(codes, weights, n_classes + 1)[:-1].astype(int)
-
-    def errors(codes: np.ndarray, is_seen: np.ndarray, most_strikes: np.ndarray) -> Counts:
-        likely = np.bincount(codes, is_seen * errors_behind(strikes), n_classes + 1)[:-1]
-        low = n_listed - most_in_all(n_drawn - count(codes, is_seen), n_drawn, n_listed, risk)
-        high = [most_wrong(total, n_drawn, n_listed, risk) for total in most_strikes.tolist()]
-        return Counts(likely * n_listed / n_drawn, low, np.array(high))
-
-    before = frozen[audit.sample]
-    strikes_against = count(before, strikes)
-    lost = errors(before, is_overturned, strikes_against)
-
-    # A row that has settled on no class may belong to any.
-    unsettled_strikes = strikes[~has_class].sum()
-    strikes_for = count(now, strikes * has_class) + unsettled_strikes
-    gained = errors(now, has_class, strikes_for)
-
-    is_here = audit.positions >= 0
-    plain = count(frozen, is_here)
-    n_gone = (~is_here).sum()
-    n_unlisted = state.n_rows - is_here.sum()
-    # The errors may have been among the rows that are gone.
-    surely_gained = np.maximum(gained.low - n_gone, 0)
-    surely_lost = np.maximum(lost.low - n_gone, 0)
-    low = np.maximum(plain + surely_gained - lost.high, 0)
-    high = plain + gained.high - surely_lost + n_unlisted
-    estimate = np.maximum(plain + gained.estimate - lost.estimate, 0)
-    return Counts(estimate, low, np.clip(high, low, state.n_rows))
+def result_quality(state: State, prediction: Prediction | None) -> Quality:
+    """The quality of each class. That of a delivered result is on record, and needs no fit."""
+    labels = delivered(state, prediction).labels
+    expected = state.batches.expected_errors
+    if not state.batches.is_delivered:
+        expected = expected_errors(state, labels, prediction)
+    return quality(state, labels, expected)
 
 
-def _found_counts(state: State, given: Counts) -> Counts:
-    """A search checks only whether rows are of its class, so it cannot tell the others apart."""
-    target = target_of(state)
-    if not isinstance(target, RecallTarget):
-        return Counts(given.estimate, 0 * given.low, 0 * given.low + state.n_rows)
-    is_sought = np.array([name == target.find for name in state.classes])
-    least = len(target.found(state))
-    most = state.counts[target.find] + best_bound(state).errors
-    least_of_others = state.n_rows - most if len(is_sought) == 2 else 0
-    others = given.estimate * (state.n_rows - least) / max(given.estimate[~is_sought].sum(), 1)
-    return Counts(
-        estimate=np.where(is_sought, least, others),
-        low=np.where(is_sought, least, least_of_others),
-        high=np.where(is_sought, most, state.n_rows - least),
-    )
+def quality_frame(state: State, prediction: Prediction | None) -> "DataFrame":
+    """The frame of `Campaign.quality`."""
+    found = result_quality(state, prediction)
+    columns = {"rows": found.rows}
+    for name, (estimate, low, high) in ("precision", found.precision), ("recall", found.recall):
+        columns |= {name: estimate, f"{name}_low": low, f"{name}_high": high}
+    return _by_class(state, columns | {"weak": np.array(found.weak, object)})
 
 
-def _audited_counts(state: State, audit: Audit, certain: Counts) -> Counts:
-    """A class has the rows predicted for it, plus its false negatives, less its false positives.
-
-    The sample bounds both kinds of error from both sides, each with a quarter of the risk.
-    """
-    code_of = {name: code for code, name in enumerate(state.classes)}
-    n_classes = len(code_of)
-    predicted = np.array([code_of.get(name, n_classes) for name in audit.predictions])
-    answered = np.array([code_of.get(name, n_classes) for name in audit.answers])
-    n_drawn = len(audit.sample)
-    n_listed = len(predicted)
-    risk = target_of(state).risk(audit.number) / 4
-    is_known = audit.right | audit.wrong
-    drawn_errors = audit.drawn & audit.wrong
-    drawn_unknown = audit.drawn & ~is_known
-    unlabeled = (audit.positions >= 0) & ~state.labeled[audit.positions]
-    n_gone = (~unlabeled & ~is_known).sum()
-
-    def count(codes: np.ndarray, mask: np.ndarray) -> np.ndarray:
-        return np.bincount(codes[mask], minlength=n_classes + 1)[:-1]
-
-    def unfound_errors(codes: np.ndarray, maybe: np.ndarray) -> Counts:
-        """The errors with each code that no answer has shown. The sample `maybe` has more."""
-        drawn = count(codes, drawn_errors)
-        known = count(codes, audit.wrong)
-        least = n_listed - most_in_all(n_drawn - drawn, n_drawn, n_listed, risk) - n_gone
-        most = most_in_all(drawn + maybe, n_drawn, n_listed, risk)
-        # Rows past the last unlabelled one were reviewed, so their errors are all known.
-        unreviewed = np.arange(n_listed) <= np.flatnonzero(unlabeled).max(initial=-1)
-        weight = unlabeled.sum() / max((audit.drawn & is_known & unreviewed).sum(), 1)
-        estimate = weight * count(codes, drawn_errors & unreviewed)
-        return Counts(estimate, np.maximum(least - known, 0), np.maximum(most - known, 0))
-
-    maybe_false_positive = count(predicted, drawn_unknown)
-    false_positives = unfound_errors(predicted, maybe_false_positive)
-    false_negatives = unfound_errors(answered, drawn_unknown.sum() - maybe_false_positive)
-    plain = certain.low + count(predicted, unlabeled)
-    n_unlisted = (~state.labeled).sum() - unlabeled.sum()
-    estimate = plain + false_negatives.estimate - false_positives.estimate
-    low = np.clip(plain + false_negatives.low - false_positives.high, certain.low, certain.high)
-    high = plain + false_negatives.high - false_positives.low + n_unlisted
-    return Counts(np.maximum(estimate, certain.low), low, np.clip(high, low, certain.high))
+def _by_class(state: State, columns: dict[str, np.ndarray]) -> "DataFrame":
+    pd = import_extra("pandas", "pandas")
+    return pd.DataFrame(columns, pd.Index(state.classes, tupleize_cols=False))
 
 
 def corrections(state: State) -> "DataFrame":

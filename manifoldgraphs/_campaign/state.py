@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple, TypedDict
@@ -12,6 +13,7 @@ from .._inputs.labels import UNLABELED, Labels
 from .._inspection.tables import counted, some
 from .answers import Answer, Label, Person, encode_classes, majority, plain_name, with_answer
 from .audit import Audit
+from .batches import Batches, ClassErrors
 from .checks import LEAD, MOST_ANSWERS, Checks, lead_of
 from .dataset import Dataset
 from .deeds import Deed, Deeds
@@ -71,8 +73,13 @@ class State:
     Steps name rows by their keys, and some of those rows may be absent from the data. So answers
     are kept by key, and whatever only concerns the rows that are present is kept by position.
 
+    One `batch` of rows is in view at a time. The rows to ask, the audits and so the bound are that
+    batch's alone, while the answers and classes are those of all.
+
     Attributes
     ----------
+    batch, in_batch
+        The number of the batch in view, and a mask of its rows.
     answers : dict
         By key, each row's answers, oldest first.
     given : dict
@@ -123,7 +130,9 @@ class State:
         self.counts: Counter[Label] = Counter()
         self.skippers: dict[int, set[Person]] = {}
         self.deeds = Deeds()
-        self.audits: list[Audit] = []
+        self.all_audits: list[Audit] = []
+        self.batches = Batches(self.n_rows)
+        self.view(0)
         self.renamed: dict[Label, Label] = {}
         self.rounds: dict[int, Round] = {}
         self.n_changes = 0
@@ -140,6 +149,10 @@ class State:
             author = self._spellings.setdefault(plain_name(step.author), step.author)
             step = replace(step, author=author)
         self.steps.append(step)
+        if step.action not in ("hold", "keep"):
+            self.batches.is_delivered = False
+        if step.action in ("settings", "predict", "audit", "skip", "unskip", "deliver", "revise"):
+            self.batches.touch_all()
         match step.action:
             case "start" | "answer" | "label" | "settle" | "undo":
                 self._take_answers(step)
@@ -153,6 +166,8 @@ class State:
                 return self._end_round(step, list(self.answers))
             case "split":
                 self.splits.append(Split(**step.details))
+                if self.batches.known_classes:  # Its predictions are to be made again.
+                    self.batches.known_classes.discard(self.splits[-1].new)
                 return self._follow_splits()
             case "keep":
                 self.deeds.add(Deed(step, len(self.steps), step.rows[0]))
@@ -168,15 +183,40 @@ class State:
             case "predict":
                 self._freeze(step)
             case "audit":
-                self.audits[-1].draw(step.rows, **(step.details or {}))
+                self._draw(step)
+            case "deliver":
+                self._deliver(step)
+            case "revise":
+                self._revise(step)
         return {}
+
+    def view(self, batch: int) -> None:
+        """Turn to a batch."""
+        self.batch = batch
+        self.in_batch = self.batches.numbers == batch
+
+    def in_view_of(self, batch: int) -> "State":
+        """The same state, turned to a batch. It must take no step."""
+        twin = copy(self)
+        twin.view(batch)
+        return twin
+
+    def in_view_of_all(self) -> "State":
+        """The same state, in which all rows count, whatever their batch."""
+        twin = copy(self)
+        twin.in_batch = np.ones(self.n_rows, bool)
+        return twin
+
+    def batch_views(self) -> list["State"]:
+        """The state in view of each batch that has rows."""
+        return [self.in_view_of(batch) for batch in self.batches.present]
 
     def step(
         self,
         action: str,
         positions: Sequence[int] | np.ndarray = (),
         labels: Iterable[Label] | None = None,
-        confidences: Iterable[float] | None = None,
+        confidences: Iterable[float | None] | None = None,
         *,
         author: Person = None,
         details: Mapping[str, object] | None = None,
@@ -216,6 +256,42 @@ class State:
         return self.steps[-1].round if self.steps else 0
 
     @property
+    def n_in_batch(self) -> int:
+        """The number of rows in view."""
+        return int(self.in_batch.sum())
+
+    @property
+    def is_closed(self) -> np.ndarray:
+        """A mask of the rows whose batch has been delivered."""
+        return self.batches.numbers < self.batches.n_closed
+
+    @property
+    def audits(self) -> list[Audit]:
+        """The batch's audits."""
+        return [audit for audit in self.all_audits if audit.batch == self.batch]
+
+    @property
+    def audited_list(self) -> np.ndarray:
+        """A mask of the rows that the open batch's last audit drew from."""
+        audits = [audit for audit in self.all_audits if audit.batch == self.batches.n_closed]
+        positions = audits[-1].positions if audits else np.empty(0, np.intp)
+        return self.mask(positions[positions >= 0])
+
+    @property
+    def needs_revision(self) -> bool:
+        """Whether a late class awaits fresh predictions. A job of an old release stays as it is."""
+        return self.has_stored_recheck and self.batches.needs_revision(self.counts)
+
+    @property
+    def open_probes(self) -> list[int]:
+        """The positions of the probes that still need an answer."""
+        if not self.batches.late_classes(self.counts):
+            return []
+        return sorted(
+            at for at in self.batches.probes - self.skippers.keys() if not self.n_answers[at]
+        )
+
+    @property
     def absent(self) -> list[Hashable]:
         """The keys of the answered rows that the data lacks."""
         positions = self.dataset.locate(self.answers)
@@ -238,20 +314,20 @@ class State:
 
     @property
     def skipped(self) -> np.ndarray:
-        """A mask of the rows that were skipped, and have no label."""
-        return self.mask(self.skippers) & ~self.labeled
+        """A mask of the batch's rows that were skipped, and have no label."""
+        return self.in_batch & self.mask(self.skippers) & ~self.labeled
 
     @property
     def free(self) -> np.ndarray:
-        """A mask of the rows that nobody has answered or skipped."""
-        return ~self.labeled & ~self.mask([*self.skippers, *self.tied])
+        """A mask of the batch's rows that nobody has answered or skipped."""
+        return self.in_batch & ~self.labeled & ~self.mask([*self.skippers, *self.tied])
 
     @property
     def askable(self) -> np.ndarray:
         """A mask of the rows that may be asked while learning."""
         if not self.settings.recheck:
             return self.free
-        return (self.n_answers < MOST_VOTES) & ~self.mask(self.skippers)
+        return self.in_batch & (self.n_answers < MOST_VOTES) & ~self.mask(self.skippers)
 
     @property
     def unclear(self) -> list[int]:
@@ -293,10 +369,21 @@ class State:
     @property
     def audit(self) -> Audit | None:
         """The last audit that got an answer, or else the only one."""
-        for audit in reversed(self.audits):
+        for audit in reversed(self.all_audits):
             if audit.is_begun:
                 return audit
-        return self.audits[0] if self.audits else None
+        return self.all_audits[0] if self.all_audits else None
+
+    def stands(self, audit: Audit) -> np.ndarray:
+        """A mask of an audit's rows that are still there, and whose prediction is too."""
+        classes = set(self.classes)
+        positions = audit.positions
+        stands = audit.stands(classes) & (self.batches.numbers[positions] == audit.batch)
+        has_kept = self.mask(self.batches.kept) & ~self.labeled
+        for place in np.flatnonzero(stands & has_kept[positions]).tolist():
+            kept = self.batches.kept[positions[place]].label
+            stands[place] = kept not in classes or kept == audit.predictions[place]
+        return stands
 
     def next_audit_number(self, with_checks: bool) -> int:
         """Each kind of audit makes a claim of its own, and so has the whole risk to share out."""
@@ -384,7 +471,7 @@ class State:
                 numbers = [answer.number for answer in answers if answer.kind != "start"]
                 self.last_answer[position] = max(numbers, default=-np.inf)
                 self.n_answers[position] = len(answers)
-            for audit in self.audits:
+            for audit in self.all_audits:
                 audit.begin(key)
 
     def _answers_after(
@@ -460,12 +547,15 @@ class State:
                 changes[key] = label
                 self._label_by_key[key] = label
                 self.n_changes += 1
-            if position >= 0:
+            if position < 0:  # An audit may have listed it.
+                self.batches.touch_all()
+            else:
+                self.batches.unchecked.add(int(self.batches.numbers[position]))
                 self._set_label(position, label, has_answers=bool(answers))
                 self.stale.discard(position)
                 if answers and not current:
                     self.stale.add(position)
-            for audit in self.audits:
+            for audit in self.all_audits:
                 if audit.checks is None:
                     audit.judge(key, label if current else None)
                 else:
@@ -489,11 +579,12 @@ class State:
             self.counts[old] -= 1
             if not self.counts[old]:
                 del self.counts[old]
+                self.batches.touch_all()
 
     def _skip(self, step: Step) -> None:
         for key, position in zip(step.rows, self._positions(step).tolist(), strict=True):
             self.deeds.add(Deed(step, len(self.steps), key))
-            for audit in self.audits:
+            for audit in self.all_audits:
                 audit.begin(key)
             if position >= 0:
                 self.skippers.setdefault(position, set()).add(step.author)
@@ -518,27 +609,70 @@ class State:
         self.renamed = names | {first: new(last) for first, last in self.renamed.items()}
         classes = tuple(dict.fromkeys(map(new, self.settings.classes)))
         self.settings = replace(self.settings, find=new(self.settings.find), classes=classes)
-        for audit in self.audits:
+        self.batches.rename(names)
+        for audit in self.all_audits:
             audit.rename(names)
 
     def _freeze(self, step: Step) -> None:
         # An audit that never got an answer has told nothing, so it uses up none of the risk.
-        self.audits = [audit for audit in self.audits if audit.is_begun]
+        details = step.details or {}
+        self.view(details.get("batch", 0))
+        unused = [audit for audit in self.audits if not audit.is_begun]
+        self.all_audits = [audit for audit in self.all_audits if audit not in unused]
         checks = None
-        if step.details and step.details["recheck"]:
+        if details.get("recheck"):
             checks = Checks(len(step.rows), self.n_rows)
         number = self.next_audit_number(with_checks=checks is not None)
         self.n_taken += 1  # So that no question from before the freeze has the audit's number.
         positions = self._positions(step)
         confidences = np.array(step.confidences)
-        audit = Audit(number, step.rows, positions, step.labels, confidences, checks, self.n_taken)
+        audit = Audit(
+            number, step.rows, positions, step.labels, confidences, checks, self.n_taken, self.batch
+        )
         is_edited = (positions < 0) & (self.dataset.locate(step.rows) >= 0)
         audit.forget(step.rows[place] for place in np.flatnonzero(is_edited))
-        audit.known_classes = set(self.classes)
-        self.audits.append(audit)
+        audit.known_classes = self._named_classes()
+        self.all_audits.append(audit)
+        for position in self.batches.kept.keys() & positions.tolist():
+            del self.batches.kept[position]
+        if self.batches.known_classes is None or len(self.batches.present) == 1:
+            self.batches.known_classes = set(audit.known_classes)
+
+    def _draw(self, step: Step) -> None:
+        details = dict(step.details or {})
+        self.in_view_of(details.pop("batch", 0)).audits[-1].draw(step.rows, **details)
+
+    def _deliver(self, step: Step) -> None:
+        batches = self.batches
+        positions = self._positions(step)
+        if step.details["closes"]:
+            batches.close(self.audited_list | self.mask(positions[positions >= 0]))
+            batches.touch_all()
+        batches.keep(step, positions)
+        batches.expected_errors = {
+            name: ClassErrors(*pair) for name, *pair in step.details["errors"]
+        }
+        batches.known_classes = self._named_classes()
+        batches.counts_at_revision = {}
+        batches.is_delivered = bool(self.is_closed.all())
+        self.view(self.batch)
+
+    def _revise(self, step: Step) -> None:
+        batches = self.batches
+        batches.keep(step, self._positions(step))
+        batches.probes |= set(self.dataset.locate(step.details["probes"]).tolist()) - {-1}
+        late = batches.late_classes(self.counts)
+        batches.counts_at_revision = {name: self.counts[name] for name in late}
+
+    def _named_classes(self) -> set[Label]:
+        """The classes, and all else that an answer names, even one that lost its vote."""
+        return {
+            *self.classes,
+            *(each.label for answers in self.answers.values() for each in answers),
+        }
 
     def _drawn(self) -> list[int]:
-        samples = (audit.positions[audit.sample].tolist() for audit in self.audits)
+        samples = (audit.positions[audit.sample].tolist() for audit in self.all_audits)
         return [position for sample in samples for position in sample if position >= 0]
 
     def _positions(self, step: Step) -> np.ndarray:

@@ -12,16 +12,21 @@ from .._inspection.tables import Table, counted, some
 from .._learners.prediction import Prediction
 from .accept import accuracy_of
 from .asking import Stage, is_stuck, people_left_out, remaining, stage_of
+from .audit import surprise
 from .checks import expected_strikes
 from .guarantee import best_bound, guarantee, target_of
 from .plan import Plan
-from .predictor import HistoryLine, Outcome
+from .predictor import NOVEL, HistoryLine, Outcome
+from .quality import WEAK
+from .results import result_quality
 from .state import State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _SHOWN_CLASSES = 8  # Half the commonest and half the rarest.
+_SHOWN_WEAK = 3
+_SURPRISING = 2.5  # A batch with so many times the errors, or the novel rows, has drifted.
 _FEW_LABELS = 30  # With fewer than this, or than three a class, no estimate means anything.
 
 _STAGES = {
@@ -136,13 +141,17 @@ def _notes(
             reach_warning(state, plan),
             _careless_note(state, stage),
             _split_note(state),
+            _batch_note(state),
+            _drift_note(state, prediction),
         ]
+    else:
+        notes += weak_notes(state, prediction)
     notes += [_unclear_note(state), _ties_note(state, stage)]
     if stage in ("learn", "review"):
         notes.append(_unlisted_note(state))
     if stage == "learn" and state.own_audits:
         notes.append("The last audit shows too little for the target, so another will follow.")
-    if not _is_too_early(state):
+    if stage != "done" and not _is_too_early(state):
         notes.append(rare_class_warning(state, prediction))
     return [note for note in notes if note is not None]
 
@@ -205,6 +214,68 @@ def _split_note(state: State) -> str | None:
     )
 
 
+def _batch_note(state: State) -> str | None:
+    batches = state.batches
+    if len(batches.present) == 1:
+        return None
+    number = batches.present.index(state.batch) + 1
+    rows = counted(state.n_in_batch, "row")
+    if state.batch < batches.n_closed:
+        return f"Batch {number}, of {rows}, was delivered, but no longer meets the target."
+    if late := batches.late_classes(state.counts):
+        return f"Batch {number}, of {rows}, has brought a new class: {some(late)}."
+    return f"This is batch {number}, of {rows}. The labels that were delivered stay as they are."
+
+
+def _drift_note(state: State, prediction: Prediction | None) -> str | None:
+    """A note if the batch under way is unlike the delivered rows, by the audit or by novelty."""
+    if not state.is_closed.any() or state.batch < state.batches.n_closed:
+        return None
+    advice = "so this batch takes more answers while they are learnt."
+    if (factor := surprise(state.own_audits)) > _SURPRISING:
+        return f"The new rows hold {factor:.0f} times the errors that were expected, {advice}"
+    if prediction is None or len(prediction.graph.nodes) != state.n_rows:
+        return None
+    is_novel = prediction.novelty > NOVEL
+    new = is_novel[state.in_batch].mean()
+    usual = is_novel[state.is_closed].mean()
+    if new < _SURPRISING * usual + 0.05:
+        return None
+    return (
+        f"{new:.0%} of the new rows look like no known class, against {usual:.0%} before, {advice}"
+    )
+
+
+def weak_notes(state: State, prediction: Prediction | None) -> list[str]:
+    """A sentence on each of the weakest classes, and the way to go on."""
+    if state.settings.find is not None:  # A search makes no claim on the other classes.
+        return []
+    found = result_quality(state, prediction)
+    worst_first = np.argsort(
+        np.fmin(found.precision.estimate, found.recall.estimate), kind="stable"
+    )
+    weak = [code for code in worst_first.tolist() if found.weak[code]]
+    if not weak:
+        return []
+    classes = state.classes
+    notes = []
+    for code in weak[:_SHOWN_WEAK]:
+        faults = []
+        if found.recall.estimate[code] < WEAK:
+            faults.append(f"about {found.recall.estimate[code]:.0%} of its rows were found")
+        if found.precision.estimate[code] < WEAK:
+            faults.append(f"about {found.precision.estimate[code]:.0%} of its labels are right")
+        source = "as the audit shows" if found.weak[code] == "audit" else "by the model's estimate"
+        notes.append(f"The class {classes[code]!r} is weak, {source}: {', and '.join(faults)}.")
+    if others := [classes[code] for code in weak[_SHOWN_WEAK:]]:
+        notes.append(f"These seem weak too: {some(others, 10)}.")
+    notes.append(
+        "To mend a weak class, whoever runs the job can resume it with "
+        f"find={classes[weak[0]]!r}. All answers are kept."
+    )
+    return notes
+
+
 def _unclear_note(state: State) -> str | None:
     names = [state.dataset.nodes[position] for position in state.unclear]
     if not names:
@@ -229,7 +300,7 @@ def _unlisted_note(state: State) -> str | None:
     if not state.own_audits:
         return None
     audit = best_bound(state).audit or state.own_audits[-1]
-    listed = state.mask(audit.positions[audit.stands(state.classes)])
+    listed = state.mask(audit.positions[state.stands(audit)])
     n_unlisted = int((state.free & ~listed).sum())
     if not n_unlisted:
         return None
@@ -249,6 +320,9 @@ def status_table(state: State, plan: Plan | None, prediction: Prediction | None)
         ("target", f"{100 * target.share:g}% {goal}, with {100 * target.confidence:g}% confidence"),
         ("labels", _labels_line(state)),
     ]
+    if len(state.batches.present) > 1:
+        sizes = np.bincount(state.batches.numbers)[state.batches.present].tolist()
+        rows.insert(1, ("batches", f"{len(sizes)}; the latest has {counted(sizes[-1], 'row')}"))
     if state.counts:
         rows.append(("by class", _classes_line(state)))
     if state.skipped.any():

@@ -98,22 +98,26 @@ def split_steps(state: State, answers: Mapping[int, Label]) -> list[Step]:
 
     The new class may have been split off, so the old one's earlier answers are in doubt.
     """
-    if not state.audits:
-        return []
-    audit = state.audits[-1]
-    first_seen = {split.new: split.before for split in state.splits}
+    last_audits = {audit.batch: audit for audit in state.all_audits}
     splits = list(state.splits)
     for position, new in answers.items():
-        if new is None or new in audit.known_classes:
-            continue
-        if new not in first_seen and state.is_named(new):
+        audit = last_audits.get(state.batches.numbers[position])
+        if audit is None or new is None or new in audit.known_classes:
             continue
         old = state.given.get(position, audit.prediction_for(state.dataset.keys[position]))
-        split = Split(new, old, first_seen.setdefault(new, state.n_taken))
+        split = Split(new, old, _first_named(state, new))
         matters = state.settings.find in (None, old)
         if matters and old not in (None, new) and split not in splits:
             splits.append(split)
     return [state.step("split", details=split._asdict()) for split in splits[len(state.splits) :]]
+
+
+def _first_named(state: State, name: Label) -> int:
+    """When a class was first an answer, by `State.n_taken`, or else now."""
+    times = [split.before for split in state.splits if split.new == name]
+    for answers in state.answers.values():
+        times += [answer.number for answer in answers if answer.label == name]
+    return min(times, default=state.n_taken)
 
 
 def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
@@ -127,7 +131,7 @@ def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
         return []
     predicted = prediction.labels.classes[prediction.codes[listed]].tolist()
     labels = map(state.given.get, listed.tolist(), predicted)
-    details = {"recheck": True}
+    details = {"recheck": True, "batch": state.batch}
     freeze = state.step("predict", listed, labels, confidences[listed].tolist(), details=details)
 
     target = target_of(state)
@@ -138,8 +142,9 @@ def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:
     n = min(plan.ending.size, len(listed))
     while n < len(listed) and most_wrong(0, n, len(listed), risk) > budget:
         n = min(math.ceil(1.05 * n), len(listed))
-    drawn = _shuffled(listed, number, seed)[:n]
-    return [freeze, state.step("audit", drawn, details={"find": target.find, "careless": careless})]
+    drawn = _shuffled(listed, state.batch, number, seed)[:n]
+    terms = {"find": target.find, "careless": careless, "batch": state.batch}
+    return [freeze, state.step("audit", drawn, details=terms)]
 
 
 def exact_audit_steps(
@@ -150,9 +155,13 @@ def exact_audit_steps(
     if not len(listed):
         return []
     classes = prediction.labels.classes[prediction.codes[listed]].tolist()
-    freeze = state.step("predict", listed, classes, prediction.confidence[listed].tolist())
+    confidences = prediction.confidence[listed].tolist()
+    freeze = state.step("predict", listed, classes, confidences, details={"batch": state.batch})
     number = state.next_audit_number(with_checks=False)
-    return [freeze, _sample_step(state, number, listed, _shuffled(listed, number, seed)[:n])]
+    return [
+        freeze,
+        _sample_step(state, number, listed, _shuffled(listed, state.batch, number, seed)[:n]),
+    ]
 
 
 def resize_steps(state: State, n: int, seed: int | None) -> list[Step]:
@@ -168,18 +177,19 @@ def resize_steps(state: State, n: int, seed: int | None) -> list[Step]:
         return []
     warn(f"An audit of {len(audit.sample):,} rows was handed out. It now has {n:,}.")
     drawn = audit.positions[audit.sample]
-    others = _shuffled(audit.positions[~audit.drawn], audit.number, seed)
+    others = _shuffled(audit.positions[~audit.drawn], audit.batch, audit.number, seed)
     return [_sample_step(state, audit.number, audit.positions, np.append(drawn, others)[:n])]
 
 
-def _shuffled(listed: np.ndarray, number: int, seed: int | None) -> np.ndarray:
-    rng = np.random.default_rng(None if seed is None else [seed, number])
+def _shuffled(listed: np.ndarray, batch: int, number: int, seed: int | None) -> np.ndarray:
+    rng = np.random.default_rng(None if seed is None else [seed, number, batch])
     return rng.permutation(np.sort(listed))
 
 
 def _sample_step(state: State, number: int, listed: np.ndarray, drawn: np.ndarray) -> Step:
     target = target_of(state)
-    n_unlisted = int((~state.labeled & ~state.mask(listed)).sum())
+    n_unlisted = int((state.in_batch & ~state.labeled & ~state.mask(listed)).sum())
     budget = max(target.budget(state) - n_unlisted, 0)
     allowed = allowance(len(drawn), len(listed), budget, target.risk(number))
-    return state.step("audit", drawn, details={"allowed": allowed, "find": target.find})
+    terms = {"allowed": allowed, "find": target.find, "batch": state.batch}
+    return state.step("audit", drawn, details=terms)

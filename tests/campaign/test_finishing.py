@@ -80,8 +80,9 @@ def test_it_ends_undone_when_too_much_is_skipped():
 def test_added_rows_void_the_guarantee_until_they_are_dealt_with(finished, finish):
     errors = round((1 - finished.guarantee().low) * 500)
     finished.add_rows(X[500:])
-    assert not finished.done and finished.guarantee().low == pytest.approx(1 - (errors + 100) / 600)
-    assert "says nothing of 100 rows" in str(finished)
+    assert not finished.done and 0.75 < finished.guarantee().low <= 1 - (errors + 100) / 600
+    assert [batch.low for batch in finished.guarantee().batches] == [1 - errors / 500, 0]
+    assert "batch 2, of 100 rows" in str(finished)
     assert len(finish(finished, Y)) <= 100 and finished.done
     assert np.mean(finished.model.predict(X[:50] + 0.01) == Y[:50]) > 0.9
 
