@@ -1,97 +1,27 @@
 """Graphs that follow the data's manifolds, and semi-supervised learning on them."""
 
-from . import _storage, datasets  # noqa: F401
-from ._campaign.campaign import Campaign
-from ._estimators.clusterers import ConstrainedKMeans, SizeConstrainedSpectralClustering
-from ._estimators.graph_classifier import GraphClassifier
-from ._estimators.graph_regressor import GraphRegressor
-from ._estimators.laplacian_rls import LaplacianRLSClassifier, LaplacianRLSRegressor
-from ._estimators.manifold_clustering import ManifoldClustering
-from ._estimators.multi_manifold import MultiManifoldClassifier, MultiManifoldRegressor
-from ._estimators.single_cell import label_anndata
-from ._graph.adaptive import AdaptiveAffinity
-from ._graph.convex import NeighborhoodFittedAffinity, SMCEAffinity, SparsityInducedAffinity
-from ._graph.distance_graphs import KNNAffinity, RadiusAffinity
-from ._graph.hellinger import HellingerAffinity
-from ._graph.manifold_fitted import ManifoldFittedAffinity
-from ._graph.subspace import SubspaceAffinity
-from ._inspection.explain import explain
-from ._inspection.explanation import Explanation
-from ._inspection.rank import rank
-from ._inspection.suggest import suggest_labels
-from ._inspection.summary import GraphComparison, GraphSummary, compare_graphs, summary
-from ._inspection.suspect import suspect_labels
-from ._networkx.builders import (
-    adaptive_graph,
-    hellinger_graph,
-    knn_graph,
-    manifold_fitted_graph,
-    neighborhood_fitted_graph,
-    radius_graph,
-    smce_graph,
-    sparsity_induced_graph,
-    subspace_graph,
-)
-from ._networkx.graphml import read_graphml, write_graphml
-from ._networkx.propagate import PropagationResult, propagate
-from ._networkx.source import adjacency
-from ._utils.stored import _restore  # noqa: F401
-from ._visualization.draw import draw, draw_explanation
-from ._visualization.explorer import explore
-from ._visualization.layout import layout
-from ._visualization.local_geometry import draw_covariances, draw_directions
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING
+
+from ._storage.old_modules import provide_old_modules as _provide_old_modules
 
 __version__ = "0.3.0"
 
-__all__ = [
-    "AdaptiveAffinity",
-    "Campaign",
-    "ConstrainedKMeans",
-    "Explanation",
-    "GraphClassifier",
-    "GraphComparison",
-    "GraphRegressor",
-    "GraphSummary",
-    "HellingerAffinity",
-    "KNNAffinity",
-    "LaplacianRLSClassifier",
-    "LaplacianRLSRegressor",
-    "ManifoldClustering",
-    "ManifoldFittedAffinity",
-    "MultiManifoldClassifier",
-    "MultiManifoldRegressor",
-    "NeighborhoodFittedAffinity",
-    "PropagationResult",
-    "RadiusAffinity",
-    "SMCEAffinity",
-    "SizeConstrainedSpectralClustering",
-    "SparsityInducedAffinity",
-    "SubspaceAffinity",
-    "adaptive_graph",
-    "adjacency",
-    "compare_graphs",
-    "datasets",
-    "draw",
-    "draw_covariances",
-    "draw_directions",
-    "draw_explanation",
-    "explain",
-    "explore",
-    "hellinger_graph",
-    "knn_graph",
-    "label_anndata",
-    "layout",
-    "manifold_fitted_graph",
-    "neighborhood_fitted_graph",
-    "propagate",
-    "radius_graph",
-    "rank",
-    "read_graphml",
-    "smce_graph",
-    "sparsity_induced_graph",
-    "subspace_graph",
-    "suggest_labels",
-    "summary",
-    "suspect_labels",
-    "write_graphml",
-]
+_provide_old_modules()
+
+if TYPE_CHECKING:
+    from ._api import *  # noqa: F403
+else:
+    # scikit-learn, SciPy and NetworkX take seconds to import, and the command can often do without
+    # them. So the public names are all imported when the first one is used.
+
+    def __getattr__(name: str) -> object:
+        if not name.startswith("_") or name in ("__all__", "_restore"):
+            api = _import_module("._api", __name__)
+            if name in ("__all__", "_restore", *getattr(api, "__all__", ())):
+                globals()[name] = getattr(api, name)
+                return globals()[name]
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__getattr__("__all__")} - {"TYPE_CHECKING"})

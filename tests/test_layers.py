@@ -49,9 +49,13 @@ def test_imports_run_one_way():
 
 @pytest.mark.slow
 def test_import_leaves_optional_libraries_alone():
-    code = "import sys, manifoldgraphs; print(sorted({'matplotlib', 'dask'} & set(sys.modules)))"
+    code = (
+        "import sys, manifoldgraphs as mg; print(sorted({'numpy'} & set(sys.modules)), end='');"
+        "assert 'Campaign' in dir(mg); from manifoldgraphs import *; datasets, Campaign;"
+        "print(sorted({'matplotlib', 'dask'} & set(sys.modules)))"
+    )
     run = subprocess.run([sys.executable, "-c", code], cwd=PACKAGE.parent, capture_output=True)
-    assert run.stdout.strip() == b"[]"
+    assert run.stdout.strip() == b"[][]"
 
 
 @pytest.mark.parametrize("name", [name for name in mg.__all__ if name != "datasets"])

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import gamma
+from scipy.special import gammainccinv
 
 from .._inspection.tables import counted
 from .._utils.options import warn
@@ -120,7 +120,7 @@ def rows_needed(precision: float, risk: float, number: int) -> str:
     """A sentence on the size that a campaign's audit of this number needs."""
     own_risk = _risk_by_hand(number, risk)
     least = _least_rows(precision, own_risk)
-    usual = 10 * math.ceil(2 * gamma.isf(own_risk, 3) / (1 - precision) / 10)
+    usual = 10 * math.ceil(2 * gammainccinv(3, own_risk) / (1 - precision) / 10)
     return (
         f"To show a precision of {precision:g} with confidence {1 - risk:g}, "
         f"{'an' if number == 1 else 'a new'} audit takes at least {least:,} "

@@ -52,6 +52,8 @@ def majority(answers: list[Answer]) -> Label:
     An unasked answer without a name overrules all votes but the replies that came after it. A
     settlement overrules all that came before it.
     """
+    if len(answers) == 1:
+        return answers[0].label
     for place in reversed(range(len(answers))):
         if answers[place].kind == "settled":
             answers = answers[place:]

@@ -8,10 +8,10 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 import numpy as np
-from scipy.stats import hypergeom
 
 from .answers import Answer, Label, Person
 from .checks import LEAD, Checks, lead_of, verdict
+from .hypergeometric import chance_of_at_most
 
 _EXPECTED_ERRORS = 3  # The weight of the learner's own view, beside the errors that audits found.
 
@@ -228,7 +228,7 @@ def most_in_all(found: np.ndarray, n: int, n_rows: int, risk: float) -> np.ndarr
     high = n_rows - n + found
     while (low < high).any():
         middle = (low + high + 1) // 2
-        is_possible = hypergeom.cdf(found, n_rows, middle, n) > risk
+        is_possible = chance_of_at_most(found, n_rows, middle, n) > risk
         low = np.where(is_possible, middle, low)
         high = np.where(is_possible, high, middle - 1)
     return low
@@ -245,5 +245,5 @@ def allowance(n: int, n_rows: int, budget: int, risk: float) -> int:
     surely_too_many = min(n, int(2 * n * budget / max(n_rows - n, 1)))
     found = np.arange(surely_too_many + 1)
     over_budget = np.minimum(budget + found + 1, n_rows)
-    passes = hypergeom.cdf(found, n_rows, over_budget, n) <= risk
+    passes = chance_of_at_most(found, n_rows, over_budget, n) <= risk
     return int(found[passes].max(initial=0))

@@ -14,7 +14,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import hypergeom
+
+from .hypergeometric import chance_of
 
 LEAD = 3  # With a lead of two, people who err at 8% would overturn 1.5% of the right labels.
 MOST_ANSWERS = 9
@@ -99,7 +100,7 @@ def most_wrong(strikes: int, n: int, n_rows: int, risk: float) -> int:
     high = n_rows
     while low < high:
         middle = (low + high + 1) // 2
-        chances = hypergeom.pmf(n_drawn_wrong, n_rows, middle, n)
+        chances = chance_of(n_drawn_wrong, n_rows, middle, n)
         chances[-1] += 1 - chances.sum()  # Still more wrong rows would pass still more rarely.
         if (chances_to_pass @ chances).max() > risk:
             low = middle

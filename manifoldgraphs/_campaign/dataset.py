@@ -1,11 +1,10 @@
 """A campaign's rows: their names, their fingerprints, their graph and the learner on it."""
 
 import threading
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Mapping
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from hashlib import blake2b
 from typing import NamedTuple
 
 import narwhals.stable.v2 as nw
@@ -19,8 +18,8 @@ from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.multi_manifold import MultiManifoldClassifier
 from .._graph.fitted import FittedGraph, fit_graph, is_precomputed
 from .._graph.stores import stack
-from .._inputs.containers import as_native
-from .._inputs.features import Rows, are_named, is_dask, node_names, read_rows
+from .._inputs.containers import are_named, as_native, is_dask
+from .._inputs.features import Rows, node_names, read_rows
 from .._inputs.fingerprints import fingerprints, row_fingerprints
 from .._inputs.hints import Hints, has_evidence, read_hints, renamed, with_classes
 from .._inputs.labels import Labels
@@ -31,7 +30,8 @@ from .._learners.learner import Learner
 from .._learners.prediction import Prediction
 from .._networkx.source import Source, copy_groups, read_source
 from .answers import Label
-from .store import FileStore, MemoryStore, Vectors, portable
+from .row_names import RowNames
+from .store import FileStore, MemoryStore, Vectors
 
 _BUILDING = threading.Lock()
 
@@ -54,34 +54,24 @@ class GraphWithCopies(FittedGraph):
 
 
 @dataclass(eq=False)
-class Dataset:
+class Dataset(RowNames):
     """The rows of a campaign, and how to learn on them.
 
     Attributes
     ----------
-    nodes : sequence
-        The rows' names.
     estimator, learner
         The model whose settings count, and its learner with any class names and guesses.
     reader : estimator, affinity or None
         What reads new rows as these were read.
-    unlabeled : object
-        The user's marker of an unlabelled row.
-    has_file : bool
-        If so, rows are known by keys that a file can hold, and by their `fingerprints`.
     rows, built
         The graph is built from the rows on first use, so a resumed campaign can ask before it.
     table : table or None
         The user's table, to show to people. A pickle leaves it out, unless it came from one.
     """
 
-    nodes: Nodes
     estimator: Classifier
     learner: Learner
     reader: object
-    unlabeled: object
-    has_file: bool
-    fingerprints: np.ndarray | None = None
     rows: Rows | None = None
     built: FittedGraph | None = None
     table: object = None
@@ -159,76 +149,6 @@ class Dataset:
         model.__dict__.update(model._attributes(prediction))
         return model
 
-    @cached_property
-    def keys(self) -> list[Hashable]:
-        """The rows' names as steps hold them."""
-        return list(map(self._key, self.nodes) if are_named(self.nodes) else self.nodes)
-
-    def _key(self, name: object) -> Hashable:
-        # A gap in a name does not equal itself, so such a name cannot serve as it is.
-        parts = name if isinstance(name, tuple) else ()
-        has_gap = any(isinstance(part, float) and np.isnan(part) for part in parts)
-        return portable(name) if self.has_file or has_gap else name
-
-    @cached_property
-    def _position_of_key(self) -> dict[Hashable, int]:
-        positions = {key: position for position, key in enumerate(self.keys)}
-        if len(positions) < len(self.keys):
-            raise ValueError(
-                "Two rows' names have the same text, so a file cannot tell them apart."
-            )
-        return positions
-
-    @cached_property
-    def digest(self) -> bytes:
-        """The same only for the same rows in the same order."""
-        contents = b"" if self.fingerprints is None else self.fingerprints.tobytes()
-        names = repr(self.keys).encode(errors="replace")
-        return blake2b(names + contents, digest_size=16).digest()
-
-    def has(self, name: object) -> bool:
-        """Whether a row has this name."""
-        try:
-            return self._key(name) in self._position_of_key
-        except TypeError:
-            return False
-
-    def positions(self, names: Iterable[object]) -> list[int]:
-        """Where the rows stand that a user names."""
-        positions = []
-        for name in names:
-            if not self.has(name):
-                shown = name.item() if isinstance(name, np.generic) else name
-                raise ValueError(
-                    f"{shown!r} is not a row of this campaign. Its rows have names such as "
-                    f"{self.nodes[0]!r}."
-                )
-            position = self._position_of_key[self._key(name)]
-            if isinstance(name, bool | np.bool_) and not isinstance(self.nodes[position], bool):
-                raise TypeError("Name the rows, and give no mask: True and False are no names.")
-            positions.append(position)
-        return positions
-
-    def locate(self, keys: Iterable[Hashable]) -> np.ndarray:
-        """Where the rows of a step stand, or -1 for one that is not here."""
-        position_of = self._position_of_key
-        return np.array([position_of.get(key, -1) for key in keys], dtype=np.intp)
-
-    def fingerprints_at(self, positions: Sequence[int] | np.ndarray) -> tuple[int | None, ...]:
-        """Some rows' fingerprints, or None for each."""
-        if self.fingerprints is None:
-            return (None,) * len(positions)
-        return tuple(self.fingerprints[np.asarray(positions, np.intp), 0].tolist())
-
-    def differ(self, positions: np.ndarray, stored: Iterable[int | None]) -> np.ndarray:
-        """A mask of the rows that are here, with other contents than they were `stored` with."""
-        if self.fingerprints is None:
-            return np.zeros(len(positions), bool)
-        # A row has a fingerprint by each rule that a release has used.
-        pairs = zip(stored, self.fingerprints[positions].tolist(), strict=True)
-        differs = [then is not None and then not in now for then, now in pairs]
-        return np.array(differs, bool) & (positions >= 0)
-
     def with_rows(self, X: "RowsLike", store: MemoryStore) -> "Dataset":
         """The data with more rows at its end, and the graph of them all."""
         graph = self.graph
@@ -294,7 +214,9 @@ def open_dataset(
         rows = estimator._read(data, precomputed)
     else:
         rows = read_rows(data, estimator, dask=estimator._takes_dask, cache=Vectors(store))
-    dataset = Dataset(rows.nodes, estimator, learner, estimator, estimator.unlabeled, has_file)
+    dataset = Dataset(
+        rows.nodes, estimator, learner, estimator, unlabeled=estimator.unlabeled, has_file=has_file
+    )
     dataset.rows = rows
     if has_file:
         dataset.fingerprints = row_fingerprints(rows)
@@ -311,7 +233,12 @@ def _open_source(data: object, model: Classifier | None, has_file: bool) -> Open
     estimator = _cloned(model)
     learner = estimator._learner()
     dataset = Dataset(
-        graph.nodes, estimator, learner, graph.affinity, estimator.unlabeled, has_file
+        graph.nodes,
+        estimator,
+        learner,
+        graph.affinity,
+        unlabeled=estimator.unlabeled,
+        has_file=has_file,
     )
     dataset.built = graph
     if has_file:

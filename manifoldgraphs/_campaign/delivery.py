@@ -3,15 +3,21 @@
 These are pure functions of the state and a fit.
 """
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import numpy as np
 
-from .._learners.prediction import Prediction
 from .._utils.blocks import row_blocks
 from .asking import stage_without_plan
 from .quality import expected_errors
 from .results import delivered
 from .state import State
 from .store import Step
+
+if TYPE_CHECKING:
+    from .._learners.prediction import Prediction
 
 _PROBES = 5
 

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from .._inputs.files.delimited import no_formula
-from .._inspection.details import NodeValues, Thumbnails, as_text, read_details, unused_name
+from .._inspection.details import NodeValues, Thumbnails, as_text, read_details
+from .._inspection.tables import unused_name
 from .._networkx.source import Source
 
 if TYPE_CHECKING:

@@ -1,19 +1,20 @@
 """The thin layer around the state: locks, the file, and refits. It decides nothing itself."""
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from .._learners.prediction import Prediction
 from .._utils.options import warn
 from .._utils.process import thread_safe
 from .answers import Label, Person
 from .asking import next_rows, open_batch, rows_to_take_over, stage_of, stage_without_plan
-from .dataset import Dataset
 from .delivery import delivery_step, missed_delivery, revision_step
 from .plan import Plan, Snapshot, make_plan
 from .predictor import Predictor
@@ -22,6 +23,10 @@ from .state import State
 from .status import rare_class_warning, reach_warning
 from .steps import Intent, answer_steps, audit_steps, choice_step, split_steps
 from .store import MemoryStore, Step
+
+if TYPE_CHECKING:
+    from .._learners.prediction import Prediction
+    from .dataset import Dataset
 
 LARGE = 20_000  # With fewer rows, nobody minds waiting for the graph and a fit.
 
@@ -37,6 +42,7 @@ class Engine:
         self.seeds_audits = seeds_audits
         self._has_warned_of_reach = False
         self.plan: Plan | None = None
+        self._kept_plan: Plan | None = None
         self.predictor = Predictor()
         self.descriptions: dict[Label, str] = {}
         self._state = state
@@ -186,6 +192,7 @@ class Engine:
             if rows and (by is not None or state.settings.recheck):
                 write(state.step("hold", rows, author=by))
             self.start_round(rows)
+        self._keep_forecast(state)
         return rows
 
     def start_round(self, positions: Sequence[int] | np.ndarray) -> None:
@@ -273,12 +280,33 @@ class Engine:
         finally:
             self._planning.release()
 
-    def start(self) -> None:
-        """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
+    def _keep_forecast(self, state: State) -> None:
+        """Note a new plan in the file, which can then tell the answers to go without a fit."""
+        plan = self.plan
+        if plan is not None and plan is not self._kept_plan and state.has_stored_recheck:
+            self.store.keep("forecast", {b"last": plan.to_json()})
+            self._kept_plan = plan
+
+    def last_forecast(self) -> Plan | None:
+        """The plan by which any process last asked, unless much has happened since."""
+        kept = self.store.recall("forecast").get(b"last")
+        if kept is None:
+            return None
+        plan = Plan.from_json(kept)
+        with self.reading() as state:
+            is_recent = 0 <= state.n_taken - plan.n_taken < 3 * plan.batch
+            return plan if is_recent and plan.fits(state) else None
+
+    def close_finished_batch(self) -> None:
+        """If the job was done before the data grew, the added rows are a batch of their own."""
         if missed_delivery(self._state):
             with suppress(PermissionError), self.writing() as (state, write):
                 if step := missed_delivery(state):
                     write(step)
+
+    def start(self) -> None:
+        """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
+        self.close_finished_batch()
         state = self._state
         kept = (
             self.store.recall("next rows").get(self.dataset.digest)

@@ -6,20 +6,22 @@ The constants here move the cost of a campaign, and never the truth of its guara
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import gamma, hypergeom, norm
+from scipy.special import gammaincinv, ndtri
+
+from .hypergeometric import chance_of_at_most
 
 _LEAST_STEP = 10
 _HORIZONS = 0.125, 0.33, 0.6, 1, 1.6, 2.5, 4, 7, 12  # Further labels, as shares of those so far.
 _DECAY = 0.2  # The errors of rows that are not asked fall as this power of the labels.
 
 # The learner's count of its errors is often off by half, so each forecast meets several factors.
-_MISCOUNTS = np.exp(0.5 * norm.ppf((np.arange(8) + 0.5) / 8))
+_MISCOUNTS = np.exp(0.5 * ndtri((np.arange(8) + 0.5) / 8))
 
 # The numbers of errors that a sample of exact answers might be allowed.
 _ALLOWANCES = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 65, 80, 100])
 # Its review begins at the first error that it is not allowed. For each allowance, these are
 # quantiles of where that is, counted in the errors that the sample should hold up to there.
-_CUTS = np.kron(gamma.ppf((np.arange(16) + 0.5) / 16, _ALLOWANCES[:, None] + 1), _MISCOUNTS)
+_CUTS = np.kron(gammaincinv(_ALLOWANCES[:, None] + 1, (np.arange(16) + 0.5) / 16), _MISCOUNTS)
 
 _AIM = 0.55  # Where answers are checked, learning aims at this share of the budget.
 _LEAST_DOUBT = 0.02  # But it asks for no row that is less doubtful than this.
@@ -92,7 +94,7 @@ def checked_course(outlook: Outlook, error_rate: float) -> Course:
 
     # A long job has a hard set, in which the learner misses more, so its audit is larger too.
     rows_per_error = n_rows / max(budget, 1)
-    size = _AUDITED_ERRORS * max(norm.isf(risk), 1) ** 2 * rows_per_error + _AUDIT_SHARE * (
+    size = _AUDITED_ERRORS * max(-ndtri(risk), 1) ** 2 * rows_per_error + _AUDIT_SHARE * (
         n_answers + more
     )
     size = int(np.clip(size, 1, n_rows))
@@ -107,7 +109,7 @@ def _sampling_rates(n_rows: int, budget: int, risk: float) -> np.ndarray:
     high = np.full(len(allowed), n_rows)
     while (low < high).any():
         middle = (low + high) // 2
-        is_enough = hypergeom.cdf(allowed, n_rows, budget + allowed + 1, middle) <= risk
+        is_enough = chance_of_at_most(allowed, n_rows, budget + allowed + 1, middle) <= risk
         low = np.where(is_enough, low, middle + 1)
         high = np.where(is_enough, middle, high)
     return high / max(n_rows, 1)

@@ -4,24 +4,26 @@ All of it rests on the learner's own view of its errors. That moves the cost of 
 never the truth of its guarantee.
 """
 
+from __future__ import annotations
+
 import json
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._graph.fitted import FittedGraph
 from .._inputs.labels import Labels
-from .._inspection.rank import screening_scores
-from .._inspection.suggest import choose_rows
-from .._learners.prediction import Prediction
 from .answers import Answer, Label, Person
 from .audit import surprise
 from .consensus import USUAL_ERROR_RATE, Consensus
-from .dataset import Dataset
 from .forecast import Ending, Outlook, checked_course, exact_course
 from .guarantee import target_of
 from .state import State
+
+if TYPE_CHECKING:
+    from .._graph.fitted import FittedGraph
+    from .._learners.prediction import Prediction
+    from .dataset import Dataset
 
 _LEAST_BATCH = 10
 _GROWTH = 0.1  # The labels grow by this share before the next fit.
@@ -90,7 +92,7 @@ class Plan:
         return json.dumps(fields).encode()
 
     @classmethod
-    def from_json(cls, text: bytes) -> "Plan":
+    def from_json(cls, text: bytes) -> Plan:
         """The plan that `to_json` wrote."""
         fields = json.loads(text)
         fields["queue"] = np.array(fields["queue"], np.intp)
@@ -143,7 +145,7 @@ class Snapshot(NamedTuple):
     basis: str
 
     @classmethod
-    def of(cls, state: State) -> "Snapshot":
+    def of(cls, state: State) -> Snapshot:
         """Copy it out."""
         target = target_of(state)
         recheck = state.settings.recheck
@@ -284,6 +286,8 @@ def _has_enough_labels(prediction: Prediction | None) -> bool:
 
 
 def _chances_of_finding(snapshot: Snapshot, prediction: Prediction) -> np.ndarray | None:
+    from .._inspection.rank import screening_scores  # Reading a plan needs no scikit-learn.
+
     classes = prediction.labels.classes.tolist()
     if snapshot.find not in classes:
         return None
@@ -335,6 +339,8 @@ def _spread_out(
     graph: FittedGraph, prediction: Prediction | None, free: np.ndarray, n: int, seed: int
 ) -> np.ndarray:
     """Up to n rows that are in doubt, and unlike each other."""
+    from .._inspection.suggest import choose_rows  # Reading a plan needs no scikit-learn.
+
     groups = graph.near_copies
     numbers, firsts = np.unique(groups, return_index=True)
     candidates = firsts[~np.isin(numbers, groups[~free])]

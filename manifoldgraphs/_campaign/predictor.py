@@ -1,16 +1,20 @@
 """The campaign's predictions, which are fitted only when they are needed, and their history."""
 
+from __future__ import annotations
+
 import threading
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._inputs.labels import UNLABELED, Labels
-from .._learners.prediction import Prediction
 from .answers import Label
 from .consensus import Consensus, weigh_answers
 from .plan import Belief, Snapshot
 from .state import State
+
+if TYPE_CHECKING:
+    from .._learners.prediction import Prediction
 
 _MOST_FITS = 4  # For one history. Rows that are labelled one by one make thousands of rounds.
 _DISTRUSTED = 0.9  # At a half, right labels that surprise the learner would be lost too often.
@@ -26,7 +30,7 @@ class Outcome(NamedTuple):
     novel: float
 
     @classmethod
-    def of(cls, prediction: Prediction) -> "Outcome":
+    def of(cls, prediction: Prediction) -> Outcome:
         """Sum a prediction up."""
         classes = prediction.labels.classes
         unlabeled = ~prediction.labels.labeled
@@ -39,7 +43,7 @@ class Outcome(NamedTuple):
                 expected_accuracy = prediction.choices.get("expected_accuracy", np.nan)
         return cls(Labels(classes, codes), unlabeled, expected_accuracy, novel)
 
-    def changes_since(self, earlier: "Outcome") -> float:
+    def changes_since(self, earlier: Outcome) -> float:
         """How many unlabelled rows have another prediction now. Added rows do not count."""
         now = self.predicted
         then = earlier.predicted

@@ -1,17 +1,21 @@
 """Each class's share of the rows, and its precision and recall in the result."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
-from .._learners.prediction import Prediction
 from .._utils.blocks import row_blocks
 from .answers import Label
 from .batches import ClassErrors
 from .class_errors import BatchErrors, Errors, batch_errors, class_codes
 from .guarantee import RecallTarget, guarantee, most_errors_in_all, target_of
 from .state import State
+
+if TYPE_CHECKING:
+    from .._learners.prediction import Prediction
 
 WEAK = 0.8  # A class with a lower precision or recall is called weak.
 _PRIOR_ERRORS = 1.0  # The learner's view of a class counts as much as so many errors in a sample.

@@ -1,20 +1,25 @@
 """Read and check the names, labels and classes that a user hands to a campaign."""
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from numbers import Real
+from typing import TYPE_CHECKING
 
 from .._inputs.class_names import is_gap_text, spelling, warn_of_joined, warn_of_markers
-from .._inputs.features import are_named
+from .._inputs.containers import are_named
 from .._inputs.labels import Labels, NoLabelError, encode_labels
 from .._inspection.tables import counted, some
 from .._utils.options import check_between, check_flag, warn
 from .answers import Label, Person, encode_classes
-from .dataset import Dataset
 from .state import NewSettings, State
 from .store import from_sql, portable, row_from_sql
+
+if TYPE_CHECKING:
+    from .dataset import Dataset
 
 
 def read_person(by: object) -> Person:

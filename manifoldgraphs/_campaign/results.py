@@ -1,12 +1,13 @@
 """What a campaign hands over: each row's label, each class's share, and who said what."""
 
+from __future__ import annotations
+
 from collections import Counter
 from itertools import permutations
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from .._learners.prediction import Prediction
 from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 from .answers import Answer, Person
@@ -17,6 +18,8 @@ from .state import State
 
 if TYPE_CHECKING:
     from pandas import DataFrame
+
+    from .._learners.prediction import Prediction
 
 
 class Delivered(NamedTuple):
@@ -61,7 +64,7 @@ def delivered(state: State, prediction: Prediction | None) -> Delivered:
     return Delivered(labels, confidences)
 
 
-def result(state: State, prediction: Prediction | None) -> "DataFrame":
+def result(state: State, prediction: Prediction | None) -> DataFrame:
     """The frame of `Campaign.result`."""
     pd = import_extra("pandas", "pandas")
     labels, confidences = delivered(state, prediction)
@@ -94,7 +97,7 @@ def columns(state: State, prediction: Prediction | None, final: bool) -> dict[st
     return shown | {"skipped": state.skipped, "audited": state.audited}
 
 
-def shares(state: State, prediction: Prediction | None) -> "DataFrame":
+def shares(state: State, prediction: Prediction | None) -> DataFrame:
     """The frame of `Campaign.shares`."""
     if state.settings.recheck and not any(audit.checks for audit in state.all_audits):
         warn("These shares take single answers to be right. Go on with ask() to have them checked.")
@@ -113,7 +116,7 @@ def result_quality(state: State, prediction: Prediction | None) -> Quality:
     return quality(state, labels, expected)
 
 
-def quality_frame(state: State, prediction: Prediction | None) -> "DataFrame":
+def quality_frame(state: State, prediction: Prediction | None) -> DataFrame:
     """The frame of `Campaign.quality`."""
     found = result_quality(state, prediction)
     columns = {"rows": found.rows}
@@ -122,12 +125,12 @@ def quality_frame(state: State, prediction: Prediction | None) -> "DataFrame":
     return _by_class(state, columns | {"weak": np.array(found.weak, object)})
 
 
-def _by_class(state: State, columns: dict[str, np.ndarray]) -> "DataFrame":
+def _by_class(state: State, columns: dict[str, np.ndarray]) -> DataFrame:
     pd = import_extra("pandas", "pandas")
     return pd.DataFrame(columns, pd.Index(state.classes, tupleize_cols=False))
 
 
-def corrections(state: State) -> "DataFrame":
+def corrections(state: State) -> DataFrame:
     """The frame of `Campaign.corrections`."""
     pd = import_extra("pandas", "pandas")
     positions = state.dataset.locate(state.starting).tolist()
@@ -141,7 +144,7 @@ def corrections(state: State) -> "DataFrame":
     return pd.DataFrame(columns, row_index([state.dataset.nodes[at] for at in rows]))
 
 
-def disagreements(state: State) -> "DataFrame":
+def disagreements(state: State) -> DataFrame:
     """The frame of `Campaign.disagreements`."""
     pd = import_extra("pandas", "pandas")
     repeated = np.flatnonzero(state.n_answers > 1).tolist()
@@ -167,7 +170,7 @@ def _by_person(answers: list[Answer]) -> dict[Person, object]:
     return {person: said[0] if len(said) == 1 else said for person, said in lists.items()}
 
 
-def annotators(state: State, consensus: Consensus | None) -> "DataFrame":
+def annotators(state: State, consensus: Consensus | None) -> DataFrame:
     """The frame of `Campaign.annotators`."""
     pd = import_extra("pandas", "pandas")
     n_answers: Counter[Person] = Counter()

@@ -106,7 +106,9 @@ def restore(saved: SavedCampaign) -> Engine:
         learner = with_hints(learner, saved.hints)
     nodes = saved.graph.nodes
     has_file = saved.path is not None
-    dataset = Dataset(nodes, saved.estimator, learner, saved.reader, saved.unlabeled, has_file)
+    dataset = Dataset(
+        nodes, saved.estimator, learner, saved.reader, unlabeled=saved.unlabeled, has_file=has_file
+    )
     dataset.fingerprints = saved.fingerprints
     dataset.table = saved.data
     dataset.table_was_pickled = saved.data is not None

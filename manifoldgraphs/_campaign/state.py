@@ -1,11 +1,13 @@
 """The state of a campaign, which is folded from its steps and from nothing else."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from typing import NamedTuple, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, TypedDict
 
 import numpy as np
 
@@ -15,9 +17,11 @@ from .answers import Answer, Label, Person, encode_classes, majority, plain_name
 from .audit import Audit
 from .batches import Batches, ClassErrors
 from .checks import LEAD, MOST_ANSWERS, Checks, lead_of
-from .dataset import Dataset
 from .deeds import Deed, Deeds
 from .store import Step
+
+if TYPE_CHECKING:
+    from .dataset import Dataset
 
 HOLD = timedelta(minutes=15)
 MOST_VOTES = 5  # Before an audit, a row with this many answers is not asked again.
@@ -154,6 +158,8 @@ class State:
         if step.action in ("settings", "predict", "audit", "skip", "unskip", "deliver", "revise"):
             self.batches.touch_all()
         match step.action:
+            case "start" if not self.answers and not self.all_audits:
+                return self._begin(step)
             case "start" | "answer" | "label" | "settle" | "undo":
                 self._take_answers(step)
                 return self._end_round(step, step.rows)
@@ -195,19 +201,19 @@ class State:
         self.batch = batch
         self.in_batch = self.batches.numbers == batch
 
-    def in_view_of(self, batch: int) -> "State":
+    def in_view_of(self, batch: int) -> State:
         """The same state, turned to a batch. It must take no step."""
         twin = copy(self)
         twin.view(batch)
         return twin
 
-    def in_view_of_all(self) -> "State":
+    def in_view_of_all(self) -> State:
         """The same state, in which all rows count, whatever their batch."""
         twin = copy(self)
         twin.in_batch = np.ones(self.n_rows, bool)
         return twin
 
-    def batch_views(self) -> list["State"]:
+    def batch_views(self) -> list[State]:
         """The state in view of each batch that has rows."""
         return [self.in_view_of(batch) for batch in self.batches.present]
 
@@ -451,6 +457,29 @@ class State:
             asked[position] = self.n_taken
         if step.author is not None:
             self._last_holds[step.author] = step
+
+    def _begin(self, step: Step) -> dict[Hashable, Label]:
+        """Take the first starting labels all at once, since a file to clean has one in each row."""
+        positions = self.dataset.locate(step.rows)
+        if None in step.labels or (positions < 0).any() or self.splits:
+            self._take_answers(step)
+            return self._end_round(step, step.rows)
+        labels = dict(zip(step.rows, step.labels, strict=True))
+        for number, (key, label) in enumerate(labels.items(), self.n_taken):
+            self.answers[key] = [Answer(None, label, "start", number)]
+        self.starting |= labels
+        self._label_by_key |= labels
+        self.given |= zip(positions.tolist(), step.labels, strict=True)
+        self.counts.update(step.labels)
+        self.labeled[positions] = True
+        self.n_answers[positions] = 1
+        self.n_taken += len(labels)
+        self.n_changes += len(labels)
+        is_edited = self.dataset.differ(positions, step.fingerprints)
+        self._edited_rows.update(positions[is_edited].tolist())
+        self.batches.touch_all()
+        self._end_round(step, ())
+        return labels
 
     def _take_answers(self, step: Step) -> None:
         positions = self.dataset.locate(step.rows)

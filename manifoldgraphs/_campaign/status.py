@@ -3,13 +3,14 @@
 The notes and warnings also reach the screen and the command, so their advice is never Python.
 """
 
+from __future__ import annotations
+
 import math
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from .._inspection.tables import Table, counted, some
-from .._learners.prediction import Prediction
 from .accept import accuracy_of
 from .asking import Stage, is_stuck, people_left_out, remaining, stage_of
 from .audit import surprise
@@ -23,6 +24,8 @@ from .state import State
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+    from .._learners.prediction import Prediction
 
 _SHOWN_CLASSES = 8  # Half the commonest and half the rarest.
 _SHOWN_WEAK = 3
@@ -368,7 +371,7 @@ def _classes_line(state: State) -> str:
     return ", ".join(parts)
 
 
-def plot_history(history: list[HistoryLine], n_rows: int, ax: "Axes | None") -> "Axes":
+def plot_history(history: list[HistoryLine], n_rows: int, ax: Axes | None) -> Axes:
     """Draw the three shares against the number of labels."""
     from matplotlib import pyplot, ticker
 

@@ -1,13 +1,14 @@
 """The steps that a call comes to. These are pure functions of the state."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from .._inspection.tables import counted
-from .._learners.prediction import Prediction
 from .._utils.options import warn
 from .answers import Label, Person
 from .audit import allowance
@@ -17,6 +18,9 @@ from .guarantee import target_of
 from .plan import Plan, listed_rows
 from .state import Split, State
 from .store import Step
+
+if TYPE_CHECKING:
+    from .._learners.prediction import Prediction
 
 Intent = Literal["answer", "correct", "settle"]
 """Why a row is on the screen. Only an "answer" is given without seeing what was said before."""

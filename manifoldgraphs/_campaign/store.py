@@ -188,13 +188,16 @@ class FileStore(MemoryStore):
             entries = db.execute(f"{query} ORDER BY place", (number,)).fetchall()
             if details is not None:
                 details = {name: _tuples(value) for name, value in json.loads(details).items()}
+            rows, labels, confidences, fingerprints = (
+                zip(*entries, strict=True) if entries else [()] * 4
+            )
             step = Step(
                 action,
                 round_number,
-                rows=tuple(row_from_sql(entry[0]) for entry in entries),
-                labels=tuple(from_sql(entry[1]) for entry in entries),
-                confidences=tuple(entry[2] for entry in entries),
-                fingerprints=tuple(entry[3] for entry in entries),
+                rows=tuple(map(row_from_sql, rows)),
+                labels=tuple(map(from_sql, labels)),
+                confidences=confidences,
+                fingerprints=fingerprints,
                 time=time,
                 author=None if author is None else str(from_sql(author)),
                 details=details,

@@ -18,7 +18,7 @@ from .._inputs.files.formats import PictureFolder, edited_content, format_of, re
 from .._inputs.files.sheet import Edits, ReadOptions, is_blank
 from .._inputs.hints import read_labels
 from .._inputs.parsing import SPELLINGS, read_numbers
-from .._inspection.details import unused_name
+from .._inspection.tables import unused_name
 from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 

@@ -17,15 +17,13 @@ from sklearn.utils.validation import check_is_fitted
 from .._graph.deferred import DeferredGraph, deferred_graph
 from .._graph.fitted import FittedGraph, fit_graph, is_precomputed
 from .._graph.saved import SavedGraph
+from .._inputs.containers import are_named, is_dask, is_frame
 from .._inputs.embedding import Encoding
 from .._inputs.features import (
     Rows,
-    are_named,
     check_features,
     encode_rows,
     in_memory,
-    is_dask,
-    is_frame,
     node_names,
     read_distances,
     read_rows,

@@ -15,7 +15,8 @@ from sklearn.utils.validation import check_array, check_is_fitted
 
 from .._graph.fitted import FittedGraph, fit_graph
 from .._graph.saved import SavedGraph
-from .._inputs.features import Rows, are_named, is_frame, read_rows, record_rows
+from .._inputs.containers import are_named, is_frame
+from .._inputs.features import Rows, read_rows, record_rows
 from .._inputs.labels import align, encode_labels
 from .._inputs.types import (
     LabelsLike,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, NamedTuple, cast
 import numpy as np
 
 from .._graph.dask_store import map_chunks, task
-from .._inputs.features import is_dask
+from .._inputs.containers import is_dask
 from .._inputs.labels import Labels
 from .._inputs.types import Matrix
 from .._learners.default.sampled import SampledPrediction, SampleModel

@@ -3,7 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-from .._inputs.features import Rows, is_frame
+from .._inputs.containers import is_frame
+from .._inputs.features import Rows
 from .._inputs.multi_output import (
     AnyLabels,
     MultiOutput,

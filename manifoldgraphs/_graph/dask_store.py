@@ -15,7 +15,8 @@ from uuid import uuid4
 import numpy as np
 from scipy import sparse
 
-from .._inputs.features import check_features, is_dask
+from .._inputs.containers import is_dask
+from .._inputs.features import check_features
 from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks
 from .._utils.options import check_memory

@@ -8,7 +8,8 @@ from typing import NamedTuple, TypeGuard
 import numpy as np
 from sklearn.base import clone
 
-from .._inputs.features import Rows, is_dask
+from .._inputs.containers import is_dask
+from .._inputs.features import Rows
 from .._inputs.table import TableEncoder
 from .adaptive import AdaptiveAffinity
 from .affinity import BaseAffinity

@@ -13,7 +13,8 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
-from .._inputs.features import Rows, in_memory, is_dask
+from .._inputs.containers import is_dask
+from .._inputs.features import Rows, in_memory
 from .._inputs.types import Matrix, Nodes
 from .._inputs.weights import (
     check_adjacency,

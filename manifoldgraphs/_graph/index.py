@@ -11,7 +11,7 @@ from typing import TypeVar, cast
 import numpy as np
 from sklearn.utils.extmath import safe_sparse_dot
 
-from .._inputs.features import is_dask
+from .._inputs.containers import is_dask
 from .._inputs.magnitudes import fill_bounds
 from .._inputs.types import Matrix
 from .._utils.blocks import Runner, row_blocks

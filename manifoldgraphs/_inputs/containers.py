@@ -1,7 +1,12 @@
-"""Hugging Face's datasets and Arrow's other containers, as the tables and columns that are read."""
+"""Tell what kind of container the rows came in, and open those of Hugging Face and Arrow."""
 
 import sys
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeGuard
+
+from scipy import sparse
+
+from .types import Nodes, Table
 
 
 def as_native(X: Any) -> Any:
@@ -57,3 +62,32 @@ def _table_of(dataset: Any) -> Any:
         )
     shown = None if dataset.format["output_all_columns"] else dataset.format["columns"]
     return dataset.with_format("arrow", columns=shown)[:]
+
+
+def are_named(nodes: Nodes) -> bool:
+    """Whether rows have names of their own, and not just positions."""
+    return not isinstance(nodes, range)
+
+
+def is_frame(X: object) -> TypeGuard[Table]:
+    """Whether X is a table whose rows have names, as in pandas."""
+    return hasattr(X, "iloc") and hasattr(X, "columns") and not is_dask(X)
+
+
+def is_dask(X: object) -> bool:
+    """Whether X is a Dask collection, without importing Dask."""
+    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
+
+
+class NotAnArrayError(TypeError, ValueError):
+    """An object that is neither an array nor a table."""
+
+
+def check_array_like(value: object, name: str) -> None:
+    """Refuse at once an object that is no array, which NumPy might try to unpack for ever."""
+    has_protocol = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+    if has_protocol or isinstance(value, Sequence) or sparse.issparse(value):
+        return
+    kind = type(value).__name__
+    remedy = {"AnnData": " Use label_anndata.", "LazyFrame": f" Pass {name}.collect()."}
+    raise NotAnArrayError(f"{name} must be an array or a table; got {kind}.{remedy.get(kind, '')}")

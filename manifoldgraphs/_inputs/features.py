@@ -1,9 +1,9 @@
 """The one check that every table of features passes through."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from os import PathLike
-from typing import Any, TypeGuard
+from typing import Any
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -13,7 +13,7 @@ from sklearn.utils import check_array
 from sklearn.utils.validation import validate_data
 
 from .columns import Column, is_missing
-from .containers import as_native
+from .containers import NotAnArrayError, as_native, check_array_like, is_dask, is_frame
 from .embedding import Encoding, as_dense, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
 from .types import EncoderLike, Matrix, Nodes, RowsLike, Table, VectorCache
@@ -22,10 +22,6 @@ from .types import EncoderLike, Matrix, Nodes, RowsLike, Table, VectorCache
 _NARROW = 1024
 _SMALL_CELLS = 2**22
 _ROUNDING = 1e-3  # Of the largest distance. A float32 product leaves this much on the diagonal.
-
-
-class NotAnArrayError(TypeError, ValueError):
-    """An object that is neither an array nor a table."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -246,21 +242,6 @@ def record_columns(
     validate_data(estimator, checked, reset=reset, skip_check_array=True)
 
 
-def are_named(nodes: Nodes) -> bool:
-    """Whether rows have names of their own, and not just positions."""
-    return not isinstance(nodes, range)
-
-
-def is_frame(X: object) -> TypeGuard[Table]:
-    """Whether X is a table whose rows have names, as in pandas."""
-    return hasattr(X, "iloc") and hasattr(X, "columns") and not is_dask(X)
-
-
-def is_dask(X: object) -> bool:
-    """Whether X is a Dask collection, without importing Dask."""
-    return hasattr(X, "__dask_graph__") and X.__dask_graph__() is not None
-
-
 def node_names(X: object, n_rows: int) -> Nodes:
     """The graph's nodes: a pandas index, or else ``range(n_rows)``."""
     if not (hasattr(X, "iloc") and hasattr(X, "index")) or is_dask(X):
@@ -340,16 +321,6 @@ def in_memory(X: Matrix) -> Iterator[Matrix]:
         yield from (check_features(chunk.compute()) for chunk in X.blocks if chunk.shape[0])
     else:
         yield X
-
-
-def check_array_like(value: object, name: str) -> None:
-    """Refuse at once an object that is no array, which NumPy might try to unpack for ever."""
-    has_protocol = hasattr(value, "__array__") or hasattr(value, "__array_interface__")
-    if has_protocol or isinstance(value, Sequence) or sparse.issparse(value):
-        return
-    kind = type(value).__name__
-    remedy = {"AnnData": " Use label_anndata.", "LazyFrame": f" Pass {name}.collect()."}
-    raise NotAnArrayError(f"{name} must be an array or a table; got {kind}.{remedy.get(kind, '')}")
 
 
 def take_rows(X: "Table | Matrix", rows: np.ndarray) -> "Table | Matrix":

@@ -1,9 +1,11 @@
 """Read what a user knows besides labels: the classes, what they are like, and guesses."""
 
+from __future__ import annotations
+
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import narwhals.stable.v2 as nw
 import numpy as np
@@ -12,9 +14,12 @@ from scipy import sparse
 
 from .._utils.options import warn
 from .._utils.stored import Stored
-from .features import Rows, are_named, is_dask, is_frame
+from .containers import are_named, is_dask, is_frame
 from .labels import UNLABELED, Labels, NoLabelError, align, are_marker, encode_labels, is_auto
 from .types import ClassesLike, GuessesLike, LabelsLike, Matrix, Nodes, Table, VectorCache
+
+if TYPE_CHECKING:
+    from .features import Rows
 
 _LEAST_CONFIDENCE = 1e-6  # A zero would be read as a gap.
 
@@ -35,7 +40,7 @@ class Guesses(Stored):
     classes: list[Hashable]
     chances: sparse.csr_array
 
-    def subset(self, rows: np.ndarray) -> "Guesses":
+    def subset(self, rows: np.ndarray) -> Guesses:
         """Those for some rows. A row that was added after the guesses has none."""
         is_covered = rows < self.chances.shape[0]
         covered = self.chances[rows[is_covered]].tocoo()
@@ -53,7 +58,7 @@ A class stands here by value and never by position, so new labels cannot shift i
 
 def read_hints(
     classes: ClassesLike | None,
-    guesses: "GuessesLike | None",
+    guesses: GuessesLike | None,
     rows: Rows,
     labels: Labels | None = None,
     cache: VectorCache | None = None,
@@ -84,7 +89,7 @@ def read_hints(
 
 
 def read_labels(
-    y: "LabelsLike | None",
+    y: LabelsLike | None,
     nodes: Nodes,
     classes: ClassesLike | None = None,
     unlabeled: object = "auto",
@@ -258,7 +263,7 @@ def _read_source(source: Any, nodes: Nodes, known: list[Hashable]) -> Guesses:
 
 
 def _read_column(
-    source: LabelsLike, confidence: "LabelsLike | None", nodes: Nodes, known: list[Hashable]
+    source: LabelsLike, confidence: LabelsLike | None, nodes: Nodes, known: list[Hashable]
 ) -> Guesses:
     if not isinstance(source, Mapping) and _is_column(source) and not len(source):
         align(source, nodes, by_key=are_named(nodes))  # This refuses it, for its length.

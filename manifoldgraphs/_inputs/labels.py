@@ -8,14 +8,12 @@ from typing import TYPE_CHECKING, Any, cast
 import narwhals.stable.v2 as nw
 import numpy as np
 from scipy import sparse
-from sklearn.exceptions import DataConversionWarning
 
 from .._utils.options import check_memory, warn
 from .._utils.stored import Stored
 from .class_names import find_twins, is_gap_text, plain_text, warn_of_joined, warn_of_markers
 from .columns import is_missing
-from .containers import as_native
-from .features import check_array_like, is_dask, is_frame
+from .containers import as_native, check_array_like, is_dask, is_frame
 from .parsing import read_numbers
 from .types import LabelsLike, Nodes
 
@@ -225,6 +223,8 @@ def _as_vector(y: object) -> np.ndarray:
     keep_types = isinstance(y, list | tuple) or hasattr(y, "categories") or hasattr(y, "isna")
     values = np.asarray(y, dtype=object if keep_types else None)
     if values.ndim == 2 and values.shape[1] == 1:
+        from sklearn.exceptions import DataConversionWarning
+
         warn(
             "A column-vector y was passed when a 1d array was expected. Use y.ravel().",
             DataConversionWarning,

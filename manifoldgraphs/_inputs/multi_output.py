@@ -9,7 +9,7 @@ from scipy import sparse
 
 from .._utils.options import warn
 from .._utils.stored import Stored
-from .features import are_named, is_dask, is_frame
+from .containers import are_named, is_dask, is_frame
 from .labels import Labels, NoLabelError, Targets, encode_targets, is_auto
 from .table import is_table, open_table
 from .types import LabelsLike, Nodes

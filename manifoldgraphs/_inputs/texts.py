@@ -1,10 +1,10 @@
 """What is read of a text: all of it or a spread of its parts, and which runs of characters."""
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import cache
 
 import numpy as np
-from sklearn.feature_extraction.text import CountVectorizer
 
 from .._utils.options import warn
 
@@ -15,7 +15,13 @@ SYLLABLE = "[\u3005\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3\uf900-\ufaff\U0002000
 
 _N_EXCERPTS = 10
 _SYLLABLES = re.compile(f"{SYLLABLE}+")
-_runs_of_letters = CountVectorizer(analyzer="char_wb", ngram_range=(3, 4)).build_analyzer()
+
+
+@cache
+def _letter_analyzer() -> Callable[[str], list[str]]:
+    from sklearn.feature_extraction.text import CountVectorizer
+
+    return CountVectorizer(analyzer="char_wb", ngram_range=(3, 4)).build_analyzer()
 
 
 def excerpts(text: str, length: int = LONGEST_TEXT) -> str:
@@ -40,7 +46,7 @@ def warn_of_long_texts(name: Hashable, texts: Iterable[str]) -> None:
 
 def runs_of_characters(text: str) -> list[str]:
     """Runs of three and four letters within words, and runs of one and two syllables."""
-    runs = _runs_of_letters(_SYLLABLES.sub(" ", text))
+    runs = _letter_analyzer()(_SYLLABLES.sub(" ", text))
     for syllables in _SYLLABLES.findall(text):
         runs += syllables
         runs += [syllables[at : at + 2] for at in range(len(syllables) - 1)]

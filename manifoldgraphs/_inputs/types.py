@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
-from sklearn.base import TransformerMixin
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -41,8 +40,14 @@ class HasEncode(Protocol):
     def encode(self, items: list, /) -> ArrayLike: ...
 
 
+class HasTransform(Protocol):
+    """A transformer, as those of scikit-learn are."""
+
+    def transform(self, items: list, /) -> object: ...
+
+
 ColumnEncoderLike: TypeAlias = (
-    str | PathLike[str] | HasEncode | TransformerMixin | Callable[[list], ArrayLike]
+    str | PathLike[str] | HasEncode | HasTransform | Callable[[list], ArrayLike]
 )
 """How to read one column: a kind such as "category", a model's name, or an encoder."""
 

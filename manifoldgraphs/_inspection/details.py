@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import os
 from base64 import b64encode
-from collections.abc import Container, Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from math import isqrt
@@ -15,13 +15,14 @@ import narwhals.stable.v2 as nw
 import numpy as np
 
 from .._graph.space import sample_rows
-from .._inputs.containers import as_native
-from .._inputs.features import Rows, are_named, is_frame
+from .._inputs.containers import are_named, as_native, is_frame
+from .._inputs.features import Rows
 from .._inputs.pictures import open_picture, unwrapped
 from .._inputs.table import is_table
 from .._inputs.types import Nodes
 from .._networkx.source import Source
 from .._utils.options import warn
+from .tables import unused_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -169,13 +170,6 @@ def _order_by_name(index: pd.Index, nodes: Nodes, argument: str) -> np.ndarray:
                 "name; a list or an array is matched by position."
             )
     return np.array([position_of[node] for node in nodes], np.intp)
-
-
-def unused_name(name: str, taken: Container[object]) -> str:
-    """The name, with underscores added until it is not among those taken."""
-    while name in taken:
-        name += "_"
-    return name
 
 
 def as_text(value: object) -> str:

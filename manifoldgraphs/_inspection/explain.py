@@ -10,7 +10,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._graph.fitted import is_precomputed
-from .._inputs.features import Rows, is_frame, read_distances, read_rows
+from .._inputs.containers import is_frame
+from .._inputs.features import Rows, read_distances, read_rows
 from .._inputs.labels import Labels
 from .._inputs.table import is_table
 from .._learners.learner import Attribution
@@ -18,7 +19,7 @@ from .._learners.prediction import Prediction
 from .._networkx.propagate import PropagationResult
 from .._networkx.source import Source, positions_of, read_source
 from .._utils.process import thread_safe
-from .details import NodeValues, Thumbnails, column_of, read_columns, unused_name
+from .details import NodeValues, Thumbnails, column_of, read_columns
 from .explanation import ComparedColumn, Explanation, Explanations, SideBySide
 from .shares import (
     attribute_new_rows,
@@ -28,6 +29,7 @@ from .shares import (
     paths_to_new_row,
     strongest_paths,
 )
+from .tables import unused_name
 
 _PICTURE_SIDE = 144
 

@@ -13,7 +13,7 @@ from .._graph.index import Index, draw_sample
 from .._graph.measured import MeasuredIndex
 from .._graph.metrics import MEASURED, make_metric
 from .._graph.space import METRICS, Space, sample_rows
-from .._inputs.features import are_named, is_frame
+from .._inputs.containers import are_named, is_frame
 from .._inputs.labels import align
 from .._inputs.magnitudes import fill_bounds
 from .._inputs.types import Nodes

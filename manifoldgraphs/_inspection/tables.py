@@ -1,7 +1,7 @@
 """One report, as text and as HTML, and the phrases that messages share."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -106,3 +106,10 @@ def _picture_cell(uri: str | None) -> str:
 def _escaped(text: str) -> str:
     # A dollar sign in an element of its own cannot open a formula in a notebook.
     return escape(text).replace("$", "<span>$</span>")
+
+
+def unused_name(name: str, taken: Container[object]) -> str:
+    """The name, with underscores added until it is not among those taken."""
+    while name in taken:
+        name += "_"
+    return name

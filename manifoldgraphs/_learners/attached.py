@@ -12,7 +12,8 @@ from .._graph.copies import SAME
 from .._graph.fitted import FittedGraph
 from .._graph.neighbors import cells_per_row
 from .._graph.space import Space, sample_rows, squared_norms
-from .._inputs.features import Matrix, Rows, is_dask
+from .._inputs.containers import is_dask
+from .._inputs.features import Matrix, Rows
 from .._inputs.hints import Guesses
 from .._inputs.weights import entry_rows, strongest_columns
 from .._utils.blocks import row_blocks

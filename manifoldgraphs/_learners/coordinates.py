@@ -7,7 +7,7 @@ from scipy import sparse
 
 from .._graph.basis import Basis
 from .._graph.fitted import FittedGraph
-from .._inputs.features import is_dask
+from .._inputs.containers import is_dask
 from .._inputs.types import Matrix
 from .._utils.blocks import Runner, one_blas_thread, row_blocks
 

@@ -20,7 +20,7 @@ from .._graph.hellinger import HellingerAffinity
 from .._graph.manifold_fitted import ManifoldFittedAffinity
 from .._graph.space import Space, unit_rows
 from .._graph.tangents import tangent_basis
-from .._inputs.features import is_dask
+from .._inputs.containers import is_dask
 from .._inputs.types import Matrix
 from .._utils.stored import Stored
 from .convert import Columns, EdgeList, build_graph, collector_paused, upper_edges

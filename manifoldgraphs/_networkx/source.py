@@ -18,7 +18,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from .._graph.fitted import FittedGraph
-from .._inputs.features import are_named, is_frame, node_names, read_rows
+from .._inputs.containers import are_named, is_frame
+from .._inputs.features import node_names, read_rows
 from .._inputs.labels import Labels, NoLabelError, Targets, encode_labels, encode_targets
 from .._inputs.types import LabelsLike, Matrix, Nodes, RowsLike
 from .._inputs.weights import check_adjacency, compact

@@ -1,9 +1,5 @@
 """The pickles of 0.1.0, which have no format number, and name the modules of their classes."""
 
-import sys
-from importlib import import_module
-from types import ModuleType
-
 import numpy as np
 from scipy.sparse.csgraph import connected_components
 
@@ -13,63 +9,8 @@ from .._estimators.saved import SavedFit
 from .._graph.affinity import BaseAffinity
 from .._graph.saved import SavedGraph
 from .._inputs.labels import UNLABELED, Labels, Targets
-from .._utils.stored import FROZEN, OldFields, State
+from .._utils.stored import State
 from . import format_2
-
-# Each module of 0.1.0, with those of its classes that are not frozen.
-_MODULES = {
-    "_affinities.adaptive": "",
-    "_affinities.convex": "",
-    "_affinities.hellinger": "",
-    "_affinities.knn": "",
-    "_affinities.manifold_fitted": "",
-    "_estimators.chart": "GeodesicChart",
-    "_estimators.clusterers": "",
-    "_estimators.graph_classifier": "",
-    "_estimators.graph_regressor": "",
-    "_estimators.kernel_ridge": "GaussianKernel TunedKernelClassifier TunedKernelRegressor",
-    "_estimators.laplacian_rls": "",
-    "_estimators.multi_manifold": "",
-    "_estimators.set_learners": "Task",
-    "_geometry.manifold_fit": "ManifoldFit",
-    "_graphs.annotations": "",
-    "_graphs.covariance": "",
-    "_graphs.propagate": "",
-    "_inputs.blocks": "Runner",
-    "_inputs.labels": "",
-    "_inspection.compare": "",
-    "_inspection.explain": "",
-    "_inspection.summary": "",
-    "_propagation.spread": "Recipe",
-    "_search.cells": "Cells Router",
-    "_search.dask_store": "DaskStore",
-    "_search.index": "Index",
-    "_search.space": "Space",
-    "_search.stores": "LocalStore",
-}
-
-
-def provide_old_modules() -> None:
-    """Let pickle find each class under the module that it had."""
-    for name, private_classes in _MODULES.items():
-        path = f"manifoldgraphs.{name}"
-        try:
-            module = import_module(path)
-        except ModuleNotFoundError:
-            module = sys.modules[path] = ModuleType(path)
-        vars(module).update(dict.fromkeys(private_classes.split(), OldFields))
-        vars(module)["__getattr__"] = _frozen_class
-
-    # Up to 0.3.0, the list that ``explain(new=...)`` gives was also pickled with its module.
-    module = ModuleType("manifoldgraphs._explain.explanation")
-    vars(module)["Explanations"] = list
-    sys.modules[module.__name__] = module
-
-
-def _frozen_class(name: str) -> type:
-    if name not in FROZEN:
-        raise AttributeError(f"The module has no attribute {name!r}.")
-    return FROZEN[name]
 
 
 def read(instance: object, old: State) -> State:

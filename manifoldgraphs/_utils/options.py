@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 Seed: TypeAlias = int | np.random.RandomState | None
 """``random_state=``."""
@@ -76,6 +75,8 @@ def check_between(name: str, value: object, low: float, high: float = math.inf) 
 
 def draw_seed(random_state: Seed) -> int:
     """Turn `random_state` into a seed. None is a fixed seed, so that defaults repeat."""
+    from sklearn.utils import check_random_state
+
     if random_state is None:
         random_state = 0
     return int(check_random_state(random_state).randint(2**31 - 1))

@@ -10,11 +10,10 @@ from copy import deepcopy
 from dataclasses import fields
 from functools import cached_property
 from hashlib import sha256
+from importlib import import_module, metadata
 from pathlib import Path
 from types import FunctionType
 from typing import Any, ClassVar, Self, TypeVar
-
-import sklearn
 
 State = dict[str, Any]
 Route = tuple[str | int, ...]
@@ -27,12 +26,12 @@ FROZEN: dict[str, type] = {}
 """The frozen classes by name. A pickle names no module, so they may move."""
 
 READERS: dict[int, Callable[[object, State], State]] = {}
-"""For each old format, what turns an object's old fields into today's. `_storage` fills it."""
+"""For each old format, what turns an object's old fields into today's. `_api` fills it."""
 
 
 def _hash_source() -> str:
     package = Path(__file__).parents[1]
-    digest = sha256(sklearn.__version__.encode())  # A cache holds fitted scikit-learn objects.
+    digest = sha256(metadata.version("scikit-learn").encode())  # A cache holds its fitted objects.
     for path in sorted(package.rglob("*.py")):
         digest.update(path.relative_to(package).as_posix().encode())
         digest.update(path.read_bytes())
@@ -93,6 +92,7 @@ class Stored:
 
     def __setstate__(self, state: State) -> None:
         """Only the pickles of 0.1.0, which name modules and have no format, come this way."""
+        import_module("manifoldgraphs._api")
         _set_fields(self, READERS[0](self, state))
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._inputs.weights import entry_rows
-from .._inspection.details import Details, NodeValues, as_text, read_column, unused_name
+from .._inspection.details import Details, NodeValues, as_text, read_column
+from .._inspection.tables import unused_name
 from .._networkx.annotations import Directions
 from .._networkx.source import Source
 from .colors import (

@@ -17,7 +17,8 @@ from ..._graph.deferred import graph_of_sample, settings_of
 from ..._graph.fitted import FittedGraph
 from ..._graph.index import Index
 from ..._graph.space import sample_rows
-from ..._inputs.features import Rows, is_dask
+from ..._inputs.containers import is_dask
+from ..._inputs.features import Rows
 from ..._inputs.hints import Guesses
 from ..._inputs.labels import UNLABELED, Labels
 from ..._inputs.multi_output import AnyLabels

@@ -19,7 +19,7 @@ from ..._graph.fitted import FittedGraph
 from ..._graph.gaussians import moments
 from ..._graph.mixture import Mixture, coarsening_mixtures
 from ..._graph.space import sample_rows, without_outliers
-from ..._inputs.features import is_dask
+from ..._inputs.containers import is_dask
 from ..._inputs.types import Matrix
 from ..._utils.blocks import one_blas_thread
 from ..systems import components_of

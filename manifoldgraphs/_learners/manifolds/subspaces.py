@@ -15,7 +15,7 @@ from ..._graph.flats import NO_VARIANCE, Flat, Union
 from ..._graph.shape_interaction import MOST_CLUSTERS, Frame, RankSearch
 from ..._graph.space import SAMPLE_ROWS, Space, as_dense, sample_rows, unit_rows
 from ..._graph.subspace import SubspaceAffinity
-from ..._inputs.features import is_dask
+from ..._inputs.containers import is_dask
 from ..._inputs.types import Matrix
 from ..._utils.blocks import one_blas_thread, row_blocks
 
