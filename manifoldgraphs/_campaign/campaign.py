@@ -11,6 +11,7 @@ import networkx as nx
 import numpy as np
 
 from .._estimators.base import Classifier
+from .._inputs.files.formats import replace_file
 from .._inputs.labels import NoLabelError
 from .._inputs.types import ClassesLike, EncoderLike, GuessesLike, LabelsLike, RowsLike
 from .._inspection.suggest import choose_rows
@@ -19,7 +20,7 @@ from .._inspection.tables import Report, Table, counted, some
 from .._learners.prediction import Prediction
 from .._networkx.source import Source
 from .._utils.extras import import_extra, row_index
-from .._utils.options import check_between, check_count, draw_seed, warn
+from .._utils.options import check_between, check_count, check_flag, draw_seed, warn
 from .._utils.process import thread_safe
 from .._utils.stored import Recorded, with_fields
 from . import results
@@ -27,6 +28,7 @@ from .accept import Accuracy, accepted, accuracy_of, answered_audit, explain_ref
 from .answers import Label
 from .asking import remaining, stage_without_plan
 from .dataset import open_dataset
+from .display import RowDisplay
 from .engine import Engine, open_state
 from .guarantee import Guarantee, guarantee
 from .plan import Belief, Snapshot, doubts_of
@@ -41,6 +43,7 @@ from .reading import (
     read_starting_labels,
     unseen_labels,
 )
+from .report.page import report_page, report_path
 from .saved import SavedCampaign, restore, save
 from .session import Download, Session, Shown
 from .state import State
@@ -352,6 +355,48 @@ class Campaign(Recorded, Report):
         prediction = None if is_on_record else self._engine.predict()
         with self._engine.reading() as state:
             return results.quality_frame(state, prediction)
+
+    def report(self, path: str | PathLike[str], *, examples: bool = True) -> None:
+        """Write one HTML page on the job, for people who did not run it. It needs pandas.
+
+        It has the `guarantee` and what it means, each class's share and `quality`, the commonest
+        confusions, the people, the corrections, the unclear rows, a chart of progress, and a
+        paragraph on the method. It needs no network and no script, and can be printed.
+
+        Parameters
+        ----------
+        path : str or Path
+            The file, which is replaced in one step if it exists.
+        examples : bool, default=True
+            Whether to show some rows. If false, the page has no row's text, cells, picture or
+            name. It still names the classes and the people.
+
+        Examples
+        --------
+        >>> import manifoldgraphs as mg
+        >>> from pathlib import Path
+        >>> from tempfile import TemporaryDirectory
+        >>> campaign = mg.Campaign([[0], [1], [10], [11]], labels=list("aabb"), recheck=False)
+        >>> with TemporaryDirectory() as folder:
+        ...     campaign.report(Path(folder, "report.html"))
+        ...     page = Path(folder, "report.html").read_text(encoding="utf-8")
+        >>> "At least 100% of the 4 labels are right" in page
+        True
+        """
+        check_flag("examples", examples)
+        path = report_path(path, self._engine.store)
+        replace_file(path, self._report_page(examples).encode(), 0o666)
+
+    @thread_safe
+    def _report_page(self, examples: bool = True, display: RowDisplay | None = None) -> str:
+        """The page of `report`. Its examples are the campaign's own rows, or the `display`'s."""
+        frozen = self._frozen()
+        dataset = frozen._engine.dataset
+        if not examples:
+            display = None
+        elif display is None:
+            display = RowDisplay(Source(dataset.graph), None, None, dataset.table)
+        return report_page(frozen, frozen._engine, display)
 
     @thread_safe
     def rename(self, mapping: Mapping[Label, Label]) -> None:

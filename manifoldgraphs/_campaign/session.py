@@ -104,8 +104,10 @@ class Session:
             case {"action": "answers" | "ties" | "skipped" | "rows" as which, "query": str(query)}:
                 return self._list(by, which, query)
             case {"action": "download"}:
-                file = self._download()
-                return {"name": file.name, "content": b64encode(file.content).decode()}
+                return _as_json(self._download())
+            case {"action": "report", "examples": bool(examples)}:
+                page = self._campaign._report_page(examples, self._display)
+                return _as_json(Download("report.html", page.encode()))
         raise ValueError("The screen sends no such message.")
 
     def _queue(self, by: str) -> Queue:
@@ -216,7 +218,7 @@ class Session:
             "answers": now.n_answers,
             "remaining": now.remaining,
             "found": None if find is None else state.counts[find],
-            "notes": now.notes,
+            "notes": views.readable(now.notes),
             "ties": len(views.disputed_rows(state, by)),
             "skipped": len(state.skippers),
             "skips_matter": now.stage != "done" and skips_note(state) is not None,
@@ -273,6 +275,10 @@ class Session:
         # Without the byte order mark, Excel does not read the file as UTF-8.
         text = self._display.csv(self._campaign.result())
         return Download("labels.csv", text.encode("utf-8-sig", errors="replace"))
+
+
+def _as_json(file: Download) -> Json:
+    return {"name": file.name, "content": b64encode(file.content).decode()}
 
 
 def _checked(name: object, owner: str) -> str:

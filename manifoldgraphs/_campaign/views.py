@@ -17,6 +17,8 @@ from .state import State
 from .status import way_out
 from .steps import Intent
 
+# Whoever reads the screen or the report may not know how the job was started.
+RESUME_WITH_FIND = "start it again with the option find (--find in the command) set to "
 _UNHINTED = 5  # One new row in so many has no hint, or its lack would give a repeat away.
 
 
@@ -50,6 +52,11 @@ def heading(state: State, stage: Stage, plan: Plan | None, has_row: bool) -> Hea
     if len(state.starting) >= state.n_rows:
         return Heading("Cleaning", "The rows whose old labels look wrong come first.")
     return Heading("Learning", "Your answers teach the model what the classes look like.")
+
+
+def readable(notes: list[str]) -> list[str]:
+    """The status's notes, without their Python."""
+    return [note.replace("resume it with find=", RESUME_WITH_FIND) for note in notes]
 
 
 def why_no_row(state: State, stage: Stage, plan: Plan | None, by: Person) -> str:

@@ -146,7 +146,7 @@ export function mount(el, request, { by, isPage, silence }) {
     };
     const lost = () => complain("This may not be saved.", silence);
     clearTimeout(timer);
-    const clock = setTimeout(lost, PATIENCE * (message.action === "download" ? 15 : 1));
+    const clock = setTimeout(lost, PATIENCE * (["download", "report"].includes(message.action) ? 15 : 1));
     isWaiting = true;
     const reply = await request({ ...message, by }).catch(() => void lost());
     clearTimeout(clock);
@@ -291,9 +291,14 @@ export function mount(el, request, { by, isPage, silence }) {
     fill(notes, ...[!view.on_disk && NOT_ON_DISK, ...view.notes].map((note) => note && tag("p", {}, note)), remedies);
   }
 
+  function downloads() {
+    const report = (examples, title) => button(() => download({ action: "report", examples }), title);
+    return part("remedies", button(download, "Download the labels"), report(true, "Download the report"), report(false, "Report without rows, for private data"));
+  }
+
   function showRow() {
     if (view.row) fill(row, part("soft", caption(view.row)), part("contents", ...contents(view.row)));
-    else if (view.wait) fill(row, part("text", view.wait), view.stage === "done" && button(download, "Download the labels"));
+    else if (view.wait) fill(row, part("text", view.wait), view.stage === "done" && downloads());
     else fill(row, part("soft", "Choosing the next rows…"));
     skipButton.disabled = !view.row;
   }
@@ -373,9 +378,9 @@ export function mount(el, request, { by, isPage, silence }) {
     input.focus();
   }
 
-  async function download() {
+  async function download(message = { action: "download" }) {
     if (isWaiting) return;
-    const reply = await call({ action: "download" }, download);
+    const reply = await call(message, () => download(message));
     if (!reply) return;
     const bytes = Uint8Array.from(atob(reply.content), (letter) => letter.charCodeAt(0));
     const href = URL.createObjectURL(new Blob([bytes], { type: "application/octet-stream" }));
