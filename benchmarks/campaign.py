@@ -1,10 +1,15 @@
 """Whole campaigns: the labels they need, a round's time, the guarantee, and wrong labels.
 
-python -m benchmarks.campaign DATA_FOLDER [--part labels|guarantee|suspects|speed|resume|million]
+python -m benchmarks.campaign DATA_FOLDER [--part PART]
+
+The parts are labels, guarantee, suspects, speed, resume, status and million.
 """
 
 import argparse
 import copy
+import re
+import subprocess
+import sys
 import tempfile
 import time
 import warnings
@@ -191,6 +196,40 @@ def resume(folder: Path, options: argparse.Namespace) -> None:
     )
 
 
+def status(folder: Path, options: argparse.Namespace) -> None:
+    """Print the time of `manifoldgraphs status` on 100,000 rows, as a fresh process.
+
+    These jobs run in Python alone, so the command must read the whole file, which is its slow way.
+    """
+    X, y = make_blobs(100_000, n_features=4, centers=5, cluster_std=1.5, random_state=0)
+    table = pd.DataFrame(X.round(4), columns=list("abcd")).astype(str)
+    labels = np.array(list("vwxyz"))[y]
+    times = []
+    with tempfile.TemporaryDirectory() as place:
+        for name, start in ("empty", None), ("full", labels):
+            file = Path(place) / f"{name}.csv"
+            table.assign(label=start).to_csv(file, index=False)
+            campaign = mg.Campaign(table, start, path=f"{file}.labels.db", random_state=0)
+            timed = set()
+            while True:
+                rows = campaign.ask(100, by="Ann")
+                stage = re.search(r"^- (\w+)", str(campaign), re.MULTILINE)[1]
+                if stage not in timed:
+                    timed.add(stage)
+                    times.append([name, stage, f"{_status_time(file):.2f}"])
+                if not rows:
+                    break
+                campaign.label({row: labels[row] for row in rows}, by="Ann")
+    print_table(["Label column", "Stage", "Seconds"], times)
+
+
+def _status_time(file: Path) -> float:
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "manifoldgraphs", "status", file]
+    subprocess.run(command, check=True, capture_output=True)
+    return time.perf_counter() - start
+
+
 def million(folder: Path, options: argparse.Namespace) -> None:
     """Print a round's time on ten blobs, beside the first fit's."""
     X, y = make_blobs(options.rows, n_features=32, centers=10, cluster_std=8, random_state=0)
@@ -207,7 +246,10 @@ def million(folder: Path, options: argparse.Namespace) -> None:
 
 def main() -> None:
     """Run the chosen parts."""
-    parts = {part.__name__: part for part in (labels, guarantee, suspects, speed, resume, million)}
+    parts = {
+        part.__name__: part
+        for part in (labels, guarantee, suspects, speed, resume, status, million)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--part", choices=parts)

@@ -52,7 +52,10 @@ def rows_to_take_over(
 
 def is_stuck(state: State, plan: Plan | None) -> bool:
     """Whether the target is not shown, and there is nothing to ask of anybody."""
-    if state.needs_revision or stage_of(state, plan) in ("draw", "done"):
+    stage = stage_of(state, plan)
+    if state.needs_revision or stage in ("draw", "done"):
+        return False
+    if stage == "learn" and plan is None and state.askable.any():  # A plan would ask for them.
         return False
     return not _rows_beside(state, plan, 1, None, {})
 

@@ -2,9 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
+from importlib import import_module
 
-from .campaign import export, label
-from .fill import fill
 from .job import read_classes, read_encoder
 from .messages import say
 from .options import make_parser
@@ -13,7 +12,6 @@ from .options import make_parser
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run the command, and return its exit status. A fault is told in one line."""
     options = make_parser().parse_args(arguments)
-    run = {"fill": fill, "label": label, "export": export}[options.verb]
     warned = set()
 
     def show_once(message: Warning | str, *_: object, **__: object) -> None:
@@ -28,7 +26,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
                 options.classes = read_classes(options.classes)
             if options.encoder:
                 options.encoder = read_encoder(options.encoder)
-            run(options)
+            # Each verb has a module of its name, so that it waits only for the imports it needs.
+            module = import_module(f".{options.verb}", __package__)
+            getattr(module, options.verb)(options)
         except KeyboardInterrupt:
             return 130
         except (OSError, ValueError, TypeError, LookupError, ImportError, MemoryError) as error:

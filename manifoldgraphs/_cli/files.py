@@ -15,9 +15,9 @@ from .job import Job
 from .messages import say
 
 
-def read_job(options: Namespace) -> Job:
+def read_job(options: Namespace, like: Job | None = None) -> Job:
     """Read the file, and tell what was taken from it and what was not."""
-    job = Job(options)
+    job = Job(options, like)
     if titles := job.file.titles:
         named = some([title[:60] for title in titles if title], len(titles))
         say(f"Passed over {counted(len(titles), 'row')} above the header: {named or 'empty'}.")
@@ -27,7 +27,10 @@ def read_job(options: Namespace) -> Job:
     for fault, names in files_by_fault.items():
         say(f"Left out {counted(len(names), 'file')} ({fault}): {some(names, 20)}.")
     columns = ", ".join(getattr(job.features, "columns", ["pictures"])[:100])
-    say(f"Read {counted(len(job.features), 'row')}, to learn from: {columns}.")
+    purpose = "to learn from" if like is None else "to label by"
+    say(f"Read {counted(len(job.features), 'row')}, {purpose}: {columns}.")
+    if like is None and job.late_columns:
+        say(f"Left out the columns that were empty when the job began: {some(job.late_columns)}.")
     return job
 
 
@@ -65,4 +68,4 @@ def confidence_cells(confidences: np.ndarray, classes: np.ndarray) -> list[objec
         f"Every row gets the class {names.pop()!r}, so no confidence is given. Label a row or two "
         "of each other class."
     )
-    return [None] * len(classes)
+    return [None] * len(confidences)

@@ -5,8 +5,11 @@ import json
 import math
 import re
 from argparse import Namespace
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from functools import cache, cached_property
 from pathlib import Path
+from types import ModuleType
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,13 +21,15 @@ from .._inputs.files.formats import PictureFolder, edited_content, format_of, re
 from .._inputs.files.sheet import Edits, ReadOptions, is_blank
 from .._inputs.hints import read_labels
 from .._inputs.parsing import SPELLINGS, read_numbers
-from .._inspection.tables import unused_name
+from .._inputs.types import Nodes
+from .._inspection.tables import some, unused_name
 from .._utils.extras import import_extra, row_index
 from .._utils.options import warn
 
 if TYPE_CHECKING:
     import pandas as pd
 
+ANSWER_DETAILS = ["answers", "answered_by", "agreement"]
 _TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\W*", re.IGNORECASE)
 
 
@@ -75,19 +80,33 @@ def read_encoder(given: list[str]) -> str | dict[str, str]:
     return given[0]
 
 
+def marker_of(options: Namespace) -> str | None:
+    """The library's ``unlabeled=``. An empty marker confirms that all labels are classes."""
+    if options.unlabeled is None:
+        return "auto"
+    return options.unlabeled or None
+
+
 class Job:
     """The file's rows that are not empty, as `features`: a frame, or a Series of pictures.
 
-    `is_predicted` marks the rows whose label the command itself wrote earlier.
+    `is_predicted` marks the rows whose label the command itself wrote earlier. New rows are read
+    `like` those of a job: by the names of its columns, and with its spelling of the classes.
     """
 
-    def __init__(self, options: Namespace) -> None:
-        self._pandas = import_extra("pandas", "cli")
+    def __init__(self, options: Namespace, like: "Job | None" = None) -> None:
         self._options = options
+        self._like = like
         self.file = read_sheet(options.file, _read_options(options))
         self.sheet = sheet = Fields(self.file)
 
-        self._label = sheet.position(options.label) if options.label else sheet.find("label")
+        self.label_name: str = "label" if like is None else like.label_name
+        if options.label and like is None:
+            self._label: int | None = sheet.position(options.label)
+        else:
+            self._label = sheet.find(self.label_name)
+        if self._label is not None:
+            self.label_name = sheet.names[self._label]
         self._guesses = [list(map(sheet.position, names)) for names in options.guesses or []]
         if any(len(positions) > 2 for positions in self._guesses):
             raise ValueError("--guesses takes a column, and perhaps its confidence. Repeat it.")
@@ -99,8 +118,9 @@ class Job:
         self.is_predicted = np.zeros(len(self._rows), bool)
         for position in self._details["source"]:
             self.is_predicted |= self._says(position, "predicted")
-        self.features = self._read_features()
-        self._spellings = ClassSpellings(options.classes or ())
+        self._spellings: ClassSpellings = (
+            ClassSpellings(options.classes or ()) if like is None else like._spellings
+        )
         self._has_decimal_comma = False
 
     @property
@@ -109,47 +129,71 @@ class Job:
         return self._label is not None
 
     @property
-    def label_name(self) -> str:
-        return "label" if self._label is None else self.sheet.names[self._label]
+    def is_folder(self) -> bool:
+        """Whether the rows are the pictures in a folder."""
+        return isinstance(self.file, PictureFolder)
 
     @property
-    def unlabeled(self) -> str | None:
-        """The library's ``unlabeled=``. An empty marker confirms that all labels are classes."""
-        if self._options.unlabeled is None:
-            return "auto"
-        return self._options.unlabeled or None
+    def row_names(self) -> Nodes:
+        """Pictures are named, so that their labels stay when others are added."""
+        if self.is_folder:
+            return list(map(str, self.sheet.columns[0]))
+        return range(len(self._rows))
+
+    def row_for_people(self, position: int) -> str:
+        """A picture's name, or a row's number below the header."""
+        row = self._rows[position]
+        return str(self.sheet.columns[0][row] if self.is_folder else row + 1)
+
+    @property
+    def _pandas(self) -> ModuleType:
+        return import_extra("pandas", "cli")
 
     def _warn_of_odd_rows(self) -> None:
         """Point out a row of totals, and the headers of files that were joined."""
         sheet = self.sheet
         if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
             warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
-        for row in self._rows:
-            pairs = zip(sheet.names, sheet.columns, strict=True)
-            if all(str(column[row]).lstrip("\ufeff") == name for name, column in pairs):
-                warn(f"Row {row + 1:,} of the data repeats the header. Delete each such row.")
-                break
+        headers = self._rows
+        for name, column in zip(sheet.names, sheet.columns, strict=True):
+            headers = [row for row in headers if str(column[row]).lstrip("\ufeff") == name]
+        if headers:
+            warn(f"Row {headers[0] + 1:,} of the data repeats the header. Delete each such row.")
 
     def _says(self, position: int, word: str) -> np.ndarray:
         return np.array([str(cell).strip() == word for cell in self._cells(position)])
 
     def _find_details(self) -> dict[str, list[int]]:
-        """Where the columns stand that `fill --details` or `export` added to this file."""
-        details: dict[str, list[int]] = {"source": [], "confidence": []}
-        # `fill` never replaces a label, and the details may be of another column that it filled.
+        """Where the columns stand that the command added to this file."""
+        details: dict[str, list[int]] = defaultdict(list)
+        names = [name.strip().rstrip("_") for name in self.sheet.names]
+        for start in range(len(names)):
+            if names[start : start + len(ANSWER_DETAILS)] == ANSWER_DETAILS:
+                for position, name in enumerate(ANSWER_DETAILS, start):
+                    details[name].append(position)
+        # `fill` never replaces a label, and the source may be of another column that it filled.
         if self._label is None or self._options.verb == "fill":
             return details
-        names = [name.strip().rstrip("_") for name in self.sheet.names]
         for position, name in enumerate(names):
-            if name != "source" or position == self._label:
+            if position == self._label:
                 continue
-            if self._says(position, "predicted").any() or self._says(position, "given").all():
+            if name == "source" and self._tells_sources(position):
                 details["source"].append(position)
                 if names[position + 1 : position + 2] == ["confidence"]:
                     details["confidence"].append(position + 1)
+            elif name == "novel" and details["source"] and self._tells_novelty(position):
+                details["novel"].append(position)
         return details
 
-    def _read_features(self) -> "pd.DataFrame | pd.Series":
+    def _tells_sources(self, position: int) -> bool:
+        return bool(self._says(position, "predicted").any() or self._says(position, "given").all())
+
+    def _tells_novelty(self, position: int) -> bool:
+        return all(cell in ("yes", "no", None) for cell in self._cells(position))
+
+    @cached_property
+    def _candidates(self) -> dict[int, list[object]]:
+        """By position, the cells of each column that may be learned from."""
         sheet = self.sheet
         answers = {self._label}.union(*self._guesses)
         hidden = set(answers)
@@ -161,23 +205,60 @@ class Job:
                 raise ValueError("--columns must leave out the labels and the guesses.")
             named = (at for name in self._options.columns for at in sheet.positions(name))
             positions = [position for position in dict.fromkeys(named) if position not in answers]
+        return {position: list(map(_encodable, self._cells(position))) for position in positions}
 
-        # Pictures are named, so that their labels stay when others are added.
-        if isinstance(self.file, PictureFolder):
-            files = list(map(str, sheet.columns[0]))
-            folder = sheet.path.resolve()
-            return self._pandas.Series(
-                [folder / file for file in files], row_index(files), name="picture"
+    @cached_property
+    def empty_columns(self) -> list[str]:
+        """The columns that had no value when the job began. Using them would change its rows."""
+        if self._options.empty_columns is not None:
+            return self._options.empty_columns
+        names = self.sheet.names
+        filled = {names[at] for at, cells in self._candidates.items() if _has_values(cells)}
+        return [names[at] for at in self._candidates if names[at] not in filled]
+
+    @property
+    def late_columns(self) -> list[str]:
+        """Those of the `empty_columns` that have values now."""
+        names = self.sheet.names
+        filled = {names[at] for at, cells in self._candidates.items() if _has_values(cells)}
+        return [name for name in self.empty_columns if name in filled]
+
+    @cached_property
+    def columns(self) -> dict[str, list[object]]:
+        """The cells of a table's columns to learn from."""
+        columns: dict[str, list[object]] = {}
+        for position, cells in self._candidates.items():
+            name = self.sheet.names[position]
+            if self._like or (_has_values(cells) and name not in self.empty_columns):
+                columns[unused_name(name.strip() or "unnamed", columns)] = cells
+        if self._like:
+            return self._columns_like(self._like, columns)
+        if not columns:
+            raise ValueError(f"{self.sheet.path} has no column to learn from, beside the labels.")
+        return columns
+
+    def _columns_like(self, job: "Job", own: dict[str, list[object]]) -> dict[str, list[object]]:
+        """The job's columns among these. The model tells if it needs one that is missing."""
+        by_name = {name.casefold(): cells for name, cells in own.items()} | own
+        columns = {}
+        for name in job.columns:
+            if cells := by_name.get(name) or by_name.get(name.casefold()):
+                columns[name] = cells
+        if not columns:
+            raise ValueError(
+                f"{self.sheet.path} has none of the job's columns: {some(list(job.columns), 10)}."
             )
+        return columns
 
-        features: dict[str, list[object]] = {}
-        for position in positions:
-            cells = list(map(_encodable, self._cells(position)))
-            if any(cell is not None for cell in cells):
-                features[unused_name(sheet.names[position].strip() or "unnamed", features)] = cells
-        if not features:
-            raise ValueError(f"{sheet.path} has no column to learn from, beside the labels.")
-        return self._pandas.DataFrame(features)
+    @cached_property
+    def features(self) -> "pd.DataFrame | pd.Series":
+        """The rows as the library takes them."""
+        if not self.is_folder:
+            return self._pandas.DataFrame(self.columns)
+        files = self.row_names
+        folder = self.sheet.path.resolve()
+        paths = [folder / str(file) for file in files]
+        return self._pandas.Series(paths, row_index(files), name="picture")
 
     def _cells(self, position: int | None) -> list[object]:
         """A column in the rows that are not empty, with None at gaps."""
@@ -189,21 +270,34 @@ class Job:
     def _series(self, values: Sequence[object] | np.ndarray) -> "pd.Series":
         return self._pandas.Series(values, self.features.index, object)
 
-    def _classes(self, position: int | None) -> "pd.Series":
+    def _classes(self, position: int | None) -> np.ndarray:
         """A column's classes, with None wherever the library finds no label."""
-        names = self._series([self._spellings.class_of(cell) for cell in self._cells(position)])
-        labels = read_labels(
-            names.to_numpy(), range(len(names)), self._options.classes, self.unlabeled
-        )
-        return names.where(np.zeros(len(names), bool) if labels is None else labels.labeled, None)
+        class_of = self._spellings.class_of
+        class_of_text = cache(class_of)
+        cells = self._cells(position)
+        found = (class_of_text(cell) if isinstance(cell, str) else class_of(cell) for cell in cells)
+        names = np.fromiter(found, object)
+        options = self._options
+        labels = read_labels(names, range(len(names)), options.classes, marker_of(options))
+        if labels is None:
+            return np.full(len(names), None)
+        names[~labels.labeled] = None
+        return names
 
     def class_named(self, name: str | None) -> Hashable:
         """The class that an option names, as --classes or the file spells it."""
         return self._spellings.class_of(name)
 
+    @cached_property
+    def label_array(self) -> np.ndarray:
+        """The label column's classes, with None at gaps. An earlier prediction is a gap too."""
+        classes = self._classes(self._label)
+        classes[self.is_predicted] = None
+        return classes
+
     def labels(self) -> "pd.Series":
-        """The label column's classes, with gaps. An earlier prediction is a gap too."""
-        return self._classes(self._label).where(~self.is_predicted, None)
+        """The same, by the rows' names."""
+        return self._series(self.label_array)
 
     def check_markers(self, labels: "pd.Series") -> None:
         """Refuse a label that reads like "no label" and that --classes lacks."""
@@ -220,7 +314,7 @@ class Job:
         """Each source of guesses, by its column's name."""
         sources: dict[str, object] = {}
         for position, *others in self._guesses:
-            source = self._classes(position)
+            source = self._series(self._classes(position))
             if others:
                 confidences = read_numbers(self.sheet.names[others[0]], self._cells(others[0]))
                 source = source, self._series(confidences.values)
@@ -254,12 +348,15 @@ class Job:
     def class_cells(self, classes: Sequence[object]) -> list[object]:
         """Classes as the file writes them: a number among numbers, or a list among lists."""
         old_cells = self._cells(self._label)
+        examples = old_cells
+        if self._like and not _has_values(old_cells):
+            examples = self._like._cells(self._like._label)
         cell_of: dict[object, object] = {}
         # Of a class's spellings, the shortest comes last and wins, as it has no stray spaces.
-        for cell in sorted(old_cells, key=lambda cell: -len(str(cell))):
+        for cell in sorted(examples, key=lambda cell: -len(str(cell))):
             cell_of[self._spellings.class_of(cell)] = cell
-        are_lists = any(isinstance(cell, list) for cell in old_cells)
-        types = set(map(type, old_cells)) - {type(None)}
+        are_lists = any(isinstance(cell, list) for cell in examples)
+        types = set(map(type, examples)) - {type(None)}
         are_numbers = bool(types) and types <= {int, float, bool}
 
         cells: list[object] = []
@@ -299,6 +396,10 @@ class Job:
                     cells.setdefault(row, {})[position] = value
         edits = self.sheet.file_edits(Edits(names[len(self.sheet.names) :], cells))
         return edited_content(self.file, edits, path)
+
+
+def _has_values(cells: list[object]) -> bool:
+    return any(cell is not None for cell in cells)
 
 
 def _encodable(cell: object) -> object:

@@ -5,8 +5,10 @@ from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 
 from .._inputs.files.formats import replace_file
+from .messages import quoted
 
-# With these kept, `label` resumes and `export` runs with the file's name alone.
+READING_OPTIONS = ("sheet", "encoding", "header_row", "separator", "no_quotes")
+# With these kept, `label` resumes and the other verbs run with the file's name alone.
 _REMEMBERED = (
     "label",
     "unlabeled",
@@ -14,11 +16,8 @@ _REMEMBERED = (
     "classes",
     "encoder",
     "guesses",
-    "sheet",
-    "encoding",
-    "header_row",
-    "separator",
-    "no_quotes",
+    *READING_OPTIONS,
+    "empty_columns",
     "host",
     "port",
     "secret",
@@ -30,8 +29,7 @@ _READING_RULES = {"unescapes": True, "hides_details": True}
 def recall(options: Namespace) -> bool:
     """Take the options that were not given from the job's last run. Tell whether it had one."""
     if options.campaign is None:
-        file = options.file.resolve()
-        options.campaign = file.with_name(f"{file.name}.labels.db")
+        options.campaign = _usual_campaign(options.file)
     path = options_file(options)
     kept = {}
     if path.exists() and options.campaign.exists():
@@ -50,6 +48,27 @@ def recall(options: Namespace) -> bool:
     return bool(kept)
 
 
+def recall_existing(options: Namespace) -> None:
+    """As `recall`, for a verb that needs a job."""
+    recall(options)
+    if not options.campaign.exists():
+        start = command_line("label", options)
+        raise ValueError(f"There is no campaign {options.campaign}. Start one: {start}")
+
+
+def _usual_campaign(file: Path) -> Path:
+    file = file.resolve()
+    return file.with_name(f"{file.name}.labels.db")
+
+
+def command_line(verb: str, options: Namespace) -> str:
+    """What to type to run another verb on the same job."""
+    line = f"manifoldgraphs {verb} {quoted(options.file)}"
+    if options.campaign != _usual_campaign(options.file):
+        line += f" --campaign {quoted(options.campaign)}"
+    return line
+
+
 def remember(options: Namespace) -> None:
     """Keep the options beside the answers. Only their owner may read them, for the secret."""
     kept = {name: getattr(options, name) for name in (*_REMEMBERED, *_READING_RULES)}
@@ -64,13 +83,21 @@ def options_file(options: Namespace) -> Path:
     return options.campaign.with_name(f"{options.campaign.name}.json")
 
 
+def own_files(options: Namespace) -> list[Path]:
+    """The files that a job needs as they are."""
+    return [options.file, options.campaign, options_file(options)]
+
+
 def make_parser() -> ArgumentParser:
     """The parser of the whole command line. The verb that was chosen is `verb`."""
     parser = ArgumentParser(
         prog="manifoldgraphs", description="Label a whole file from a handful of labels."
     )
-    parser.set_defaults(**_READING_RULES, classes=None, encoder=None)
-    verbs = parser.add_subparsers(dest="verb", required=True, metavar="{fill,label,export}")
+    parser.set_defaults(**_READING_RULES, classes=None, encoder=None, empty_columns=None)
+    same_goal = dict.fromkeys(["target", "confidence", "find", "recheck", "overlap"])
+    verbs = parser.add_subparsers(
+        dest="verb", required=True, metavar="{fill,label,status,export,predict}"
+    )
 
     def add_verb(name: str, purpose: str, example: str) -> ArgumentParser:
         epilog = f"Example: manifoldgraphs {name} {example}"
@@ -124,13 +151,41 @@ def make_parser() -> ArgumentParser:
     )
     _add_reading(label)
 
+    status = add_verb("status", "Tell where a job stands, and what to do next.", "mail.csv")
+    _add_campaign(status)
+    _add_reading(status)
+
     export = add_verb(
         "export", "Write the file with a campaign's labels.", "mail.csv -o labelled.xlsx"
     )
-    export.set_defaults(target=None, confidence=None, find=None, recheck=None, overlap=None)
+    export.set_defaults(**same_goal)
     _add_output(export)
+    export.add_argument(
+        "--details",
+        action="store_true",
+        help="add the columns answers, answered_by and agreement",
+    )
+    export.add_argument(
+        "--report", metavar="PAGE", type=Path, help="also write a report, such as report.html"
+    )
+    export.add_argument(
+        "--no-examples", action="store_true", help="show none of the rows in the report"
+    )
     _add_campaign(export)
     _add_reading(export)
+
+    predict = add_verb(
+        "predict",
+        "Label another file with what a job has learnt. No guarantee covers it.",
+        "mail.csv today.csv -o labelled.csv",
+    )
+    predict.set_defaults(**same_goal)
+    predict.add_argument(
+        "new", type=Path, metavar="NEW", help="the file or folder to label, with FILE's columns"
+    )
+    _add_output(predict)
+    _add_campaign(predict)
+    _add_reading(predict, "NEW")
     return parser
 
 
@@ -227,8 +282,8 @@ def _add_learning(verb: ArgumentParser) -> None:
     )
 
 
-def _add_reading(verb: ArgumentParser) -> None:
-    group = verb.add_argument_group("how to read the file")
+def _add_reading(verb: ArgumentParser, file: str = "the file") -> None:
+    group = verb.add_argument_group(f"how to read {file}")
     group.add_argument("--sheet", help="the sheet of an Excel file that has several")
     group.add_argument("--encoding", help="the encoding of a text file (default: utf-8)")
     group.add_argument(

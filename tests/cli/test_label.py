@@ -14,27 +14,11 @@ from PIL import Image
 
 import manifoldgraphs as mg
 from manifoldgraphs._campaign.server import Server, listen
-from manifoldgraphs._cli.command import main
 from tests.campaign.screen.conftest import Person
 from tests.conftest import DATA
 
 TRUTH = ["low", "high"] * 20
 SIZES = [row % 2 * 100 + row / 10 + 0.05 for row in range(40)]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command line, and give what it said. `label` stops as soon as it serves."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Server, "wait", Server.stop)
-
-    def run_(line, status=0):
-        found = main(line.split())
-        said = "".join(capsys.readouterr())
-        assert found == status, said
-        return said
-
-    return run_
 
 
 def write(labels):

@@ -26,12 +26,11 @@ class Fields(Sheet):
                 self._add(name, column, Place(position, ()))
 
     def _add(self, name: str, column: list[object], place: Place) -> None:
-        records = [cell if isinstance(cell, dict) else {} for cell in column]
-        keys = dict.fromkeys(key for record in records for key in record)
+        keys = dict.fromkeys(key for cell in column if isinstance(cell, dict) for key in cell)
         are_records = all(isinstance(cell, dict) or is_blank(cell) for cell in column)
         if keys and are_records and not any(map(is_picture_record, column)):
             for key in keys:
-                cells = [record.get(key) for record in records]
+                cells = [cell.get(key) if isinstance(cell, dict) else None for cell in column]
                 self._add(f"{name}.{key}", cells, Place(place.position, (*place.keys, key)))
         else:
             self.names.append(name)

@@ -110,8 +110,13 @@ def split_at_header(rows: Sequence[Sequence[object]], header_row: int | None) ->
     if not any(lengths):
         raise ValueError("it is empty.")
     end = 1 + max(number for number, length in enumerate(lengths) if length)
-    check_size(end, max(lengths))
-    used = set[int]().union(*map(_filled_positions, rows[:end]))
+    n_columns = max(lengths)
+    check_size(end, n_columns)
+    used: set[int] = set()
+    for row in rows[:end]:
+        used |= _filled_positions(row)
+        if len(used) == n_columns:
+            break
     top = _find_header(rows, used) if header_row is None else header_row - 1
     if not 0 <= top < end:
         raise ValueError(f"--header-row must be from 1 to {end}; got {header_row}.")
