@@ -34,6 +34,7 @@ def open_campaign(job: Job, options: Namespace, path: Path | FrozenStore) -> Cam
         path=path,
     )
     follow_file(campaign._engine, job, began_in_0_3_0=not options.hides_details)
+    campaign._engine.deliver()  # The file's labels may have been all that the job needed.
     return campaign
 
 

@@ -118,16 +118,16 @@ def digest_of(options: Namespace) -> bytes:
 
 def growth_note(state: State, seen: SeenFile | None) -> str | None:
     """A sentence on the rows that have come since `label` last ran, if there are any."""
-    has_delivered = bool(state.is_closed.any())
-    is_new = ~state.is_closed
     if seen is not None:
-        is_new &= seen.rows(None).locate(state.dataset.nodes) < 0
-    elif not has_delivered or (state.last_answer[is_new] >= 0).any():
-        return None  # Nothing tells them from the rows that were there.
+        is_new = seen.rows(None).locate(state.dataset.nodes) < 0
+    else:  # Only a batch that nobody has begun can be told from the rows that were there.
+        is_new = ~state.is_closed
+        if is_new.all() or (state.last_answer[is_new] >= 0).any():
+            return None
     if not is_new.any():
         return None
     growth = f"The file has {counted(int(is_new.sum()), 'new row')}"
-    if not has_delivered:
+    if not state.batches.numbers[is_new].any():
         return f"{growth}, which the job takes in."
     number = len(state.batches.present)
     return f"{growth}, in batch {number}, which gets a guarantee of its own."

@@ -256,6 +256,8 @@ def _factorize(values: np.ndarray) -> tuple[list[Hashable], np.ndarray]:
 
 def _plain(value: object) -> Hashable:
     """A Python scalar, with every kind of NaN as None."""
+    if type(value) is str:  # The commonest case is spared the slower tests.
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if type(value).__name__ == "NAType" or value != value:
