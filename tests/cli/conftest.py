@@ -1,7 +1,10 @@
+import shutil
+
 import pytest
 
 from manifoldgraphs._campaign.server import Server
 from manifoldgraphs._cli.command import main
+from tests.conftest import DATA
 
 
 @pytest.fixture
@@ -17,3 +20,14 @@ def run(tmp_path, monkeypatch, capsys):
         return said
 
     return run_
+
+
+@pytest.fixture
+def release(run):
+    """The folder of a job that release 0.3.0 began. Its files are copied to where `run` runs."""
+    release = DATA.parent / "releases" / "5f93a58"
+    if not release.exists():
+        pytest.skip("the files of release 0.3.0 are not beside this checkout")
+    for file in release.glob("mail.csv*"):
+        shutil.copyfile(file, file.name)
+    return release

@@ -1,6 +1,5 @@
 """`status`, `predict`, the extras of `export`, and files that grow."""
 
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -12,7 +11,6 @@ from PIL import Image
 
 import manifoldgraphs as mg
 from manifoldgraphs._cli.command import main
-from tests.conftest import DATA
 
 WORDS = {
     "refund": ["money", "back", "refund", "charge", "invoice", "paid"],
@@ -114,12 +112,7 @@ def test_status_notices_edits_of_the_file_without_the_slow_libraries(done):
     assert "The contents of 1 of the" in done("status a.csv", status=1)
 
 
-def test_status_reads_a_job_of_release_0_3_0(run):
-    release = DATA.parent / "releases" / "5f93a58"
-    if not release.exists():
-        pytest.skip("the files of release 0.3.0 are not beside this checkout")
-    for file in release.glob("mail.csv*"):
-        shutil.copyfile(file, file.name)
+def test_status_reads_a_job_of_release_0_3_0(run, release):
     guarantee = run("export mail.csv -o b.csv").splitlines()[0]
     assert guarantee.startswith("At least") and guarantee in run("status mail.csv")
     for file in release.glob("mail.csv*"):

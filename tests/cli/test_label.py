@@ -1,7 +1,6 @@
 import json
 import os
 import re
-import shutil
 import sqlite3
 from base64 import b64decode
 from contextlib import closing
@@ -15,7 +14,6 @@ from PIL import Image
 import manifoldgraphs as mg
 from manifoldgraphs._campaign.server import Server, listen
 from tests.campaign.screen.conftest import Person
-from tests.conftest import DATA
 
 TRUTH = ["low", "high"] * 20
 SIZES = [row % 2 * 100 + row / 10 + 0.05 for row in range(40)]
@@ -167,12 +165,7 @@ def test_an_emptied_cell_withdraws_its_label_and_no_persons_answer(run):
     assert found.source.tolist() == ["predicted", "given"]
 
 
-def test_a_changed_label_replaces_one_that_release_0_3_0_began_with(run):
-    release = DATA.parent / "releases" / "5f93a58"
-    if not release.exists():
-        pytest.skip("the files of release 0.3.0 are not beside this checkout")
-    for file in release.glob("mail.csv*"):
-        shutil.copyfile(file, file.name)
+def test_a_changed_label_replaces_one_that_release_0_3_0_began_with(run, release):
     table = pd.read_csv("mail.csv")
     table.loc[[0, 1], "label"] = ["z", None]
     table.to_csv("mail.csv", index=False)
