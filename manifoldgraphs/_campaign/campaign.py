@@ -173,7 +173,7 @@ class Campaign(Recorded, Report):
             earlier = state.settings.classes if classes is None else ()
             settings["classes"] = tuple(dict.fromkeys([*earlier, *map(state.current_name, names)]))
         if find is not None:
-            settings["find"] = read_find(state, find, settings)
+            settings["find"] = read_find(state, find, settings, starting_labels)
 
         self._engine = Engine(store, state, seed, seeds_audits=random_state is not None)
         described = getattr(dataset.estimator, "classes", None) if classes is None else classes

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -17,6 +18,8 @@ from .._utils.options import check_between, check_flag, warn
 from .answers import Label, Person, encode_classes
 from .state import NewSettings, State
 from .store import from_sql, portable, row_from_sql
+
+_SHORTEST_SLIP = 4  # Shorter names, such as "cat" and "car", differ by a letter on purpose.
 
 if TYPE_CHECKING:
     from .dataset import Dataset
@@ -82,7 +85,7 @@ def read_descriptions(classes: object) -> dict[Label, str]:
     return {name: text for name, text in classes.items() if isinstance(text, str)}
 
 
-def read_find(state: State, find: Label, settings: NewSettings) -> Label:
+def read_find(state: State, find: Label, settings: NewSettings, starting: Labels | None) -> Label:
     """The class to find, which must be known if the `settings` to come declare the classes."""
     if isinstance(find, list) and not find:
         return None
@@ -91,7 +94,31 @@ def read_find(state: State, find: Label, settings: NewSettings) -> Label:
     declared = replace(state.settings, **settings).classes
     if declared and name not in (*declared, *state.counts):
         raise ValueError(f"find={find!r} is not among the classes: {some(declared, 10)}.")
+    known = [*declared, *state.counts]
+    if starting is not None:
+        known += starting.classes.tolist()
+    twins = [other for other in known if _is_slip_for(name, other)]
+    if twins and name not in known and not state.is_named(name):
+        warn(f"No label is {name!r}, the class to find. Did you mean {twins[0]!r}?")
     return name
+
+
+def _is_slip_for(name: Label, other: Label) -> bool:
+    """Whether two names differ by one letter at most.
+
+    More would not do, since a search for "relevant" often starts from "irrelevant" alone.
+    """
+    one = spelling(name)
+    two = spelling(other)
+    is_short = max(len(one), len(two)) < _SHORTEST_SLIP
+    if is_short or re.findall(r"\d", one) != re.findall(r"\d", two):
+        return one == two
+    return not _without_a_letter(one).isdisjoint(_without_a_letter(two))
+
+
+def _without_a_letter(text: str) -> set[str]:
+    """The text itself, and each way to leave one letter out."""
+    return {text[:place] + text[place + 1 :] for place in range(len(text) + 1)}
 
 
 def read_answers(state: State, labels: object, by: Person) -> dict[int, Label]:

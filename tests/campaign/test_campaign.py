@@ -235,3 +235,20 @@ def test_ask_waits_for_another_threads_plan_if_its_own_has_run_out():
     planning.acquire()
     threading.Timer(0.2, planning.release).start()
     assert campaign.ask(2, by="Ann")
+
+
+@pytest.mark.parametrize("find, label", [("relevnat", "relevant"), ("Spam", "spam"), ("1", 1)])
+def test_a_class_to_find_that_looks_mistyped_gets_a_warning(blobs, find, label, tmp_path):
+    path = tmp_path / "labels.db"
+    for labels in {0: label}, None:  # The second time, the file has the label.
+        with pytest.warns(UserWarning, match=f"No label is {find!r}.* Did you mean {label!r}"):
+            mg.Campaign(blobs[0], labels, find=find, path=path)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "find, labels",
+    [("relevant", ["irrelevant"]), ("type 1", ["type 2"]), (1, [0]), ("spam", ["spam", "scam"])],
+)
+def test_a_class_to_find_may_be_new_or_resemble_another(blobs, find, labels):
+    assert not mg.Campaign(blobs[0], dict(enumerate(labels)), find=find).done
