@@ -3,18 +3,15 @@
 Only `_example` shows anything of a row, and without a `RowDisplay` it is never called.
 """
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from ..._inspection.tables import counted
 from ..answers import Label
-from ..consensus import Consensus, Source
 from ..display import RowDisplay
-from ..results import annotators
 from ..state import State
-from .facts import Confusion, confusions
+from .facts import Confusion, answers_by_person, confusions
 from .markup import DASH, Html, join, listed, own, percent, quoted, table, tag
 
 if TYPE_CHECKING:
@@ -22,7 +19,7 @@ if TYPE_CHECKING:
 
 _PAIRS = 8
 _EXAMPLES = 2  # Of each pair of classes.
-_ROWS = 12
+_ROWS = 20
 _CELLS = 6
 _PICTURE_SIDE = 128
 _ORIGINS = {"model": "by the model", "old label": "by an old label", "answer": "by an answer"}
@@ -50,7 +47,7 @@ def _confusion(state: State, display: RowDisplay | None, confusion: Confusion) -
     heading = tag(
         "p",
         tag("b", quoted(confusion.label), " was taken for ", quoted(confusion.was)),
-        tag("span.soft", f" in {counted(len(confusion.positions), 'row')}: ", listed(origins)),
+        tag("small", f"In {counted(len(confusion.positions), 'row')}: ", listed(origins)),
     )
     examples = []
     if display is not None:
@@ -58,37 +55,33 @@ def _confusion(state: State, display: RowDisplay | None, confusion: Confusion) -
     return tag("div.confusion", heading, tag("div.examples", *examples))
 
 
-def people_section(state: State, consensus: Consensus | None) -> Html | None:
-    """Each person's answers and accuracy."""
-    frame = annotators(state, consensus).sort_values("answers", ascending=False, kind="stable")
-    rows: list[tuple[str, ...]] = []
-    for person in frame.itertuples():
-        agreement = DASH
-        if person.compared:
-            agreement = f"{percent(person.agreement)} of {person.compared:,}"
-        rows.append((own(person.Index), f"{person.answers:,}", agreement, percent(person.accuracy)))
-    n_unnamed = sum(
-        answer.person is None and answer.kind != "start"
-        for answers in state.answers.values()
-        for answer in answers
-    )
+def people_section(state: State, annotators: "DataFrame | None") -> Html | None:
+    """Each person's answers and accuracy. There are no `annotators` if nobody gave a name."""
+    n_unnamed = answers_by_person(state)[None]
+    unnamed = None
     if n_unnamed:
-        error_rate = consensus.error_rates.get(Source(None), math.nan) if consensus else math.nan
-        rows.append((tag("i", "No name"), f"{n_unnamed:,}", DASH, percent(1 - error_rate)))
-    if not rows:
-        return None
+        unnamed = tag("p", f"No name came with {counted(n_unnamed, 'answer')}.")
+    if annotators is None:
+        return join(tag("h2", "People"), unnamed) if unnamed else None
 
+    rows = []
+    for person in annotators.sort_values("answers", ascending=False, kind="stable").itertuples():
+        agreement = join(DASH)
+        if person.compared:
+            agreement = join(percent(person.agreement), tag("small", f"of {person.compared:,}"))
+        rows.append((own(person.Index), f"{person.answers:,}", agreement, percent(person.accuracy)))
     text = (
-        "Agreement is how often an answer matched another person's on the same row. Accuracy is "
-        "the estimated share of a person's answers that are right. The hardest rows are asked "
-        "most, so both are lower than they would be on rows at random."
+        "Accuracy is the estimated share of a person's answers that are right. The hardest rows "
+        "are asked most, so it is lower than on rows at random. Agreement is how often an answer "
+        "matched a colleague's on the same row. It can be far lower, since it is mostly the "
+        "disputed rows that are asked again."
     )
     header = ["Person", "Answers", "Agreement", "Accuracy"]
     if not state.settings.recheck:
         text += (
             " The guarantee does not use these figures, since it takes every answer to be right."
         )
-    return join(tag("h2", "People"), tag("p.lead", text), table("figures", header, rows))
+    return join(tag("h2", "People"), tag("p.lead", text), table("figures", header, rows), unnamed)
 
 
 def corrections_section(
@@ -110,8 +103,9 @@ def corrections_section(
     rows = []
     for position in state.dataset.positions(corrections.index[:_ROWS]):
         was = state.starting[state.dataset.keys[position]]
-        rows.append((_example(state, display, position), own(was), own(state.given[position])))
-    changes = table("rows", ["Row", "Was", "Is now"], rows)
+        change = join(own(state.given[position]), tag("small", "was ", own(was)))
+        rows.append((_example(state, display, position), change))
+    changes = table("rows", ["Row", "Label"], rows)
     return join(title, changes, _more(n_changed - _ROWS, "more correction"))
 
 
@@ -128,7 +122,7 @@ def unclear_section(state: State, display: RowDisplay | None) -> Html | None:
         ]
     tied = sorted(state.tied.difference(unclear))
     if tied:
-        sentences.append(f"The answers are tied on {counted(len(tied), 'row')} with fewer answers.")
+        sentences.append(f"A tie is not settled yet on {counted(len(tied), 'row')}.")
     if state.skippers:
         sentences.append(f"People skipped {counted(len(state.skippers), 'row')}.")
     title = join(tag("h2", "Unclear rows"), tag("p.lead", listed(sentences, " ")))
@@ -144,7 +138,8 @@ def unclear_section(state: State, display: RowDisplay | None) -> Html | None:
 
 
 def _votes(labels: Iterable[Label]) -> Html:
-    return join(*(tag("div", own(name), f": {n}") for name, n in Counter(labels).most_common()))
+    votes = Counter(labels).most_common()
+    return join(*(tag("div", f"{n} for ", quoted(name)) for name, n in votes))
 
 
 def _more(count: int, noun: str) -> Html | None:

@@ -6,7 +6,7 @@ from ..._inspection.tables import counted
 from ..audit import Audit
 from ..guarantee import Guarantee, target_of
 from ..state import State
-from .facts import Progress
+from .facts import Progress, answers_by_person
 from .markup import Html, at_least, join, listed, quoted, table, tag
 
 
@@ -29,7 +29,7 @@ def verdict(state: State, shown: Guarantee, is_done: bool) -> Html:
     else:
         status = join(tag("b", "Not finished."), " The target is ", goal, ".")
     if not state.given:
-        sentence = "No row has a label yet, so nothing is shown."
+        sentence = "No row has been given a label yet, so nothing is shown."
     else:
         sentence = str(shown)
     # The claim ends with its confidence. What follows qualifies it.
@@ -112,6 +112,8 @@ def _old_labels(state: State) -> str | None:
     start = f"The job began with {counted(n_starting, 'old label')}."
     if not state.settings.recheck:
         return f"{start} These were taken to be right, and the audit does not check them."
+    if state.settings.find is not None:
+        return f"{start} Each counts as one answer, which may be wrong."
     return (
         f"{start} None was taken on trust: those that look wrong are asked again, and the audit "
         "draws from them as from all others."
@@ -141,7 +143,7 @@ def _assumptions(state: State) -> Html:
     if not state.settings.recheck:
         return tag(
             "p",
-            "It assumes nothing about the data or the model. ",
+            "The guarantee assumes nothing of the data or the model. ",
             tag("b", "It takes every answer to be right,"),
             " as if it came from an instrument or a database. If people gave the answers, their "
             "mistakes are not counted, and the guarantee may well be false.",
@@ -154,12 +156,7 @@ def _assumptions(state: State) -> Html:
         "and counts as right.",
         "Where a row is a close call, its label is at least as often right as wrong.",
     ]
-    people = {
-        answer.person
-        for answers in state.answers.values()
-        for answer in answers
-        if answer.kind != "start"
-    }
+    people = set(answers_by_person(state))
     alone = None
     if len(people) == 1:
         who = "No answer has a name. If one person gave them all, the"
@@ -167,7 +164,10 @@ def _assumptions(state: State) -> Html:
             who = "One person gave all the answers, so the"
         alone = tag("p", f"{who} guarantee is about that person's settled view.")
     return join(
-        tag("p.lead", "It assumes nothing about the data or the model, and this of the people:"),
+        tag(
+            "p.lead",
+            "The guarantee assumes nothing of the data or the model. Of people, it assumes:",
+        ),
         tag("ul", *(tag("li", point) for point in points)),
         alone,
     )
@@ -208,7 +208,7 @@ def _stages(state: State, progress: Progress) -> list[str]:
     sentences = []
     if n_answers["learning"]:
         answers = counted(n_answers["learning"], "answer")
-        sentences.append(f"A semi-supervised classifier was trained with {answers}.")
+        sentences.append(f"Training a semi-supervised classifier took {answers}.")
     if audits := own_audits(state):
         sentences.append(_audit_sentence(state, audits, n_answers["audit"]))
     elif n_answers["audit"]:
@@ -217,11 +217,11 @@ def _stages(state: State, progress: Progress) -> list[str]:
     if n_answers["review"]:
         answers = counted(n_answers["review"], "answer")
         sentences.append(f"The review of the most doubtful items took {answers}.")
-    total = f"In all, {counted(len(progress.purposes), 'answer')} led to"
-    sentences.append(
-        f"{total} a result in which {len(state.given):,} of the items have a given label, and "
-        f"{state.n_rows - len(state.given):,} are left to the classifier."
-    )
+    if progress.purposes:
+        sentences.append(f"In all, the work took {counted(len(progress.purposes), 'answer')}.")
+    if n_predicted := state.n_rows - len(state.given):
+        given = counted(len(state.given), "given label")
+        sentences.append(f"The result has {given} and {counted(n_predicted, 'predicted one')}.")
     return sentences
 
 
@@ -231,11 +231,13 @@ def _audit_sentence(state: State, audits: list[Audit], n_answers: int) -> str:
     for audit in audits:
         errors = audit.checks.is_overturned if audit.checks else target_of(state).errors(audit)
         n_errors += int(errors[audit.sample].sum())
-    sample = (
-        "a uniform random sample" if len(audits) == 1 else f"{len(audits)} uniform random samples"
+    items = counted(n_drawn, "item")
+    sample = f"a uniform random sample of {items}"
+    if len(audits) > 1:
+        sample = f"{len(audits)} uniform random samples, of {items} in all"
+    found = (
+        f"The audit took {counted(n_answers, 'answer')}, and found {counted(n_errors, 'error')}."
     )
-    sample += f" of {counted(n_drawn, 'item')}{' in all' if len(audits) > 1 else ''}"
-    found = f"This took {counted(n_answers, 'answer')}, and found {counted(n_errors, 'error')}."
     if not state.settings.recheck:
         return (
             f"The predictions for the unanswered items were then frozen, and audited on {sample}. "
@@ -267,6 +269,6 @@ def _outcome(state: State, shown: Guarantee, is_done: bool) -> Html:
             "A label counts as correct if fresh, blind answers would not vote it down, so an "
             "error that the annotators share is not detected."
         )
-    ending = None if is_done else " The job was not finished, and its target was not yet met."
+    ending = None if is_done else " The job was not finished."
     confidence = f", with {100 * shown.confidence:g}% confidence. "
     return join(basis, claim, confidence, definition, ending)

@@ -48,8 +48,9 @@ def class_lines(state: State, quality: "DataFrame", shares: "DataFrame") -> list
     ):
         precision = Share(found.precision, found.precision_low, found.precision_high)
         recall = Share(found.recall, found.recall_low, found.recall_high)
-        # A search makes no claim on the other classes.
-        weak = found.weak if find is None and isinstance(found.weak, str) else None
+        weak = None
+        if find is None and found.weak in ("audit", "model"):  # A search has its own target.
+            weak = found.weak
         size = Share(share.estimate, share.low, share.high)
         lines.append(ClassLine(name, found.rows, size, precision, recall, weak))
 
@@ -104,8 +105,8 @@ def classes_section(state: State, lines: list[ClassLine]) -> Html:
         key += " A search checks only its own class, so little is known of the others."
     elif any(line.weak for line in lines):
         key += " A class below it is called weak."
-    else:
-        key += " No class is estimated to be below it."
+    elif any(min(line.precision.low, line.recall.low) < WEAK for line in lines):
+        key += " No estimate is below it, but a class whose bar reaches below it may still be weak."
     more = None
     if len(lines) > _FIRST_CLASSES:
         link = tag("a", "at the end", href="#other-classes")
@@ -127,7 +128,7 @@ def unaudited_classes(state: State) -> Html | None:
     if not state.classes:
         return None
     names = sorted(state.classes, key=lambda name: -state.counts[name])
-    counts = [join(own(name), f": {state.counts[name]:,}") for name in names]
+    counts = [join(own(name), tag("small", counted(state.counts[name], "label"))) for name in names]
     text = (
         "There is no audit yet, so the classes' shares and quality are not known. These are the "
         "labels that were given so far. They are no random sample of the rows."

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..answers import Label
+from ..answers import Label, Person
 from ..guarantee import best_bound, target_of
 from ..state import State
 
@@ -56,7 +56,7 @@ def _purpose(state: State, position: int, time: int) -> Purpose:
     """An answer between two audits counts as learning, since it taught the later one's labels."""
     batch = state.batches.numbers[position]
     audits = [audit for audit in state.all_audits if audit.batch == batch]
-    earlier = [audit for audit in audits if audit.frozen_at < time]
+    earlier = [audit for audit in audits if audit.frozen_at <= time]
     if not earlier:
         return "learning"
     if position in earlier[-1].positions[earlier[-1].sample]:
@@ -75,7 +75,7 @@ def _points(final: State, times: list[int]) -> list[Point]:
     state = State(final.dataset, recheck=final.settings.recheck)
     points: list[Point] = []
     for step in final.steps:
-        n_answers = int(np.searchsorted(times, state.n_taken, "right"))
+        n_answers = int(np.searchsorted(times, state.n_taken))
         batch = min(state.batches.n_closed, batches[-1])
         is_due = not points or batch != points[-1].batch
         is_due = is_due or n_answers >= points[-1].n_answers + spacing
@@ -95,6 +95,12 @@ def _shown(state: State, final: State, batch: int) -> float:
     if final.current_name(state.settings.find) == final.settings.find:
         view.settings = replace(final.settings, find=state.settings.find)
     return target_of(view).low(view, best_bound(view).errors)
+
+
+def answers_by_person(state: State) -> Counter[Person]:
+    """How many answers each person gave."""
+    answers = (answer for answers in state.answers.values() for answer in answers)
+    return Counter(answer.person for answer in answers if answer.kind != "start")
 
 
 def confusions(state: State) -> list[Confusion]:

@@ -13,7 +13,7 @@ from ..state import State
 from ..store import FileStore, MemoryStore
 from . import answers, claims, classes
 from .charts import progress_chart
-from .facts import Progress, progress
+from .facts import Progress, answers_by_person, progress
 from .markup import Html, join, tag
 
 if TYPE_CHECKING:
@@ -42,9 +42,9 @@ def report_page(campaign: "Campaign", engine: Engine, display: RowDisplay | None
         is_measured = bool(state.given) and (is_done or bool(claims.own_audits(state)))
     shown = campaign.guarantee()
     course = progress(state)
-    consensus = None
-    if course.purposes:
-        consensus = engine.predictor.consensus(engine.snapshot())
+    annotators = None
+    if any(answers_by_person(state)):  # Their accuracy takes a fit, so somebody must have a name.
+        annotators = campaign.annotators()
     lines = []
     classes_section = classes.unaudited_classes(state)
     if is_measured:
@@ -59,7 +59,7 @@ def report_page(campaign: "Campaign", engine: Engine, display: RowDisplay | None
         claims.meaning(state, shown, is_done),
         classes_section,
         answers.confusions_section(state, display),
-        answers.people_section(state, consensus),
+        answers.people_section(state, annotators),
         answers.corrections_section(state, display, campaign.corrections()),
         answers.unclear_section(state, display),
         _progress_section(state, course),
@@ -98,8 +98,9 @@ def _totals(state: State, course: Progress) -> Html:
         "Classes": len(state.classes),
         "Answers": len(course.purposes),
         "Labels given": len(state.given),
-        "Left to the model": state.n_rows - len(state.given),
     }
+    if state.given:
+        totals["Left to the model"] = state.n_rows - len(state.given)
     items = (tag("div", tag("dt", name), tag("dd", f"{n:,}")) for name, n in totals.items())
     return tag("dl.totals", *items)
 

@@ -106,6 +106,11 @@ def test_two_people_finish_a_campaign_by_digits_and_by_touch(serve, visit):
     with ann.page.expect_download() as download:
         ann.click("Download the labels")
     assert pd.read_csv(download.value.path()).label.tolist() == campaign.result().label.tolist()
+    for name, is_private in ("Download the report", False), ("Report without rows", True):
+        with ann.page.expect_download() as download:
+            ann.click(name)
+        page = Path(download.value.path()).read_text(encoding="utf-8")
+        assert "Done." in page and ("names are left out" in page) == is_private
 
 
 def test_typing_searches_and_what_was_typed_is_as_easy_to_choose(serve, visit):

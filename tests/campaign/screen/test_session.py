@@ -408,3 +408,23 @@ def test_a_bad_message_changes_nothing(ann):
     ]:
         assert ann.send(**message)["error"]
         assert ann.send("next")["answers"] == 0
+
+
+def test_the_last_page_names_a_weak_class_and_offers_the_report(serve, person):
+    truth = y.copy()
+    truth[20::20] = 3  # Nothing in the rows tells this class from the others.
+    labels = {row: truth[row] for row in range(21)}
+    campaign = mg.Campaign(X, labels, target=0.8, recheck=False, random_state=0)
+    *earlier, last = campaign.audit(150)
+    campaign.label({row: truth[row] for row in earlier})
+    ann = person(serve(campaign, text=[f"secret {row}" for row in range(300)]).url, "Ann")
+    assert ann.answer(truth) == last
+    view = ann.look()
+    notes = " ".join(view["notes"])
+    assert view["stage"] == "done" and "The class 3 is weak" in notes
+    assert "(--find in the command) set to 3" in notes and "find=" not in notes
+    for examples in True, False:
+        file = ann.send("report", examples=examples)
+        page = b64decode(file["content"]).decode()
+        assert file["name"] == "report.html" and "One class needs care" in page
+        assert ("secret" in page) == examples
