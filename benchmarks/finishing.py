@@ -64,10 +64,22 @@ def finish(X: Any, y: np.ndarray, labels: Any = None, recheck: bool = False, **o
     return run
 
 
-def peer_answers(
+class PeerStop(NamedTuple):
+    """Where the peer stops learning, and what that costs in all.
+
+    It has the `predictions` of the `free` rows, the surest first, and audits so many of them.
+    """
+
+    cost: float
+    free: np.ndarray
+    predictions: np.ndarray
+    n_audited: int
+
+
+def peer_stop(
     X: Any, y: np.ndarray, target: float = 0.95, confidence: float = 0.9, seed: int = 0
-) -> int:
-    """The answers that margin sampling and PAC labelling take, with their best stop and audit.
+) -> PeerStop:
+    """Margin sampling and PAC labelling, with their best stop and audit in hindsight.
 
     A table gets a random forest, and anything else logistic regression.
     """
@@ -75,32 +87,52 @@ def peer_answers(
     if isinstance(X, pd.DataFrame):
         X = scale(pd.get_dummies(X).astype(float))
         learner = RandomForestClassifier(random_state=seed)
-    rng, labeled = np.random.default_rng(seed), np.zeros(len(y), bool)
+    rng = np.random.default_rng(seed)
     centres = KMeans(2 * max(10, len(set(y))), n_init=1, random_state=seed).fit(X).cluster_centers_
-    labeled[pairwise_distances_argmin(centres, X)], best = True, target * len(y)
-    while (n_labels := labeled.sum()) + PEER_AUDITS[0] < best:
+    labeled = np.zeros(len(y), bool)
+    labeled[pairwise_distances_argmin(centres, X)] = True
+    best = PeerStop(target * len(y), np.empty(0, int), y[:0], 0)
+    while (n_labels := labeled.sum()) + PEER_AUDITS[0] < best.cost:
         free = np.flatnonzero(~labeled)
         chances = learner.fit(X[labeled], y[labeled]).predict_proba(X[free])
-        is_wrong, top = learner.classes_[chances.argmax(axis=1)] != y[free], np.sort(chances)
-        errors = is_wrong[np.argsort(-top[:, -1], kind="stable")]
+        top = np.sort(chances)
+        surest_first = np.argsort(-top[:, -1], kind="stable")
+        predictions = learner.classes_[chances.argmax(axis=1)][surest_first]
+        errors = predictions != y[free[surest_first]]
         for n in (n for n in PEER_AUDITS if n < len(free)):
-            ending = _peer_ending(errors, n, (1 - target) * len(y), confidence, rng)
-            best = min(best, n_labels + ending)
+            endings = _peer_endings(errors, n, (1 - target) * len(y), confidence, rng)
+            cost = n_labels + endings.sum(axis=1).mean()
+            if cost < best.cost:
+                best = PeerStop(cost, free[surest_first], predictions, n)
         labeled[free[np.argsort(top[:, -1] - top[:, -2])[: -(-n_labels // 4)]]] = True
-    return round(best)
+    return best
 
 
-def _peer_ending(
+def _peer_endings(
     errors: np.ndarray, n: int, budget: float, confidence: float, rng: np.random.Generator
-) -> float:
-    """The mean answers of an audit, and of all rows past the point where its bound fails."""
+) -> np.ndarray:
+    """For 100 audits, a mask of the rows that are drawn, or lie past where the bound fails."""
     bounds = len(errors) * beta.ppf(confidence, np.arange(n) + 1, n - np.arange(n))
-    too_many, costs = (bounds <= budget).sum(), []
-    for _ in range(100):
-        drawn = np.zeros(len(errors), bool)
-        drawn[rng.choice(len(errors), n, replace=False)] = True
-        costs.append((drawn | (np.cumsum(drawn & errors) >= too_many)).sum())
-    return float(np.mean(costs))
+    too_many = (bounds <= budget).sum()
+    drawn = np.zeros((100, len(errors)), bool)
+    for line in drawn:
+        line[rng.choice(len(errors), n, replace=False)] = True
+    return drawn | (np.cumsum(drawn & errors, axis=1) >= too_many)
+
+
+def peer_answers(X: Any, y: np.ndarray, target: float = 0.95) -> int:
+    """The answers that the peer takes."""
+    return round(peer_stop(X, y, target).cost)
+
+
+def peer_result(X: Any, y: np.ndarray, seed: int) -> np.ndarray:
+    """The labels that the peer delivers for a target of 95%, after one of its audits."""
+    _, free, predictions, n_audited = peer_stop(X, y, seed=seed)
+    rng = np.random.default_rng(seed)
+    is_answered = _peer_endings(predictions != y[free], n_audited, 0.05 * len(y), 0.9, rng)[0]
+    labels = y.copy()
+    labels[free[~is_answered]] = predictions[~is_answered]
+    return labels
 
 
 def _ours(folder: Path, name: str, target: float, seed: int) -> tuple[int, bool, bool]:

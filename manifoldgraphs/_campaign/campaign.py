@@ -31,7 +31,8 @@ from .dataset import open_dataset
 from .display import RowDisplay
 from .engine import Engine, open_state
 from .guarantee import Guarantee, guarantee
-from .plan import Belief, Snapshot, doubts_of
+from .plan import Belief, Snapshot
+from .planning import doubts_of
 from .predictor import HistoryLine
 from .reading import (
     read_answers,

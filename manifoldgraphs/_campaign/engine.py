@@ -16,7 +16,7 @@ from .._utils.process import thread_safe
 from .answers import Label, Person
 from .asking import next_rows, open_batch, rows_to_take_over, stage_of, stage_without_plan
 from .delivery import delivery_step, missed_delivery, revision_step
-from .plan import Plan, Snapshot, make_plan
+from .plan import Plan, Snapshot
 from .predictor import Predictor
 from .reading import warn_of_new_classes
 from .state import State
@@ -266,6 +266,8 @@ class Engine:
             self._failure = error
 
     def _replan(self) -> None:
+        from .planning import make_plan  # To tell where a job stands needs no scikit-learn.
+
         try:
             with self.reading() as state:
                 if self.plan and self.plan.serves(state, self._batch_size):

@@ -126,10 +126,14 @@ def _estimate(batches: list[Errors], expected: np.ndarray, exposure: np.ndarray)
         return expected
     weight = np.mean(weights)
     found = np.sum([each.found for each in batches], axis=0)
-    total = (found.sum() + _PRIOR_ERRORS) / (1 / weight + _PRIOR_ERRORS / max(expected.sum(), 1))
+    total = (found.sum() + _PRIOR_ERRORS) / (
+        1 / weight + _PRIOR_ERRORS / max(expected.sum(), weight)
+    )
     prior = total * _as_shares(_as_shares(expected) + _as_shares(exposure))
     # This is the mean of a Poisson count with a gamma prior.
-    return prior * (found + _PRIOR_ERRORS) / (prior / weight + _PRIOR_ERRORS)
+    estimate = prior * (found + _PRIOR_ERRORS) / (prior / weight + _PRIOR_ERRORS)
+    # A small sample that happens to hold none of a class's errors must not hide the learner's view.
+    return np.maximum(estimate, total * _as_shares(expected))
 
 
 def _as_shares(counts: np.ndarray) -> np.ndarray:

@@ -13,11 +13,13 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import linalg
+from sklearn.metrics import euclidean_distances
 
 from .._graph.fitted import FittedGraph
 from .._graph.space import sample_rows, squared_norms
 from .._inputs.labels import Labels, NoLabelError
 from .._inputs.types import LabelsLike
+from .._learners.coordinates import coordinates_of
 from .._learners.linear import AsymmetricSolver
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.prediction import Prediction
@@ -31,6 +33,7 @@ from .heat import heat_embedding
 _N_CANDIDATES = 2000  # Their covariance takes a fraction of a second.
 _MAX_AT_ONCE = 250  # This leaves eight candidates for each node that is chosen.
 _MAX_LABELS = 1000  # Beyond this, only each candidate's nearest label is taken into account.
+_MAX_REMOTE = 20_000  # The rows that are searched for remote ones.
 _MIN_NEED = 1e-3  # Where every node is sure, the choice goes by distance from the labels.
 _DEGREE_POWER = 0.1  # This slightly favours nodes that pass their label on more strongly.
 _NOISE = 0.1  # The variance of the part of a label that says nothing of its neighbours.
@@ -143,6 +146,33 @@ def choose_rows(
             batch = np.append(batch, _choose_some(graph, known, needs, n - len(batch), rng))
             needs[batch] = 0
     return batch
+
+
+def remote_rows(graph: FittedGraph, known: np.ndarray, free: np.ndarray, n: int) -> np.ndarray:
+    """In turn, the free row that is furthest from all known ones. Small classes lie there.
+
+    The design of `choose_rows` passes such rows over, since they say little of any others.
+    """
+    free = free[sample_rows(len(free), _MAX_REMOTE)]
+    if not (n and len(free) and len(known)) or graph.derived(coordinates_of) is None:
+        return free[:0]
+    candidates = graph.features[free]
+    anchors = graph.features[known]
+    if graph.index is not None:
+        candidates = graph.index.transform(candidates)
+        anchors = graph.index.transform(anchors)
+    chosen = []
+    with one_blas_thread():
+        blocks = row_blocks(len(free), len(known))
+        nearest = [euclidean_distances(candidates[rows], anchors).min(axis=1) for rows in blocks]
+        distances = np.concatenate(nearest)
+        for _ in range(min(n, len(free))):
+            furthest = distances.argmax()
+            chosen.append(free[furthest])
+            to_chosen = euclidean_distances(candidates, candidates[[furthest]])[:, 0]
+            distances = np.minimum(distances, to_chosen)
+            distances[furthest] = -1
+    return np.array(chosen)
 
 
 def _batch_size(n: int, n_free: int) -> int:

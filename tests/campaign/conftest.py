@@ -6,7 +6,7 @@ import pytest
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
-from manifoldgraphs._campaign import plan
+from manifoldgraphs._campaign import planning
 from manifoldgraphs._learners.learner import Learner
 from manifoldgraphs._learners.novelty import Novelty
 from manifoldgraphs._learners.prediction import Prediction
@@ -40,7 +40,7 @@ class Stubborn(Learner):
             everywhere,
             everywhere,
             {},
-            known_novelty=self.novelty,
+            known_novelty=self.novelty if len(self.novelty.values) == n else None,
             known_held_out=held_out,
         )
 
@@ -49,13 +49,18 @@ class Stubborn(Learner):
 def stubborn(monkeypatch):
     """Makes campaigns whose learner is sure of what it `says`. They are quick to run."""
     models = {}
-    monkeypatch.setattr(plan, "choose_rows", lambda *_: np.empty(0, int))
+    monkeypatch.setattr(planning, "choose_rows", lambda *_: np.empty(0, int))
 
-    def make(says, labels, sureness=1.0, **options):
-        if len(says) not in models:
-            model = mg.GraphClassifier("precomputed", method="gfhf")
-            models[len(says)] = model.fit(nx.path_graph(len(says)), {0: 0, 1: 1})
-        model = models[len(says)]
+    def make(says, labels, sureness=1.0, n_rows=None, **options):
+        """With `n_rows`, it begins on so many rows of one column, and more can be added."""
+        key = len(says), n_rows
+        if key not in models:
+            model = mg.GraphClassifier(
+                mg.KNNAffinity(2) if n_rows else "precomputed", method="gfhf"
+            )
+            data = np.arange(n_rows)[:, None] if n_rows else nx.path_graph(len(says))
+            models[key] = model.fit(data, {0: 0, 1: 1})
+        model = models[key]
         campaign = mg.Campaign(model, labels, **{"recheck": False} | options)
         novelty = model._prediction.novelty_model
         campaign._engine.dataset.learner = Stubborn(says=says, novelty=novelty, sureness=sureness)
