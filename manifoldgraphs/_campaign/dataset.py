@@ -311,6 +311,9 @@ def _joined_rows(graph: FittedGraph, affinity: object, new: Rows, nodes: Nodes) 
             whole[len(graph.nodes) :] = added
         return whole
 
+    words = None
+    if graph.words is not None and new.words is not None:
+        words = graph.words.followed_by(new.words)
     return Rows(
         values,
         values,
@@ -319,6 +322,7 @@ def _joined_rows(graph: FittedGraph, affinity: object, new: Rows, nodes: Nodes) 
         empty=joined(getattr(affinity, "_empty", None), new.empty, False),
         texts=joined(getattr(affinity, "_texts", None), new.texts, None),
         images=joined(getattr(affinity, "_images", None), new.images, None),
+        words=words,
     )
 
 

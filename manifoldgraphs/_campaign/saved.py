@@ -72,7 +72,7 @@ def save(engine: Engine) -> SavedCampaign:
     if rows is None:
         graph = SavedGraph.of(dataset.graph)
     else:
-        graph = SavedGraph(dataset.nodes, rows.values)
+        graph = SavedGraph(dataset.nodes, rows.values, words=rows.words)
     # A campaign that began from a result or a model learns with the settings that it was lent.
     estimator = copy(dataset.estimator)
     learner = dataset.learner
@@ -115,7 +115,7 @@ def restore(saved: SavedCampaign) -> Engine:
     if saved.graph.weights is None:
         values = saved.graph.rows
         encoder = getattr(saved.reader, "_encoder", None)
-        dataset.rows = Rows(values, values, nodes, encoder, saved.empty)
+        dataset.rows = Rows(values, values, nodes, encoder, saved.empty, words=saved.graph.words)
     elif saved.copies is None:
         dataset.built = saved.graph.open()
     else:

@@ -352,7 +352,8 @@ class SemiSupervised(GraphEstimator):
         graph: FittedGraph | None
         if saved.graph.weights is None:
             values = saved.graph.rows
-            rows = Rows(values, values, saved.graph.nodes, self._encoder, saved.empty)
+            nodes = saved.graph.nodes
+            rows = Rows(values, values, nodes, self._encoder, saved.empty, words=saved.graph.words)
             graph = deferred_graph(self.graph, rows, self._run_options())
         else:
             graph = saved.graph.open()

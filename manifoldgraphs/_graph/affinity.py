@@ -110,6 +110,7 @@ class BaseAffinity(Recorded, BaseEstimator):
     _empty = None
     _texts = None
     _images = None
+    _words = None
     _keeps_raw_cells = False  # Only the texts and pictures of an old pickle go into a new one.
 
     _recorded = (
@@ -121,6 +122,7 @@ class BaseAffinity(Recorded, BaseEstimator):
         "_annotations",
         "_texts",
         "_images",
+        "_words",
         "_keeps_raw_cells",
     )
 
@@ -231,6 +233,7 @@ class BaseAffinity(Recorded, BaseEstimator):
         self._empty = rows.empty
         self._texts = rows.texts
         self._images = rows.images
+        self._words = rows.words
         # Encoded values depend on the other rows, so a campaign cannot know a row by them.
         self._fingerprints = row_fingerprints(rows) if rows.encoded else None
 

@@ -43,6 +43,7 @@ class DeferredGraph(FittedGraph):
     weights = property(lambda self: self.built.weights)
     index = property(lambda self: self.built.index)
     affinity = property(lambda self: self.built.affinity)
+    words = property(lambda self: self.source.words)
 
     __repr__ = object.__repr__  # A dataclass's would read the weights.
 

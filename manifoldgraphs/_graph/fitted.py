@@ -23,6 +23,7 @@ from .._inputs.weights import (
     normalized_weights,
     without_loops,
 )
+from .._inputs.words import Words
 from .._utils.blocks import Runner
 from .._utils.stored import own_fields
 from .adaptive import AdaptiveAffinity
@@ -113,6 +114,11 @@ class FittedGraph:
     def features(self) -> Matrix:
         """What a supervised learner sees: the rows, or else each node's weights."""
         return self.weights if self.rows is None else self.rows
+
+    @property
+    def words(self) -> Words | None:
+        """The words of the rows' texts, whose ``tfidf`` is computed once; None without texts."""
+        return self.affinity._words if isinstance(self.affinity, BaseAffinity) else None
 
     @cached_property
     def _derived(self) -> dict[Hashable, Any]:

@@ -6,6 +6,7 @@ from scipy import sparse
 
 from .._inputs.features import Rows
 from .._inputs.types import Matrix, Nodes
+from .._inputs.words import Words
 from .._utils.stored import Stored
 from .affinity import BaseAffinity
 from .fitted import FittedGraph, GrownGraph
@@ -25,18 +26,21 @@ class SavedGraph(Stored):
         None if the graph is built only on demand.
     affinity : fitted affinity or None
         It knows only the first rows if a campaign added others.
+    words : Words or None
+        The words of the rows' texts, if there is no affinity to hold them.
     """
 
     nodes: Nodes
     rows: Matrix | None
     weights: sparse.csr_array | None = None
     affinity: object = None
+    words: Words | None = None
 
     @classmethod
     def of(cls, graph: FittedGraph) -> "SavedGraph":
         """Record a graph, without building one that is deferred."""
         if graph.is_deferred:
-            return cls(graph.nodes, graph.rows)
+            return cls(graph.nodes, graph.rows, words=graph.words)
         if isinstance(graph, GrownGraph):
             return cls(graph.nodes, graph.rows, graph.weights, graph.base.affinity)
         rows = None if isinstance(graph.affinity, BaseAffinity) else graph.rows

@@ -17,6 +17,7 @@ from .containers import NotAnArrayError, as_native, check_array_like, is_dask, i
 from .embedding import Encoding, as_dense, digest
 from .table import Encoded, TableEncoder, as_items, as_numbers, is_table
 from .types import EncoderLike, Matrix, Nodes, RowsLike, Table, VectorCache
+from .words import Words
 
 # A sparse matrix is no saving when it is narrow, and only a dense one can be centred.
 _NARROW = 1024
@@ -29,8 +30,9 @@ class Rows:
     """Checked rows: as numbers, as a `table` for code that picks columns by name, and by name.
 
     `empty` is a mask of the rows that have no content, `texts` and `images` are the raw cells to
-    show a person, and each is None if there are none. Where a user's encoder made the `values`, or
-    there was no table, they serve as the `table`, and what was read is `given`.
+    show a person, `words` gives the texts' TF-IDF, and each is None if there are none. Where a
+    user's encoder made the `values`, or there was no table, they serve as the `table`, and what was
+    read is `given`.
     """
 
     values: Matrix
@@ -41,6 +43,7 @@ class Rows:
     texts: np.ndarray | None = None
     images: np.ndarray | None = None
     given: "Table | Column | None" = None
+    words: Words | None = None
 
     @property
     def table_to_pickle(self) -> "Table | Matrix | None":
@@ -181,7 +184,10 @@ def _checked_rows(
     values = check_features(encoded.values, dask=dask)
     given = X if encoder.embeds or isinstance(X, Column) else None
     table = X if is_table(X) and given is None else values
-    return Rows(values, table, nodes, encoder, encoded.empty, encoded.texts, encoded.images, given)
+    words = None if encoded.texts is None else Words(encoded.texts)
+    return Rows(
+        values, table, nodes, encoder, encoded.empty, encoded.texts, encoded.images, given, words
+    )
 
 
 def read_distances(

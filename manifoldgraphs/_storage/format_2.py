@@ -10,6 +10,7 @@ from .._estimators.graph_classifier import GraphClassifier
 from .._estimators.saved import SavedFit
 from .._graph.affinity import BaseAffinity
 from .._graph.saved import SavedGraph
+from .._inputs.words import Words
 from .._inspection.explanation import Explanation, SideBySide
 from .._utils.stored import OldFields, State, with_fields
 
@@ -47,6 +48,8 @@ def _read_affinity(old: State) -> State:
     record = _public(old)
     for name in "_data", "_empty", "_fingerprints", "_texts", "_images":
         record[name] = old.get(name)
+    if record["_texts"] is not None:
+        record["_words"] = Words(record["_texts"])
     record["_annotations"] = _read_annotations(old)
     return record | {"_keeps_raw_cells": True, "_lacks_cache": True}
 
