@@ -7,19 +7,14 @@ from pathlib import Path
 from .._campaign.campaign import Campaign
 from .._campaign.store import FrozenStore
 from .._estimators.graph_classifier import GraphClassifier
-from .._inspection.tables import counted
+from .files import say_passed_over
 from .job import Job, marker_of
-from .messages import say
 from .starting_labels import follow_file
 
 
 def open_campaign(job: Job, options: Namespace, path: Path | FrozenStore) -> Campaign:
     """Start or resume the campaign, with the labels that the file has now."""
-    if n_predicted := int(job.is_predicted.sum()):
-        say(
-            f"Passed over {counted(n_predicted, 'label')} that the column source calls "
-            '"predicted": a prediction is no answer.'
-        )
+    say_passed_over(job)
     campaign = Campaign(
         job.features,
         target=options.target,

@@ -34,6 +34,15 @@ def read_job(options: Namespace, like: Job | None = None) -> Job:
     return job
 
 
+def say_passed_over(job: Job) -> None:
+    """Tell of the labels that are the command's own predictions."""
+    if n_predicted := int(job.is_predicted.sum()):
+        say(
+            f"Passed over {counted(n_predicted, 'label')} that the column source calls "
+            '"predicted": a prediction is no answer.'
+        )
+
+
 def check_output(output: Path, inputs: list[Path], remedy: str) -> None:
     """Refuse, before any work is done, an output that cannot be written or is one of the inputs."""
     if not output.parent.is_dir():

@@ -12,7 +12,8 @@ from .._inputs.files.formats import format_of
 from .._inputs.parsing import is_fraction
 from .._inspection.tables import counted
 from .._utils.options import warn
-from .files import check_output, confidence_cells, read_job, write_output
+from .files import check_output, confidence_cells, read_job, say_passed_over, write_output
+from .job import Job
 from .messages import say
 
 
@@ -33,11 +34,12 @@ def _fill_classes(options: Namespace) -> None:
     labels = job.labels()
     if options.classes:  # Otherwise the library warns, and no guarantee is at stake.
         job.check_markers(labels)
-    is_empty = labels.isna().to_numpy()
-    if is_empty.all() and not (options.classes or options.guesses):
+    say_passed_over(job)
+    is_empty = labels.isna().to_numpy() & ~job.is_predicted
+    if not labels.count() and not (options.classes or options.guesses):
         raise ValueError(
-            f"The column {options.label!r} is empty. Fill in a row or two of each class, or name "
-            "the classes with --classes."
+            f"The column {options.label!r} {_lack(job)}. Fill in a row or two of each class, or "
+            "name the classes with --classes."
         )
     say(f"Learning from {counted(labels.count(), 'label')}.")
     if labels.nunique() > labels.count() / 2 and any(map(is_fraction, labels.dropna().unique())):
@@ -52,10 +54,10 @@ def _fill_classes(options: Namespace) -> None:
     model.fit(job.features, labels, guesses=job.guesses())
     classes = _only_where(is_empty, model.transduction_.tolist())
     confidences = confidence_cells(model.label_distributions_.max(axis=1), model.transduction_)
-    details: dict[str, Sequence[object]] = {"source": _sources(is_empty), "confidence": confidences}
-    content = job.content(
-        job.class_cells(classes), details if options.details else {}, options.output
-    )
+    # An earlier prediction stays, and so does the confidence that was written with it.
+    confidences = _only_where(~job.is_predicted, confidences)
+    details = _details(job, options, is_empty, confidence=confidences)
+    content = job.content(job.class_cells(classes), details, options.output)
     write_output(options.output, content, options.file)
     n_classes = len(model.classes_)
     _say_filled(options, is_empty, f"{n_classes:,} {'class' if n_classes == 1 else 'classes'}")
@@ -69,27 +71,37 @@ def _fill_numbers(options: Namespace) -> None:
     if isinstance(options.encoder, dict):
         spelling = options.encoder.pop(job.label_name, None)
     targets = job.numbers(spelling)
-    is_empty = np.isnan(targets)
-    if is_empty.all():
-        raise ValueError(f"The column {options.label!r} is empty. Fill in some of its rows.")
-    say(f"Learning from {counted(int(np.sum(~is_empty)), 'label')}.")
+    say_passed_over(job)
+    is_empty = np.isnan(targets) & ~job.is_predicted
+    targets = np.where(job.is_predicted, np.nan, targets)
+    known = targets[~np.isnan(targets)]
+    if not len(known):
+        raise ValueError(f"The column {options.label!r} {_lack(job)}. Fill in some of its rows.")
+    say(f"Learning from {counted(len(known), 'label')}.")
 
     model = GraphRegressor(encoder=options.encoder, progress=sys.stderr.isatty())
     model.fit(job.features, targets)
-    cells = job.number_cells(model.transduction_, targets[~is_empty])
-    details = {"source": _sources(is_empty)}
-    cells = _only_where(is_empty, cells)
-    content = job.content(cells, details if options.details else {}, options.output)
+    cells = _only_where(is_empty, job.number_cells(model.transduction_, known))
+    content = job.content(cells, _details(job, options, is_empty), options.output)
     write_output(options.output, content, options.file)
     _say_filled(options, is_empty, "numbers")
 
 
-def _only_where(is_empty: np.ndarray, cells: Sequence[object]) -> list[object]:
-    return [cell if empty else None for cell, empty in zip(cells, is_empty, strict=True)]
+def _lack(job: Job) -> str:
+    return "has only predictions" if job.is_predicted.any() else "is empty"
 
 
-def _sources(is_empty: np.ndarray) -> list[str]:
-    return np.where(is_empty, "predicted", "given").tolist()
+def _only_where(mask: np.ndarray, cells: Sequence[object]) -> list[object]:
+    return [cell if is_in else None for cell, is_in in zip(cells, mask, strict=True)]
+
+
+def _details(
+    job: Job, options: Namespace, is_empty: np.ndarray, **others: Sequence[object]
+) -> dict[str, Sequence[object]]:
+    """The columns to write beside the labels. A file that marks predictions goes on doing so."""
+    if not (options.details or job.has_sources):
+        return {}
+    return {"source": np.where(is_empty | job.is_predicted, "predicted", "given").tolist()} | others
 
 
 def _say_filled(options: Namespace, is_empty: np.ndarray, what: str) -> None:

@@ -129,6 +129,11 @@ class Job:
         return self._label is not None
 
     @property
+    def has_sources(self) -> bool:
+        """Whether the file has the column in which the command says where each label came from."""
+        return bool(self._details["source"])
+
+    @property
     def is_folder(self) -> bool:
         """Whether the rows are the pictures in a folder."""
         return isinstance(self.file, PictureFolder)
@@ -171,8 +176,7 @@ class Job:
             if names[start : start + len(ANSWER_DETAILS)] == ANSWER_DETAILS:
                 for position, name in enumerate(ANSWER_DETAILS, start):
                     details[name].append(position)
-        # `fill` never replaces a label, and the source may be of another column that it filled.
-        if self._label is None or self._options.verb == "fill":
+        if self._label is None:
             return details
         for position, name in enumerate(names):
             if position == self._label:
@@ -186,7 +190,16 @@ class Job:
         return details
 
     def _tells_sources(self, position: int) -> bool:
-        return bool(self._says(position, "predicted").any() or self._says(position, "given").all())
+        is_given = self._says(position, "given")
+        has_source = np.array([cell is not None for cell in self._cells(position)])
+        if self._options.verb == "fill":
+            # A source beside a gap is of another column, which was filled earlier.
+            is_gap = np.array([cell is None for cell in self._cells(self._label)])
+            if (has_source & is_gap).any():
+                return False
+            if is_given.any():
+                is_given |= ~has_source  # Rows that were appended since have none.
+        return bool(self._says(position, "predicted").any() or is_given.all())
 
     def _tells_novelty(self, position: int) -> bool:
         return all(cell in ("yes", "no", None) for cell in self._cells(position))

@@ -561,3 +561,24 @@ def test_our_earlier_prediction_for_label_studio_is_replaced(fill):
     assert fill(renamed, name="in.json", output="out.json") == 0
     other, ours = json.loads(Path("out.json").read_text())[-1]["predictions"]
     assert (other, ours["result"][0]["value"]) == (7, {"choices": ["big"]})
+
+
+@pytest.mark.parametrize("kinds", [("small", "large"), ("1", "9")], ids=["classes", "numbers"])
+def test_earlier_predictions_stay_and_are_not_learned_from(fill, capsys, kinds):
+    small, large = kinds
+    given = [[f"{size}", kinds[size > 50], "given"] for size in (0, 1, 100, 101)]
+    wrong = [[f"{size}", large, "predicted"] for size in range(2, 20)]
+    appended = [["10.5", "", ""], ["102", "", ""]]
+    options = ["--numbers"] * (small == "1")
+    assert fill(as_csv([["size", "kind", "source"], *given, *wrong, *appended]), *options) == 0
+    said = capsys.readouterr().err
+    assert "to learn from: size." in said and "Learning from 4 labels" in said
+    *old, first, second = (row[:3] for row in read("out.csv")[1:])
+    assert old == given + wrong and first[2] == second[2] == "predicted"
+    assert float(first[1]) < 5 if options else first[1] == small
+
+
+def test_the_sources_of_another_column_hide_no_label(fill, capsys):
+    rows = [[*row, "predicted"] for row in ROWS]
+    assert fill(as_csv([[*HEADER, "source"], *rows])) == 0
+    assert read("out.csv")[1:] == [[*row, "predicted"] for row in FILLED[1:]]
