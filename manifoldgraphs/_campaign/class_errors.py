@@ -81,67 +81,134 @@ def certain_rows(state: State, audit: Audit | None) -> np.ndarray:
     return state.labeled & ~state.mask(state.stale)
 
 
+def count_by_class(
+    state: State, codes: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """For each of `state.classes`, how often it is among some `class_codes`, or their weights."""
+    return np.bincount(codes, weights, len(state.classes) + 1)[:-1]
+
+
 def batch_errors(state: State, codes: np.ndarray, risk_share: float) -> BatchErrors:
     """Bound the errors in the batch's labels, which have these `class_codes`.
 
     Each end of each interval is wrong with at most `risk_share` of the campaign's risk.
     """
-    n_classes = len(state.classes)
-
-    def count(classes: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.bincount(classes, weights, n_classes + 1)[:-1]
-
     audit = telling_audit(state)
-    is_certain = certain_rows(state, audit)
-    in_doubt = state.in_batch & ~is_certain
-    # Any row in doubt may have its class wrongly, and lack any other wrongly.
-    most_gained = count(codes, in_doubt)
-    most_lost = in_doubt.sum() - most_gained
-    zeros = np.zeros(n_classes)
+    in_doubt = state.in_batch & ~certain_rows(state, audit)
+    at_worst = _all_wrong(state, codes, in_doubt)
     if audit is None:
-        nothing_shown = Errors(zeros, most_gained, zeros, np.inf, zeros)
-        return BatchErrors(nothing_shown, nothing_shown._replace(high=most_lost), in_doubt)
+        return BatchErrors(_unaudited(at_worst.extra), _unaudited(at_worst.missed), in_doubt)
 
-    findings = _findings(audit)
-    positions = audit.positions
-    frozen = class_codes(state, audit.predictions)
-    is_here = (positions >= 0) & state.in_batch[positions]
-    truths = np.where(is_here & is_certain[positions], codes[positions], n_classes)
-    # The sample speaks of the rows that keep their frozen labels, and of no others.
-    is_covered = is_here & in_doubt[positions] & (codes[positions] == frozen) & ~findings.is_error
-    is_uncovered = in_doubt & ~state.mask(positions[is_covered])
-    n_elsewhere = np.sum(~is_covered & (truths == n_classes))
+    evidence = _Evidence(state, audit, codes, in_doubt, risk_share)
+    uncovered = _all_wrong(state, codes, evidence.is_uncovered)
+    strikes = evidence.strikes_by_class()
+    return BatchErrors(
+        evidence.errors(evidence.frozen, strikes.extra, uncovered.extra, at_worst.extra),
+        evidence.errors(evidence.truths, strikes.missed, uncovered.missed, at_worst.missed),
+        evidence.is_unchecked,
+    )
 
-    is_unchecked = is_covered & ~findings.is_judged
-    # A review goes from the end of the list to its start.
-    is_unreviewed = np.arange(len(frozen)) <= np.flatnonzero(is_unchecked).max(initial=-1)
-    is_telling = audit.drawn & findings.is_judged & is_unreviewed
-    weight = is_unchecked.sum() / max(is_telling.sum(), 1)
-    sizes = len(audit.sample), len(frozen), target_of(state).risk(audit.number) * risk_share
 
-    def bounded(
-        classes: np.ndarray, strikes: np.ndarray, unseen: np.ndarray, most: np.ndarray
+class _Counts(NamedTuple):
+    """For each class, a count for the rows that have it wrongly, and for those that lack it."""
+
+    extra: np.ndarray
+    missed: np.ndarray
+
+
+def _all_wrong(state: State, codes: np.ndarray, weights: np.ndarray) -> _Counts:
+    """The worst case for some rows: each has its class wrongly, and lacks any other wrongly."""
+    extra = count_by_class(state, codes, weights)
+    return _Counts(extra, weights.sum() - extra)
+
+
+def _unaudited(most: np.ndarray) -> Errors:
+    zeros = np.zeros(len(most))
+    return Errors(low=zeros, high=most, found=zeros, weight=np.inf, hidden=zeros)
+
+
+class _Evidence:
+    """An audit's findings, set against the labels that its batch has now.
+
+    Attributes
+    ----------
+    frozen, truths : ndarray
+        At each place, the code of the frozen label, and of the true class if that is certain.
+    is_uncovered : ndarray of bool
+        By position, the rows in doubt of which the sample says nothing.
+    is_unchecked : ndarray of bool
+        By position, those rows, and the covered ones that have had no check.
+    """
+
+    def __init__(
+        self, state: State, audit: Audit, codes: np.ndarray, in_doubt: np.ndarray, risk_share: float
+    ) -> None:
+        self._state = state
+        self._audit = audit
+        self._risk = target_of(state).risk(audit.number) * risk_share
+        self._findings = findings = _findings(audit)
+
+        positions = audit.positions  # It turns an array by position into one by place.
+        is_here = (positions >= 0) & state.in_batch[positions]
+        self._is_certain = is_here & ~in_doubt[positions]
+        self.frozen = class_codes(state, audit.predictions)
+        self.truths = np.where(self._is_certain, codes[positions], len(state.classes))
+
+        # The sample speaks of the rows that keep their frozen labels, and of no others.
+        keeps_label = (codes[positions] == self.frozen) & ~findings.is_error
+        is_covered = is_here & in_doubt[positions] & keeps_label
+        self.is_uncovered = in_doubt & ~state.mask(positions[is_covered])
+        # The list's errors may lie in these rows, which have since changed or gone.
+        self._n_elsewhere = np.sum(~is_covered & ~self._is_certain)
+
+        awaits_check = is_covered & ~findings.is_judged
+        self.is_unchecked = self.is_uncovered | state.mask(positions[awaits_check])
+        # A review goes from the end of the list to its start. Only the drawn rows that it has not
+        # reached are like those that are left.
+        is_unreviewed = np.arange(len(positions)) <= np.flatnonzero(awaits_check).max(initial=-1)
+        self._is_telling = audit.drawn & findings.is_judged & is_unreviewed
+        self._weight = awaits_check.sum() / max(self._is_telling.sum(), 1)
+
+    def strikes_by_class(self) -> _Counts:
+        """The sample's strikes that count towards each class's two kinds of error."""
+        strikes = self._findings.strikes * self._audit.drawn
+        # A row whose class is not certain may belong to any but its frozen one.
+        vague = _all_wrong(self._state, self.frozen, strikes * ~self._is_certain)
+        return _Counts(
+            extra=count_by_class(self._state, self.frozen, strikes),
+            missed=count_by_class(self._state, self.truths, strikes) + vague.missed,
+        )
+
+    def errors(
+        self, blamed: np.ndarray, strikes: np.ndarray, uncovered: np.ndarray, at_worst: np.ndarray
     ) -> Errors:
-        """The errors of each class in the whole list, less those that were found and mended."""
-        n_mended = count(classes, findings.is_error)
-        n_drawn = count(classes, findings.is_error & audit.drawn).astype(int)
-        least_in_list = len(frozen) - most_in_all(len(audit.sample) - n_drawn, *sizes)
-        most_in_list = np.array([findings.most(int(total), *sizes) for total in strikes])
-        high = np.minimum(np.maximum(most_in_list - n_mended, 0) + unseen, most)
-        low = np.clip(least_in_list - n_mended - n_elsewhere, 0, high)
-        found = count(classes, findings.weights * (findings.is_error & is_telling))
-        hidden = count(classes, (findings.weights - 1) * findings.is_error)
-        return Errors(low, high, found, weight, hidden)
+        """One kind of error: that of the whole list, less what was found and mended.
 
-    strikes = findings.strikes * audit.drawn
-    uncovered = count(codes, is_uncovered)
-    false_positives = bounded(frozen, count(frozen, strikes), uncovered, most_gained)
-    # A row whose class is not known may belong to any but its frozen one.
-    vague = strikes * (truths == n_classes)
-    strikes_for = count(truths, strikes) + vague.sum() - count(frozen, vague)
-    false_negatives = bounded(truths, strikes_for, is_uncovered.sum() - uncovered, most_lost)
-    unchecked = is_uncovered | state.mask(positions[is_unchecked])
-    return BatchErrors(false_positives, false_negatives, unchecked)
+        An error at a place counts for the class `blamed` there. The others are counts by class.
+        """
+
+        def count(weights: np.ndarray) -> np.ndarray:
+            return count_by_class(self._state, blamed, weights)
+
+        findings = self._findings
+        n_drawn = len(self._audit.sample)
+        n_listed = len(blamed)
+        most_in_list = np.array(
+            [findings.most(int(total), n_drawn, n_listed, self._risk) for total in strikes]
+        )
+        # A bound from above on the rows without the error is one from below on those with it.
+        n_drawn_without = n_drawn - count(findings.is_error & self._audit.drawn).astype(int)
+        least_in_list = n_listed - most_in_all(n_drawn_without, n_drawn, n_listed, self._risk)
+
+        n_mended = count(findings.is_error)
+        high = np.minimum(np.maximum(most_in_list - n_mended, 0) + uncovered, at_worst)
+        return Errors(
+            low=np.clip(least_in_list - n_mended - self._n_elsewhere, 0, high),
+            high=high,
+            found=count(findings.weights * (findings.is_error & self._is_telling)),
+            weight=self._weight,
+            hidden=count((findings.weights - 1) * findings.is_error),
+        )
 
 
 def _findings(audit: Audit) -> _Findings:

@@ -10,7 +10,7 @@ import numpy as np
 from .._utils.blocks import row_blocks
 from .answers import Label
 from .batches import ClassErrors
-from .class_errors import BatchErrors, Errors, batch_errors, class_codes
+from .class_errors import BatchErrors, Errors, batch_errors, class_codes, count_by_class
 from .guarantee import RecallTarget, guarantee, most_errors_in_all, target_of
 from .state import State
 
@@ -41,10 +41,10 @@ class Quality(NamedTuple):
         """Whether the audit shows each class to be weak, or only the estimate says so."""
         is_shown = np.fmin(self.precision.high, self.recall.high) < WEAK
         is_likely = np.fmin(self.precision.estimate, self.recall.estimate) < WEAK
-        return [
-            "audit" if shown else "model" if likely else None
-            for shown, likely in zip(is_shown, is_likely, strict=True)
-        ]
+        marks = np.full(len(self.rows), None)
+        marks[is_likely] = "model"
+        marks[is_shown] = "audit"
+        return marks.tolist()
 
 
 def expected_errors(
@@ -70,36 +70,57 @@ def expected_errors(
 def quality(state: State, labels: np.ndarray, expected: Mapping[Label, ClassErrors]) -> Quality:
     """The quality of the delivered `labels`, by the audits and by the `expected` errors."""
     codes = class_codes(state, labels)
-    rows = np.bincount(codes, minlength=len(state.classes) + 1)[:-1]
+    rows = count_by_class(state, codes)
     # Precision has two ends that may be wrong, and recall rests on four.
     for_precision = _errors_by_batch(state, codes, n_ends=2)
     for_recall = _errors_by_batch(state, codes, n_ends=4)
     extra = _total([batch.false_positives for batch in for_precision])
-    doubtful = _total([batch.false_positives for batch in for_recall])
+    extra_for_recall = _total([batch.false_positives for batch in for_recall])
     missed = _total([batch.false_negatives for batch in for_recall])
 
-    guesses = np.array([expected.get(name, (0, 0)) for name in state.classes], float).reshape(-1, 2)
-    unchecked = np.any([batch.unchecked for batch in for_recall], axis=0)
-    n_unchecked = np.bincount(codes, unchecked, len(rows) + 1)[:-1]
-    n_extra = _estimate([each.false_positives for each in for_recall], guesses[:, 0], n_unchecked)
-    n_missed = _estimate(
-        [each.false_negatives for each in for_recall], guesses[:, 1], np.sqrt(rows)
-    )
+    n_extra, n_missed = _estimates(state, codes, for_recall, expected)
     n_right = rows - np.clip(n_extra, extra.low, extra.high)
-    n_missed = np.clip(n_missed, missed.low, missed.high)
-
-    least_right = rows - doubtful.high
-    most_right = rows - doubtful.low
     with np.errstate(invalid="ignore"):  # A class without rows has no precision.
         precision = Interval(n_right / rows, 1 - extra.high / rows, 1 - extra.low / rows)
-        low = np.nan_to_num(least_right / (least_right + missed.high), nan=0)
-        high = np.nan_to_num(most_right / (most_right + missed.low), nan=1)
-        recall = n_right / (n_right + n_missed)
+    right = Interval(n_right, rows - extra_for_recall.high, rows - extra_for_recall.low)
+    missed = missed._replace(estimate=np.clip(n_missed, missed.low, missed.high))
+    return Quality(rows, precision, _recall(state, right, missed))
+
+
+def _recall(state: State, right: Interval, missed: Interval) -> Interval:
+    """Each class's recall, from how many of its true rows have its label, and how many lack it."""
+    with np.errstate(invalid="ignore"):  # A class may have no true rows.
+        estimate = right.estimate / (right.estimate + missed.estimate)
+        low = np.nan_to_num(right.low / (right.low + missed.high), nan=0)
+        high = np.nan_to_num(right.high / (right.high + missed.low), nan=1)
     if state.settings.find in state.classes:  # A search's guarantee is this very bound.
         sought = state.classes.index(state.settings.find)
         low[sought] = guarantee(state).low
         high[sought] = 1
-    return Quality(rows, precision, Interval(np.clip(recall, low, high), low, high))
+    return Interval(np.clip(estimate, low, high), low, high)
+
+
+def _estimates(
+    state: State,
+    codes: np.ndarray,
+    batches: list[BatchErrors],
+    expected: Mapping[Label, ClassErrors],
+) -> tuple[np.ndarray, np.ndarray]:
+    """About how many rows have each class wrongly, and how many lack it wrongly."""
+    by_class = [expected.get(name, ClassErrors(0, 0)) for name in state.classes]
+    is_unchecked = np.any([batch.unchecked for batch in batches], axis=0)
+    n_extra = _estimate(
+        [batch.false_positives for batch in batches],
+        expected=np.array([each.false_positives for each in by_class], float),
+        exposure=count_by_class(state, codes, is_unchecked),
+    )
+    n_missed = _estimate(
+        [batch.false_negatives for batch in batches],
+        expected=np.array([each.false_negatives for each in by_class], float),
+        # A large class misses more rows than a small one, but a smaller share of its own.
+        exposure=np.sqrt(count_by_class(state, codes)),
+    )
+    return n_extra, n_missed
 
 
 def _errors_by_batch(state: State, codes: np.ndarray, n_ends: int) -> list[BatchErrors]:
@@ -145,7 +166,7 @@ def class_counts(state: State, labels: np.ndarray) -> Interval:
     if any(audit.checks and audit.find is not None for audit in state.own_audits[-1:]):
         return _found_counts(state)
     codes = class_codes(state, labels)
-    rows = np.bincount(codes, minlength=len(state.classes) + 1)[:-1]
+    rows = count_by_class(state, codes)
     batches = _errors_by_batch(state, codes, n_ends=4)
     extra = _total([batch.false_positives for batch in batches])
     missed = _total([batch.false_negatives for batch in batches])
