@@ -1,6 +1,6 @@
 """The part of a campaign's state that keeps delivered labels as they are."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -38,12 +38,16 @@ class Batches:
         The batches that have changed since they were last seen to be done.
     kept : dict
         By position, the predictions that are delivered in place of an audit's or the latest fit's.
+    revised : dict
+        By position, the predictions that a late class has put in place of all those.
     expected_errors : dict
         Each class's `ClassErrors` at the last delivery.
     is_delivered : bool
         Whether nothing has changed since that delivery.
     known_classes : set or None
         The classes that all the predictions on record knew of. Any other is *late*.
+    classes_at_close : dict
+        For each closed batch, the classes that had been named when it was first done.
     probes : set
         The delivered rows that are asked to see whether a late class was split off theirs.
     """
@@ -53,9 +57,11 @@ class Batches:
         self.n_closed = 0
         self.unchecked = {0}
         self.kept: dict[int, Kept] = {}
+        self.revised: dict[int, Kept] = {}
         self.expected_errors: dict[Label, ClassErrors] = {}
         self.is_delivered = False
         self.known_classes: set[Label] | None = None
+        self.classes_at_close: dict[int, set[Label]] = {}
         self.probes: set[int] = set()
         self.counts_at_revision: dict[Label, int] = {}
 
@@ -68,17 +74,30 @@ class Batches:
         """Note a change that may have reopened any batch."""
         self.unchecked = set(range(self.n_closed + 1))
 
-    def close(self, members: np.ndarray) -> None:
+    def close(self, members: np.ndarray, classes: set[Label]) -> None:
         """End the open batch with the rows of this mask. Its other rows came later."""
         self.numbers[(self.numbers == self.n_closed) & ~members] += 1
+        self.classes_at_close[self.n_closed] = classes
         self.n_closed += 1
 
     def keep(self, step: Step, positions: np.ndarray) -> None:
-        """Put a step's predictions on record."""
+        """Put a step's predictions on record. A revision hides the older ones, and erases none."""
+        record = self.revised if step.action == "revise" else self.kept
         entries = zip(positions.tolist(), step.labels, step.confidences, strict=True)
         for position, label, confidence in entries:
             if position >= 0 and confidence is not None:
-                self.kept[position] = Kept(label, confidence)
+                record[position] = Kept(label, confidence)
+
+    def forget(self, positions: np.ndarray) -> None:
+        """Take some rows' predictions off the record, since an audit has frozen newer ones."""
+        for record in self.kept, self.revised:
+            for position in record.keys() & positions.tolist():
+                del record[position]
+
+    def on_record(self, classes: Collection[Label]) -> dict[int, Kept]:
+        """By position, the latest prediction on record whose class is one of these."""
+        entries = [*self.kept.items(), *self.revised.items()]
+        return {position: kept for position, kept in entries if kept.label in classes}
 
     def late_classes(self, counts: Mapping[Label, int]) -> list[Label]:
         """The late ones among the classes that have labels."""
@@ -97,8 +116,21 @@ class Batches:
         def new(name: Label) -> Label:
             return names.get(name, name)
 
-        self.kept = {at: Kept(new(label), sure) for at, (label, sure) in self.kept.items()}
+        def renamed(record: dict[int, Kept]) -> dict[int, Kept]:
+            return {at: Kept(new(label), sure) for at, (label, sure) in record.items()}
+
+        if self.known_classes is not None:
+            known = set(map(new, self.known_classes))
+            # A late class that joins a known one was a slip, so its revisions are taken back.
+            slips = {name for name in names.keys() - self.known_classes if new(name) in known}
+            self.revised = {
+                at: kept for at, kept in self.revised.items() if kept.label not in slips
+            }
+            self.known_classes = known
+        self.kept = renamed(self.kept)
+        self.revised = renamed(self.revised)
+        self.classes_at_close = {
+            batch: set(map(new, classes)) for batch, classes in self.classes_at_close.items()
+        }
         self.counts_at_revision = {new(name): n for name, n in self.counts_at_revision.items()}
         self.expected_errors = {}  # Errors between merged classes are none any more.
-        if self.known_classes is not None:
-            self.known_classes = set(map(new, self.known_classes))

@@ -227,8 +227,11 @@ class Engine:
             return
         with self.writing() as (state, write):
             warn_of_new_classes(state, labels)
+            splits = split_steps(state, labels)
             number = state.n_rounds + 1
             write(state.step("start", list(labels), labels.values(), round_number=number))
+            for step in splits:
+                write(replace(step, round=number))
 
     def _round_of(self, positions: Iterable[int]) -> int:
         n_rounds = self._state.n_rounds

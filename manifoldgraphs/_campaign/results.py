@@ -47,10 +47,8 @@ def delivered(state: State, prediction: Prediction | None) -> Delivered:
         n_fitted = len(prediction.graph.nodes)  # Another thread may have added rows since.
         labels[:n_fitted] = prediction.answers
         confidences[:n_fitted] = prediction.confidence
-    classes = set(state.classes)
-    for position, kept in state.batches.kept.items():
-        if kept.label in classes:
-            labels[position], confidences[position] = kept
+    for position, kept in state.on_record.items():
+        labels[position], confidences[position] = kept
     for view in state.batch_views():
         bound = best_bound(view)
         if bound.audit is None:  # Until an audit checks the labels, one that did not serves.
@@ -92,7 +90,7 @@ def columns(state: State, prediction: Prediction | None, final: bool) -> dict[st
         shown = shown | {"prediction": shown["prediction"].copy(), "labeled": state.labeled.copy()}
         for position in untaught.tolist():
             shown["prediction"][position] = state.given[position]
-    if final and (state.all_audits or state.batches.kept):
+    if final and (state.all_audits or state.on_record):
         shown["prediction"], shown["confidence"] = delivered(state, prediction)
     return shown | {"skipped": state.skipped, "audited": state.audited}
 

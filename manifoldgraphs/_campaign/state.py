@@ -15,7 +15,7 @@ from .._inputs.labels import UNLABELED, Labels
 from .._inspection.tables import counted, some
 from .answers import Answer, Label, Person, encode_classes, majority, plain_name, with_answer
 from .audit import Audit
-from .batches import Batches, ClassErrors
+from .batches import Batches, ClassErrors, Kept
 from .checks import LEAD, MOST_ANSWERS, Checks, lead_of
 from .deeds import Deed, Deeds
 from .store import Step
@@ -284,6 +284,11 @@ class State:
         return self.mask(positions[positions >= 0])
 
     @property
+    def on_record(self) -> dict[int, Kept]:
+        """By position, the predictions that were delivered or revised, beside those of audits."""
+        return self.batches.on_record(set(self.classes))
+
+    @property
     def needs_revision(self) -> bool:
         """Whether a late class awaits fresh predictions. A job of an old release stays as it is."""
         return self.has_stored_recheck and self.batches.needs_revision(self.counts)
@@ -382,13 +387,12 @@ class State:
 
     def stands(self, audit: Audit) -> np.ndarray:
         """A mask of an audit's rows that are still there, and whose prediction is too."""
-        classes = set(self.classes)
         positions = audit.positions
-        stands = audit.stands(classes) & (self.batches.numbers[positions] == audit.batch)
-        has_kept = self.mask(self.batches.kept) & ~self.labeled
-        for place in np.flatnonzero(stands & has_kept[positions]).tolist():
-            kept = self.batches.kept[positions[place]].label
-            stands[place] = kept not in classes or kept == audit.predictions[place]
+        stands = audit.stands(self.classes) & (self.batches.numbers[positions] == audit.batch)
+        on_record = self.on_record
+        has_record = self.mask(on_record) & ~self.labeled
+        for place in np.flatnonzero(stands & has_record[positions]).tolist():
+            stands[place] = on_record[positions[place]].label == audit.predictions[place]
         return stands
 
     def next_audit_number(self, with_checks: bool) -> int:
@@ -634,7 +638,14 @@ class State:
             self.answers[key] = [answer._replace(label=new(answer.label)) for answer in answers]
         self.deeds.rename(names)
         self.starting = {key: new(label) for key, label in self.starting.items()}
-        self.splits = [Split(new(each.new), new(each.old), each.before) for each in self.splits]
+        # A class of one row that joins another was a typing slip, and split nothing.
+        staying = set(self.classes) - names.keys()
+        slips = {name for name in names if new(name) in staying and self.counts[name] <= 1}
+        self.splits = [
+            Split(new(each.new), new(each.old), each.before)
+            for each in self.splits
+            if each.new not in slips
+        ]
         self.renamed = names | {first: new(last) for first, last in self.renamed.items()}
         classes = tuple(dict.fromkeys(map(new, self.settings.classes)))
         self.settings = replace(self.settings, find=new(self.settings.find), classes=classes)
@@ -662,8 +673,7 @@ class State:
         audit.forget(step.rows[place] for place in np.flatnonzero(is_edited))
         audit.known_classes = self._named_classes()
         self.all_audits.append(audit)
-        for position in self.batches.kept.keys() & positions.tolist():
-            del self.batches.kept[position]
+        self.batches.forget(positions)
         if self.batches.known_classes is None or len(self.batches.present) == 1:
             self.batches.known_classes = set(audit.known_classes)
 
@@ -674,14 +684,19 @@ class State:
     def _deliver(self, step: Step) -> None:
         batches = self.batches
         positions = self._positions(step)
+        named = self._named_classes()
         if step.details["closes"]:
-            batches.close(self.audited_list | self.mask(positions[positions >= 0]))
+            members = self.audited_list | self.mask(positions[positions >= 0])
+            batches.close(members, named | {self.settings.find})
             batches.touch_all()
         batches.keep(step, positions)
         batches.expected_errors = {
             name: ClassErrors(*pair) for name, *pair in step.details["errors"]
         }
-        batches.known_classes = self._named_classes()
+        if batches.known_classes is not None:
+            # A class that was only declared since is still late when it gets its first label.
+            named -= set(self.settings.classes) - self.counts.keys() - batches.known_classes
+        batches.known_classes = named
         batches.counts_at_revision = {}
         batches.is_delivered = bool(self.is_closed.all())
         self.view(self.batch)

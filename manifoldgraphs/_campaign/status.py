@@ -223,10 +223,18 @@ def _batch_note(state: State) -> str | None:
         return None
     number = batches.present.index(state.batch) + 1
     rows = counted(state.n_in_batch, "row")
-    if state.batch < batches.n_closed:
+    if state.open_probes:
+        late_names = some(batches.late_classes(state.counts))
+        return (
+            f"A few delivered rows are asked, to see whether they hold the new class {late_names}."
+        )
+    is_short = best_bound(state).errors > target_of(state).budget(state)
+    if state.batch < batches.n_closed and is_short:
         return f"Batch {number}, of {rows}, was delivered, but no longer meets the target."
     if late := batches.late_classes(state.counts):
-        return f"Batch {number}, of {rows}, has brought a new class: {some(late)}."
+        return f"A new class has come since the last delivery: {some(late)}."
+    if state.batch < batches.n_closed:
+        return f"Batch {number}, of {rows}, was delivered, but its audit needs more answers."
     return f"This is batch {number}, of {rows}. The labels that were delivered stay as they are."
 
 

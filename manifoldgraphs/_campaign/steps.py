@@ -98,30 +98,48 @@ def undo_step(state: State, deed: Deed) -> Step:
 
 
 def split_steps(state: State, answers: Mapping[int, Label]) -> list[Step]:
-    """Note each class that loses a row to one that was first seen after the audit.
+    """Note each class that loses a row to one that was first seen after the audit or delivery.
 
     The new class may have been split off, so the old one's earlier answers are in doubt.
     """
-    last_audits = {audit.batch: audit for audit in state.all_audits}
-    splits = list(state.splits)
+    pairs = []
     for position, new in answers.items():
-        audit = last_audits.get(state.batches.numbers[position])
-        if audit is None or new is None or new in audit.known_classes:
-            continue
-        old = state.given.get(position, audit.prediction_for(state.dataset.keys[position]))
-        split = Split(new, old, _first_named(state, new))
-        matters = state.settings.find in (None, old)
-        if matters and old not in (None, new) and split not in splits:
-            splits.append(split)
-    return [state.step("split", details=split._asdict()) for split in splits[len(state.splits) :]]
+        old = _class_before(state, position, new)
+        matters = state.settings.find in (None, old, new)
+        if matters and old not in (None, new):
+            pairs.append((new, old))
+    found = [Split(new, old, _first_named(state, new)) for new, old in dict.fromkeys(pairs)]
+    return [
+        state.step("split", details=each._asdict()) for each in found if each not in state.splits
+    ]
+
+
+def _class_before(state: State, position: int, new: Label) -> Label:
+    """The class that a row had, if its batch was audited or delivered without the `new` in mind."""
+    if new is None:
+        return None
+    batches = state.batches
+    batch = int(batches.numbers[position])
+    # A search for the new class does not look again at the answers from before the search.
+    audits = [audit for audit in state.all_audits if audit.batch == batch and audit.find != new]
+    known = audits[-1].known_classes if audits else batches.classes_at_close.get(batch)
+    if known is None or new in known:
+        return None
+    if position in state.given:
+        return state.given[position]
+    if audits:
+        return audits[-1].prediction_for(state.dataset.keys[position])
+    return batches.kept[position].label if position in batches.kept else None
 
 
 def _first_named(state: State, name: Label) -> int:
     """When a class was first an answer, by `State.n_taken`, or else now."""
-    times = [split.before for split in state.splits if split.new == name]
-    for answers in state.answers.values():
-        times += [answer.number for answer in answers if answer.label == name]
-    return min(times, default=state.n_taken)
+    answers = (answer for answers in state.answers.values() for answer in answers)
+    times = [answer.number for answer in answers if answer.label == name]
+    if not times:  # If it was named before and taken back, people have not had it in mind since.
+        return state.n_taken
+    # The very first answer may have been corrected since, but the latest split has its time.
+    return max((each.before for each in state.splits if each.new == name), default=min(times))
 
 
 def audit_steps(state: State, plan: Plan, seed: int | None) -> list[Step]:

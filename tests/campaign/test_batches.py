@@ -166,3 +166,74 @@ def test_the_figure_for_all_batches_holds_where_their_own_need_not(stubborn, fin
         n_false += np.less(shares, [each.low - 1e-9 for each in (shown, *shown.batches)])
     assert n_false[1:].any() and (n_false <= binom.isf(0.01, n_runs, 0.3)).all()
     assert n_false[0] < n_false[1:].mean()
+
+
+def with_a_part_of_class_0():
+    """The rows, with a part of class 0 set apart, and the classes if that part is class 2."""
+    points = X.copy()
+    y = np.where((Y == 0) & (X[:, 3] > 0.5), 2, Y)
+    points[y == 2, 3] += 3
+    return points, y
+
+
+def test_a_class_is_split_in_a_job_that_needed_no_audit(finish):
+    points, y = with_a_part_of_class_0()
+    campaign = mg.Campaign(points[:60], Y[:60], recheck=False)
+    campaign.label({np.flatnonzero(y == 2)[0]: 2})
+    assert not campaign.done
+    asked = finish(campaign, y)
+    assert not Y[asked].any()
+    assert np.mean(campaign.result().label == y[:60]) >= campaign.guarantee().low >= 0.95
+
+
+@pytest.mark.parametrize("how", ["starting label", "search"])
+def test_a_class_is_split_on_resuming(finish, tmp_path, how):
+    points, y = with_a_part_of_class_0()
+    options = {"path": tmp_path / "a.db", "target": 0.9, "recheck": False, "random_state": 0}
+    finish(mg.Campaign(points[:300], Y[:300], **options), Y)
+    row = np.flatnonzero(y == 2)[0]
+    if how == "search":
+        campaign = mg.Campaign(points[:300], find=2, classes=[0, 1, 2], **options)
+        campaign.label({row: 2})
+    else:
+        campaign = mg.Campaign(points[:300], {row: 2}, **options)
+    finish(campaign, y)
+    is_right = campaign.result().label == y[:300]
+    if how == "search":
+        is_right = is_right[y[:300] == 2]
+    assert campaign.done and is_right.mean() >= campaign.guarantee().low >= 0.9
+
+
+def test_a_class_that_is_declared_after_the_job_is_still_late_in_the_next_batch(finish, tmp_path):
+    points, y = with_a_part_of_class_0()
+    options = {"path": tmp_path / "a.db", "target": 0.9, "recheck": False, "random_state": 0}
+    finish(mg.Campaign(points[:400], **options), Y)
+    campaign = mg.Campaign(points[:400], classes=[0, 1, 2], **options)
+    campaign.add_rows(points[400:])
+    campaign.label({np.flatnonzero(y == 2)[-1]: 2})
+    campaign.ask(1)
+    assert "A few delivered rows are asked" in str(campaign)
+    assert "no longer meets" not in str(campaign)
+    finish(campaign, y)
+    assert np.mean(campaign.result().label[:400][y[:400] == 2] == 2) > 0.8
+
+
+@BOTH
+@pytest.mark.parametrize("mend", ["correct", "rename"])
+def test_a_typing_slip_that_is_mended_costs_nothing(finish, recheck, mend):
+    points, _ = with_a_part_of_class_0()
+    campaign = mg.Campaign(points[:400], target=0.85, recheck=recheck, random_state=0)
+    finish(campaign, Y)
+    before = campaign.result()
+    # The row is meant to go from class 0 to class 1.
+    rows = before.query("source == 'predicted' and label == 0").index
+    row = rows[points[rows, 3].argmax()]
+    campaign.label({row: 11})
+    campaign.ask(1)
+    assert (campaign.result().label == 11).sum() > 1
+    if mend == "rename":
+        campaign.rename({11: 1})
+    else:
+        campaign.label({row: 1})
+    assert "asked again" not in str(campaign)
+    pd.testing.assert_frame_equal(campaign.result().drop(row), before.drop(row))

@@ -122,8 +122,9 @@ def _candidates(state: State, position: int) -> dict[Label, Origin]:
     origins: dict[Label, Origin] = {}
     for answer in answers:
         origins.setdefault(answer.label, "old label" if answer.kind == "start" else "answer")
-    if position in state.batches.kept:
-        origins[state.batches.kept[position].label] = "model"
+    for record in state.batches.kept, state.batches.revised:
+        if position in record:
+            origins[record[position].label] = "model"
     for audit in state.all_audits:
         frozen = audit.prediction_for(state.dataset.keys[position])
         if not any(each.label == frozen and each.number < audit.frozen_at for each in answers):
