@@ -11,6 +11,7 @@ from .._utils.blocks import Runner
 from .coarsen import merged
 
 _FOLDS = 5
+_MANY_LABELS = 12_000  # Half of so many teach about as much as all, so two folds are enough.
 
 
 def codes_of(labels: Labels | Targets) -> np.ndarray:
@@ -34,7 +35,8 @@ def by_folds(
     """Each labelled node's `answer` to the other folds' labels; NaN for a class's only label."""
     labeled = np.flatnonzero(labels.labeled)
     codes = codes_of(labels)[labeled]
-    folds = (places(codes) + codes) % _FOLDS
+    n_folds = _FOLDS if len(labeled) < _MANY_LABELS else 2
+    folds = (places(codes) + codes) % n_folds
     folds[np.bincount(codes)[codes] == 1] = -1
 
     answers = np.full(labels.subset(labeled).as_matrix().shape, np.nan)

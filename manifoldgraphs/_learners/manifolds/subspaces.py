@@ -106,9 +106,9 @@ class SubspaceSearch:
         with one_blas_thread():
             if count is None:
                 count = self._count
+            if not self._clearest_flats(count):
+                return []
             found = self.ranks.candidates(count)
-        if not found:
-            return []
 
         # Real subspaces bend, and their noise is uneven. But so it is with a table in mixed units,
         # or with pieces of a curve, so that is allowed only if the clearest cut shows flats.
@@ -131,8 +131,7 @@ class SubspaceSearch:
         """
         search = self.ranks
         by_gap = search.count()
-        found = search.candidates(by_gap)
-        if not found or not any(map(self._is_exact, found[0].union.flats)):
+        if not any(map(self._is_exact, self._clearest_flats(by_gap))):
             return by_gap
         criteria = {}
         for count in search.counts:
@@ -141,6 +140,12 @@ class SubspaceSearch:
                 if all(map(self._is_exact, union.flats)):
                     criteria[count] = union.criterion(search.points)
         return min(criteria, key=criteria.__getitem__, default=by_gap)
+
+    def _clearest_flats(self, count: int) -> list[Flat]:
+        """The parts of the clearest cut that are flat. If none is, no other cut is worth trying."""
+        cuts = [self.ranks.refine(count, rank) for rank in self.ranks.ranks(count)[:1]]
+        flats = [flat for cut in cuts for flat in cut.union.flats]
+        return [flat for flat in flats if self._is_flat(flat) or self._is_exact(flat)]
 
     def _is_flat(self, flat: Flat) -> bool:
         return 0 < flat.dimension <= _MOST_FILLED * self.span and flat.drops.max() >= _DROP

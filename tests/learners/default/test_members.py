@@ -83,7 +83,9 @@ def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row():
         np.testing.assert_allclose(targets[row] - residuals[row - 35], gram[row, rest] @ dual)
 
 
-def test_the_hinge_solution_minimizes_the_squared_hinge_loss():
+@pytest.mark.parametrize("many_labels", [1000, 20])
+def test_the_hinge_solution_minimizes_the_squared_hinge_loss(many_labels, monkeypatch):
+    monkeypatch.setattr("manifoldgraphs._learners.default.members.kernel._MANY_LABELS", many_labels)
     rows, signs = X[:80], np.where(X[:80, 0] + 0.3 * X[:80, 1] ** 2 > 0.3, 0.5, -0.5)
 
     def loss(weights):

@@ -29,6 +29,8 @@ _INTERCEPT = 0.1  # The prior variance of a constant, beside the kernel's 1.
 _MOST_LABELS = 6000  # The solve is cubic in them.
 _EVIDENCE_LABELS = 400  # So many are enough to choose by, and quick to decompose.
 _LARGE_CELLS = 2**14  # With more numbers in the labelled points, single precision saves much time.
+_MANY_LABELS = 1000  # With more, the solve is most of a fit.
+_LONGEST_SQUARE = 50  # Up to this squared length, single precision errs far less than any ridge.
 _HINGE_CLASSES = 10  # With the hinge loss, each class costs solves of its own.
 _HINGE_STEPS = 6
 _WHITENING_LABELS = 50  # Fewer cannot tell whether narrow axes matter.
@@ -56,21 +58,24 @@ class RidgeKernel:
             points = points / np.sqrt(squared_norms(points) + 1e-12)[:, None]
         return points
 
-    def __call__(self, points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-        """Without the intercept."""
+    def against(self, anchors: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+        """The function from some points to their kernel values, without the intercept."""
         if not self.sharpness:
-            return points @ anchors.T
+            return lambda points: points @ anchors.T
         # Two more columns make the whole exponent one product.
-        own = -self.sharpness * squared_norms(points)
         theirs = -self.sharpness * squared_norms(anchors)
-        left = np.column_stack([points, own, np.ones_like(own)])
         right = np.column_stack([2 * self.sharpness * anchors, np.ones_like(theirs), theirs])
-        exponents = left @ right.T
-        return np.exp(exponents, out=exponents)
+
+        def values(points: np.ndarray) -> np.ndarray:
+            own = -self.sharpness * squared_norms(points)
+            exponents = np.column_stack([points, own, np.ones_like(own)]) @ right.T
+            return np.exp(exponents, out=exponents)
+
+        return values
 
     def gram(self, points: np.ndarray) -> np.ndarray:
         """Among some points, with the intercept."""
-        values = self(points, points)
+        values = self.against(points)(points)
         values += _INTERCEPT
         return values
 
@@ -137,13 +142,17 @@ class RidgeMember(Member):
         posterior = _posterior(kernels, view, targets, 1 - n_classes / len(nodes), training.runner)
         best = int(posterior.sum(axis=1).argmax())
         kernel = kernels[best]
-        ridge = np.exp(np.average(np.log(_RIDGES), weights=posterior[best]))
+        ridge = float(np.exp(np.average(np.log(_RIDGES), weights=posterior[best])))
         if kernel.smoothed:  # Linked nodes share their means, which flatters a small ridge.
             ridge = max(ridge, _RIDGES[1])
 
         anchors = kernel.points(view)
-        solution = solve(kernel.gram(anchors), ridge, targets, len(held))
-        member = cls(kernel, ridge, anchors, solution.coefficients, nodes)
+        is_single = len(nodes) > _MANY_LABELS and squared_norms(anchors).max() < _LONGEST_SQUARE
+        dtype = np.float32 if is_single else np.float64
+        gram = kernel.gram(anchors.astype(dtype))
+        solution = solve(gram, ridge, targets.astype(dtype), len(held))
+        del gram  # It is the largest array of a fit.
+        member = cls(kernel, ridge, anchors, solution.coefficients.astype(np.float64), nodes)
         held_out = targets[-len(held) :] - solution.residuals
         return Fit(name, member, member.scores(training.queries), held_out, weight=0.4)
 
@@ -159,14 +168,14 @@ class RidgeMember(Member):
 
     def _kernel_times(self, queries: Queries, dual: np.ndarray) -> np.ndarray:
         dtype = np.float32 if self.anchors.size > _LARGE_CELLS else np.float64
-        anchors = self.anchors.astype(dtype)
+        to_anchors = self.kernel.against(self.anchors.astype(dtype))
         intercept = (_INTERCEPT * dual.sum(axis=0)).astype(dtype)
         dual = dual.astype(dtype)
 
         def answer(view: View) -> np.ndarray:
-            return self.kernel(self.kernel.points(view, dtype), anchors) @ dual + intercept
+            return to_anchors(self.kernel.points(view, dtype)) @ dual + intercept
 
-        return queries.in_blocks(answer, len(anchors))
+        return queries.in_blocks(answer, len(self.anchors))
 
 
 def _whitening(variances: np.ndarray) -> np.ndarray:
@@ -185,7 +194,8 @@ def _precisions(factor: np.ndarray, count: int) -> np.ndarray:
     """The last entries of the inverse's diagonal, which need only the factor's last corner."""
     if not count:
         return np.empty(0)
-    inverse, _ = linalg.lapack.dtrtri(factor[-count:, -count:], lower=True)
+    invert = linalg.get_lapack_funcs("trtri", (factor,))
+    inverse, _ = invert(factor[-count:, -count:], lower=True)
     return squared_norms(inverse.T)
 
 
@@ -199,43 +209,50 @@ def _solve(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> 
 
 def _solve_hinge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> _Solution:
     """As `_solve`, but a score beyond its target costs nothing: a support vector machine."""
-    coefficients, residuals = _solve(gram, ridge, targets, n_held)
-    is_pair = targets.shape[1] == 2  # The second class then mirrors the first.
-    for column in range(1 if is_pair else targets.shape[1]):
-        start = _Solution(coefficients[:, column], residuals[:, column])
-        found = _hinge_steps(gram, ridge, targets[:, column], start)
-        coefficients[:, column], residuals[:, column] = found
-    if is_pair:
-        coefficients[:, 1] = -coefficients[:, 0]
-        residuals[:, 1] = -residuals[:, 0]
-    return _Solution(coefficients, residuals)
+    # Among many rows, a fit to some of them shows roughly which are the support vectors.
+    if len(gram) > _MANY_LABELS:
+        some = sample_rows(len(gram), len(gram) // 3)
+        their_gram = gram[some]
+        start = _solve_hinge(their_gram[:, some], ridge, targets[some], 0)
+        scores = start.coefficients.T @ their_gram
+    else:
+        scores = _solve(gram, ridge, targets, 0).coefficients.T @ gram
+
+    if targets.shape[1] == 2:  # The second class mirrors the first.
+        first = _hinge_steps(gram, ridge, targets[:, 0], scores[0], n_held)
+        return _Solution(*(np.column_stack([part, -part]) for part in first))
+    columns = [
+        _hinge_steps(gram, ridge, target, own_scores, n_held)
+        for target, own_scores in zip(targets.T, scores, strict=True)
+    ]
+    return _Solution(*map(np.column_stack, zip(*columns, strict=True)))
 
 
-def _hinge_steps(gram: np.ndarray, ridge: float, target: np.ndarray, start: _Solution) -> _Solution:
-    """Newton's method for the squared hinge loss of one class (Chapelle, 2007).
+def _hinge_steps(
+    gram: np.ndarray, ridge: float, target: np.ndarray, scores: np.ndarray, n_held: int
+) -> _Solution:
+    """Newton's method for the squared hinge loss of one class (Chapelle, 2007), from some `scores`.
 
     Each step is a ridge regression on the support vectors: the rows that fall short of the target.
     """
-    is_support = np.ones(len(gram), bool)
-    support_gram = gram
-    dual = start.coefficients
-    factor = None
+    falls_short = (target - scores) * target > 0
+    if not falls_short.any():
+        falls_short[:] = True
     for _ in range(_HINGE_STEPS):
-        falls_short = (target - dual @ support_gram) * target > 0
-        if np.mean(falls_short != is_support) < 0.01 or not falls_short.any():
-            break
         is_support = falls_short
         support_gram = gram[is_support]
         factor = _cholesky(support_gram.compress(is_support, axis=1), ridge)
         dual = linalg.cho_solve((factor, True), target[is_support], check_finite=False)
-    if factor is None:
-        return start
+        errors = target - dual @ support_gram
+        falls_short = errors * target > 0
+        if np.mean(falls_short != is_support) < 0.01 or not falls_short.any():
+            break
 
-    coefficients = np.zeros(len(gram))
+    coefficients = np.zeros_like(target)
     coefficients[is_support] = dual
     # Holding out a row that is no support vector changes nothing.
-    held = slice(len(gram) - len(start.residuals), None)
-    residuals = target[held] - dual @ support_gram[:, held]
+    held = slice(len(gram) - n_held, None)
+    residuals = errors[held]
     supports = is_support[held]
     residuals[supports] = coefficients[held][supports] / _precisions(factor, supports.sum())
     return _Solution(coefficients, residuals)
