@@ -112,7 +112,8 @@ def stage_without_plan(state: State) -> Stage | None:
     budget = target.budget(state)
     bound = best_bound(state)
     if bound.errors <= budget:
-        return "review" if state.needs_revision or state.open_probes else "done"
+        awaits_late_class = state.needs_revision or state.late_class_rows
+        return "review" if awaits_late_class else "done"
     n_listed = state.n_in_batch if state.settings.recheck else state.free.sum()
     if not n_listed:
         return "review"
@@ -159,14 +160,13 @@ def _second_opinions(state: State, by: Person) -> list[int]:
 
 def _due_rows(state: State) -> np.ndarray:
     """The rows that need another answer in any stage: for a late class, and to confirm a find."""
-    rows = sorted(state.stale)
+    rows = state.late_class_rows
     if state.settings.recheck:
-        rows = [at for at in rows if state.last_answer[at] >= 0]  # Old labels were never trusted.
         target = target_of(state)
         if isinstance(target, RecallTarget):
             unconfirmed = set(target.labeled(state)).difference(target.found(state))
             rows += sorted(at for at in unconfirmed if state.n_answers[at] < MOST_ANSWERS)
-    return np.array([at for at in state.open_probes + rows if at not in state.skippers], np.intp)
+    return np.array([at for at in rows if at not in state.skippers], np.intp)
 
 
 def _ties(state: State) -> np.ndarray:
@@ -313,7 +313,8 @@ def remaining(state: State, plan: Plan | None) -> int:
         return 0
     if stage in ("audit", "review"):
         n_left_over = len(state.tied) + int(state.skipped.sum()) + state.needs_revision
-        return _remaining_after_draw(state) + len(state.open_probes) or n_left_over
+        n_due = len(state.late_class_rows)
+        return max(_remaining_after_draw(state) + len(state.open_probes), n_due) or n_left_over
     if plan is None:
         return int(state.askable.sum())
     answered_since = min(state.n_taken - plan.n_taken, plan.batch)

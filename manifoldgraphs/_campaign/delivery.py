@@ -59,6 +59,18 @@ def missed_delivery(state: State) -> Step | None:
     return state.step("deliver", positions, details={"closes": True, "errors": ()})
 
 
+def keeping_step(state: State, prediction: Prediction | None) -> Step:
+    """Put on record the predictions of closed batches that nothing has frozen."""
+    result = delivered(state, prediction)
+    positions = np.flatnonzero(
+        state.is_closed & result.has_label & ~delivered(state, None).has_label
+    )
+    labels = result.labels[positions].tolist()
+    confidences = result.confidences[positions].tolist()
+    details = {"closes": False, "errors": ()}
+    return state.step("deliver", positions, labels, confidences, details=details)
+
+
 def revision_step(state: State, prediction: Prediction) -> Step:
     """Fresh predictions for the rows on record that a late class gains or loses.
 

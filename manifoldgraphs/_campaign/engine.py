@@ -15,7 +15,7 @@ from .._utils.options import warn
 from .._utils.process import thread_safe
 from .answers import Label, Person
 from .asking import next_rows, open_batch, rows_to_take_over, stage_of, stage_without_plan
-from .delivery import delivery_step, missed_delivery, revision_step
+from .delivery import delivery_step, keeping_step, missed_delivery, revision_step
 from .plan import Plan, Snapshot
 from .predictor import Predictor
 from .reading import warn_of_new_classes
@@ -302,16 +302,22 @@ class Engine:
             is_recent = 0 <= state.n_taken - plan.n_taken < 3 * plan.batch
             return plan if is_recent and plan.fits(state) else None
 
-    def close_finished_batch(self) -> None:
-        """If the job was done before the data grew, the added rows are a batch of their own."""
+    def close_finished_batch(self) -> bool:
+        """If the job was done before the data grew, start a batch of the added rows, and say so."""
         if missed_delivery(self._state):
             with suppress(PermissionError), self.writing() as (state, write):
                 if step := missed_delivery(state):
                     write(step)
+                    return True
+        return False
 
     def start(self) -> None:
         """Build the graph. A large campaign that resumes asks one more batch by its last plan."""
-        self.close_finished_batch()
+        if self.close_finished_batch():
+            # The new rows' answers must not move the old predictions that no audit has frozen.
+            prediction = self.predict()
+            with self.writing() as (state, write):
+                write(keeping_step(state, prediction))
         state = self._state
         kept = (
             self.store.recall("next rows").get(self.dataset.digest)

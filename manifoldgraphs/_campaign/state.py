@@ -186,6 +186,7 @@ class State:
             case "settings":
                 self.settings = replace(self.settings, **step.details)
                 self.has_stored_recheck |= "recheck" in step.details
+                return self._follow_splits()
             case "predict":
                 self._freeze(step)
             case "audit":
@@ -301,6 +302,14 @@ class State:
         return sorted(
             at for at in self.batches.probes - self.skippers.keys() if not self.n_answers[at]
         )
+
+    @property
+    def late_class_rows(self) -> list[int]:
+        """The positions of the rows that a late class needs answered: probes, and stale rows."""
+        stale = sorted(self.stale - self.skippers.keys())
+        if self.settings.recheck:  # Old labels were never trusted.
+            stale = [at for at in stale if self.last_answer[at] >= 0]
+        return self.open_probes + stale
 
     @property
     def absent(self) -> list[Hashable]:
@@ -560,10 +569,13 @@ class State:
         return changes
 
     def _follow_splits(self) -> dict[Hashable, Label]:
-        """A split is in force only while its new class is a label, which a typing slip is not."""
-        in_force = [
-            each for each in self.splits if each.new in self.counts and each.new != each.old
-        ]
+        """A split is in force only while its new class is a label, which a typing slip is not.
+
+        One between two other classes does not concern a search, and waits until that has ended.
+        """
+        find = self.settings.find
+        real = (each for each in self.splits if each.new in self.counts and each.new != each.old)
+        in_force = [each for each in real if find in (None, each.new, each.old)]
         if in_force == self.splits_in_force:
             return {}
         self.splits_in_force = in_force

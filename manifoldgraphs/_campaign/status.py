@@ -234,7 +234,7 @@ def _batch_note(state: State) -> str | None:
     if late := batches.late_classes(state.counts):
         return f"A new class has come since the last delivery: {some(late)}."
     if state.batch < batches.n_closed:
-        return f"Batch {number}, of {rows}, was delivered, but its audit needs more answers."
+        return f"Batch {number}, of {rows}, was delivered, but needs some more answers."
     return f"This is batch {number}, of {rows}. The labels that were delivered stay as they are."
 
 

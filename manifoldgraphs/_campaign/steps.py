@@ -105,8 +105,7 @@ def split_steps(state: State, answers: Mapping[int, Label]) -> list[Step]:
     pairs = []
     for position, new in answers.items():
         old = _class_before(state, position, new)
-        matters = state.settings.find in (None, old, new)
-        if matters and old not in (None, new):
+        if old not in (None, new):
             pairs.append((new, old))
     found = [Split(new, old, _first_named(state, new)) for new, old in dict.fromkeys(pairs)]
     return [

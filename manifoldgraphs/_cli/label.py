@@ -34,6 +34,7 @@ def label(options: Namespace) -> None:
         _create_answers_file(options)
     say("Building the graph.")
     campaign = open_campaign(job, options, options.campaign)
+    campaign._engine.deliver(may_upgrade=True)  # An old release's job may grow from now on.
     _note_rows(job, campaign, digest)
 
     if options.new_link or not options.secret:

@@ -68,12 +68,18 @@ def test_a_file_that_is_opened_on_more_rows_keeps_what_it_delivered(finish, tmp_
 
 def test_a_job_that_ended_without_a_delivery_is_found_to_be_a_batch(finish, tmp_path):
     path = tmp_path / "a.db"
-    low = finished(finish, path=path, recheck=False).guarantee().low
+    campaign = mg.Campaign(X[:400], path=path, target=0.9, recheck=False, random_state=0)
+    # No audit freezes the predictions of skipped rows, and a refit may move the closest calls.
+    campaign.skip(np.argsort(abs(X[:400, 0] - X[:400, 1]))[:15].tolist())
+    finish(campaign, Y)
+    low = campaign.guarantee().low
     with closing(sqlite3.connect(path)) as db, db:  # As earlier releases left it.
         db.execute("DELETE FROM entries WHERE step = (SELECT max(id) FROM steps)")
         assert db.execute("DELETE FROM steps WHERE action = 'deliver'").rowcount == 1
     grown = mg.Campaign(X, path=path)
+    before = grown.result()[:400]
     assert min(finish(grown, Y)) >= 400 and grown.guarantee().batches[0].low == low
+    pd.testing.assert_frame_equal(grown.result()[:400], before)
 
 
 def test_rows_join_a_batch_that_is_under_way(finish):
@@ -182,11 +188,11 @@ def test_a_class_is_split_in_a_job_that_needed_no_audit(finish):
     campaign.label({np.flatnonzero(y == 2)[0]: 2})
     assert not campaign.done
     asked = finish(campaign, y)
-    assert not Y[asked].any()
+    assert sorted([*asked, np.flatnonzero(y == 2)[0]]) == np.flatnonzero(Y[:60] == 0).tolist()
     assert np.mean(campaign.result().label == y[:60]) >= campaign.guarantee().low >= 0.95
 
 
-@pytest.mark.parametrize("how", ["starting label", "search"])
+@pytest.mark.parametrize("how", ["starting label", "search", "during another search"])
 def test_a_class_is_split_on_resuming(finish, tmp_path, how):
     points, y = with_a_part_of_class_0()
     options = {"path": tmp_path / "a.db", "target": 0.9, "recheck": False, "random_state": 0}
@@ -195,6 +201,11 @@ def test_a_class_is_split_on_resuming(finish, tmp_path, how):
     if how == "search":
         campaign = mg.Campaign(points[:300], find=2, classes=[0, 1, 2], **options)
         campaign.label({row: 2})
+    elif how == "during another search":
+        search = mg.Campaign(points[:300], find=1, **options)
+        search.label({row: 2})
+        assert not search.ask(20)
+        campaign = mg.Campaign(points[:300], find=[], **options)
     else:
         campaign = mg.Campaign(points[:300], {row: 2}, **options)
     finish(campaign, y)
