@@ -1,7 +1,9 @@
 """`status`, `predict`, the extras of `export`, and files that grow."""
 
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -274,3 +276,17 @@ def test_a_folder_may_grow_and_label_another(run):
     run("predict photos new -o b.csv")
     assert read("b.csv").label.tolist() == ["dark", "light"]
     assert "must be one too" in run("predict photos b.csv -o c.csv", status=1)
+
+
+def test_label_records_the_end_of_an_old_releases_job_that_had_no_audit(run):
+    table = pd.DataFrame({"size": [f"{row % 2 * 100 + row}" for row in range(30)]})
+    table[:20].to_csv("a.csv", index=False)
+    campaign = mg.Campaign(table[:20], path="a.csv.labels.db", recheck=False)
+    campaign.label({row: "ab"[row % 2] for row in range(20)})
+    with closing(sqlite3.connect("a.csv.labels.db")) as db, db:  # It stored no `recheck`.
+        assert db.execute(
+            "UPDATE steps SET details = ? WHERE action = 'settings'", ['{"target": 0.95}']
+        ).rowcount
+    run("label a.csv")
+    table.to_csv("a.csv", index=False)
+    assert "10 new rows, in batch 2" in run("status a.csv")
