@@ -1,7 +1,9 @@
-"""Claimed against true accuracy, however the labels were chosen; and the fit of its constants."""
+"""Claimed against true accuracy, however the labels were chosen.
+
+python -m benchmarks.calibration DATA_FOLDER
+"""
 
 import argparse
-import pickle
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -13,111 +15,125 @@ from joblib import Parallel, delayed
 from scipy.optimize import least_squares
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners.default.confidence import COEFFICIENTS, Coefficients, Diagnostics
+from manifoldgraphs._learners.default import pseudo_labels
 
 from . import suites
-from .protocol import draw_labels, print_table
+from .protocol import draw_exactly, draw_labels, load, print_table
 
-_MOST_LABELS = 700
+_MOST_ROWS = 4000
+_MOST_LABELS = 1700
+_LATE = 200  # From this many labels on, a job is nearer to its end than to its start.
+_ONE = "One a class"
+_GROUPS = {"Tables": "Tables", "Other tables": "Tables", "Embeddings": "Embeddings"}
 
 
-def label_sets(model: mg.GraphClassifier, case: suites.Case) -> Iterator[tuple[str, np.ndarray]]:
+def label_sets(
+    model: mg.GraphClassifier, case: suites.Case, n_draws: int
+) -> Iterator[tuple[str, np.ndarray]]:
     """Labels by how they were chosen. The model must be refitted to each before the next."""
     _, _, y, counts = case
-    for seed, count in np.ndindex(2, len(counts)):
-        yield "random", suites.draw(y, counts[count], seed)
-    for seed in range(2):
-        yield "random", suites.draw(y, "=1", 2 + seed)
-    for count in 10, 25, 500:
-        if 2 * count <= len(y):
-            yield "random", suites.draw_rows(y, count, 0)
-    for how in "least sure", "suggested":
-        given = draw_labels(y, 3 if y.max() > 4 else 10, 2)
-        yield "random", given
-        while 2 * (count := np.sum(given >= 0)) < min(_MOST_LABELS, 0.4 * len(y)):
-            sure = np.where(given >= 0, 2, model.label_distributions_.max(axis=1))
-            rows = mg.suggest_labels(model, count) if how == "suggested" else sure.argsort()[:count]
-            given = given.copy()
-            given[rows] = y[rows]
-            yield how, given
+    for seed in range(n_draws):
+        yield _ONE, draw_exactly(y, 1, seed)
+        for count in counts:
+            if count not in (1, "=1"):
+                yield f"At random, {count}", suites.draw(y, count, seed)
+    for count in 10, 25:
+        given = suites.draw_rows(y, count, 0)
+        if len(np.unique(given)) <= y.max() + 1:
+            yield "Classes lack labels", given
+
+    given = draw_labels(y, 3 if y.max() > 4 else 10, 2)
+    yield "", given
+    while 2 * (count := np.sum(given >= 0)) < min(_MOST_LABELS, 0.45 * len(y)):
+        runner_up, best = np.sort(model.label_distributions_, axis=1)[:, -2:].T
+        rows = np.where(given >= 0, 2, best - runner_up).argsort()[:count]
+        given = given.copy()
+        given[rows] = y[rows]
+        yield f"For doubt, {'from' if 2 * count >= _LATE else 'under'} {_LATE}", given
 
 
-def measure(suite: str, case: suites.Case) -> list[dict]:
-    """For each fit to one set: its diagnostics, and its claimed and true accuracy."""
+def claim(model: mg.GraphClassifier, y: np.ndarray, given: np.ndarray) -> dict[str, float]:
+    """The claimed and true accuracy of a fit."""
+    is_right = (model.transduction_ == y)[given < 0]
+    return {"claimed": model.choices_["expected_accuracy"], "true": is_right.mean()}
+
+
+def measure(suite: str, case: suites.Case, n_draws: int) -> list[dict]:
+    """Every fit to one set. For a table, `guess` is what the fitted line was applied to."""
     warnings.simplefilter("ignore")
     name, X, y, _ = case
-    model, rows = mg.GraphClassifier(n_jobs=1).fit(X, draw_labels(y, 1, 0)), []
-    for how, given in label_sets(model, case):
-        accuracy = Diagnostics.accuracy
-        with patch.object(Diagnostics, "accuracy", autospec=True, side_effect=accuracy) as spy:
+    model = mg.GraphClassifier(n_jobs=1).fit(X, draw_labels(y, 1, 0))
+    rows = []
+    for how, given in label_sets(model, case, n_draws):
+        with patch.object(pseudo_labels, "in_a_table", wraps=pseudo_labels.in_a_table) as spy:
             model.refit(given)
-        count = np.sum(given >= 0)
-        rows.append(
-            {
-                "suite": suite,
-                "set": name,
-                "how": how,
-                "enough": count >= max(50, 5 * (y.max() + 1)),
-                "every class": len(model.classes_) == y.max() + 1,
-                "diagnostics": spy.call_args.args[0],
-                "claimed": model.choices_["expected_accuracy"],
-                "true": np.mean((model.transduction_ == y)[given < 0]),
-            }
-        )
-    return rows
+        guess = spy.call_args.args if spy.called else None
+        if how:
+            rows.append({"how": how, "guess": guess} | claim(model, y, given))
+    return [row | {"group": _GROUPS.get(suite, "Others"), "set": name} for row in rows]
 
 
-def fit_constants(found: pd.DataFrame) -> None:
-    """Print the constants, and add the claims of constants that were fitted to other sets."""
-    ends = np.cumsum([len(part) for part in COEFFICIENTS])[:-1]
-    folds = pd.factorize(found["set"])[0] % 5
+def measure_names(folder: Path) -> Iterator[dict]:
+    """Class names and no label, on all of a set's classes and on a random half of them."""
+    for name in "agnews", "stackoverflow", "banking77":
+        X, y = load(folder, name)
+        vectors = np.load(folder / "class_names.npz")[f"{name}_vectors"]
+        rng = np.random.default_rng(0)
+        for count in len(vectors), len(vectors) // 2:
+            classes = rng.permutation(len(vectors))[:count]
+            rows = rng.permutation(np.flatnonzero(np.isin(y, classes)))[:_MOST_ROWS]
+            model = mg.GraphClassifier(classes={code: vectors[code] for code in classes})
+            model.fit(X[rows].astype(np.float32))
+            found = claim(model, y[rows], np.full(len(rows), -1))
+            yield found | {"how": "Names alone", "group": "Embeddings", "set": f"{name} {count}"}
 
-    def claims(factors: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-        coefficients = Coefficients(*np.split(factors, ends))
-        return np.array([fit.accuracy(coefficients).expected for fit in rows["diagnostics"]])
+
+def fit_table_line(found: pd.DataFrame) -> None:
+    """Print the line, and how far it misses on each set when it is fitted to the others."""
+    fits = found[(found["how"] == _ONE) & found["guess"].notna()]
+
+    def misses(line: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
+        guesses = [pseudo_labels.in_a_table(*guess, tuple(line)) for guess in rows["guess"]]
+        return guesses - rows["true"].to_numpy()
 
     def fit(rows: pd.DataFrame) -> np.ndarray:
-        def misses(factors: np.ndarray) -> np.ndarray:
-            return claims(factors, rows) - rows["true"].to_numpy()
+        return least_squares(misses, [1, 0], args=(rows,), loss="soft_l1", f_scale=0.03).x
 
-        return least_squares(
-            misses, np.concatenate(COEFFICIENTS), loss="soft_l1", f_scale=0.03, ftol=1e-4
-        ).x
+    left_out = [misses(fit(fits[fits["set"] != name]), own) for name, own in fits.groupby("set")]
+    print(f"TABLE_LINE = {tuple(fit(fits).round(2).tolist())}")
+    print(f"It misses a fit by {100 * np.abs(misses(fit(fits), fits)).mean():.1f},", end=" ")
+    print(f"and by {100 * np.abs(np.concatenate(left_out)).mean():.1f} with each set left out.")
 
-    print(Coefficients(*np.split(fit(found).round(2), ends)))
-    for fold in range(5):
-        found.loc[folds == fold, "unseen"] = claims(fit(found[folds != fold]), found[folds == fold])
+
+def report(found: pd.DataFrame) -> None:
+    """A case is one set with one way of choosing labels, and its miss is the mean of its fits'."""
+    found = found.assign(
+        miss=100 * (found["claimed"] - found["true"]),
+        kind=found["how"].str.replace("At random.*", "At random", regex=True),
+    )
+    rows = []
+    for (group, kind), fits in found.groupby(["group", "kind"]):
+        cases = fits.groupby(["set", "how"])["miss"].mean()
+        of_cases = cases.abs().mean(), cases.mean(), cases.max()
+        rows.append([group, kind, len(cases), fits["miss"].abs().mean(), *of_cases])
+    header = ["Miss of a fit", "Miss of a case", "Too hopeful by", "At worst"]
+    print_table(["Data", "Labels", "Cases", *header], rows)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the data folder")
-    parser.add_argument("--save", type=Path, help="a file for every fit's figures")
+    parser.add_argument("--draws", type=int, default=5)
+    parser.add_argument("--save", type=Path, help="a CSV file for every fit's figures")
     arguments = parser.parse_args()
-    cases = suites.every_case(arguments.data)
-    parts = Parallel(n_jobs=-1, batch_size=1)(delayed(measure)(*case) for case in cases)
-    found = pd.DataFrame([row for part in parts for row in part])
+    cases = suites.every_case(arguments.data, _MOST_ROWS)
+    jobs = (delayed(measure)(*case, arguments.draws) for case in cases)
+    rows = [row for part in Parallel(n_jobs=-1, batch_size=1)(jobs) for row in part]
+    found = pd.DataFrame([*rows, *measure_names(arguments.data / "text")])
     if arguments.save:
-        arguments.save.write_bytes(pickle.dumps(found))
-    fit_constants(found)
-    kinds = "From 50 labels and 5 a class, " + found["how"]
-    kinds = kinds.where(found["enough"], "Fewer labels").where(
-        found["every class"], "Classes lack labels"
-    )
-    misses = 100 * found[["claimed", "unseen"]].sub(found["true"], axis=0)
-    print_table(
-        ["Labels", "Fits", "Mean miss", "Too hopeful by", "Mean miss, constants from other sets"],
-        [
-            [
-                kind,
-                len(part),
-                part["claimed"].abs().mean(),
-                part["claimed"].mean(),
-                part["unseen"].abs().mean(),
-            ]
-            for kind, part in misses.groupby(kinds)
-        ],
-    )
+        found.to_csv(arguments.save, index=False)
+    report(found)
+    fit_table_line(found)
 
 
 if __name__ == "__main__":

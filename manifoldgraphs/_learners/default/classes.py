@@ -230,7 +230,7 @@ def calibrate(
         assert isinstance(rows.given, Labels)
         shares, trust = shares_and_trust(class_prior, rows.given)
         offsets = class_offsets(logits[sample], shares, trust)
-    accuracy = estimate_accuracy(training, vote, sample)
+    accuracy = estimate_accuracy(training, vote, logits, sample)
     factor = inverse_temperature(logits[sample] + offsets, accuracy.expected)
     return Calibration(offsets, factor, accuracy)
 

@@ -122,7 +122,6 @@ def test_labels_chosen_for_doubt_do_not_make_it_flatter(miss_after_doubt):
     assert miss_after_doubt < 0.04
 
 
-@pytest.mark.xfail(reason="a known fault: it claims 92% here, where 99% is true", strict=True)
 def test_labels_chosen_for_doubt_do_not_hide_a_high_accuracy(miss_after_doubt):
     assert miss_after_doubt > -0.04
 

@@ -219,11 +219,12 @@ def _conductances(
     training: Training, codes: np.ndarray, counted: np.ndarray | None = None
 ) -> Conductances:
     graph = training.graph
-    groups = graph.derived(_coarse_groups)
+    groups = graph.derived(coarse_groups)
     return conductances(graph.adjacency, groups, training.held, codes, training.runner, counted)
 
 
-def _coarse_groups(graph: FittedGraph) -> np.ndarray:
+def coarse_groups(graph: FittedGraph) -> np.ndarray:
+    """Each node's group in a small version of the graph. Call it through ``graph.derived``."""
     weights = graph.adjacency
     groups = np.arange(len(graph.nodes))
     for level in coarsen(weights, degrees_of(weights), _COARSE_NODES, graph.runner):
