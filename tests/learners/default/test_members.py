@@ -12,11 +12,12 @@ from scipy.optimize import minimize
 import manifoldgraphs as mg
 from manifoldgraphs._graph.fitted import FittedGraph
 from manifoldgraphs._inputs.labels import Labels, Targets
+from manifoldgraphs._inputs.words import Words
 from manifoldgraphs._learners.conjugate import ConjugateGradients
 from manifoldgraphs._learners.default import ensemble, member, members
 from manifoldgraphs._learners.default.member import Training
 from manifoldgraphs._learners.default.members import MEMBERS
-from manifoldgraphs._learners.default.members.kernel import _solve, _solve_hinge
+from manifoldgraphs._learners.default.members.kernel import _solve_hinge, solve_ridge
 from manifoldgraphs._learners.held_out import conductances
 from manifoldgraphs._utils.blocks import Runner
 
@@ -24,6 +25,7 @@ RNG = np.random.default_rng(0)
 X = RNG.normal(size=(300, 4))
 CODES = (X[:, 0] > 0).astype(int) + (X[:, 1] > 0)
 TARGETS, GIVEN = np.eye(3)[CODES], np.arange(300) < 90
+TEXTS = np.array([" ".join(map(str, RNG.integers(200, size=8))) for _ in X])
 NOISE = {
     "classes": Labels(np.arange(3), np.where(GIVEN, RNG.integers(3, size=300), -1)),
     "numbers": Targets(np.where(GIVEN[:, None], RNG.normal(size=(300, 1)), np.nan)),
@@ -33,6 +35,7 @@ NOISE = {
 
 def fits(labels):
     graph = FittedGraph.of(mg.AdaptiveAffinity().fit(X))
+    graph.affinity._words = Words(TEXTS)
     training = Training(graph, labels, Runner(), getattr(labels, "classes", None))
     return training, [fit for kind in MEMBERS for fit in kind.fit(training)]
 
@@ -76,7 +79,7 @@ def test_the_manuals_member_takes_part_from_one_file(tmp_path, monkeypatch):
 
 def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row():
     gram, targets = X[:40] @ X[:40].T, TARGETS[:40]
-    residuals = _solve(gram, 0.1, targets, 5)[1]
+    residuals = solve_ridge(gram, 0.1, targets, 5)[1]
     for row in range(35, 40):
         rest = np.delete(np.arange(40), row)
         dual = np.linalg.solve(gram[np.ix_(rest, rest)] + 0.1 * np.eye(39), targets[rest])
@@ -115,3 +118,18 @@ def test_conductances_give_the_harmonic_answer_without_each_label():
     for row in held:
         without = mg.propagate(weights, np.where(np.arange(300) == row, -1, codes), "gfhf")
         np.testing.assert_allclose(votes[row] / votes[row].sum(), without.scores[row], atol=1e-6)
+
+
+def test_a_word_that_the_encoder_misses_decides_fitted_and_new_texts():
+    rng = np.random.default_rng(0)
+    y = np.arange(240) % 2
+    texts = [f"order {row} is {['late', 'broken'][code]}" for row, code in enumerate(y)]
+    vectors = rng.normal(size=(240, 4))
+
+    def blind(cells):
+        return vectors[[int(cell.split()[1]) for cell in cells]]
+
+    model = mg.GraphClassifier(encoder=blind).fit(texts[:200], dict(enumerate(y[:60])))
+    assert np.mean(model.transduction_ == y[:200]) > 0.95
+    assert np.mean(model.predict(texts[200:]) == y[200:]) > 0.95
+    assert mg.explain(model, 100).label == y[100]

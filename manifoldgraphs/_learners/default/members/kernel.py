@@ -111,14 +111,14 @@ class RidgeMember(Member):
         if training.is_network or are_counts or (training.classes is None and not is_table):
             # Averaging shortens an embedding, whose direction is what counts.
             smoothed = RidgeKernel(_USUAL_SHARPNESS, smoothed=True, unit=not is_table)
-            yield cls._fit(training, "neighborhood", [smoothed], _solve)
+            yield cls._fit(training, "neighborhood", [smoothed], solve_ridge)
 
         kernels = [RidgeKernel(sharpness) for sharpness in _SHARPNESSES]
         if is_table and len(training.labeled) >= _WHITENING_LABELS:
             variances = coordinates.fitted.points.var(axis=0, dtype=np.float64)
             kernels.append(RidgeKernel(_USUAL_SHARPNESS, _whitening(variances)))
         has_few_classes = training.classes is not None and len(training.classes) <= _HINGE_CLASSES
-        solve = _solve_hinge if is_table and has_few_classes else _solve
+        solve = _solve_hinge if is_table and has_few_classes else solve_ridge
         yield cls._fit(training, "kernel", kernels, solve)
 
     @classmethod
@@ -131,9 +131,7 @@ class RidgeMember(Member):
     ) -> Fit:
         assert training.coordinates is not None
         held = training.held
-        others = np.setdiff1d(training.labeled, held)
-        others = others[sample_rows(len(others), max(_MOST_LABELS - len(held), 0))]
-        nodes = np.concatenate([others, held])  # `solve` holds out the last ones.
+        nodes = anchors_of(training)
         view = training.coordinates.fitted[nodes]
         targets = training.targets_at(nodes)
 
@@ -178,6 +176,13 @@ class RidgeMember(Member):
         return queries.in_blocks(answer, len(self.anchors))
 
 
+def anchors_of(training: Training) -> np.ndarray:
+    """The labelled nodes to solve for. Those that are held out come last."""
+    others = np.setdiff1d(training.labeled, training.held)
+    others = others[sample_rows(len(others), max(_MOST_LABELS - len(training.held), 0))]
+    return np.concatenate([others, training.held])
+
+
 def _whitening(variances: np.ndarray) -> np.ndarray:
     """Gains that go most of the way to equal variances, and keep the mean squared length 1."""
     gains = (variances / (variances.mean() or 1) + 0.1) ** -0.35
@@ -199,7 +204,7 @@ def _precisions(factor: np.ndarray, count: int) -> np.ndarray:
     return squared_norms(inverse.T)
 
 
-def _solve(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> _Solution:
+def solve_ridge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> _Solution:
     """Ridge regression, with the last `n_held` rows held out in turn."""
     factor = _cholesky(gram, ridge)
     coefficients = linalg.cho_solve((factor, True), targets, check_finite=False)
@@ -208,7 +213,7 @@ def _solve(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> 
 
 
 def _solve_hinge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> _Solution:
-    """As `_solve`, but a score beyond its target costs nothing: a support vector machine."""
+    """As `solve_ridge`, but a score beyond its target costs nothing: a support vector machine."""
     # Among many rows, a fit to some of them shows roughly which are the support vectors.
     if len(gram) > _MANY_LABELS:
         some = sample_rows(len(gram), len(gram) // 3)
@@ -216,7 +221,7 @@ def _solve_hinge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: in
         start = _solve_hinge(their_gram[:, some], ridge, targets[some], 0)
         scores = start.coefficients.T @ their_gram
     else:
-        scores = _solve(gram, ridge, targets, 0).coefficients.T @ gram
+        scores = solve_ridge(gram, ridge, targets, 0).coefficients.T @ gram
 
     if targets.shape[1] == 2:  # The second class mirrors the first.
         first = _hinge_steps(gram, ridge, targets[:, 0], scores[0], n_held)
