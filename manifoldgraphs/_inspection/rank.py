@@ -4,11 +4,11 @@ from collections.abc import Hashable, Iterable, Mapping
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 from .._graph.adaptive import AdaptiveAffinity
-from .._graph.fitted import FittedGraph, GrownGraph
+from .._graph.fitted import FittedGraph
 from .._graph.index import Index, draw_sample
 from .._graph.measured import MeasuredIndex
 from .._graph.metrics import MEASURED, make_metric
@@ -17,14 +17,18 @@ from .._inputs.containers import are_named, is_frame
 from .._inputs.labels import align
 from .._inputs.magnitudes import fill_bounds
 from .._inputs.types import Nodes
+from .._learners.coordinates import step, walk_of
 from .._learners.methods.one_way import OneWayGraph
 from .._learners.methods.ranking import one_way_scores, ranking_scores
 from .._networkx.source import GraphLike, Source, positions_of, read_source
 from .._utils.blocks import Runner
 from .._utils.process import thread_safe
 
-_PRESUMED_NEGATIVES = 400  # This many unread rows stand in as negatives, as nearly all of them are.
-_WEIGHT_AGAINST_WORDS = 0.15  # The weight of each other kind of evidence, where there are texts.
+# The linear model of a search among texts. docs/benchmarks-campaign.md says how these were chosen.
+_COST = 0.2  # The support vector machine's C.
+_PRESUMED_NEGATIVES = 100
+_VECTOR_VARIANCE = 0.1  # That of the encoder's vectors, beside words of length 1.
+_SMOOTHING = 0.3  # The neighbours' share in a row's score.
 
 
 @thread_safe
@@ -154,43 +158,70 @@ def _index_of(source: Source, runner: Runner) -> Index | None:
 
 
 def screening_scores(
-    graph: FittedGraph, found: np.ndarray, read: np.ndarray, chances: np.ndarray | None
+    graph: FittedGraph, found: np.ndarray, read: np.ndarray, chances: np.ndarray
 ) -> np.ndarray:
     """Higher where a row is likelier to be like those `found`, which are among those `read`.
 
-    Manifold ranking and a learner's `chances` see few axes of a text, so a linear model of all
-    its words leads (Cormack and Grossman, "Autonomy and Reliability of Continuous Active
-    Learning for Technology-Assisted Review", 2015).
+    Manifold ranking and a learner's `chances` see few axes of a text. So a linear model of all its
+    words takes their place, as far as the rows are texts.
     """
-    positives = np.flatnonzero(found)
-    negatives = np.flatnonzero(read & ~found)
-    examples = [rows for rows in (positives, negatives) if len(rows)]
-    scores = _standardized(ranking_scores(graph, graph.index, examples, Runner()))
-    if chances is not None:
-        scores += _standardized(np.log(chances + 1e-12))
-
-    words = graph.derived(_words)
-    training = np.union1d(np.flatnonzero(read), sample_rows(len(read), _PRESUMED_NEGATIVES))
-    if words is None or found[training].all():
-        return scores
-    model = LinearSVC(C=0.1, class_weight="balanced", dual=True, tol=1e-2, random_state=0)
-    model.fit(words[training], found[training])
-    return _standardized(model.decision_function(words)) + _WEIGHT_AGAINST_WORDS * scores
+    text_share = graph.derived(_text_share)
+    scores = np.zeros(len(read))
+    if text_share > 0:
+        scores += text_share * _standardized(_linear_scores(graph, found, read))
+    if text_share < 1:
+        positives = np.flatnonzero(found)
+        negatives = np.flatnonzero(read & ~found)
+        examples = [rows for rows in (positives, negatives) if len(rows)]
+        closeness = _standardized(ranking_scores(graph, graph.index, examples, Runner()))
+        belief = _standardized(np.log(chances + 1e-12))
+        scores += (1 - text_share) * (closeness + belief) / 2
+    return scores
 
 
-def _words(graph: FittedGraph) -> sparse.csr_matrix | None:
-    """Each row's TF-IDF vector, or None if no row has a word."""
-    base = graph.base if isinstance(graph, GrownGraph) else graph
-    cells = Source(base).texts
-    if cells is None:
-        return None
-    texts = [cell or "" for cell in cells]
-    if not any(character.isalnum() for text in texts for character in text):
-        return None
-    # The affinity has no texts for the rows that a campaign added after the fit.
-    texts += [""] * (len(graph.nodes) - len(texts))
-    vectorizer = TfidfVectorizer(sublinear_tf=True, token_pattern=r"\w+")
-    return vectorizer.fit_transform(texts)
+def _text_share(graph: FittedGraph) -> float:
+    """The share of the rows' variance outside a table's numbers and categories, if it has words."""
+    if graph.words is None or graph.rows is None or not graph.words.tfidf.nnz:
+        return 0.0
+    is_tabular = graph.affinity._encoder.tabular
+    if not is_tabular.any():
+        return 1.0
+    variances = graph.derived(_variances)
+    return float(variances[~is_tabular].sum() / (variances.sum() or 1))
+
+
+def _variances(graph: FittedGraph) -> np.ndarray:
+    scaler = StandardScaler(with_mean=False).fit(graph.rows)
+    return scaler.var_
+
+
+def _linear_scores(graph: FittedGraph, found: np.ndarray, read: np.ndarray) -> np.ndarray:
+    """A support vector machine on the words beside the rows' vectors, smoothed over the graph.
+
+    Some unread rows stand in as negatives, as nearly all of them are (Cormack and Grossman,
+    "Autonomy and Reliability of Continuous Active Learning for Technology-Assisted Review", 2015).
+    """
+    assert graph.words is not None and graph.rows is not None
+    unread = np.flatnonzero(~read)
+    # They are drawn anew each time, or a positive among them would stay at the back for good.
+    presumed = unread[sample_rows(len(unread), _PRESUMED_NEGATIVES, seed=len(unread))]
+    training = np.append(np.flatnonzero(read), presumed)
+    if found[training].all():
+        return np.zeros(len(read))
+
+    words = graph.words.tfidf
+    scale = np.sqrt(_VECTOR_VARIANCE / (graph.derived(_variances).sum() or 1))
+    vectors = graph.rows[training]
+    if not sparse.issparse(vectors):  # Far from the origin, the intercept could not follow them.
+        vectors = vectors - vectors.mean(axis=0)
+    features = sparse.hstack([words[training], sparse.csr_array(scale * vectors)], "csr")
+    model = LinearSVC(C=_COST, class_weight="balanced", dual=True, tol=1e-2, random_state=0)
+    model.fit(features, found[training])
+    of_words, of_vectors = np.split(model.coef_[0], [words.shape[1]])
+    scores = words @ of_words + scale * (graph.rows @ of_vectors)
+
+    around = step(graph.derived(walk_of), scores, scores)
+    return (1 - _SMOOTHING) * scores + _SMOOTHING * around
 
 
 def _standardized(scores: np.ndarray) -> np.ndarray:
