@@ -12,9 +12,16 @@ from ..._graph.space import sample_rows
 from ..._inputs.labels import UNLABELED, Labels
 from ..._utils.blocks import one_blas_thread
 from ..attached import Attached
+from ..coordinates import walk_of
 from ..held_out import codes_of
 from ..methods.method import Method
-from ..methods.priors import class_offsets, class_shares, is_estimated, shares_and_trust
+from ..methods.priors import (
+    class_offsets,
+    class_shares,
+    is_estimated,
+    shares_and_trust,
+    shrinking_offsets,
+)
 from ..novelty import Novelty
 from ..prediction import Prediction
 from .confidence import Accuracy, Vote, estimate_accuracy, inverse_temperature
@@ -205,7 +212,7 @@ def self_train(training: Training, vote: Vote, labels: Labels) -> SelfTraining:
 
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """The `offsets` that bring the classes to a given prior, and temperature scaling."""
+    """The `offsets` that set the classes' sizes, and temperature scaling."""
 
     offsets: np.ndarray | float
     inverse_temperature: float
@@ -225,8 +232,9 @@ def calibrate(
 ) -> Calibration:
     """Step 3: find the temperature at which the mean confidence is the accuracy to expect."""
     sample = rows.unlabeled_sample
-    offsets: np.ndarray | float = 0.0
-    if not is_estimated(class_prior):
+    if is_estimated(class_prior):
+        offsets = shrinking_offsets(logits, training.graph.derived(walk_of), codes_of(rows.labels))
+    else:
         assert isinstance(rows.given, Labels)
         shares, trust = shares_and_trust(class_prior, rows.given)
         offsets = class_offsets(logits[sample], shares, trust)

@@ -1,4 +1,4 @@
-"""Class priors, and the two ways to bring scores to one.
+"""Class priors, the two ways to bring scores to one, and a check on small classes.
 
 Class mass normalization (Zhu, Ghahramani and Lafferty, 2003) scales each class's scores once, as
 the published methods ask. Sinkhorn's iteration also keeps each row's sum at 1, and can stop part
@@ -9,9 +9,10 @@ from collections.abc import Hashable, Mapping
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.special import gammaln, softmax
 
-from ..._inputs.labels import Labels
+from ..._inputs.labels import UNLABELED, Labels
 from ..._utils.options import check_between, check_choice
 
 ClassPrior = str | Mapping[Hashable, float] | None
@@ -21,6 +22,10 @@ ClassPrior = str | Mapping[Hashable, float] | None
 _CONCENTRATIONS = np.array([0.5, 1, 2, 4, 8, 16, 64, 256, 1e4])
 _GIVEN_TRUST = 0.95  # Even a prior that the user gives is seldom exact.
 _BALANCE_STEPS = 15  # Sinkhorn's iteration is damped by the trust, and settles by then.
+
+_FEWEST_LABELS = 3  # Fewer often fall in one of a class's several clusters by chance.
+_SMALL = 0.1  # Of an even share. A larger cluster is as likely to be one of several in its class.
+_CLEAR = 1.4  # A walk has so many times lower odds of leaving a cluster than one twice its size.
 
 
 class Prior(NamedTuple):
@@ -122,3 +127,51 @@ def class_offsets(logits: np.ndarray, shares: np.ndarray, trust: float) -> np.nd
     """The `class_factors` as terms to add to logits."""
     odds = np.exp(logits - logits.max(axis=1, keepdims=True))
     return np.log(class_factors(odds, shares, trust))
+
+
+def shrinking_offsets(logits: np.ndarray, walk: sparse.csr_array, codes: np.ndarray) -> np.ndarray:
+    """Terms to add to logits, which take a swollen class back to the cluster of its labels.
+
+    A small class that has as many labels as a large one wins the fringe of its neighbours. So each
+    class's rows are taken the surest first, to see whether the `walk` keeps to some first part
+    better than to a larger one. This is the sweep cut of Andersen, Chung and Lang (2006).
+    """
+    is_labeled = codes != UNLABELED
+    offsets = np.zeros(logits.shape[1])
+    if len(offsets) < 2:
+        return offsets
+    winners = np.where(is_labeled, codes, logits.argmax(axis=1))
+    runner_up, best = np.partition(logits, -2, axis=1)[:, -2:].T
+    largest = int(_SMALL * len(codes) / len(offsets))
+    for code in np.flatnonzero(np.bincount(codes[is_labeled]) >= _FEWEST_LABELS):
+        rows = np.flatnonzero(winners == code)
+        labeled = is_labeled[rows]
+        if labeled.sum() > largest:
+            continue
+        within = walk[rows][:, rows]
+        # A labelled row is sure of itself wherever it lies, so its neighbours speak for it.
+        margins = np.where(labeled, 0, best[rows] - runner_up[rows])
+        margins[labeled] = (within @ margins)[labeled]
+        order = np.argsort(-margins, kind="stable")
+        size = _cluster_size(within[order][:, order], labeled[order], largest)
+        if size < len(rows):
+            offsets[code] = -margins[order[size - 1 : size + 1]].mean()
+    return offsets
+
+
+def _cluster_size(walk: sparse.csr_array, labeled: np.ndarray, largest: int) -> int:
+    """How many of the first rows make a small, clear cluster that holds all the labels, or else all."""
+    n_rows = len(labeled)
+    sizes = np.arange(1, n_rows + 1)
+    steps = walk.tocoo()
+    staying = np.bincount(np.maximum(steps.row, steps.col), steps.data, n_rows).cumsum()
+    leaving_odds = (sizes - staying + 1) / (staying + 1)
+
+    # A walk leaves a larger part less often, unless the smaller one ends at a gap.
+    at_twice_the_size = leaving_odds[np.minimum(2 * sizes, n_rows) - 1]
+    clarity = at_twice_the_size / leaving_odds
+    clarity[: np.flatnonzero(labeled).max()] = 0
+    clarity[largest:] = 0
+    if clarity.max() < _CLEAR:
+        return n_rows
+    return int(sizes[clarity.argmax()])

@@ -181,6 +181,24 @@ def test_equal_counts_of_labels_do_not_inflate_a_rare_class(seed):
     assert model.choices_["class_shares"][1] < 0.02
 
 
+@pytest.mark.parametrize(
+    ("n_columns", "distance", "n_classes"),
+    [(2, 5, 2), (3, 5, 2), (20, 5, 4), (20, 6, 4), (30, 6, 6), (50, 8, 4)],
+)
+def test_a_clear_small_cluster_keeps_its_size_whichever_rows_are_labelled(
+    n_columns, distance, n_classes
+):
+    y = np.append(np.zeros(30, int), 1 + np.arange(2970) % (n_classes - 1))
+    X = np.random.default_rng(0).normal(size=(3000, n_columns))
+    X[:30, 0] += distance
+    X[30:, 1] += 6 * (y[30:] - 1)
+    model = mg.GraphClassifier().fit(X, draw_exactly(y, 4, 0))
+    for seed in range(3):
+        is_small = model.refit(draw_exactly(y, 4, seed)).transduction_ == 0
+        assert is_small[:30].sum() >= 25 and is_small.sum() <= 50
+    assert np.sum(model.predict(X + 1e-3) == 0) <= 50
+
+
 def test_a_given_prior_moves_the_sizes_of_the_classes():
     X, labels = np.linspace(0, 1, 400)[:, None], {0: "a", 399: "b"}
     model = mg.GraphClassifier(class_prior={"a": 0.8, "b": 0.2}).fit(X, labels)
