@@ -26,7 +26,6 @@ from .campaign import read
 from .protocol import load, load_column, load_table, print_table
 
 SETS = ("tweets", "usps_train", "agnews", "chess", "letter", "stackoverflow", "banking77")
-REVIEWS = ("adhd", "triptans", "nsaids")
 PEER_AUDITS = (70, 100, 200, 400, 800)
 
 
@@ -157,30 +156,52 @@ def accuracy(options: argparse.Namespace) -> None:
     print_table(["Set", "Ours", "Peer", "Ratio", "Guarantee true", "Forecast near"], [*rows, mean])
 
 
-def _screen(path: Path, seed: int) -> list[float]:
+def _peer_reading(words: Any, y: np.ndarray, first: list[int]) -> list[int]:
+    """The rows in the order in which a linear SVM reads them, until it has found 95%."""
+    peer = LinearSVC(C=0.11, class_weight="balanced", random_state=0)
+    rows = list(first)
+    while y[rows].sum() < 0.95 * y.sum():
+        scores = peer.fit(words[rows], y[rows]).decision_function(words)
+        scores[rows] = -np.inf
+        rows += np.argsort(-scores)[:20].tolist()
+    return rows
+
+
+def _percent_to_find(y: np.ndarray, asked: list[int]) -> float:
+    """The percentage of the rows that are read until 95% of the relevant ones are among them."""
+    distinct = list(dict.fromkeys(asked))
+    return 100 * (np.searchsorted(np.cumsum(y[distinct]), 0.95 * y.sum()) + 1) / len(y)
+
+
+def _screen(path: Path, n_seeds: int) -> np.ndarray:
+    """A review's line of `recall`, as means over the seeds."""
     table = load_table(path)
-    rng = np.random.default_rng(seed)
     y = table.pop("label").to_numpy()
-    first = [int(rng.choice(np.flatnonzero(y == kind))) for kind in (0, 1)]
-    ours = finish(table, y, {row: y[row] for row in first}, find=1, random_state=seed).asked
+    graph = mg.AdaptiveAffinity().fit(table)  # As a campaign would, but once for all of them.
     texts = table["title"].fillna("") + " " + table["abstract"].fillna("")
     words = TfidfVectorizer(sublinear_tf=True, ngram_range=(1, 2)).fit_transform(texts)
-    peer, theirs = LinearSVC(C=0.11, class_weight="balanced", random_state=0), first
-    while y[theirs].sum() < 0.95 * y.sum():
-        scores = peer.fit(words[theirs], y[theirs]).decision_function(words)
-        scores[theirs] = -np.inf
-        theirs = theirs + np.argsort(-scores)[:20].tolist()
-    until = [np.searchsorted(np.cumsum(y[rows]), 0.95 * y.sum()) + 1 for rows in (ours, theirs)]
-    return [100 * count / len(y) for count in (*until, len(ours))]
+    lines = []
+    for seed in range(n_seeds):
+        rng = np.random.default_rng(seed)
+        first = [int(rng.choice(np.flatnonzero(y == kind))) for kind in (0, 1)]
+        labels = {row: y[row] for row in first}
+        line = [_percent_to_find(y, _peer_reading(words, y, first))]
+        for recheck in False, True:
+            asked = finish(graph, y, labels, recheck, find=1, random_state=seed).asked
+            line += [_percent_to_find(y, asked), 100 * len(asked) / len(y)]
+        lines.append(line)
+    return np.mean(lines, axis=0)
 
 
 def recall(options: argparse.Namespace) -> None:
     """Print the percentage of rows that are read until 95% of a class is found, and shown to be."""
-    paths = [options.folder / "reviews" / f"{name}.csv.gz" for name in REVIEWS]
-    found = Parallel(-1)(delayed(_screen)(p, seed) for p in paths for seed in range(options.seeds))
-    means = np.reshape(found, (len(paths), options.seeds, 3)).mean(axis=1)
-    rows = [[name, *row] for name, row in zip(REVIEWS, means, strict=True)]
-    print_table(["Set", "Ours, to find", "Peer, to find", "Ours, to show"], rows)
+    paths = sorted((options.folder / "reviews").glob("*.csv.gz"))
+    figures = Parallel(-1)(delayed(_screen)(path, options.seeds) for path in paths)
+    names = [path.name.partition(".")[0] for path in paths]
+    rows = [[name, *line] for name, line in zip(names, figures, strict=True)]
+    rows.append(["Mean", *np.mean(figures, axis=0)])
+    ours = ["Exact, to find", "Exact, to show", "Rechecked, to find", "Rechecked, to show"]
+    print_table(["Set", "Peer, to find", *ours], rows)
 
 
 def _stance(folder: Path, guessed: bool, seed: int) -> int:

@@ -19,6 +19,7 @@ from .hypergeometric import chance_of
 
 LEAD = 3  # With a lead of two, people who err at 8% would overturn 1.5% of the right labels.
 MOST_ANSWERS = 9
+FORECAST_STRIKES = 40  # A sample that may have so many would gain little by being larger.
 
 # The share of wrong labels that are contested, and the share of those that a check misses. Both are
 # highest at a toss-up. tests/campaign/test_checks.py counts them over all orders of nine answers.
@@ -109,6 +110,19 @@ def most_wrong(strikes: int, n: int, n_rows: int, risk: float) -> int:
     return low
 
 
+def most_strikes(n_wrong: np.ndarray, n: np.ndarray, n_rows: int, risk: float) -> np.ndarray:
+    """For forecasts, the most strikes in n checks that rule out so many wrong labels, or -1."""
+    n_drawn_wrong = np.arange(2 * FORECAST_STRIKES)
+    n_wrong = np.minimum(n_wrong, n_rows)
+    chances = chance_of(n_drawn_wrong, n_rows, n_wrong[..., None], n[..., None])
+    most = np.full(chances.shape[:-1], -1)
+    for strikes in range(FORECAST_STRIKES):
+        chances_to_pass = _chances_to_pass(strikes, len(n_drawn_wrong))
+        most += (chances @ chances_to_pass.T).max(axis=-1) <= risk
+    return most
+
+
+@lru_cache(256)
 def _chances_to_pass(strikes: int, n_counts: int) -> np.ndarray:
     """For each contested share and count of wrong rows, the chance of at most so many strikes."""
     chances = np.empty((len(_CONTESTED_SHARES), n_counts))

@@ -13,7 +13,7 @@ import numpy as np
 from .answers import Answer, Label, Person
 
 USUAL_ERROR_RATE = 0.05  # A person is taken to err this often, until there is evidence.
-_PRIOR_ANSWERS = 10  # That guess counts as much as so many answers.
+PRIOR_ANSWERS = 10  # That guess counts as much as so many answers.
 _STEPS = 100
 _CARELESS_RATE = 0.25  # From about here on, a person's checks vote down many right labels.
 _ENOUGH_ANSWERS = 30  # Nobody is compared with others on fewer.
@@ -133,7 +133,7 @@ def _maximize(
         truths = (mix @ claim_priors) * evidence / totals[lines]
 
         rows_at_each_power = mix * (likelihoods / totals).sum(axis=1)
-        mix = (rows_at_each_power + _PRIOR_ANSWERS * _USUAL_MIX) / (n_rows + _PRIOR_ANSWERS)
+        mix = (rows_at_each_power + PRIOR_ANSWERS * _USUAL_MIX) / (n_rows + PRIOR_ANSWERS)
         # The learner agrees with the starting labels as it learnt from them, which is no evidence.
         rates = np.clip(
             _error_rates(truths[by_claim], by_source), is_start * USUAL_ERROR_RATE, 0.49
@@ -144,4 +144,4 @@ def _maximize(
 def _error_rates(truths: np.ndarray, by_source: np.ndarray) -> np.ndarray:
     n_errors = np.bincount(by_source, 1 - truths, minlength=1)
     n_answers = np.bincount(by_source, minlength=1)
-    return (n_errors + _PRIOR_ANSWERS * USUAL_ERROR_RATE) / (n_answers + _PRIOR_ANSWERS)
+    return (n_errors + PRIOR_ANSWERS * USUAL_ERROR_RATE) / (n_answers + PRIOR_ANSWERS)

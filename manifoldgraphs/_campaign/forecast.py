@@ -6,8 +6,9 @@ The constants here move the cost of a campaign, and never the truth of its guara
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import gammaincinv, ndtri
+from scipy.special import bdtr, gammaincinv, gammaln, ndtri, xlogy
 
+from .checks import FORECAST_STRIKES, LEAD, most_strikes
 from .hypergeometric import chance_of_at_most
 
 _LEAST_STEP = 10
@@ -27,6 +28,7 @@ _AIM = 0.55  # Where answers are checked, learning aims at this share of the bud
 _LEAST_DOUBT = 0.02  # But it asks for no row that is less doubtful than this.
 _AUDITED_ERRORS = 5.5  # At the budget, a sample holds so many errors, times the risk's z squared.
 _AUDIT_SHARE = 0.15  # It also grows by this share of the answers so far.
+_SAMPLE_SIZES = 24  # A search weighs so many sizes of its audit.
 
 
 class Outlook(NamedTuple):
@@ -100,6 +102,39 @@ def checked_course(outlook: Outlook, error_rate: float) -> Course:
     size = int(np.clip(size, 1, n_rows))
     # With half as much again for the review.
     return Course(more, Ending(1.5 * size * (1.1 + 3 * error_rate), size))
+
+
+def search_course(outlook: Outlook, miss_rate: float) -> Course:
+    """The cheapest way to the end of a search, if people overlook the class at this rate.
+
+    Few rows may be missed, so the audit is much of the data, and one that fails is dear. Its bound
+    may count rows that no review can find, since they are not there. Every row is then settled.
+    """
+    doubts, n_rows, n_answers, _, budget, risk = outlook
+    if not n_rows:
+        return Course(0, Ending(0, 0))
+    budget = max(budget, 0)
+    shares = np.linspace(1, 1 / (budget + 1), _SAMPLE_SIZES) ** 2
+    sizes = np.ceil(shares * n_rows).astype(int)
+
+    # For each size and each count of finds in the sample, the chance that the audit passes. A find
+    # is one strike, and two if either of its next two answers overlooks it.
+    finds = np.arange(FORECAST_STRIKES)
+    spare_strikes = most_strikes(budget + finds + 1, sizes[:, None], n_rows, risk) - finds
+    contested_share = 1 - (1 - miss_rate) ** 2
+    passes = bdtr(np.clip(spare_strikes, 0, finds), finds, contested_share) * (spare_strikes >= 0)
+
+    courses = []
+    for more in 0, *(max(int(share * n_answers), _LEAST_STEP) for share in _HORIZONS):
+        n_left = max(len(doubts) - more, 0)
+        n_missed = doubts[:n_left].sum() + miss_rate * doubts[n_left:].sum()
+        means = np.outer(shares, n_missed * _MISCOUNTS)[..., None]
+        poisson = np.exp(xlogy(finds, means) - means - gammaln(finds + 1))
+        failures = 1 - (poisson.mean(axis=1) * passes).sum(axis=1)
+        costs = sizes + failures * (LEAD * n_rows - sizes)
+        best = costs.round().argmin()  # If no sample can pass, the whole list comes first.
+        courses.append(Course(more, Ending(costs[best], int(sizes[best]))))
+    return min(courses, key=lambda course: course.more + course.ending.cost)
 
 
 def _sampling_rates(n_rows: int, budget: int, risk: float) -> np.ndarray:

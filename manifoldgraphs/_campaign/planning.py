@@ -9,12 +9,12 @@ from collections import Counter
 import numpy as np
 
 from .._graph.fitted import FittedGraph
-from .._inspection.rank import screening_scores
 from .._inspection.suggest import choose_rows, remote_rows
 from .._learners.prediction import Prediction
 from .consensus import USUAL_ERROR_RATE
-from .forecast import Outlook, checked_course, exact_course
+from .forecast import Outlook, checked_course, exact_course, search_course
 from .plan import Belief, Plan, Ranking, Snapshot
+from .search import chances_of_finding, is_still_finding, miss_rate
 
 _LEAST_BATCH = 10
 _GROWTH = 0.1  # The labels grow by this share before the next fit.
@@ -49,9 +49,12 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
         snapshot.budget,
         snapshot.risk,
     )
-    more, ending = (
-        checked_course(outlook, error_rate) if snapshot.recheck else exact_course(outlook)
-    )
+    if not snapshot.recheck:
+        more, ending = exact_course(outlook)
+    elif snapshot.find is None:
+        more, ending = checked_course(outlook, error_rate)
+    else:
+        more, ending = search_course(outlook, miss_rate(snapshot))
     batch = n * int(np.ceil(max(_LEAST_BATCH, int(_GROWTH * n_asked)) / n))
     # An exact answer that an audit would have drawn anyway adds nothing to the cost.
     drawn_share = 0 if snapshot.recheck else ending.size / max(len(surest_first), 1)
@@ -80,17 +83,13 @@ def doubts_of(snapshot: Snapshot, belief: Belief) -> np.ndarray | None:
     if prediction is None:
         return None
     if snapshot.find is not None:
-        doubts = _chances_of_finding(snapshot, prediction)
-    elif len(prediction.labels.classes) == 1:  # The labels bound what else there may be.
+        return chances_of_finding(snapshot, prediction)
+    if len(prediction.labels.classes) == 1:  # The labels bound what else there may be.
         doubts = (0.5 + prediction.novelty) / (len(snapshot.given) + 1)
     else:
         doubts = 1 - prediction.confidence.astype(np.float64)
-    if doubts is None:
-        return None
     if consensus is not None:
         doubts[consensus.positions] = consensus.doubts
-    if snapshot.find is not None:
-        return doubts
     # A learner that an audit has just refuted is as sure of itself as ever, so its odds are raised.
     factor = max(snapshot.surprise, 1)
     return factor * doubts / (1 + (factor - 1) * doubts)
@@ -143,37 +142,11 @@ def _has_enough_labels(prediction: Prediction | None) -> bool:
     return labels.labeled.sum() >= _FEW_LABELS + 2 * len(labels.classes)
 
 
-def _chances_of_finding(snapshot: Snapshot, prediction: Prediction) -> np.ndarray | None:
-    classes = prediction.labels.classes.tolist()
-    if snapshot.find not in classes:
-        return None
-    graph = prediction.graph
-    positions = list(snapshot.given)
-    hits = np.array([label == snapshot.find for label in snapshot.given.values()], bool)
-    read = np.zeros(len(graph.nodes), bool)
-    read[positions] = True
-    found = np.zeros(len(graph.nodes), bool)
-    found[positions] = hits
-    scores = prediction.values[:, classes.index(snapshot.find)]
-    if hits.any():
-        scores = screening_scores(graph, found, read, scores)
-
-    # Scores are no chances. The rate of late finds is one, and it fades down the list.
-    hits = hits[snapshot.in_batch[positions]]
-    late_hits = hits[len(hits) // 2 :]
-    late_rate = (late_hits.sum() + 1) / (len(late_hits) + 2)
-    ranks = np.argsort(
-        np.argsort(np.where(read | ~snapshot.in_batch, np.inf, -scores), kind="stable")
-    )
-    return late_rate / (1 + ranks / (len(hits) + _FEW_LABELS)) ** 3
-
-
 def _is_early(snapshot: Snapshot) -> bool:
     """Whether to go on whatever the doubts say, since the latest answers still bring news."""
-    labels = snapshot.batch_labels
     if snapshot.find is not None:
-        recent = labels[-max(len(labels) // 3, _FEW_LABELS) :]
-        return recent.count(snapshot.find) >= max(snapshot.budget, 1)
+        return is_still_finding(snapshot)
+    labels = snapshot.batch_labels
     n_recent = max(len(labels) // 5, _FEW_LABELS)
     earlier = {label for at, label in snapshot.given.items() if not snapshot.in_batch[at]}
     n_new_classes = len(set(labels) - set(labels[:-n_recent]) - earlier)

@@ -191,8 +191,8 @@ def _text_share(graph: FittedGraph) -> float:
 
 
 def _variances(graph: FittedGraph) -> np.ndarray:
-    scaler = StandardScaler(with_mean=False).fit(graph.rows)
-    return scaler.var_
+    """Each column's variance, whether the rows are dense or sparse."""
+    return StandardScaler(with_mean=False).fit(graph.rows).var_
 
 
 def _linear_scores(graph: FittedGraph, found: np.ndarray, read: np.ndarray) -> np.ndarray:
@@ -218,6 +218,7 @@ def _linear_scores(graph: FittedGraph, found: np.ndarray, read: np.ndarray) -> n
     model = LinearSVC(C=_COST, class_weight="balanced", dual=True, tol=1e-2, random_state=0)
     model.fit(features, found[training])
     of_words, of_vectors = np.split(model.coef_[0], [words.shape[1]])
+    of_vectors = of_vectors.astype(graph.rows.dtype)  # Or the product would copy all the rows.
     scores = words @ of_words + scale * (graph.rows @ of_vectors)
 
     around = step(graph.derived(walk_of), scores, scores)

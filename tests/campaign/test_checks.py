@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.stats import hypergeom
 
-from manifoldgraphs._campaign.checks import expected_strikes, most_wrong, verdict
+from manifoldgraphs._campaign.checks import expected_strikes, most_strikes, most_wrong, verdict
 
 ORDERS = list(product([True, False], repeat=9))  # True agrees with the label.
 VERDICTS = [verdict(True, order) for order in ORDERS]
@@ -72,3 +72,10 @@ def test_the_bound_holds_for_any_mix_of_plain_errors_and_toss_ups_and_is_near_ti
 
     bound = most_wrong(strikes, n, 300, 0.09)
     assert worst(bound + 1) <= 0.09 < worst(max(bound - 2, 0))
+
+
+@pytest.mark.parametrize(("n_wrong", "n"), [(1, 500), (3, 500), (5, 300), (20, 100), (30, 450)])
+def test_a_forecast_allows_the_strikes_that_the_bound_will(n_wrong, n):
+    [allowed] = most_strikes(np.array([n_wrong]), np.array([n]), 500, 0.08).tolist()
+    assert most_wrong(allowed + 1, n, 500, 0.08) >= n_wrong
+    assert allowed == -1 or most_wrong(allowed, n, 500, 0.08) < n_wrong

@@ -171,13 +171,6 @@ def test_a_class_that_is_never_found_means_reading_everything(finish):
     assert len(finish(campaign, Y)) == 50 and campaign.done
 
 
-def test_words_lead_the_search_among_texts():
-    rng, words = np.random.default_rng(0), [f"{a}{b}word" for a in "abcdefghij" for b in "klmnopq"]
-    texts = [" ".join([*rng.choice(words, 30), "zq" * (row % 20 == 0)]) for row in range(400)]
-    campaign = exact_campaign(pd.Series(texts), {0: True, 20: True, 40: True, 1: False}, find=True)
-    assert sum(row % 20 == 0 for row in campaign.ask(20)) >= 10
-
-
 @pytest.mark.parametrize(
     "options",
     [

@@ -146,7 +146,7 @@ def shrinking_offsets(logits: np.ndarray, walk: sparse.csr_array, codes: np.ndar
     for code in np.flatnonzero(np.bincount(codes[is_labeled]) >= _FEWEST_LABELS):
         rows = np.flatnonzero(winners == code)
         labeled = is_labeled[rows]
-        if labeled.sum() > largest:
+        if labeled.sum() > largest:  # No small cluster could hold them all.
             continue
         within = walk[rows][:, rows]
         # A labelled row is sure of itself wherever it lies, so its neighbours speak for it.
@@ -160,7 +160,7 @@ def shrinking_offsets(logits: np.ndarray, walk: sparse.csr_array, codes: np.ndar
 
 
 def _cluster_size(walk: sparse.csr_array, labeled: np.ndarray, largest: int) -> int:
-    """How many of the first rows make a small, clear cluster that holds all the labels, or else all."""
+    """How many first rows make a small, clear cluster with all the labels, or else all rows."""
     n_rows = len(labeled)
     sizes = np.arange(1, n_rows + 1)
     steps = walk.tocoo()
