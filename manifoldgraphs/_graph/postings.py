@@ -11,12 +11,14 @@ from scipy import sparse
 
 from .._inputs.weights import compact
 from .._utils.blocks import Runner, row_blocks
-from .neighbors import Neighbors, cells_per_row, drop_self, measure, recall, smallest
+from .neighbors import Neighbors, cells_per_row, drop_self, pair_squares, rank, recall, smallest
 from .space import squared_norms
 
 # The lists' length, and the candidates for each neighbour. A query's cost grows with both, and not
 # with the number of rows. But more rows need more of both for the same recall.
-_EFFORTS = (128, 6), (256, 12), (512, 12), (1024, 12)
+_EFFORTS = (128, 6), (192, 9), (256, 12), (384, 12), (512, 12), (1024, 12)
+
+_NEARLY_EQUAL = 1e-3  # A squared distance, as a share of the two squared lengths.
 
 POOR_RECALL = 0.8  # Below this, the default's error is clearly above that with exact neighbours.
 
@@ -46,18 +48,14 @@ class Postings:
         return postings
 
     @cached_property
-    def _rounded(self) -> sparse.csr_array:
-        """The points in float32, which is precise enough to choose candidates."""
-        return compact(self._points.astype(np.float32))
-
-    @cached_property
     def _norms(self) -> np.ndarray:
-        return squared_norms(self._rounded)
+        return squared_norms(self._points)
 
     @cached_property
     def lists(self) -> sparse.csr_array:
         """One row for each column, which holds the points in which that column is largest."""
-        lists = sparse.csr_array(self._rounded.T)
+        # Single precision is enough to choose candidates.
+        lists = sparse.csr_array(self._points.T, dtype=np.float32)
         n_left_out = self._points.shape[0] - self._length
         for column in np.flatnonzero(np.diff(lists.indptr) > self._length):
             values = lists.data[lists.indptr[column] : lists.indptr[column + 1]]
@@ -73,8 +71,7 @@ class Postings:
 
     def query(self, queries: sparse.csr_array, k: int) -> Neighbors:
         """The k nearest points of each row."""
-        points = self._rounded
-        norms = self._norms
+        norms = self._norms.astype(np.float32)
         width = min(self._candidates * k, len(norms))
         # Of the points that share no term with a query, the shortest are nearest. They become
         # candidates through one more list, for a faint term that every query is given.
@@ -87,13 +84,20 @@ class Postings:
             faint_term = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
             terms = sparse.hstack([rows, faint_term], format="csr")
             candidates = _seemingly_nearest(terms @ lists, norms, width)
-            scores = norms[candidates] - 2 * _whole_products(rows, points, candidates)
-            nearest = np.take_along_axis(candidates, smallest(scores, k), axis=1)
-            return measure(queries[block], self._points, nearest)
+            return self._nearest_of(candidates, queries[block], k)
 
-        cost = max(width * cells_per_row(points), points.shape[1] / 8)
+        cost = max(width * cells_per_row(self._points), queries.shape[1] / 8)
         blocks = row_blocks(queries.shape[0], cost)
         return Neighbors.join(self._runner.map(answer, blocks, "Searching"))
+
+    def _nearest_of(self, candidates: np.ndarray, queries: sparse.csr_array, k: int) -> Neighbors:
+        """The k nearest of each query's candidates."""
+        lengths = squared_norms(queries)[:, None] + self._norms[candidates]
+        squares = lengths - 2 * _whole_products(queries, self._points, candidates)
+        # A difference of products loses its digits where two rows are nearly equal.
+        rows, places = np.nonzero(squares < _NEARLY_EQUAL * lengths)
+        squares[rows, places] = pair_squares(queries, rows, self._points, candidates[rows, places])
+        return rank(candidates, squares).head(k)
 
 
 def _seemingly_nearest(products: sparse.csr_array, norms: np.ndarray, count: int) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from .._inputs.types import Matrix
+from .._inputs.weights import compact
 
 METRICS = ("euclidean", "cosine")
 SAMPLE_ROWS = 4096  # Gives means and variances to about 2%.
@@ -69,7 +70,7 @@ class Space:
         if self.cosine:
             X = unit_rows(X)
         if self.centre is None:
-            points = sparse.csr_array(X, dtype=np.float64) * self.scale
+            points = compact(sparse.csr_array(X, dtype=np.float64) * self.scale)
             values = points.data
         else:
             points = np.subtract(as_dense(X), self.centre, order="C")
@@ -163,7 +164,9 @@ def inliers(squares: np.ndarray, usual_share: float, factor: float = 10) -> np.n
     The others are so far out that they alone would set means and variances.
     """
     positive = squares[squares > 0]
-    usual = np.quantile(positive, usual_share, method="lower") if len(positive) else 0
+    if not len(positive):
+        return squares <= 0
+    usual = np.sort(positive)[int(usual_share * (len(positive) - 1))]  # `quantile` is far slower.
     return squares <= factor**2 * usual
 
 

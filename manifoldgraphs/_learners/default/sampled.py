@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from ..._graph.copies import fingerprints
 from ..._graph.dask_store import check_unchanged, load_rows, map_rows
@@ -69,13 +70,17 @@ class Sampling(Learner):
 
         anchors = None
         links = None
-        if not self.guesses:  # An anchor's answer would ignore a row's own guess.
+        if self._has_use_for_anchors(graph):
             anchors, links = graph.derived(draw)
         first = self._fit_sample(graph, labels, positions, anchors, links)
         rare = rows_of_rare_classes(first.codes, positions, len(labels.classes))
         if not len(rare):
             return first
         return self._fit_sample(graph, labels, np.union1d(positions, rare), anchors, links)
+
+    def _has_use_for_anchors(self, graph: FittedGraph) -> bool:
+        """An anchor would ignore a row's own guess, and among texts few rows have one near."""
+        return not self.guesses and not sparse.issparse(graph.features)
 
     def _fit_sample(
         self,
@@ -108,7 +113,7 @@ class Sampling(Learner):
         """Learn from a `stored` sample alone, since the other rows may be out of reach by now."""
         sample = self._learn(stored, labels, positions)
         shortcut = None
-        if isinstance(labels, Labels) and not self.guesses:
+        if isinstance(labels, Labels) and self._has_use_for_anchors(stored):
             anchors = Anchors.of(stored, positions)
             shortcut = Shortcut.of(anchors, sample, positions, anchors.link(stored.features))
         return _prediction_of(self, graph, labels, sample, positions, shortcut)
