@@ -5,7 +5,7 @@ import os
 import resource
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from multiprocessing import get_context
@@ -17,6 +17,7 @@ import numpy as np
 
 import manifoldgraphs as mg
 
+from .generated import ten_classes
 from .protocol import draw_labels, error
 
 N_ROWS, N_COLUMNS, CHUNK_ROWS = 300_000, 1024, 5000
@@ -89,11 +90,11 @@ def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
 
-def write_rows(folder: Path, generate: Callable[[], tuple[np.ndarray, np.ndarray]]) -> None:
+def write_rows(folder: Path, n_rows: int) -> None:
     import dask.array as da
 
-    X, y = generate()
-    da.from_array(X.astype(np.float32), (LONG_CHUNK_ROWS, -1), name=False).to_zarr(folder / "X")
+    X, y = ten_classes("curved 8-dimensional", n_rows)
+    da.from_array(X, (LONG_CHUNK_ROWS, -1), name=False).to_zarr(folder / "X")
     np.savez(folder / "labels", y=y.astype(np.int8), given=draw_labels(y, 5, 0).astype(np.int8))
 
 
@@ -135,12 +136,14 @@ def fit_in_memory(folder: Path) -> list[str]:
     return [f"  in memory: {seconds:.0f} s, error {wrong:.2f}%, peak {peak_gb():.2f} GB"]
 
 
-def long_lines(generate: Callable[[], tuple[np.ndarray, np.ndarray]]) -> Iterator[str]:
+def long_lines(n_rows: int, also_in_memory: bool = True) -> Iterator[str]:
     """Each step has a process of its own, so that the peak of memory is its own too."""
+    yield f"Dask, {n_rows:,} rows, curved 8-dimensional:"
     with (
         TemporaryDirectory() as folder,
         ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool,
     ):
-        pool.submit(write_rows, Path(folder), generate).result()
-        for step in fit_on_workers, fit_in_memory:
-            yield from pool.submit(step, Path(folder)).result()
+        pool.submit(write_rows, Path(folder), n_rows).result()
+        yield from pool.submit(fit_on_workers, Path(folder)).result()
+        if also_in_memory:
+            yield from pool.submit(fit_in_memory, Path(folder)).result()

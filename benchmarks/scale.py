@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .generated import documents, many_classes, ten_classes
-from .protocol import draw_labels, error, load, load_fashion
+from .protocol import FASHION, draw_labels, error, load, load_fashion
 
 Make = Callable[[], tuple[Any, np.ndarray]]
 
@@ -85,6 +85,22 @@ def _rounds(package: Path | None, make: Make) -> Run:
     return Run(float(np.median(times[1:])), _peak_gb(), wrong)
 
 
+def _late_ask(package: Path | None, make: Make, recheck: bool) -> Run:
+    """The `ask` that refits after 4,000 rows drawn at random and 1,000 asked ones are answered."""
+    mg = _library(package)
+    X, y = make()
+    options = {} if package else {"recheck": recheck}  # Release 0.3.0 never rechecks.
+    campaign = mg.Campaign(X, target=0.995, **options)  # With so high a target, no audit is due.
+    rows = np.random.default_rng(0).choice(len(y), 4000, replace=False).tolist()
+    campaign.label({row: y[row] for row in rows})
+    campaign.label({row: y[row] for row in campaign.ask(1000)})
+    start = time.perf_counter()
+    campaign.ask(20)
+    seconds = time.perf_counter() - start
+    peak = _peak_gb()
+    return Run(seconds, peak, 100 * np.mean(campaign.to_frame()["prediction"].to_numpy() != y))
+
+
 def beside(
     name: str, run: Callable[..., Run], old: Path | None, one_core: bool = False, turns: int = 3
 ) -> Iterator[str]:
@@ -97,6 +113,18 @@ def beside(
     yield f"{name}: {new}"
     for side, other in zip(list(sides)[1:], others, strict=True):
         yield f"  {side}: {other}; {other.seconds / new.seconds:.2f} times as long"
+
+
+def _growth(name: str, generate: Callable[[int], tuple], n_rows: int) -> Iterator[str]:
+    """One fit, beside one on a tenth of the rows."""
+    small = fit(partial(generate, n_rows // 10))
+    large = fit(partial(generate, n_rows))
+    yield f"{name}, {n_rows:,} rows: {large}; {large.seconds / small.seconds:.1f} times as long as"
+    yield f"  {n_rows // 10:,} rows: {small}"
+
+
+def graphlearning(_: Path | None) -> Iterator[str]:
+    return import_module("benchmarks.speed").fashion(argparse.Namespace(fashion=FASHION))
 
 
 def fashion(old: Path | None) -> Iterator[str]:
@@ -116,6 +144,29 @@ def banking_rounds(old: Path | None, data: Path) -> Iterator[str]:
     return beside("A round on banking77", partial(_apart, _rounds, make=make), old)
 
 
+def late_ask(old: Path | None, data: Path) -> Iterator[str]:
+    sets = {
+        "banking77": partial(load, data / "text", "banking77"),
+        "100,000 rows": partial(ten_classes, "curved 8-dimensional", 100_000),
+    }
+    for name, make in sets.items():
+        exact = partial(_apart, _late_ask, make=make, recheck=False)
+        yield from beside(f"An ask at 5,000 answers, {name}, recheck=False", exact, old)
+        yield f"  with rechecking: {_apart(_late_ask, None, make, True)}"
+
+
+def old_labels(_: Path | None) -> Iterator[str]:
+    """A first look at labels for all rows, of which a twentieth are wrong."""
+    mg = _library(None)
+    X, y = ten_classes("curved 8-dimensional", 100_000)
+    is_wrong = np.random.default_rng(0).random(len(y)) < 0.05
+    campaign = mg.Campaign(X, np.where(is_wrong, (y + 1) % 10, y), target=0.98)
+    for name, call in ("ask", partial(campaign.ask, 20)), ("annotators", campaign.annotators):
+        start = time.perf_counter()
+        call()
+        yield f"100,000 old labels, {name}: {time.perf_counter() - start:.1f} s"
+
+
 def classes(old: Path | None) -> Iterator[str]:
     make = partial(many_classes, 20_000, 400)
     return beside("20,000 rows of 400 classes", partial(fit, make), old)
@@ -130,7 +181,7 @@ def texts(old: Path | None) -> Iterator[str]:
 
 
 def more_texts(_: Path | None) -> Iterator[str]:
-    yield f"TF-IDF, 400,000 rows: {fit(partial(documents, 400_000))}"
+    return _growth("TF-IDF", documents, 400_000)
 
 
 def text_recall(_: Path | None) -> Iterator[str]:
@@ -157,7 +208,7 @@ def more_millions(old: Path | None) -> Iterator[str]:
 
 
 def ten_million(_: Path | None) -> Iterator[str]:
-    yield f"Ten million rows: {fit(partial(ten_classes, 'curved 8-dimensional', 10**7))}"
+    return _growth("32 columns", partial(ten_classes, "curved 8-dimensional"), 10**7)
 
 
 def laplacian_rls(old: Path | None) -> Iterator[str]:
@@ -203,8 +254,9 @@ def _show(part: Callable[..., Iterator[str]], old: Path | None) -> None:
 
 def main() -> None:
     every: tuple[Callable[..., Iterator[str]], ...] = (
-        *(rates, fashion, rounds, banking_rounds, classes, more_classes, texts, text_recall),
-        *(more_texts, laplacian_rls, advice, million, more_millions, ten_million),
+        *(rates, fashion, rounds, banking_rounds, late_ask, old_labels, classes, more_classes),
+        *(texts, text_recall, more_texts, laplacian_rls, advice, million, more_millions),
+        *(ten_million, graphlearning),
     )
     parts = {part.__name__: part for part in every}
     parser = argparse.ArgumentParser(description=__doc__)
@@ -213,6 +265,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
     parts["banking_rounds"] = partial(banking_rounds, data=arguments.data)
+    parts["late_ask"] = partial(late_ask, data=arguments.data)
     for name in arguments.only:  # A process inherits its parent's peak, so this one stays small.
         _apart(_show, parts[name], arguments.old)
 

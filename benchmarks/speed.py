@@ -18,7 +18,6 @@ from manifoldgraphs._graph.index import Index
 from manifoldgraphs._networkx.annotations import to_graph
 
 from .cluster import cluster_lines, long_lines
-from .generated import ten_classes
 from .paper import paper_candidates
 from .protocol import CASES, FASHION, draw_labels, error, load, load_fashion
 
@@ -135,13 +134,16 @@ def cluster_wide(_: argparse.Namespace) -> Iterator[str]:
 
 
 def cluster_long(_: argparse.Namespace) -> Iterator[str]:
-    yield "Dask, 4,000,000 rows, curved 8-dimensional:"
-    yield from long_lines(partial(ten_classes, "curved 8-dimensional", 4_000_000))
+    return long_lines(4_000_000)
+
+
+def cluster_longest(_: argparse.Namespace) -> Iterator[str]:
+    return long_lines(40_000_000, also_in_memory=False)
 
 
 def main() -> None:
     every = fashion, search, small_sets, swiss_roll, conversion, cluster, cluster_wide
-    parts = {part.__name__: part for part in (*every, cluster_long)}
+    parts = {part.__name__: part for part in (*every, cluster_long, cluster_longest)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of .npz sets")
     parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
