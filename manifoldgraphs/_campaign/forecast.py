@@ -13,10 +13,10 @@ from .hypergeometric import chance_of_at_most
 
 _LEAST_STEP = 10
 _HORIZONS = 0.125, 0.33, 0.6, 1, 1.6, 2.5, 4, 7, 12  # Further labels, as shares of those so far.
-_DECAY = 0.2  # The errors of rows that are not asked fall as this power of the labels.
+_DECAY = 0.5  # The errors of rows that are not asked fall as this power of the labels.
 
-# The learner's count of its errors is often off by half, so each forecast meets several factors.
-_MISCOUNTS = np.exp(0.5 * ndtri((np.arange(8) + 0.5) / 8))
+# The learner's count of its errors is often off by a third, so each forecast meets several factors.
+_MISCOUNTS = np.exp(0.3 * ndtri((np.arange(8) + 0.5) / 8))
 
 # The numbers of errors that a sample of exact answers might be allowed.
 _ALLOWANCES = np.array([0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 22, 27, 33, 40, 50, 65, 80, 100])
