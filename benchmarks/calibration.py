@@ -12,7 +12,6 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.optimize import least_squares
 
 import manifoldgraphs as mg
 from manifoldgraphs._learners.default import pseudo_labels
@@ -59,7 +58,7 @@ def claim(model: mg.GraphClassifier, y: np.ndarray, given: np.ndarray) -> dict[s
 
 
 def measure(suite: str, case: suites.Case, n_draws: int) -> list[dict]:
-    """Every fit to one set. For a table, `guess` is what the fitted line was applied to."""
+    """Every fit to one set. For a table, `guess` is what `in_a_table` was given."""
     warnings.simplefilter("ignore")
     name, X, y, _ = case
     model = mg.GraphClassifier(n_jobs=1).fit(X, draw_labels(y, 1, 0))
@@ -88,21 +87,21 @@ def measure_names(folder: Path) -> Iterator[dict]:
             yield found | {"how": "Names alone", "group": "Embeddings", "set": f"{name} {count}"}
 
 
-def fit_table_line(found: pd.DataFrame) -> None:
-    """Print the line, and how far it misses on each set when it is fitted to the others."""
+def fit_clear_skill(found: pd.DataFrame) -> None:
+    """Compare the constant with the best one, and with one that was fitted to the other sets."""
     fits = found[(found["how"] == _ONE) & found["guess"].notna()]
 
-    def misses(line: np.ndarray, rows: pd.DataFrame) -> np.ndarray:
-        guesses = [pseudo_labels.in_a_table(*guess, tuple(line)) for guess in rows["guess"]]
-        return guesses - rows["true"].to_numpy()
+    def misses(skill: float, rows: pd.DataFrame) -> np.ndarray:
+        guesses = [pseudo_labels.in_a_table(*guess, skill) for guess in rows["guess"]]
+        return 100 * np.abs(guesses - rows["true"].to_numpy())
 
-    def fit(rows: pd.DataFrame) -> np.ndarray:
-        return least_squares(misses, [1, 0], args=(rows,), loss="soft_l1", f_scale=0.03).x
+    def fit(rows: pd.DataFrame) -> float:
+        return min(np.linspace(0.5, 1, 51), key=lambda skill: misses(skill, rows).mean())
 
     left_out = [misses(fit(fits[fits["set"] != name]), own) for name, own in fits.groupby("set")]
-    print(f"TABLE_LINE = {tuple(fit(fits).round(2).tolist())}")
-    print(f"It misses a fit by {100 * np.abs(misses(fit(fits), fits)).mean():.1f},", end=" ")
-    print(f"and by {100 * np.abs(np.concatenate(left_out)).mean():.1f} with each set left out.")
+    for skill in pseudo_labels.CLEAR_SKILL, fit(fits):
+        print(f"CLEAR_SKILL = {skill:.2f} misses a fit by {misses(skill, fits).mean():.1f}.")
+    print(f"Fitted with each set left out, it misses by {np.concatenate(left_out).mean():.1f}.")
 
 
 def report(found: pd.DataFrame) -> None:
@@ -133,7 +132,7 @@ def main() -> None:
     if arguments.save:
         found.to_csv(arguments.save, index=False)
     report(found)
-    fit_table_line(found)
+    fit_clear_skill(found)
 
 
 if __name__ == "__main__":

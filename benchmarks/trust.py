@@ -5,12 +5,15 @@ python -m benchmarks.trust DATA_FOLDER [--part novelty|off_topic|copies|wrong_la
 
 import argparse
 import warnings
+from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from sklearn.datasets import load_digits
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
+from sklearn.preprocessing import scale
 
 import manifoldgraphs as mg
 
@@ -35,20 +38,47 @@ def _first_fit(X: Any, y: np.ndarray) -> mg.GraphClassifier:
     return mg.GraphClassifier(method="lgc", alpha=0.5).fit(X, draw_exactly(y, 5, 0))
 
 
+def _novelty_cases(data: Path, name: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    """Rows, and their classes with -1 for those that are to be found."""
+    X, y = read(data, name)
+    X = np.asarray(X, np.float32)
+    rng = np.random.default_rng(1)
+    rows = rng.permutation(len(y))[:6000]
+    X, y = X[rows], y[rows]
+    is_held_back = np.isin(y, rng.permutation(y.max() + 1)[: (y.max() + 1) // 4])
+    yield "Whole classes", X, np.where(is_held_back, -1, y)
+
+    kept = ~is_held_back
+    kept[np.flatnonzero(is_held_back)[: max(40, y.max())]] = True
+    yield "A few rows of them", X[kept], np.where(is_held_back, -1, y)[kept]
+
+    if name in TEXTS:
+        others = [rng.permutation(read(data, other)[0])[:60] for other in TEXTS if other != name]
+        yield "Off-topic rows", np.vstack([X, *others]), np.append(y, [-1] * 60 * len(others))
+
+
 def novelty(data: Path, n_draws: int) -> None:
-    """A quarter of the classes get no label, and the others five each."""
-    areas = {}
-    for name in *TEXTS, "digits", "usps_test", "mnist_test", "letter":
-        X, y = read(data, name)
-        model, found = _first_fit(X, y), []
-        for seed in range(n_draws):
-            order = np.random.default_rng(seed).permutation(y.max() + 1)
-            new = np.isin(y, order[: len(order) // 4])
-            given = np.where(new, -1, draw_exactly(y, 5, seed))
-            found.append(roc_auc_score(new[given < 0], model.refit(given).novelty_[given < 0]))
-        areas[name] = np.mean(found)
-    areas["Mean"] = np.mean(list(areas.values()))
-    print_table(["", *areas], [["Area", *(f"{area:.3f}" for area in areas.values())]])
+    """The area under the ROC curve, beside that of the distance to the nearest labelled row."""
+    rows = []
+    for name in *TEXTS, "digits", "usps_test", "mnist_test", "letter", "segm":
+        for kind, X, y in _novelty_cases(data, name):
+            is_fitted = np.arange(len(y)) % 3 > 0
+            plain = scale(X.astype(float)) if name in ("letter", "segm") else X
+            codes = np.unique(y[is_fitted], return_inverse=True)[1]
+            model = _first_fit(X[is_fitted], codes)
+            areas = []
+            for seed in range(n_draws):
+                given = np.where(draw_exactly(codes, 5, seed) < 0, -1, y[is_fitted])
+                ours = np.empty(len(y))
+                ours[is_fitted] = model.refit(given).novelty_
+                ours[~is_fitted] = model.predict_novelty(X[~is_fitted])
+                _, distances = pairwise_distances_argmin_min(plain, plain[is_fitted][given >= 0])
+                parts = np.flatnonzero(is_fitted)[given < 0], np.flatnonzero(~is_fitted)
+                scores = product(parts, (ours, distances))
+                areas.append([roc_auc_score(y[part] < 0, own[part]) for part, own in scores])
+            rows.append([kind, name, *(f"{area:.3f}" for area in np.mean(areas, axis=0))])
+    header = ["To find", "Set", "Fitted rows", "By distance", "New rows", "By distance"]
+    print_table(header, sorted(rows, key=lambda row: row[0], reverse=True))
 
 
 def off_topic(data: Path, _: int) -> None:

@@ -1,4 +1,8 @@
-"""How likely a row is to be of a class that has no label: how remote it is from all labels."""
+"""How likely a row is to be of a class that has no label: how remote it is from all labels.
+
+A class without labels shows as a group of rows that is remote as a whole. Rows that belong to no
+class are scattered among the others, so only their own distances show them.
+"""
 
 from dataclasses import dataclass
 
@@ -10,7 +14,8 @@ from .._graph.space import sample_rows, squared_norms, unit_rows
 from .._inputs.labels import UNLABELED, Labels, Targets
 from .._utils.blocks import one_blas_thread, row_blocks
 from .attached import Attached
-from .coordinates import coordinates_of, step, transitions, walk_of
+from .coarsen import membership
+from .coordinates import View, coordinates_of, step, transitions, walk_of
 from .held_out import codes_of
 
 _WALK_STEPS = 30  # A walk this long crosses a class, but seldom leaves it.
@@ -28,8 +33,55 @@ _WEIGHTS = np.array([0.8, 1.6, 1.6])  # A walk also misses the labels of a class
 _HALFWAY = 2.5  # At this remoteness, in deviations, novelty is one half.
 _STEEPNESS = 2.0
 
+_STANDING_OUT = (1.0, _HALFWAY)  # Between these, a group's remoteness takes over from a row's own.
+_REMOTE_QUANTILE = 0.9  # If the remotest tenth of the rows lie in groups, all are judged by group.
+_LEAST_OWN_SPREAD = 0.01
+_OWN_SCALE_ROWS = 1000
+
 _SCALE_ROWS = 20_000  # This many rows give two quantiles closely enough.
 _LEAST_LABELS = 20  # Fewer may lie together by chance, so their spacing says nothing.
+
+
+@dataclass(frozen=True, eq=False)
+class OwnRemoteness:
+    """How far a row itself lies from the labelled `anchors`, class `means` and its neighbours."""
+
+    anchors: np.ndarray
+    means: np.ndarray
+    usual: np.ndarray | float = 0.0
+    spread: np.ndarray | float = 1.0
+
+    @classmethod
+    def fit(
+        cls, view: View, labeled: np.ndarray, codes: np.ndarray, ordinary: np.ndarray
+    ) -> "OwnRemoteness":
+        """Given the `labeled` rows and their `codes`. The `ordinary` ones set the scale."""
+        anchors = view.points[labeled[sample_rows(len(labeled), _MOST_LABELS)]]
+        unscaled = cls(anchors, _class_directions(view.points[labeled], codes))
+        sample = ordinary[sample_rows(len(ordinary), _OWN_SCALE_ROWS)]
+        measures = unscaled._measures(view.points[sample], view.smoothed[sample])
+        spread = np.maximum(measures.std(axis=0), _LEAST_OWN_SPREAD)
+        return cls(anchors, unscaled.means, np.median(measures, axis=0), spread)
+
+    def __call__(self, view: View) -> np.ndarray:
+        """In deviations. It stays short of halfway, since a lone remote row is often just odd."""
+        blocks = row_blocks(len(view), max(self.anchors.shape), 2**18)
+        measures = [self._measures(view.points[block], view.smoothed[block]) for block in blocks]
+        remoteness = ((np.vstack(measures) - self.usual) / self.spread).mean(axis=1)
+        return _HALFWAY * np.tanh(remoteness / _HALFWAY)
+
+    def _measures(self, points: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
+        # The leading axes find the nearest label, but what is new in a row may lie along any.
+        leading = self.anchors[:, :_MOST_AXES]
+        with one_blas_thread():
+            nearness = points[:, :_MOST_AXES] @ leading.T
+            along_means = (self.means @ points.T).max(axis=0)
+        nearness -= squared_norms(leading) / 2
+        to_label = squared_norms(points - self.anchors[nearness.argmax(axis=1)])
+        to_mean = 2 - 2 * along_means / np.sqrt(squared_norms(points) + 1e-12)
+        to_neighbors = squared_norms(points - smoothed)
+        squares = np.column_stack([to_label, to_mean, to_neighbors]).astype(np.float64)
+        return np.log(np.maximum(squares, _LEAST_ANGLE**2)) / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +90,15 @@ class Novelty:
 
     One is how unlikely a short walk is to meet a label. The others, where there are rows, are the
     angles from the node's neighbourhood to the nearest label's, and to the nearest class's mean.
+    The remotest groups reach `remotest`, and the lower that is, the more a row's `own` counts.
     """
 
     measures: np.ndarray
     usual: np.ndarray
     spread: np.ndarray
     values: np.ndarray
+    own: OwnRemoteness | None = None
+    remotest: float = 0.0
 
     @classmethod
     def fit(cls, graph: FittedGraph, labels: Labels | Targets | np.ndarray) -> "Novelty":
@@ -56,7 +111,8 @@ class Novelty:
             return cls(np.zeros((len(codes), 1)), np.zeros(1), np.ones(1), np.zeros(len(codes)))
         groups = graph.near_copies
         known = np.flatnonzero(np.isin(groups, groups[labeled]))
-        has_rows = graph.derived(coordinates_of) is not None
+        coordinates = graph.derived(coordinates_of)
+        has_rows = coordinates is not None
 
         chances = _meeting_chances(graph, known)
         measures = -np.log(chances[:, None] + _LEAST_CHANCE)
@@ -84,22 +140,42 @@ class Novelty:
         if has_rows and graph.index is None:
             # In a network, a node may lack links and yet be like the labelled ones.
             remoteness[chances == 0, 0] = remoteness[chances == 0, 1]
-        values = _as_novelty(remoteness)
+        by_group = remoteness.mean(axis=1)
+
+        own = None
+        remotest = 0.0
+        values = _as_novelty(by_group)
+        unlabeled = np.setdiff1d(sample, known)
+        if coordinates is not None and graph.index is not None and len(unlabeled):
+            own = OwnRemoteness.fit(coordinates.fitted, distinct, codes[distinct], unlabeled)
+            remotest = float(np.quantile(by_group[unlabeled], _REMOTE_QUANTILE))
+            by_row = graph.copy_means(own(coordinates.fitted)[:, None])[:, 0]
+            values = _as_novelty(_mixed(by_group, by_row, remotest))
         values[known] = 0
         values[codes != UNLABELED] = 0
-        return cls(measures, usual, spread, values)
+        return cls(measures, usual, spread, values, own, remotest)
 
     def predict(self, new: Attached) -> np.ndarray:
         """New rows are as remote as their neighbours, unless they are far from those too."""
         without_edges = np.tile(self.measures.max(axis=0), (len(new), 1))
         without_edges[:, 0] = -np.log(_LEAST_CHANCE)
         measures = step(transitions(new.edges), self.measures, without_edges)
-        values = _as_novelty((measures - self.usual) / self.spread)
-        return new.with_copies(np.maximum(values, new.isolation), self.values)
+        remoteness = ((measures - self.usual) / self.spread).mean(axis=1)
+        coordinates = new.graph.derived(coordinates_of)
+        if self.own is not None and coordinates is not None:
+            by_row = self.own(coordinates.of_new(new.rows.values, new.edges))
+            remoteness = _mixed(remoteness, by_row, self.remotest)
+        return new.with_copies(np.maximum(_as_novelty(remoteness), new.isolation), self.values)
+
+
+def _mixed(by_group: np.ndarray, by_row: np.ndarray, remotest: float) -> np.ndarray:
+    """A group's remoteness counts if it stands out, or if many do. Otherwise it is mostly noise."""
+    share = np.interp(np.maximum(by_group, remotest), _STANDING_OUT, [0, 1])
+    return share * by_group + (1 - share) * by_row
 
 
 def _as_novelty(remoteness: np.ndarray) -> np.ndarray:
-    return expit(_STEEPNESS * (remoteness.mean(axis=1) - _HALFWAY))
+    return expit(_STEEPNESS * (remoteness - _HALFWAY))
 
 
 def _meeting_chances(graph: FittedGraph, known: np.ndarray) -> np.ndarray:
@@ -130,9 +206,7 @@ def directions_of(graph: FittedGraph) -> np.ndarray:
 def _angles(points: np.ndarray, labeled: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, float]:
     """From each point to the nearest label and class mean; and the widest gap among labels."""
     anchors = points[labeled[sample_rows(len(labeled), _MOST_LABELS)]]
-    means = np.zeros((codes.max() + 1, points.shape[1]), np.float32)
-    np.add.at(means, codes, points[labeled])
-    means = unit_rows(means[np.unique(codes)]).astype(np.float32)
+    means = _class_directions(points[labeled], codes)
     cosines = np.empty((len(points), 2), np.float32)
     with one_blas_thread():
         for block in row_blocks(len(points), len(anchors), 2**18):
@@ -143,6 +217,12 @@ def _angles(points: np.ndarray, labeled: np.ndarray, codes: np.ndarray) -> tuple
     if len(anchors) < _LEAST_LABELS:
         return _chords(cosines), np.inf
     return _chords(cosines), float(_chords(among.max(axis=1).min()))
+
+
+def _class_directions(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The mean of each class that is among the `codes`, at length 1."""
+    sums = membership(codes, np.float32).T @ points
+    return unit_rows(sums[np.unique(codes)]).astype(np.float32)
 
 
 def _chords(cosines: np.ndarray) -> np.ndarray:

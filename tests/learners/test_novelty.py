@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.datasets import make_blobs, make_moons
+from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.preprocessing import normalize
 
 import manifoldgraphs as mg
@@ -67,3 +68,19 @@ def test_the_angles_equal_a_plain_search():
     angles, spacing = novelty._angles(points, labeled, codes)
     np.testing.assert_allclose(angles, np.c_[to_labels.min(1), to_means.min(1)], atol=4e-3)
     assert spacing == pytest.approx(np.sort(to_labels[:30])[:, 1].max(), abs=1e-4)
+
+
+def test_scattered_rows_of_no_class_are_found_as_well_as_by_the_nearest_label():
+    rng = np.random.default_rng(0)
+    y = np.where(rng.random(1500) < 0.05, -1, np.arange(1500) % 20)
+    is_stray = y < 0
+    # A stray row lies by a class, and differs from it in a direction of its own.
+    X = rng.normal(size=(20, 100))[np.arange(1500) % 20]
+    X = normalize(X + np.where(is_stray, 1.25, 1)[:, None] * rng.normal(size=(1500, 100)))
+    labeled = np.flatnonzero(~is_stray)[:100]
+    model = mg.GraphClassifier().fit(X[:1000], dict(zip(labeled, y[labeled], strict=True)))
+    found = np.append(model.novelty_, model.predict_novelty(X[1000:]))
+    _, distances = pairwise_distances_argmin_min(X, X[labeled])
+    for rows in slice(labeled[-1] + 1, 1000), slice(1000, None):
+        by_distance = roc_auc_score(is_stray[rows], distances[rows])
+        assert roc_auc_score(is_stray[rows], found[rows]) >= by_distance > 0.7

@@ -245,8 +245,8 @@ def calibrate(
 
 def doubt(probabilities: np.ndarray, novelty: np.ndarray, nearby: np.ndarray) -> np.ndarray:
     """Step 4: move a novel row's probabilities towards chance, with a tilt to those `nearby`."""
-    # The square spares the rows that are only somewhat remote. Calibration has allowed for those.
-    degree = np.minimum(novelty[:, None] ** 2, _MOST_DOUBT)
+    # Calibration has allowed for the rows that are only somewhat remote, so they are spared.
+    degree = np.clip(2 * novelty[:, None] - 1, 0, _MOST_DOUBT)
     n_classes = probabilities.shape[1]
     near_chance = _TILT * nearby + (1 - _TILT) / n_classes
     mixed = (1 - degree) * probabilities + degree * near_chance

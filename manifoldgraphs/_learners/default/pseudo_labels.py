@@ -7,7 +7,6 @@ same classes again, whichever rows are drawn, then the real labels have probably
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 from sklearn.preprocessing import normalize
 
 from ..._graph.fitted import FittedGraph
@@ -19,17 +18,17 @@ from ..prediction import margins
 from .member import Training
 from .members.graph import coarse_groups
 
-_DRAWS = 16
-_ROWS = 1000
+_DRAWS = 32
+_ROWS = 2000
 _AXES = 64
-_STEPS = 8  # Of a walk that draws each group of rows together.
+_STEPS = 64  # Of a walk that draws each group of rows together.
 
-# A table's classes often cut across its groups of rows, so the log odds of its skill are lowered.
-# `python -m benchmarks.calibration` fits this slope and intercept.
-TABLE_LINE = (1.32, -1.05)
+# A table's classes often cut across its groups of rows. Below this skill, the chance that they
+# follow the groups falls in step with it. `python -m benchmarks.calibration` checks it.
+CLEAR_SKILL = 0.9
 
 # Between these, the predicted classes become too wide to be single classes.
-_WIDTHS = (0.5, 0.9)
+_WIDTHS = (0.6, 0.9)
 
 
 class Guess(NamedTuple):
@@ -43,8 +42,7 @@ def guess_accuracy(training: Training, logits: np.ndarray, nodes: np.ndarray) ->
     """From the `logits` at some unlabelled `nodes`."""
     n_classes = logits.shape[1]
     rows = sample_rows(len(nodes), _ROWS)
-    graph = training.graph
-    points = graph.derived(_group_directions)[graph.derived(coarse_groups)[nodes[rows]]]
+    points = _directions(training.graph, nodes[rows])
     winners = logits[rows].argmax(axis=1)
 
     accuracy = _agreement(points, winners, margins(logits[rows]))
@@ -53,12 +51,12 @@ def guess_accuracy(training: Training, logits: np.ndarray, nodes: np.ndarray) ->
     return Guess(accuracy, _unseen_share(training, points, winners))
 
 
-def in_a_table(agreement: float, n_classes: int, line: tuple[float, float] = TABLE_LINE) -> float:
+def in_a_table(agreement: float, n_classes: int, clear_skill: float = CLEAR_SKILL) -> float:
     """The accuracy that goes with an `agreement`. Skill is 0 for chance and 1 for no error."""
-    slope, intercept = line
     chance = 1 / n_classes
-    skill = np.clip((agreement - chance) / (1 - chance), 0, 1)
-    return float(chance + (1 - chance) * expit(slope * logit(skill) + intercept))
+    skill = max((agreement - chance) / (1 - chance), 0)
+    follows_groups = min(skill / clear_skill, 1)
+    return chance + (1 - chance) * skill * follows_groups
 
 
 def _agreement(points: np.ndarray, winners: np.ndarray, sureness: np.ndarray) -> float:
@@ -96,8 +94,14 @@ def _unseen_share(training: Training, points: np.ndarray, winners: np.ndarray) -
     return alone * float(np.interp(width, _WIDTHS, [0, 1]))
 
 
-def _group_directions(graph: FittedGraph) -> np.ndarray:
-    """For each of the `coarse_groups`, a unit vector that is alike where a walk soon goes."""
+def _directions(graph: FittedGraph, nodes: np.ndarray) -> np.ndarray:
+    """For each node, a unit vector that is alike where a walk soon goes."""
+    to_groups = graph.derived(walk_of)[nodes] @ membership(graph.derived(coarse_groups), np.float32)
+    return normalize(to_groups @ graph.derived(_group_points))
+
+
+def _group_points(graph: FittedGraph) -> np.ndarray:
+    """The mean point at which a walk from each of the `coarse_groups` ends, less that of all."""
     groups = graph.derived(coarse_groups)
     sizes = np.bincount(groups)
     coordinates = graph.derived(coordinates_of)
@@ -107,7 +111,8 @@ def _group_directions(graph: FittedGraph) -> np.ndarray:
         smoothed = coordinates.fitted.smoothed[:, :_AXES]
         points = membership(groups, smoothed.dtype).T @ smoothed / sizes[:, None]
 
-    walk = merged(graph.derived(walk_of), groups, graph.runner)
+    walk = normalize(merged(graph.adjacency, groups, graph.runner), "l1").astype(np.float32)
+    points = points.astype(np.float32)
     for _ in range(_STEPS):
-        points = walk @ points / sizes[:, None]
-    return normalize(points - np.average(points, axis=0, weights=sizes))
+        points = walk @ points
+    return points - np.average(points, axis=0, weights=sizes).astype(np.float32)

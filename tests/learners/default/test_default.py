@@ -1,4 +1,6 @@
 import pickle
+import re
+from itertools import product
 
 import networkx as nx
 import numpy as np
@@ -98,7 +100,6 @@ def test_one_label_a_class_does_not_make_it_flatter(misses_with_one_label_a_clas
     assert max(misses_with_one_label_a_class) < 0.05
 
 
-@pytest.mark.xfail(reason="a known fault: it claims 68% here, where 93% is true", strict=True)
 def test_one_label_a_class_does_not_hide_a_high_accuracy(misses_with_one_label_a_class):
     assert np.abs(misses_with_one_label_a_class).mean() < 0.05
 
@@ -124,6 +125,25 @@ def test_labels_chosen_for_doubt_do_not_make_it_flatter(miss_after_doubt):
 
 def test_labels_chosen_for_doubt_do_not_hide_a_high_accuracy(miss_after_doubt):
     assert miss_after_doubt > -0.04
+
+
+def test_many_labels_that_never_err_leave_next_to_no_doubt():
+    X = np.array(list(product(range(4), repeat=5)), float)
+    y = (X[:, 0] > 1).astype(int)
+    model = mg.GraphClassifier().fit(X, draw_labels(y, 150, 0))
+    assert (model.transduction_ == y).all() and model.choices_["expected_accuracy"] > 0.995
+
+
+def test_a_campaign_shows_no_accuracy_until_the_labels_can_tell(digits, digits_model):
+    _, y = digits
+    campaign = mg.Campaign(digits_model.refit(draw_exactly(y, 1, 0)))
+    campaign.ask(1)
+    assert not re.search(r"expected accuracy\s+\d", str(campaign))
+    assert campaign.history()["expected_accuracy"].isna().all()
+    campaign.label(dict(enumerate(y[:100])))
+    campaign.ask(1)
+    assert re.search(r"expected accuracy\s+\d", str(campaign))
+    assert campaign.history()["expected_accuracy"].iloc[-1] > 0.8
 
 
 def test_a_few_labels_among_many_classes_are_not_flattered():
