@@ -104,11 +104,20 @@ class Predictor:
             return self.last
 
     def consensus(self, snapshot: Snapshot) -> Consensus | None:
-        """What the answers say of each other. It depends on no earlier fit."""
-        prediction = self.from_all_labels(snapshot)
-        if prediction is None or not snapshot.given:
+        """What the answers say of each other.
+
+        It depends on no earlier fit, unless the labels are so many that holding them out takes
+        further fits. The last plan's priors then serve.
+        """
+        if not snapshot.given:
             return None
-        return _weigh(snapshot, _held_out_priors(snapshot, prediction))
+        with self._fitting:
+            priors = self._carried_priors(snapshot)
+        if priors is None or priors.prediction.known_held_out is not None:
+            prediction = self.from_all_labels(snapshot)
+            assert prediction is not None
+            priors = _held_out_priors(snapshot, prediction)
+        return _weigh(snapshot, priors)
 
     def believe(self, snapshot: Snapshot) -> Belief:
         """Both, for a plan. It takes one fit, since the last plan's priors say what to teach."""
@@ -185,7 +194,7 @@ class Predictor:
         prediction = self.from_all_labels(snapshot)
         if prediction is None:
             return None
-        # Holding many labels out takes five more fits, and among so many a slip matters little.
+        # Holding many labels out takes further fits, and among so many a slip matters little.
         if snapshot.recheck and snapshot.given and prediction.known_held_out is not None:
             consensus = _weigh(snapshot, _held_out_priors(snapshot, prediction))
             prediction = self._teach(snapshot, consensus)

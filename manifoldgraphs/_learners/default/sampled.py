@@ -322,7 +322,10 @@ class SampledPrediction(Prediction):
         X = self.graph.features
         runner = self.learner.runner
         blocks = map_rows(_results_of_block, self.model, X, runner, "Labelling", *links)
-        results = Results(*map(np.concatenate, zip(*blocks, strict=True)))
+        # Each column's blocks are let go as it is joined, or the results would be held twice.
+        columns = list(zip(*blocks, strict=True))
+        del blocks
+        results = Results(*[np.concatenate(columns.pop(0)) for _ in Results._fields])
         vars(self)["_results"] = results
         return results
 
