@@ -1,6 +1,7 @@
 """Run blocks of work on threads, with one BLAS thread each."""
 
 import threading
+import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -72,7 +73,10 @@ class _Team:
         if hasattr(_this_thread, "team"):
             # The other threads may all be busy, so this one works too, and then waits only for
             # those that have begun.
-            offered = [self.threads.submit(work) for _ in range(n_threads - 1)]
+            # A cancelled offer stays in the queue until a thread is free, so it must not keep
+            # the items and results alive.
+            offer = weakref.proxy(work)
+            offered = [self.threads.submit(offer) for _ in range(n_threads - 1)]
             work()
             running = [future for future in offered if not future.cancel()]
         else:

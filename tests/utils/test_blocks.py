@@ -1,6 +1,8 @@
 import threading
+import weakref
 from functools import partial
 
+import numpy as np
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
@@ -84,3 +86,17 @@ def test_progress_shows_only_when_asked(digits, capsys):
     assert capsys.readouterr() == ("", "")
     mg.GraphClassifier(progress=True).fit(X, y)
     assert "Searching" in capsys.readouterr().err
+
+
+def test_a_map_within_a_map_lets_go_of_its_results_while_all_threads_are_busy():
+    runner = Runner(2)
+    both_are_busy = threading.Barrier(2, timeout=10)
+
+    def is_freed(_):
+        both_are_busy.wait()
+        result = weakref.ref(runner.map(np.zeros, [1, 2])[0])
+        freed = result() is None
+        both_are_busy.wait()
+        return freed
+
+    assert runner.map(is_freed, range(2)) == [True, True]
