@@ -1,4 +1,4 @@
-"""What class names and guesses save. docs/names-and-guesses.md has the figures."""
+"""What class names and guesses save. docs/benchmarks.md has the figures."""
 
 import argparse
 import warnings

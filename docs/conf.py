@@ -27,7 +27,7 @@ html_sidebars = {"**": ["pages"]}
 
 # The pages under each page. They are listed here to keep directives out of the Markdown.
 CHILDREN = {
-    "README": "docs/start docs/campaign docs/guarantee docs/labelling docs/names-and-guesses"
+    "README": "docs/start docs/campaign docs/guarantee docs/labelling"
     " docs/tables docs/embeddings docs/networks docs/crossing-manifolds docs/other-tasks"
     " docs/scaling docs/storage"
     " docs/checking docs/inspecting docs/explorer docs/drawing docs/default docs/graphs"
