@@ -28,10 +28,10 @@ html_sidebars = {"**": ["pages"]}
 # The pages under each page. They are listed here to keep directives out of the Markdown.
 CHILDREN = {
     "README": "docs/start docs/campaign docs/guarantee docs/labelling"
-    " docs/tables docs/embeddings docs/networks docs/crossing-manifolds docs/other-tasks"
+    " docs/tables docs/embeddings docs/crossing-manifolds docs/other-tasks"
     " docs/scaling docs/storage"
-    " docs/checking docs/inspecting docs/explorer docs/drawing docs/default docs/graphs"
-    " docs/methods docs/benchmarks docs/reference Project<CONTRIBUTING>",
+    " docs/checking docs/explorer docs/default docs/graphs"
+    " docs/benchmarks docs/reference Project<CONTRIBUTING>",
     "CONTRIBUTING": "docs/architecture CHANGELOG",
     "docs/start": "../tutorials/*",
     "docs/benchmarks": "benchmarks-*",

@@ -15,13 +15,12 @@ CLAIMS = {
     "docs/tables": "(wines['grape'] == truth.map(dict(enumerate('ABC')))).mean() > 0.9",
     "docs/embeddings": "model.transduction_[100] == f'digit {digits.target[100]}'",
     "docs/checking": "suspects == [5, 10, 69] and (y[novel.index] == 6).mean() > 0.5",
-    "docs/networks": "why.label == 'fraud'",
     "docs/scaling": "model.score(X[-2000:], y[-2000:]) > 0.95 and model.choices_['groups']",
     "docs/other-tasks": "(model.transduction_ == (y % 2 == 0)).mean() > 0.9 "
-    "and (y[top[:100]] == 8).mean() > 0.8",
-    "docs/drawing": "(result.labels == y).mean() > 0.9",
-    "docs/explorer": "'Least sure' in Path('map.html').read_text('utf-8')",
-    "docs/methods": "model.reached_.all()",
+    "and (y[top[:100]] == 8).mean() > 0.8 and why.label == 'fraud'",
+    "docs/explorer": "'Least sure' in Path('map.html').read_text('utf-8') "
+    "and (result.labels == y).mean() > 0.9",
+    "docs/default": "model.reached_.all()",
     "docs/inputs": "model.reached_.all()",
 }
 

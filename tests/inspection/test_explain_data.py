@@ -169,7 +169,7 @@ def test_class_names_and_guesses_are_evidence_and_take_no_labels_share(n_labels)
 
 
 def test_the_manuals_examples_run():
-    page = Path(__file__).parents[2] / "docs" / "inspecting.md"
+    page = Path(__file__).parents[2] / "docs" / "checking.md"
     assert doctest.testfile(str(page), module_relative=False).failed == 0
 
 

@@ -1,4 +1,4 @@
-"""The balanced method: spread, balance, smooth and calibrate. docs/methods.md gives the reasons."""
+"""The balanced method: spread, balance, smooth and calibrate. docs/default.md gives the reasons."""
 
 from functools import partial
 from typing import NamedTuple
