@@ -138,7 +138,7 @@ def inverse_temperature(logits: np.ndarray, accuracy: float) -> float:
     elif excess(highest) <= 0:
         power = highest
     else:
-        power = optimize.brentq(excess, lowest, highest, xtol=1e-8)
+        power = optimize.brentq(excess, lowest, highest, xtol=1e-5)
     return float(unit * np.exp(power))
 
 

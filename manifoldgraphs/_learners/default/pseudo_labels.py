@@ -28,7 +28,8 @@ _STEPS = 64  # Of a walk that draws each group of rows together.
 CLEAR_SKILL = 0.9
 
 # Between these, the predicted classes become too wide to be single classes.
-_WIDTHS = (0.6, 0.9)
+_WIDTHS = (0.25, 0.4)
+_FEW_CLASSES = 3  # So few leave much variance even if they are all that there are.
 
 
 class Guess(NamedTuple):
@@ -90,7 +91,7 @@ def _unseen_share(training: Training, points: np.ndarray, winners: np.ndarray) -
     members = membership(winners)
     means = members.T @ points / np.maximum(members.sum(axis=0), 1)[:, None]
     residual_variance = squared_norms(points - members @ means).mean()
-    width = residual_variance * np.log(len(counts) / 2)  # More classes leave less variance.
+    width = residual_variance * (1 - _FEW_CLASSES / len(counts))
     return alone * float(np.interp(width, _WIDTHS, [0, 1]))
 
 

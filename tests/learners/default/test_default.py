@@ -154,6 +154,13 @@ def test_a_few_labels_among_many_classes_are_not_flattered():
     assert model.choices_["expected_accuracy"] < np.mean(model.transduction_ == y) + 0.15
 
 
+def test_one_label_in_each_of_many_classes_leaves_none_unseen():
+    X, y = many_classes(3000, 100)
+    model = mg.GraphClassifier().fit(X, draw_exactly(y, 1, 0))
+    assert model.choices_["unseen_share"] == 0
+    assert abs(model.choices_["expected_accuracy"] - np.mean(model.transduction_ == y)) < 0.1
+
+
 def test_many_labels_match_a_support_vector_machine():
     X = np.random.default_rng(0).normal(size=(2000, 6))
     y = (X**2).sum(axis=1) > 5.3
