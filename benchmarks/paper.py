@@ -1,25 +1,31 @@
-"""Tables 1 and 2 of the M-fitted paper, beside its own figures."""
+"""The tables and figures of "Semi-Supervised Learning with Manifold Fitted Graphs".
+
+python -m benchmarks.paper DATA_FOLDER [--parts tables variants figures] [--draws 10]
+"""
 
 import argparse
-import time
 import warnings
+from collections import defaultdict
 from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
+from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from scipy import sparse
+from sklearn.datasets import make_moons
+from sklearn.preprocessing import scale
 
 import manifoldgraphs as mg
 
-from .protocol import CASES, draw_labels, error, load, print_table
+from .protocol import CASES, draw_labels, error, load, print_table, row_order
 
-METHODS: dict[str, dict[str, Any]] = {
-    "LGC": {"method": "lgc"},
-    "LNP": {"method": "lnp"},
-    "GFHF": {"method": "gfhf"},
-    "GFHF+CMN": {"method": "gfhf", "class_prior": "uniform"},
+# Each method's name in the paper, with its name and class prior in `propagate`.
+METHODS = {
+    "LGC": ("lgc", None),
+    "LNP": ("lnp", None),
+    "GFHF": ("gfhf", None),
+    "GFHF+CMN": ("gfhf", "uniform"),
 }
 
 # The paper's errors: a row for each method and graph, a column for each set and label count.
@@ -45,6 +51,15 @@ PUBLISHED = np.array(
 )
 GRAPHS = ("kNN", "N-fitted", "SIS", "M-fitted")
 COLUMNS = [f"{name} {count}" for name, counts in CASES.items() for count in counts]
+BLUE = "#0072B2"
+ORANGE = "#D55E00"
+GREY = "#999999"
+STYLES = {
+    "kNN": (BLUE, "o"),
+    "N-fitted": ("#009E73", "s"),
+    "SIS": ("#CC79A7", "^"),
+    "M-fitted": (ORANGE, "D"),
+}
 
 
 def paper_candidates(y: np.ndarray) -> int:
@@ -52,61 +67,168 @@ def paper_candidates(y: np.ndarray) -> int:
     return len(y) // (4 * (y.max() + 1))
 
 
-def paper_graphs(y: np.ndarray) -> dict[str, Any]:
+def paper_graphs(X: np.ndarray, y: np.ndarray) -> dict[str, sparse.csr_array]:
     """The four graphs at the paper's settings."""
-    return {
+    affinities = {
         "kNN": mg.KNNAffinity(6),
         "N-fitted": mg.NeighborhoodFittedAffinity(6),
         "SIS": mg.SparsityInducedAffinity(paper_candidates(y)),
         "M-fitted": mg.ManifoldFittedAffinity(paper_candidates(y), 6),
     }
+    return {name: affinity.fit(X).adjacency_ for name, affinity in affinities.items()}
+
+
+def variant_graphs(X: np.ndarray, y: np.ndarray) -> dict[str, sparse.csr_array]:
+    """The kNN and M-fitted graphs, with one setting changed at a time."""
+    m = paper_candidates(y)
+    affinities = {
+        "kNN": mg.KNNAffinity(6),
+        'kNN, `weights="unit"`': mg.KNNAffinity(6, weights="unit"),
+        'kNN, `symmetrize="soft_mutual"`': mg.KNNAffinity(6, symmetrize="soft_mutual"),
+        "M-fitted": mg.ManifoldFittedAffinity(m, 6),
+        "M-fitted, `max_iter=0`": mg.ManifoldFittedAffinity(m, 6, max_iter=0),
+        "M-fitted, `sparsity=3`": mg.ManifoldFittedAffinity(m, 3),
+        'M-fitted, `symmetrize="soft_mutual"`': mg.ManifoldFittedAffinity(
+            m, 6, symmetrize="soft_mutual"
+        ),
+    }
+    graphs = {name: affinity.fit(X).adjacency_ for name, affinity in affinities.items()}
+    standardized = scale(X.astype(np.float64))
+    for name in "kNN", "M-fitted":
+        graphs[f"{name}, standardized columns"] = affinities[name].fit(standardized).adjacency_
+    return graphs
 
 
 def mean_error(
-    weights: sparse.csr_array, y: np.ndarray, per_class: int, n_draws: int, **options: Any
+    weights: sparse.csr_array, y: np.ndarray, method: str, per_class: int, n_draws: int
 ) -> float:
-    """The error of `propagate` over seeded draws."""
-
-    def one(seed: int) -> float:
+    """The error of one of the paper's methods, over seeded draws."""
+    name, prior = METHODS[method]
+    errors = []
+    for seed in range(n_draws):
         given = draw_labels(y, per_class, seed)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*unreached")
-            return error(mg.propagate(weights, given, **options).labels, y, given)
+        labels = mg.propagate(weights, given, name, class_prior=prior).labels
+        errors.append(error(labels, y, given))
+    return float(np.mean(errors))
 
-    return float(np.mean(Parallel(n_jobs=-1)(map(delayed(one), range(n_draws)))))
+
+def print_tables(data: Path, n_draws: int) -> None:
+    """Tables 1 and 2, with the paper's errors in brackets."""
+    errors = defaultdict(list)
+    for name, counts in CASES.items():
+        X, y = load(data, name)
+        graphs = paper_graphs(X, y)
+        for method, graph, count in product(METHODS, GRAPHS, counts):
+            errors[method, graph].append(mean_error(graphs[graph], y, method, count, n_draws))
+
+    rows = []
+    for key, published in zip(product(METHODS, GRAPHS), PUBLISHED, strict=True):
+        pairs = [
+            *zip(errors[key], published, strict=True),
+            (np.mean(errors[key]), published.mean()),
+        ]
+        rows.append([*key, *(f"{ours:.1f} ({theirs:.1f})" for ours, theirs in pairs)])
+    print_table(["Method", "Graph", *COLUMNS, "Mean"], rows)
+
+
+def print_variants(data: Path, n_draws: int) -> None:
+    """The error of GFHF+CMN on each variant, at the lower label count."""
+    errors = defaultdict(list)
+    for name, (count, _) in CASES.items():
+        X, y = load(data, name)
+        for variant, weights in variant_graphs(X, y).items():
+            errors[variant].append(mean_error(weights, y, "GFHF+CMN", count, n_draws))
+    print_table(["Graph", *CASES], [[variant, *row] for variant, row in errors.items()])
+
+
+def semicircles() -> Figure:
+    """Figure 2: three graphs on two sets of semicircles, and GFHF from one label a class."""
+    graphs = {
+        "kNN, k=3": mg.KNNAffinity(3),
+        "SIS, m=25": mg.SparsityInducedAffinity(25),
+        "M-fitted, m=6, s=3": mg.ManifoldFittedAffinity(6, 3),
+    }
+    figure = Figure(figsize=(11, 5.4), layout="constrained")
+    for axes, noise in zip(figure.subplots(2, 3), (0.05, 0.1), strict=True):
+        X, y = make_moons(200, noise=noise, shuffle=False, random_state=0)
+        given = np.full(200, -1)
+        given[[99, 199]] = 0, 1
+        order = row_order(200)
+        X, y, given = X[order], y[order], given[order]
+        for ax, (name, affinity) in zip(axes, graphs.items(), strict=True):
+            weights = affinity.fit(X).adjacency_
+            labels = mg.propagate(weights, given, "gfhf").labels
+            colours = np.array([{0: BLUE, 1: ORANGE, None: GREY}[label] for label in labels])
+            ax.add_collection(LineCollection(X[np.transpose(weights.nonzero())], color="k", lw=0.3))
+            ax.scatter(*X.T, c=colours, s=12, zorder=2)
+            ax.scatter(*X[given >= 0].T, c=colours[given >= 0], marker="X", s=170, ec="k", zorder=3)
+            ax.set_title(f"{name}, noise {noise}: error {error(labels, y, given):.0f}%", size=10)
+            ax.set(xticks=[], yticks=[], aspect="equal")
+    figure.supxlabel(
+        "Crosses are the labels. Grey nodes are unreached, and count as errors.", size=10
+    )
+    return figure
+
+
+def convergence(data: Path) -> Figure:
+    """Figure 3: the cost of Algorithm 1 on USPS by iteration."""
+    X, y = load(data, "usps_test")
+    m = paper_candidates(y)
+    costs = np.array(
+        [mg.ManifoldFittedAffinity(m, 6, max_iter=t).fit(X).residuals_ for t in range(8)]
+    )
+    n_iter = mg.ManifoldFittedAffinity(m, 6).fit(X).n_iter_
+    print(f"Algorithm 1 stops within five iterations at {np.mean(n_iter <= 5):.1%} of USPS points")
+    print(f"The mean cost falls from {costs[0].mean():.3f} to {costs[-1].mean():.3f}")
+    figure = Figure(figsize=(9, 3.2), layout="constrained")
+    curve, counts = figure.subplots(1, 2)
+    curve.plot(costs[:, np.argmax(n_iter == 5)], "s--", color=ORANGE, label="one image")
+    curve.plot(costs.mean(axis=1), "o-", color=BLUE, label="mean of all images")
+    curve.set(xlabel="iteration", ylabel="cost Q(c)")
+    curve.legend(loc="center right")
+    counts.bar(*np.unique(n_iter, return_counts=True), color=BLUE)
+    counts.set(xlabel="iterations until the stop", ylabel="images")
+    return figure
+
+
+def label_counts(data: Path, n_draws: int) -> Figure:
+    """Figure 4: the error of GFHF+CMN against the label count."""
+    figure = Figure(figsize=(11, 6), layout="constrained")
+    for ax, (name, (fewest, _)) in zip(figure.subplots(2, 3).flat, CASES.items(), strict=True):
+        X, y = load(data, name)
+        counts = np.array([1, 2, 3, 5, 10]) * fewest // 2
+        for graph, weights in paper_graphs(X, y).items():
+            errors = [mean_error(weights, y, "GFHF+CMN", count, n_draws) for count in counts]
+            colour, marker = STYLES[graph]
+            ax.plot(counts, errors, color=colour, marker=marker, label=graph)
+        ax.set(title=name, xlabel="labels a class", ylabel="error, %")
+    figure.axes[0].legend()
+    return figure
 
 
 def main() -> None:
+    parts = ["tables", "variants", "figures"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of .npz sets")
-    parser.add_argument("--draws", type=int, default=50)
-    parser.add_argument("--graphs", nargs="+", choices=[*GRAPHS, "SMCE"], default=[*GRAPHS, "SMCE"])
-    arguments = parser.parse_args()
+    parser.add_argument("data", type=Path, help="the folder of data sets")
+    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--draws", type=int, default=10)
+    parser.add_argument("--pictures", type=Path, default=Path("docs/images"))
+    options = parser.parse_args()
+    # Some of these graphs fall apart. The rows that no label reaches count as errors.
+    warnings.filterwarnings("ignore", ".*unreached")
 
-    errors: dict[tuple[str, str], list[float]] = {}
-    seconds: dict[str, list[str]] = {}
-    for name, counts in CASES.items():
-        X, y = load(arguments.data, name)
-        # The paper's tables lack SMCE, which gets the same candidates.
-        affinities = paper_graphs(y) | {"SMCE": mg.SMCEAffinity(paper_candidates(y))}
-        for graph in arguments.graphs:
-            start = time.perf_counter()
-            weights = affinities[graph].fit(X).adjacency_
-            seconds.setdefault(graph, []).append(f"{time.perf_counter() - start:.2f}")
-            for method, options in METHODS.items():
-                errors.setdefault((method, graph), []).extend(
-                    mean_error(weights, y, count, arguments.draws, **options) for count in counts
-                )
-    rows = []
-    published = dict(zip(product(METHODS, GRAPHS), PUBLISHED, strict=True))
-    for key in product(METHODS, seconds):
-        cells = [f"{ours:.1f}" for ours in (*errors[key], np.mean(errors[key]))]
-        if key in published:
-            figures = *published[key], published[key].mean()
-            cells = [f"{ours} ({theirs:.1f})" for ours, theirs in zip(cells, figures, strict=True)]
-        rows.append([*key, *cells])
-    print_table(["Method", "Graph", *COLUMNS, "Mean"], rows)
-    print_table(["Build, s", *CASES], [[graph, *times] for graph, times in seconds.items()])
+    if "tables" in options.parts:
+        print_tables(options.data, options.draws)
+    if "variants" in options.parts:
+        print_variants(options.data, options.draws)
+    if "figures" in options.parts:
+        figures = (
+            semicircles(),
+            convergence(options.data),
+            label_counts(options.data, options.draws),
+        )
+        for number, figure in enumerate(figures, start=2):
+            figure.savefig(options.pictures / f"paper-figure-{number}.png", dpi=90)
 
 
 if __name__ == "__main__":
