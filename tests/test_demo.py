@@ -1,9 +1,11 @@
+import re
+
 import pandas as pd
 import pytest
 from sklearn.datasets import load_digits
 
 import manifoldgraphs as mg
-from benchmarks import crossing, crossing_figures, demo
+from benchmarks import crossing, demo
 
 
 @pytest.mark.slow
@@ -19,10 +21,9 @@ def test_the_demo_finishes_the_digits_with_fewer_answers_than_the_peer(tmp_path,
     assert len(mg.read_graphml(tmp_path / "digits.graphml")) == 1797
 
 
-def test_the_crossing_benchmark_measures_and_draws(tmp_path):
+def test_the_crossing_benchmark_measures_every_learner(capsys):
     problem = crossing.synthetic("surface-helix", seed=0, n_unlabeled=300)
-    errors = crossing.compare({"helix": lambda seed: problem}, crossing.ALL, [0])["helix"]
-    assert errors[0, -1] == 0 < errors[0, 0]
-    cases = {(name, n): errors for name in crossing.SETS for n in (20, 80)}
-    crossing_figures.draw_errors(cases, list(crossing.ALL), tmp_path / "errors.png")
-    assert (tmp_path / "errors.png").read_bytes().startswith(b"\x89PNG")
+    crossing.compare({"helix": lambda seed: problem}, n_draws=1)
+    means = map(float, re.findall(r"([\d.]+) ±", capsys.readouterr().out))
+    errors = dict(zip(crossing.LEARNERS, means, strict=True))
+    assert errors["Clairvoyant"] == 0 < errors["Global"]

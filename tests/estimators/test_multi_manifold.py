@@ -29,7 +29,7 @@ def first_of_each_blob(*counts):
 @pytest.mark.parametrize("name", crossing.SETS)
 def test_the_defaults_halve_the_global_error(name):
     problem = crossing.synthetic(name, seed=0, n_unlabeled=6000)
-    split, overall = crossing.ours(problem), crossing.global_learner(problem)
+    split, overall = crossing.multi_manifold(problem), crossing.global_learner(problem)
     assert problem.error(split) < problem.error(overall) / 2
 
 
@@ -48,7 +48,7 @@ def test_faults_in_the_rows_do_not_hide_the_structure(fault):
 @pytest.mark.slow
 def test_digits_gain_from_unlabelled_rows(load_set):
     problem = crossing.digits(*load_set("mnist_test"), (2, 3), seed=0)
-    assert problem.error(crossing.ours(problem)) < 0.03
+    assert problem.error(crossing.multi_manifold(problem)) < 0.03
 
 
 @pytest.mark.slow

@@ -2,13 +2,18 @@ import networkx as nx
 import numpy as np
 import pytest
 from scipy import sparse
-from scipy.spatial import Delaunay
+from scipy.spatial import Delaunay, KDTree
 from scipy.spatial.distance import cdist, pdist
 from sklearn.datasets import make_blobs
 
 import manifoldgraphs as mg
-from benchmarks.drawing import purity
 from manifoldgraphs._visualization.edge_layout import repulsion, strongest_edges
+
+
+def purity(points, y):
+    """The share of each point's ten nearest that are of its class."""
+    _, nearest = KDTree(points).query(points, 11)
+    return np.mean(y[nearest[:, 1:]] == y[:, None])
 
 
 def placed(G, **options):
