@@ -64,6 +64,7 @@ def explain(
     ----------
     G : networkx.Graph, sparse matrix, fitted affinity, fitted model or PropagationResult
         A model or a result brings its own labels and settings: call ``explain(model, row)``.
+        So does a campaign. If its ``result()`` has another label, the explanation says so.
     labels : PropagationResult, mapping, Series, array or str
         The result of `propagate` on this graph, or the labels, as for it.
     node : hashable
@@ -140,9 +141,15 @@ def explain(
 
     fitted = _Contents.of(source, images)
     if new is None:
-        if prediction is source.prediction and not is_result:
-            source.warn_if_changed(np.array([position]))
         why = _explain_node(prediction, position)
+        is_own_fit = prediction is source.prediction and not is_result
+        is_campaign = hasattr(G, "guarantee")
+        if is_own_fit and is_campaign:
+            (result_label,) = source.columns["prediction"][[position]].tolist()
+            if result_label != why.label:
+                why = replace(why, result_label=result_label)
+        elif is_own_fit:
+            source.warn_if_changed(np.array([position]))
         cells = {name: column.take([position])[0] for name, column in columns.items()}
         return _side_by_side([why], [cells], [position], fitted, fitted, source, columns)[0]
 

@@ -71,6 +71,9 @@ class Explanation(Report):
         their weight in the ensemble. It is None if the model has neither.
     guesses : dict or None
         What each source guessed for this very row, or None where it left a gap.
+    result_label : object
+        For a campaign's row, its label in ``result()`` if that is not `label`, and otherwise None.
+        The result keeps audited predictions, while the explanation is of a fit on all the labels.
     agrees, differs : dict
         With ``data``, for each source that is shown, the columns in which it is equal or close to
         the row, and those in which it is not.
@@ -101,6 +104,7 @@ class Explanation(Report):
     _beside: "SideBySide | None" = None
     evidence: dict[str, tuple[object, float]] | None = None
     guesses: dict[Hashable, object] | None = None
+    result_label: object = None
 
     @property
     def agrees(self) -> dict[Hashable, list[str]]:
@@ -173,6 +177,11 @@ class Explanation(Report):
 
     def _notes(self) -> list[str]:
         notes = []
+        if self.result_label is not None:
+            notes.append(
+                f"The campaign's result() has {self.result_label!r} for it, from another fit. "
+                "These reasons are those of a fit on all the labels so far."
+            )
         if self.class_shares:
             largest = list(self.class_shares.items())[:3]
             by_class = ", ".join(f"{name!r} {share:.1%}" for name, share in largest)

@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 
 from .._inspection.explanation import Explanation
 from .._inspection.shares import SMALL
-from .._networkx.source import positions_of, read_source
+from .._networkx.source import Source, positions_of, read_source
 from .._utils.options import check_between, check_count
 from .._utils.process import thread_safe
 from .colors import (
     DARK,
     GREY,
     MOST_FIXED_COLORS,
+    Coloring,
     class_markers,
     fixed_colors,
     read_coloring,
@@ -30,6 +31,13 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
     from .canvas import Canvas
+
+_ATTRIBUTE_GROUPS = {
+    "decision_set": "sets",
+    "dimension": "dimensions",
+    "manifold": "manifolds",
+    "subspace": "subspaces",
+}
 
 
 @thread_safe
@@ -125,8 +133,7 @@ def draw(
         node_size = default_node_size(len(points))
         if is_large:
             node_size *= 2
-    crossing_names = {"decision_set": "between sets", "dimension": "between dimensions"}
-    crossing_name = crossing_names.get(color, "between classes")
+    crossing_name = f"between {_kind_of_groups(source, coloring)}"
 
     canvas = Canvas(ax, points.shape[1], large=is_large)
     draw_edges(canvas, source.graph.adjacency, points, coloring.classes, max_edges, crossing_name)
@@ -135,6 +142,16 @@ def draw(
         canvas.lines("tangents", strokes, colors=DARK, linewidths=0.9)
         canvas.legend_entry("tangent", color=DARK, linewidth=0.9)
     return canvas.finish(legend)
+
+
+def _kind_of_groups(source: Source, coloring: Coloring) -> str:
+    """The word for the groups that dashed edges join. Under a colour scale, those are classes."""
+    if coloring.values is None and coloring.name not in ("", "prediction"):
+        return _ATTRIBUTE_GROUPS.get(coloring.name, "colours")
+    is_clusterer = "prediction" in source.columns and "labeled" not in source.columns
+    if is_clusterer and coloring.name:
+        return "clusters"
+    return "classes"
 
 
 @thread_safe

@@ -33,6 +33,7 @@ _MOST_BOLD_EDGES = 25  # So many edges between classes can still be followed one
 _MOST_INK = 50  # All edges together may weigh as much as this many lines across the picture.
 _MOST_UNBATCHED_EDGES = 2000  # Up to here each edge is a line of its own, which is fast enough.
 _MOST_CLASS_NAMES = 200  # More names on one picture could not be read.
+_DARKEST_UNDER_RING = 0.25  # The least mean of red, green and blue on which black shows.
 _ABOVE_NODES = 40  # A zorder above every ordinary layer.
 
 
@@ -207,10 +208,17 @@ def _draw_rings(
     area = min(area, 3500 / ringed.sum())
     area = max(area, 1.5 * size)
     width = min(np.sqrt(area) / 6, 1.2)
-    halo = {"edgecolors": "white", "linewidths": 3 * width, "zorder": _ABOVE_NODES + 1}
-    ring = {"edgecolors": "black", "linewidths": width, "zorder": _ABOVE_NODES + 2}
-    _scatter(canvas, "halos", points, styles, ringed, s=area, **halo)
-    _scatter(canvas, "labeled", points, styles, ringed, s=area, **ring)
+    halo = {"s": area, "linewidths": 3 * width, "zorder": _ABOVE_NODES + 1}
+    ring = {"s": area, "linewidths": width, "zorder": _ABOVE_NODES + 2}
+
+    # A black ring would vanish on a node that is nearly black, so there the two colours swap.
+    is_dark = styles.colors[:, :3].mean(axis=1) < _DARKEST_UNDER_RING
+    for chosen, halo_color, ring_color in [
+        (ringed & ~is_dark, "white", "black"),
+        (ringed & is_dark, "black", "white"),
+    ]:
+        _scatter(canvas, "halos", points, styles, chosen, edgecolors=halo_color, **halo)
+        _scatter(canvas, "labeled", points, styles, chosen, edgecolors=ring_color, **ring)
     canvas.legend_entry(
         "labelled", color="black", marker="o", markerfacecolor="white", markersize=8
     )

@@ -181,3 +181,22 @@ def test_an_identifier_that_the_model_left_out_is_shown_but_is_no_evidence():
     why = mg.explain(model, 50, data=table)
     assert set().union(*why.agrees.values(), *why.differs.values()) == {"u", "v"}
     assert "9050" in str(why)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_campaigns_explanation_says_where_the_result_has_another_label():
+    X, y = make_blobs([60, 60, 60], 2, centers=[(0, 0), (8, 0), (16, 0)], random_state=0)
+    campaign = mg.Campaign(X, recheck=False, random_state=0)
+    campaign.label({row: "abb"[y[row]] for row in range(20) if y[row] < 2})
+    campaign.label({row: "abb"[y[row]] for row in campaign.audit(40)})
+    # After the audit, these answers make the model prefer another class for the third blob.
+    campaign.label(dict.fromkeys(np.flatnonzero(y == 2)[:16].tolist(), "a"))
+    result = campaign.result()
+    is_outvoted = result.label != campaign.to_frame().prediction
+
+    why = mg.explain(campaign, is_outvoted.idxmax(), data=pd.DataFrame(X))
+    assert (why.label, why.result_label) == ("a", "b")
+    assert "result() has 'b'" in str(why)
+    why = mg.explain(campaign, (~is_outvoted & (result.source == "predicted")).idxmax())
+    assert why.result_label is None
+    assert "result()" not in str(why)

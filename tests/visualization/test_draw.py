@@ -390,3 +390,22 @@ def test_tangents_that_cannot_be_drawn_are_refused():
         mg.draw(mg.knn_graph(X), tangents=True, pos=X)
     with pytest.raises(ValueError, match="tangents"):
         mg.draw(mg.knn_graph(X), tangents=-1)
+
+
+def test_a_ring_stands_out_from_every_class():
+    G = on_a_line(nx.path_graph(11))
+    ax = mg.draw(G, dict(enumerate("abcdefghij")))
+    assert "#000000" in colors_by_x(ax).values()
+    assert len(spots(ax, "labeled")) == 10
+    for layer in layers(ax, "labeled"):
+        contrast = np.abs(layer.get_facecolor() - layer.get_edgecolor())[:, :3].mean(axis=1)
+        assert contrast.min() >= 0.25
+
+
+def test_the_legend_names_what_dashed_edges_join():
+    X = np.random.default_rng(0).random((60, 2))
+    parts = mg.ManifoldClustering(2).fit(X)
+    assert "between clusters" in legend(mg.draw(parts))
+    assert "between manifolds" in legend(mg.draw(parts.to_graph(), color="manifold"))
+    assert "between classes" in legend(mg.draw(parts, parts.labels_))
+    assert "between colours" in legend(mg.draw(nx.karate_club_graph(), color="club"))
