@@ -24,7 +24,7 @@ from .._networkx.source import GraphLike, Source, positions_of, read_source
 from .._utils.blocks import Runner
 from .._utils.process import thread_safe
 
-# The linear model of a search among texts. docs/benchmarks-campaign.md says how these were chosen.
+# The linear model of a search among texts. docs/benchmarks.md says how these were chosen.
 _COST = 0.2  # The support vector machine's C.
 _PRESUMED_NEGATIVES = 100
 _VECTOR_VARIANCE = 0.1  # That of the encoder's vectors, beside words of length 1.
