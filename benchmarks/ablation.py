@@ -16,8 +16,7 @@ import manifoldgraphs as mg
 from manifoldgraphs._learners.default import classes, ensemble
 from manifoldgraphs._learners.default.members import MEMBERS, graph, kernel
 
-from . import suites
-from .protocol import calibration_error, error, print_table
+from .protocol import Case, draw, draw_rows, error, every_case, print_table
 
 # Each step or special case, as the replacement that leaves it out.
 STEPS: dict[str, tuple[Any, str, Any]] = {
@@ -48,6 +47,13 @@ class Replay:
         return (fit for fit in fits if fit.name != self.without)
 
 
+def calibration_error(probabilities: np.ndarray, y: np.ndarray) -> float:
+    """The expected calibration error of the top class, in 10 bins of equal width."""
+    confidence, right = probabilities.max(axis=1), probabilities.argmax(axis=1) == y
+    bins = np.minimum((10 * confidence).astype(int), 9)
+    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(y))
+
+
 def variants(model: mg.GraphClassifier, given: np.ndarray) -> Iterator[tuple[str, Any]]:
     """The model as it is, and then without each member and step."""
     replays = [Replay(member) for member in MEMBERS]
@@ -64,13 +70,13 @@ def variants(model: mg.GraphClassifier, given: np.ndarray) -> Iterator[tuple[str
                 yield name if name in STEPS else f"The member `{name}`", model.refit(given)
 
 
-def ablate(suite: str, case: suites.Case, n_draws: int) -> list[dict]:
+def ablate(suite: str, case: Case, n_draws: int) -> list[dict]:
     """One row for each draw and variant."""
     warnings.simplefilter("ignore")
     name, X, y, counts = case
-    draws = [(suite, c, suites.draw(y, c, seed)) for c in counts for seed in range(n_draws)]
+    draws = [(suite, c, draw(y, c, seed)) for c in counts for seed in range(n_draws)]
     if len(y) >= 1000 and suite != "Generated":
-        draws.append(("500 labels", 500, suites.draw_rows(y, 500, 0)))
+        draws.append(("500 labels", 500, draw_rows(y, 500, 0)))
     model, rows = mg.GraphClassifier(n_jobs=1).fit(X, draws[0][2]), []
     others = {
         step: mg.GraphClassifier(mg.AdaptiveAffinity(**options), n_jobs=1).fit(X, draws[0][2])
@@ -98,7 +104,7 @@ def main() -> None:
     parser.add_argument("--draws", type=int, default=2)
     parser.add_argument("--rows", type=int, default=3000, help="the most of any set")
     arguments = parser.parse_args()
-    cases = suites.every_case(arguments.data, arguments.rows)
+    cases = every_case(arguments.data, arguments.rows)
     parts = Parallel(-1, batch_size=1)(delayed(ablate)(*c, arguments.draws) for c in cases)
     found = pd.DataFrame([row for part in parts for row in part])
     table = found.pivot_table(["error", "calibration"], ["suite", "case"], "variant", sort=False)

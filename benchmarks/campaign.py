@@ -1,202 +1,255 @@
-"""Whole campaigns: the labels they need, a round's time, the guarantee, and wrong labels.
+"""Whole campaigns: the answers that they take, and whether what they claim is true.
 
-python -m benchmarks.campaign DATA_FOLDER [--part PART]
-
-The parts are labels, guarantee, suspects, speed, resume, status and million.
+python -m benchmarks.campaign DATA_FOLDER [--part PART ...] [--sets ...] [--seeds 3]
 """
 
 import argparse
-import copy
 import re
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 from sklearn.datasets import make_blobs
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import cross_val_predict
-from sklearn.preprocessing import scale
+from sklearn.metrics import precision_score, recall_score
 
 import manifoldgraphs as mg
 
-from .protocol import error, load, load_table, print_table
+from .peers import peer_answers, peer_reading, peer_result, review_words
+from .people import REAL, REVIEWS, Data, answer_chances, answer_truly, draw_answers, load_data, work
+from .protocol import load_table, print_table, run_parts
 
-SETS = ("usps_test", "letter", "vehicle", "tweets", "stackoverflow", "banking77")
-OTHER_SETS = ("segm", "mfeat", "wave", "agnews", "chess", "pima")
-TEXTS = ("tweets", "stackoverflow", "banking77", "agnews")
-ROUNDS = 8
-
-
-def read(folder: Path, name: str, most: int | None = None) -> tuple[Any, np.ndarray]:
-    """A set's first rows, and their classes from 0."""
-    if (table := folder / "tables" / f"{name}.csv").exists():
-        X = load_table(table)
-        y = X.pop("label").to_numpy()
-    else:
-        X, y = load(folder / "text" if name in TEXTS else folder, name)
-        X = X.astype(np.float32)
-    return X[:most], np.unique(y[:most], return_inverse=True)[1]
+SETS = ("banking77", "usps_train", "stackoverflow", "agnews", REAL, "letter", "chess", "tweets")
+BATCH_SETS = ("banking77", "stackoverflow", "agnews")
+QUALITY_SETS = ("tweets", "letter", *BATCH_SETS)
+FIRST = 4000
+ADDED = 1000
+LARGE = 10_000  # A set of more rows is finished only once.
 
 
-def for_peers(name: str, X: Any) -> tuple[np.ndarray, LogisticRegression]:
-    """The rows and the learner that the peers get."""
-    if name in TEXTS:
-        return X, LogisticRegression(C=100, max_iter=300)
-    return scale(pd.get_dummies(pd.DataFrame(X)).astype(float)), LogisticRegression(max_iter=300)
+class Scenario(NamedTuple):
+    """The mean error rate of the person who answers, and the campaign's options."""
+
+    rate: float
+    target: float = 0.95
+    recheck: bool = True
+    is_stubborn: bool = False
+    has_old_labels: bool = False
 
 
-def answer(campaign: mg.Campaign, rows: Any, y: np.ndarray) -> None:
-    """The true classes stand in for the person."""
-    campaign.label({row: y[row] for row in rows})
+SCENARIOS = {
+    "exact": Scenario(0.0, recheck=False),
+    "never": Scenario(0.0),
+    "err8": Scenario(0.08),
+    "stubborn": Scenario(0.08, is_stubborn=True),
+    "trusted": Scenario(0.08, recheck=False),
+    "old": Scenario(0.03, target=0.97, has_old_labels=True),
+}
 
 
-def error_of(campaign: mg.Campaign, y: np.ndarray) -> float:
-    """The percentage of unlabelled rows that are wrong."""
-    frame = campaign.to_frame()
-    return error(frame["prediction"].to_numpy(), y, np.where(frame["labeled"], y, -1))
+class Run(NamedTuple):
+    """A finished campaign: its answers, what it claimed, and what was so."""
+
+    n_answers: int
+    claimed: float
+    right: float
+    is_true: bool
 
 
-def errors_by_round(campaign: mg.Campaign, y: np.ndarray, ask: Callable[[], Any]) -> list[float]:
-    """The error after each batch."""
-    errors = []
-    for _ in range(ROUNDS):
-        answer(campaign, ask(), y)
-        errors.append(error_of(campaign, y))
-    return errors
+def _finish(data: Data, scenario: Scenario, seed: int) -> Run:
+    """Run one campaign. Where there are real people, they replace those who err at 8%."""
+    rng = np.random.default_rng(seed)
+    person = answer_chances(data, scenario.rate)
+    if data.counts is not None and scenario.rate == 0.08:
+        person = data.counts
+    old = None
+    if scenario.has_old_labels:
+        old = draw_answers(answer_chances(data, 0.1), rng)
+    campaign = mg.Campaign(
+        data.X, old, target=scenario.target, recheck=scenario.recheck, random_state=seed
+    )
+    n_answers = work(campaign, person, rng, scenario.is_stubborn)
+    right = float(data.is_right(campaign.result()["label"].to_numpy(int)).mean())
+    claimed = campaign.guarantee().low
+    return Run(n_answers, claimed, right, right >= claimed >= scenario.target - 1e-9)
 
 
-def labels(folder: Path, options: argparse.Namespace) -> None:
-    """Print the errors with suggested rounds, with one batch as large, and with random rows."""
-    for names in SETS, OTHER_SETS:
-        found = [_strategies(*read(folder, name, 4000), options.seeds) for name in names]
-        rows = [[name, *row] for name, row in zip(names, found, strict=True)]
-        header = ["Set", "Mean", "Last", "One batch", "Random, mean", "Random, last"]
-        print_table(header, [*rows, ["Sum", *np.sum(found, axis=0)]])
+def _print_runs(title: str, runs: dict[str, list[Run]], units: dict[str, int], unit: str) -> None:
+    """Print each set's means, with its answers as a ratio to a unit of cost."""
+    lines = []
+    ratios = []
+    for name, found in runs.items():
+        n_answers, claimed, right, _ = np.mean(found, axis=0)
+        ratios.append(n_answers / units[name])
+        n_true = f"{sum(run.is_true for run in found)} of {len(found)}"
+        figures = f"{ratios[-1]:.2f}", 100 * claimed, 100 * right
+        lines.append([name, round(n_answers), units[name], *figures, n_true])
+    truths = [run.is_true for found in runs.values() for run in found]
+    lines.append(["All", "", "", f"{gmean(ratios):.2f}", "", "", f"{sum(truths)} of {len(truths)}"])
+    print_table([title, "Answers", unit, "Ratio", "Claimed", "Right", "True runs"], lines)
 
 
-def _strategies(X: Any, y: np.ndarray, n_seeds: int) -> np.ndarray:
-    affinity, size, found = mg.AdaptiveAffinity().fit(X), max(y.max() + 1, 10), []
-    for seed in range(n_seeds):
-        rounds, once, drawn = (mg.Campaign(affinity, random_state=seed) for _ in range(3))
-        ours = errors_by_round(rounds, y, lambda rounds=rounds: rounds.suggest(size))
-        answer(once, once.suggest(ROUNDS * size), y)
-        order = np.random.default_rng(seed).permutation(len(y))[: ROUNDS * size]
-        random = errors_by_round(drawn, y, iter(np.split(order, ROUNDS)).__next__)
-        found.append([np.mean(ours), ours[-1], error_of(once, y), np.mean(random), random[-1]])
-    return np.mean(found, axis=0)
+def finish(options: argparse.Namespace) -> None:
+    """Print the answers that finish each set, for each kind of person, beside the peer's."""
+    sets = {name: load_data(options.folder, name) for name in options.sets or SETS}
+    peers = {name: peer_answers(data.X, data.y) for name, data in sets.items()}
+    for title in options.people:
+        runs = {}
+        for name, data in sets.items():
+            n_seeds = 1 if len(data.y) > LARGE else options.seeds
+            runs[name] = [_finish(data, SCENARIOS[title], seed) for seed in range(n_seeds)]
+        _print_runs(title, runs, peers, "Peer")
 
 
-def guarantee(folder: Path, options: argparse.Namespace) -> None:
-    """Print how often the promise and the interval hold, and how much is accepted."""
-    rows = []
-    for name, precision in ("banking77", 0.95), ("usps_test", 0.95), ("letter", 0.9):
-        (X, y), found = read(folder, name), []
-        affinity = mg.AdaptiveAffinity().fit(X)
-        for draw in range(5):
-            first = mg.Campaign(affinity, recheck=False, random_state=draw)
-            answer(first, np.random.default_rng(draw).permutation(len(y))[:385], y)
-            accuracy = 1 - error_of(first, y) / 100
-            for seed in range(draw, options.audits, 5):
-                # A copy shares the first's prediction, which a new campaign would fit again.
-                campaign = copy.copy(first)
-                campaign._engine.seed = seed
-                answer(campaign, campaign.audit(300), y)
-                right = [y[row] == label for row, label in campaign.accept(precision).items()]
-                _, low, high = campaign.accuracy()
-                holds = sum(right) >= precision * len(right)
-                found.append([holds, low <= accuracy <= high, not right, len(right) / len(y)])
-        shares = 100 * np.array(found)
-        rows.append([name, str(precision), *shares.mean(axis=0), np.median(shares[:, -1])])
-    header = ["Set", "Precision", "Promise holds", "Interval covers", "Nothing accepted"]
-    print_table([*header, "Accepted, mean", "Median"], rows)
+def _reviews(folder: Path) -> list[str]:
+    return sorted(path.name.partition(".")[0] for path in (folder / REVIEWS).glob("*.csv.gz"))
 
 
-def suspects(folder: Path, options: argparse.Namespace) -> None:
-    """Print the precision and the length of the lists, and the harm that wrong labels do."""
-    names, found = ("usps_test", "letter", "stackoverflow", "banking77"), []
-    for name in names:
-        X, y = read(folder, name)
-        affinity, peer = mg.AdaptiveAffinity().fit(X), for_peers(name, X)
-        draws = [_spoiled(affinity, *peer, y, seed) for seed in range(options.draws)]
-        found.append(np.mean(draws, axis=0))
-    rows = [
-        [name, *(f"{figure:.2f}" for figure in row[:5]), *row[5:]]
-        for name, row in zip([*names, "Mean"], [*found, np.mean(found, axis=0)], strict=True)
+def _one_of_each(y: np.ndarray, rng: np.random.Generator) -> dict[int, int]:
+    """The labels that a search starts with."""
+    return {int(rng.choice(np.flatnonzero(y == kind))): kind for kind in (0, 1)}
+
+
+def _percent_to_find(y: np.ndarray, asked: list[int]) -> float:
+    """The percentage of the rows that are read until 95% of the relevant ones are among them."""
+    distinct = list(dict.fromkeys(asked))
+    return 100 * (np.searchsorted(np.cumsum(y[distinct]), 0.95 * y.sum()) + 1) / len(y)
+
+
+def recall(options: argparse.Namespace) -> None:
+    """Print the percentage of rows that are read until 95% of a class is found, and shown to be."""
+    lines = []
+    for name in options.sets or _reviews(options.folder):
+        table = load_table(options.folder / REVIEWS / f"{name}.csv.gz")
+        y = table.pop("label").to_numpy()
+        graph = mg.AdaptiveAffinity().fit(table)  # As a campaign would, but once for all of them.
+        words = review_words(table, longest=2)
+        found = []
+        for seed in range(options.seeds):
+            first = _one_of_each(y, np.random.default_rng(seed))
+            figures = [_percent_to_find(y, peer_reading(words, y, list(first)))]
+            for recheck in False, True:
+                campaign = mg.Campaign(graph, first, find=1, recheck=recheck, random_state=seed)
+                asked = [*first, *answer_truly(campaign, y)]
+                figures += [_percent_to_find(y, asked), 100 * len(asked) / len(y)]
+            found.append(figures)
+        lines.append([name, *np.mean(found, axis=0)])
+    ours = ["`recheck=False`, to find", "To show", "Default, to find", "To show"]
+    print_table(["Set", "Peer, to find", *ours], lines)
+
+
+def _search(data: Data, seed: int) -> Run:
+    rng = np.random.default_rng(seed)
+    campaign = mg.Campaign(data.X, _one_of_each(data.y, rng), find=1, target=0.9, random_state=seed)
+    n_answers = work(campaign, answer_chances(data, 0.03), rng)
+    result = campaign.result()
+    is_found = (result["label"] == 1) & (result["source"] == "given")
+    share = float(is_found[data.y == 1].mean())
+    claimed = campaign.guarantee().low
+    return Run(n_answers, claimed, share, share >= claimed >= 0.9 - 1e-9)
+
+
+def search(options: argparse.Namespace) -> None:
+    """Print the answers that find 90% of a review's relevant rows, if the reader errs at 3%."""
+    runs = {}
+    n_rows = {}
+    for name in options.sets or _reviews(options.folder):
+        data = load_data(options.folder, f"{REVIEWS}/{name}")
+        runs[name] = [_search(data, seed) for seed in range(options.seeds)]
+        n_rows[name] = len(data.y)
+    _print_runs("Set", runs, n_rows, "Rows")
+
+
+def _add_batch(data: Data, rate: float, seed: int) -> dict[str, float]:
+    """Finish the first rows of a shuffled set, and then a batch of more."""
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(data.y))[: FIRST + ADDED]
+    X, y, person = data.X[rows], data.y[rows], answer_chances(data, rate)[rows]
+    campaign = mg.Campaign(X[:FIRST], recheck=rate > 0, random_state=seed)
+    work(campaign, person, rng)
+    delivered = campaign.result()["label"]
+    model = campaign.model
+    guesses = pd.DataFrame(model.predict_proba(X[FIRST:]), columns=model.classes_)
+
+    campaign.add_rows(X[FIRST:])
+    found = {"answers": work(campaign, person, rng)}
+    labels = campaign.result()["label"]
+    shown = campaign.guarantee()
+    found["changed"] = np.sum(labels[:FIRST] != delivered)
+    found["batch true"] = np.mean(labels[FIRST:] == y[FIRST:]) >= shown.batches[1].low >= 0.95
+    found["all true"] = np.mean(labels == y) >= shown.low
+    found["all claimed"] = 100 * shown.low
+    if not rate:
+        separate = mg.Campaign(X[FIRST:], guesses=guesses, recheck=False, random_state=seed)
+        found["separate"] = work(separate, person[FIRST:], rng)
+    return found
+
+
+def batches(options: argparse.Namespace) -> None:
+    """Print a new batch's answers. Exact ones stand beside those of a campaign of its own."""
+    for rate in options.rates:
+        lines = []
+        for name in options.sets or BATCH_SETS:
+            data = load_data(options.folder, name)
+            runs = pd.DataFrame([_add_batch(data, rate, seed) for seed in range(options.seeds)])
+            line = runs.mean().to_dict()
+            for claim in "batch true", "all true":
+                line[claim] = f"{runs[claim].sum()} of {len(runs)}"
+            lines.append([name, *line.values()])
+        print_table([f"People err at {rate:.0%}", *runs], lines)
+
+
+def _class_quality(data: Data, rate: float, seed: int) -> list[float]:
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(data.y))[:FIRST]
+    X = data.X.iloc[rows].reset_index(drop=True) if hasattr(data.X, "iloc") else data.X[rows]
+    y = data.y[rows]
+    campaign = mg.Campaign(X, recheck=rate > 0, random_state=seed)
+    work(campaign, answer_chances(data, rate)[rows], rng)
+    labels = campaign.result()["label"].to_numpy(int)
+    told = campaign.quality()
+
+    scoring = {"labels": told.index.to_numpy(int), "average": None, "zero_division": np.nan}
+    precision, recall = precision_score(y, labels, **scoring), recall_score(y, labels, **scoring)
+    covers = [
+        ~((truth < told[f"{kind}_low"] - 1e-9) | (truth > told[f"{kind}_high"] + 1e-9))
+        for kind, truth in [("precision", precision), ("recall", recall)]
     ]
-    header = ["Set", "Precision", "cleanlab's", "Length", "cleanlab's", "Length if none is wrong"]
-    print_table([*header, "Error if none is wrong", "Error"], rows)
+    worst = np.fmin(precision, recall)
+    is_named = told["weak"].notna().to_numpy()
+    return [
+        100 * np.mean(covers),
+        100 * np.mean(told["recall_high"] - told["recall_low"]),
+        np.sum(worst < 0.7),
+        np.sum(is_named & (worst < 0.7)),
+        np.sum(is_named & (worst > 0.9)),
+        100 * recall_score(y, labels, average="macro"),
+    ]
 
 
-def _spoiled(affinity: Any, X: np.ndarray, learner: Any, y: np.ndarray, seed: int) -> list[float]:
-    from cleanlab.filter import find_label_issues
-    from cleanlab.rank import get_label_quality_scores
-
-    rng, n_classes = np.random.default_rng(seed), y.max() + 1
-    rows = np.concatenate([rng.permutation(np.flatnonzero(y == c))[:15] for c in range(n_classes)])
-    count, given = len(rows) // 10, y.copy()
-    wrong = rng.choice(rows, count, replace=False)
-    given[wrong] = (y[wrong] + rng.integers(1, n_classes, count)) % n_classes
-    sound, spoiled = (
-        mg.Campaign(affinity, {row: each[row] for row in rows}) for each in (y, given)
-    )
-    ours = spoiled.suspects().index
-    held_out = cross_val_predict(learner, X[rows], given[rows], method="predict_proba")
-    theirs = rows[np.argsort(get_label_quality_scores(given[rows], held_out))]
-    lengths = len(ours), find_label_issues(given[rows], held_out, n_jobs=1).sum()
-    counts = [np.isin(wrong, found[:count]).sum() for found in (ours, theirs)]
-    counts += [*lengths, len(sound.suspects())]
-    return [*np.divide(counts, count), error_of(sound, y), error_of(spoiled, y)]
+def quality(options: argparse.Namespace) -> None:
+    """Print how often the intervals cover the truth, and which weak classes are named."""
+    lines = []
+    for name in options.sets or QUALITY_SETS:
+        data = load_data(options.folder, name)
+        for rate in options.rates:
+            runs = [_class_quality(data, rate, seed) for seed in range(options.seeds)]
+            lines.append([name, f"{rate:.0%}", *np.mean(runs, axis=0)])
+    titles = "Covered", "Width of recall", "Under 70%", "Of those, named", "Named, though over 90%"
+    print_table(["Set", "People err", *titles, "Mean recall"], lines)
+    tweets = load_data(options.folder, "tweets")
+    results = (peer_result(tweets.X, tweets.y, seed) for seed in range(8))
+    recalls = [recall_score(tweets.y, labels, average="macro") for labels in results]
+    print(f"The peer's mean recall on tweets, over eight runs: {100 * np.mean(recalls):.1f}")
 
 
-def round_times(campaign: mg.Campaign, y: np.ndarray, size: int, count: int) -> list[float]:
-    """The time of the first suggestion, and then of each label, to_frame and suggest."""
-    times, rows = [], []
-    for _ in range(count + 1):
-        start = time.perf_counter()
-        if rows:
-            answer(campaign, rows, y)
-            campaign.to_frame()
-        rows = campaign.suggest(size)
-        times.append(time.perf_counter() - start)
-    return times
-
-
-def speed(folder: Path, options: argparse.Namespace) -> None:
-    """Print a round's time on banking77."""
-    X, y = read(folder, "banking77")
-    first, *ours = round_times(mg.Campaign(X), y, 77, ROUNDS)
-    print(f"First suggestion {first:.2f} s; a round {np.mean(ours):.2f} s")
-
-
-def resume(folder: Path, options: argparse.Namespace) -> None:
-    """Print the time to the first question on 100,000 rows, at the start and after 220 answers."""
-    X, y = make_blobs(100_000, n_features=64, centers=10, cluster_std=12, random_state=0)
-    with tempfile.TemporaryDirectory() as place:
-        times = []
-        for n_more in 10, 0:
-            start = time.perf_counter()
-            campaign = mg.Campaign(X, path=Path(place) / "labels.db")
-            rows = campaign.ask(20)
-            times.append(time.perf_counter() - start)
-            answer(campaign, rows, y)
-            for _ in range(n_more):
-                answer(campaign, campaign.ask(20), y)
-        start = time.perf_counter()
-        campaign.ask(20)
-    print(
-        f"Starting {times[0]:.2f} s; resuming {times[1]:.2f} s; ratio {times[1] / times[0]:.2f}; "
-        f"the next batch, which builds the graph, {time.perf_counter() - start:.2f} s"
-    )
-
-
-def status(folder: Path, options: argparse.Namespace) -> None:
+def status(_: argparse.Namespace) -> None:
     """Print the time of `manifoldgraphs status` on 100,000 rows, as a fresh process.
 
     These jobs run in Python alone, so the command must read the whole file, which is its slow way.
@@ -230,38 +283,27 @@ def _status_time(file: Path) -> float:
     return time.perf_counter() - start
 
 
-def million(folder: Path, options: argparse.Namespace) -> None:
-    """Print a round's time on ten blobs, beside the first fit's."""
-    X, y = make_blobs(options.rows, n_features=32, centers=10, cluster_std=8, random_state=0)
-    X, start = X.astype(np.float32), time.perf_counter()
-    campaign = mg.Campaign(X, dict(enumerate(y[:50])))
-    campaign.to_frame()
-    fit = time.perf_counter() - start
-    first, *rounds = round_times(campaign, y, 10, 2)
-    print(
-        f"First fit {fit:.1f} s; first suggestion {first:.1f} s; a round {np.mean(rounds):.1f} s; "
-        f"ratio {np.mean(rounds) / fit:.2f}"
-    )
-
-
 def main() -> None:
     """Run the chosen parts."""
-    parts = {
-        part.__name__: part
-        for part in (labels, guarantee, suspects, speed, resume, status, million)
-    }
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path)
-    parser.add_argument("--part", choices=parts)
+    parser.add_argument("--sets", nargs="+", help="in place of each part's own")
     parser.add_argument("--seeds", type=int, default=3, help="campaigns on each set")
-    parser.add_argument("--audits", type=int, default=200, help="audits on each set")
-    parser.add_argument("--draws", type=int, default=10, help="draws of wrong labels")
-    parser.add_argument("--rows", type=int, default=10**6, help="rows of the largest campaign")
-    options = parser.parse_args()
-    warnings.filterwarnings("ignore", "The audit cannot show")  # It counts as nothing accepted.
-    for name, part in parts.items():
-        if options.part in (None, name):
-            part(options.folder, options)
+    parser.add_argument(
+        "--people",
+        nargs="+",
+        choices=SCENARIOS,
+        default=list(SCENARIOS),
+        help="who answers in `finish`",
+    )
+    parser.add_argument(
+        "--rates",
+        nargs="+",
+        type=float,
+        default=[0.0, 0.08],
+        help="of slips, in `batches` and `quality`",
+    )
+    warnings.simplefilter("ignore", UserWarning)
+    run_parts([finish, recall, search, batches, quality, status], parser)
 
 
 if __name__ == "__main__":

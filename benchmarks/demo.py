@@ -9,7 +9,8 @@ from sklearn.datasets import load_digits
 
 import manifoldgraphs as mg
 
-from .finishing import finish, peer_answers
+from .peers import peer_answers
+from .people import answer_truly
 
 TARGET = 0.95
 
@@ -31,9 +32,9 @@ def main(folder: Path = Path("demo-output")) -> tuple[int, int, int]:
     print(f"Labelling {len(y):,} handwritten digits from no labels, until {TARGET:.0%} are shown")
     print("to be right. The true classes stand in for the person who answers.\n", flush=True)
 
-    run = finish(X, y, target=TARGET, recheck=True, random_state=0)
-    ours = len(run.asked)
-    trusting = len(finish(X, y, target=TARGET, recheck=False, random_state=0).asked)
+    campaign = mg.Campaign(X, target=TARGET, random_state=0)
+    ours = len(answer_truly(campaign, y))
+    trusting = len(answer_truly(mg.Campaign(X, target=TARGET, recheck=False, random_state=0), y))
     peer = peer_answers(X / X.max(), y, TARGET)
     print("Answers that a person had to give")
     print(f"  {'manifoldgraphs':<44}{ours:>6,}")
@@ -43,9 +44,9 @@ def main(folder: Path = Path("demo-output")) -> tuple[int, int, int]:
     print("All three check themselves on a random sample. Only the first allows for people's")
     print("slips, which takes more answers. Logistic regression is told when to stop.")
 
-    print("\n" + fill(str(run.campaign.guarantee()), width=88))
-    print(f"In truth, {np.mean(run.campaign.result()['label'] == y):.1%} are right.\n")
-    write_files(run.campaign, X.reshape(-1, 8, 8), folder)
+    print("\n" + fill(str(campaign.guarantee()), width=88))
+    print(f"In truth, {np.mean(campaign.result()['label'] == y):.1%} are right.\n")
+    write_files(campaign, X.reshape(-1, 8, 8), folder)
     print(f"Wrote digits.csv, digits.png, digits.graphml and the explorer digits.html to {folder}")
     return ours, trusting, peer
 

@@ -1,6 +1,6 @@
-"""What misleads a learner: classes with no label, off-topic rows, near-copies and wrong labels.
+"""Whether the model knows when it is wrong: its confidence, novel rows and wrong labels.
 
-python -m benchmarks.trust DATA_FOLDER [--part novelty|off_topic|copies|wrong_labels]
+python -m benchmarks.trust DATA_FOLDER [--part PART ...] [--draws 4]
 """
 
 import argparse
@@ -8,39 +8,150 @@ import warnings
 from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
-from typing import Any
+from unittest.mock import patch
 
 import numpy as np
-from sklearn.datasets import load_digits
+import pandas as pd
+from joblib import Parallel, delayed
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.preprocessing import scale
 
 import manifoldgraphs as mg
+from manifoldgraphs._learners.default import pseudo_labels
 
-from .protocol import draw_exactly, load, load_table, print_table, shuffled
+from .protocol import (
+    TEXTS,
+    Case,
+    Rows,
+    draw,
+    draw_exactly,
+    draw_labels,
+    draw_rows,
+    every_case,
+    load,
+    print_table,
+    read,
+    run_parts,
+)
 
-TEXTS = "banking77", "stackoverflow", "tweets", "agnews"
+_MOST_ROWS = 4000
+_MOST_LABELS = 1700
+_LATE = 200  # From this many labels on, a job is nearer to its end than to its start.
+_ONE = "One a class"
+_GROUPS = {"Tables": "Tables", "Other tables": "Tables", "Embeddings": "Embeddings"}
 
 
-def read(data: Path, name: str) -> tuple[Any, np.ndarray]:
-    """A set by its name."""
-    if name == "digits":
-        return shuffled(*load_digits(return_X_y=True))
-    if name == "letter":
-        X = load_table(data / "tables" / "letter.csv")
-        return X, np.unique(X.pop("label"), return_inverse=True)[1]
-    X, y = load(data / "text" if name in TEXTS else data, name)
-    return X.astype(np.float32), y
+def _label_sets(
+    model: mg.GraphClassifier, case: Case, n_draws: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    """Labels by how they were chosen. The model must be refitted to each before the next."""
+    _, _, y, counts = case
+    for seed in range(n_draws):
+        yield _ONE, draw_exactly(y, 1, seed)
+        for count in counts:
+            if count not in (1, "=1"):
+                yield f"At random, {count}", draw(y, count, seed)
+    for count in 10, 25:
+        given = draw_rows(y, count, 0)
+        if len(np.unique(given)) <= y.max() + 1:
+            yield "Classes lack labels", given
+
+    given = draw_labels(y, 3 if y.max() > 4 else 10, 2)
+    yield "", given
+    while 2 * (count := np.sum(given >= 0)) < min(_MOST_LABELS, 0.45 * len(y)):
+        runner_up, best = np.sort(model.label_distributions_, axis=1)[:, -2:].T
+        rows = np.where(given >= 0, 2, best - runner_up).argsort()[:count]
+        given = given.copy()
+        given[rows] = y[rows]
+        yield f"For doubt, {'from' if 2 * count >= _LATE else 'under'} {_LATE}", given
 
 
-def _first_fit(X: Any, y: np.ndarray) -> mg.GraphClassifier:
+def _claim(model: mg.GraphClassifier, y: np.ndarray, given: np.ndarray) -> dict[str, float]:
+    """The claimed and true accuracy of a fit."""
+    is_right = (model.transduction_ == y)[given < 0]
+    return {"claimed": model.choices_["expected_accuracy"], "true": is_right.mean()}
+
+
+def _measure(suite: str, case: Case, n_draws: int) -> list[dict]:
+    """Every fit to one set. For a table, `guess` is what `in_a_table` was given."""
+    warnings.simplefilter("ignore")
+    name, X, y, _ = case
+    model = mg.GraphClassifier(n_jobs=1).fit(X, draw_labels(y, 1, 0))
+    rows = []
+    for how, given in _label_sets(model, case, n_draws):
+        with patch.object(pseudo_labels, "in_a_table", wraps=pseudo_labels.in_a_table) as spy:
+            model.refit(given)
+        guess = spy.call_args.args if spy.called else None
+        if how:
+            rows.append({"how": how, "guess": guess} | _claim(model, y, given))
+    return [row | {"group": _GROUPS.get(suite, "Others"), "set": name} for row in rows]
+
+
+def _measure_names(folder: Path) -> Iterator[dict]:
+    """Class names and no label, on all of a set's classes and on a random half of them."""
+    for name in "agnews", "stackoverflow", "banking77":
+        X, y = load(folder, name)
+        vectors = np.load(folder / "class_names.npz")[f"{name}_vectors"]
+        rng = np.random.default_rng(0)
+        for count in len(vectors), len(vectors) // 2:
+            classes = rng.permutation(len(vectors))[:count]
+            rows = rng.permutation(np.flatnonzero(np.isin(y, classes)))[:_MOST_ROWS]
+            model = mg.GraphClassifier(classes={code: vectors[code] for code in classes})
+            model.fit(X[rows].astype(np.float32))
+            found = _claim(model, y[rows], np.full(len(rows), -1))
+            yield found | {"how": "Names alone", "group": "Embeddings", "set": f"{name} {count}"}
+
+
+def _fit_clear_skill(found: pd.DataFrame) -> None:
+    """Compare the constant with the best one, and with one that was fitted to the other sets."""
+    fits = found[(found["how"] == _ONE) & found["guess"].notna()]
+
+    def misses(skill: float, rows: pd.DataFrame) -> np.ndarray:
+        guesses = [pseudo_labels.in_a_table(*guess, skill) for guess in rows["guess"]]
+        return 100 * np.abs(guesses - rows["true"].to_numpy())
+
+    def fit(rows: pd.DataFrame) -> float:
+        return min(np.linspace(0.5, 1, 51), key=lambda skill: misses(skill, rows).mean())
+
+    left_out = [misses(fit(fits[fits["set"] != name]), own) for name, own in fits.groupby("set")]
+    for skill in pseudo_labels.CLEAR_SKILL, fit(fits):
+        print(f"CLEAR_SKILL = {skill:.2f} misses a fit by {misses(skill, fits).mean():.1f}.")
+    print(f"Fitted with each set left out, it misses by {np.concatenate(left_out).mean():.1f}.")
+
+
+def _print_misses(found: pd.DataFrame) -> None:
+    """A case is one set with one way of choosing labels, and its miss is the mean of its fits'."""
+    found = found.assign(
+        miss=100 * (found["claimed"] - found["true"]),
+        kind=found["how"].str.replace("At random.*", "At random", regex=True),
+    )
+    rows = []
+    for (group, kind), fits in found.groupby(["group", "kind"]):
+        cases = fits.groupby(["set", "how"])["miss"].mean()
+        of_cases = cases.mean(), cases.max()
+        rows.append([group, kind, len(cases), fits["miss"].abs().mean(), *of_cases])
+    header = ["Miss of a fit", "Too hopeful by", "At worst"]
+    print_table(["Data", "Labels", "Cases", *header], rows)
+
+
+def confidence(options: argparse.Namespace) -> None:
+    """Claimed against true accuracy, however the labels were chosen."""
+    cases = every_case(options.folder, _MOST_ROWS)
+    jobs = (delayed(_measure)(suite, case, options.draws) for suite, case in cases)
+    rows = [row for part in Parallel(n_jobs=-1, batch_size=1)(jobs) for row in part]
+    found = pd.DataFrame([*rows, *_measure_names(options.folder / "text")])
+    _print_misses(found)
+    _fit_clear_skill(found)
+
+
+def _first_fit(X: Rows, y: np.ndarray) -> mg.GraphClassifier:
     """Novelty is the same under every method, so a quick one will do."""
     return mg.GraphClassifier(method="lgc", alpha=0.5).fit(X, draw_exactly(y, 5, 0))
 
 
-def _novelty_cases(data: Path, name: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+def _novelty_cases(folder: Path, name: str) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
     """Rows, and their classes with -1 for those that are to be found."""
-    X, y = read(data, name)
+    X, y = read(folder, name)
     X = np.asarray(X, np.float32)
     rng = np.random.default_rng(1)
     rows = rng.permutation(len(y))[:6000]
@@ -53,21 +164,21 @@ def _novelty_cases(data: Path, name: str) -> Iterator[tuple[str, np.ndarray, np.
     yield "A few rows of them", X[kept], np.where(is_held_back, -1, y)[kept]
 
     if name in TEXTS:
-        others = [rng.permutation(read(data, other)[0])[:60] for other in TEXTS if other != name]
+        others = [rng.permutation(read(folder, other)[0])[:60] for other in TEXTS if other != name]
         yield "Off-topic rows", np.vstack([X, *others]), np.append(y, [-1] * 60 * len(others))
 
 
-def novelty(data: Path, n_draws: int) -> None:
+def novelty(options: argparse.Namespace) -> None:
     """The area under the ROC curve, beside that of the distance to the nearest labelled row."""
     rows = []
     for name in *TEXTS, "digits", "usps_test", "mnist_test", "letter", "segm":
-        for kind, X, y in _novelty_cases(data, name):
+        for kind, X, y in _novelty_cases(options.folder, name):
             is_fitted = np.arange(len(y)) % 3 > 0
             plain = scale(X.astype(float)) if name in ("letter", "segm") else X
             codes = np.unique(y[is_fitted], return_inverse=True)[1]
             model = _first_fit(X[is_fitted], codes)
             areas = []
-            for seed in range(n_draws):
+            for seed in range(options.draws):
                 given = np.where(draw_exactly(codes, 5, seed) < 0, -1, y[is_fitted])
                 ours = np.empty(len(y))
                 ours[is_fitted] = model.refit(given).novelty_
@@ -81,9 +192,10 @@ def novelty(data: Path, n_draws: int) -> None:
     print_table(header, sorted(rows, key=lambda row: row[0], reverse=True))
 
 
-def off_topic(data: Path, _: int) -> None:
+def off_topic(options: argparse.Namespace) -> None:
     """The percentage of new rows of each set that a model of one set finds novel."""
-    sets, rows = {name: read(data, name) for name in TEXTS}, []
+    sets = {name: read(options.folder, name) for name in TEXTS}
+    rows = []
     for name, (X, y) in sets.items():
         fitted = np.arange(len(y)) % 20 > 0
         model = _first_fit(X[fitted], y[fitted])
@@ -92,35 +204,16 @@ def off_topic(data: Path, _: int) -> None:
     print_table(["Fitted to", *sets], rows)
 
 
-def copies(data: Path, n_draws: int) -> None:
-    """The error on 400 rows with three labels a class, by the noise on 25 copies of each."""
-    rows = []
-    for name in "digits", "usps_test", "wave", "stackoverflow":
-        rng, (X, y), errors = np.random.default_rng(0), read(data, name), []
-        kept = rng.permutation(len(y))[:400]
-        X, y = X[kept], y[kept]
-        for count, noise in (1, 0), (25, 0.01), (25, 0.15):
-            noises = noise * X.std(axis=0) * rng.normal(size=(count, *X.shape))
-            model, wrong = mg.GraphClassifier().fit(np.vstack(X + noises), {0: 0, 1: 1}), []
-            for given in (draw_exactly(y, 3, seed) for seed in range(n_draws)):
-                labeled = np.flatnonzero(given >= 0)
-                chosen = labeled + len(y) * rng.integers(count, size=len(labeled))
-                answers = model.refit(dict(zip(chosen, y[labeled], strict=True))).transduction_
-                wrong.append((answers.reshape(count, -1) != y)[:, given < 0].mean())
-            errors.append(100 * np.mean(wrong))
-        rows.append([name, *errors])
-    print_table(["Set", "No copies", "Noise of 1%", "Noise of 15%"], rows)
-
-
-def wrong_labels(data: Path, n_draws: int) -> None:
+def wrong_labels(options: argparse.Namespace) -> None:
     """Rows at random get labels, and a tenth of those are changed to another class."""
     rows = []
     for name in "digits", "banking77":
-        X, y = read(data, name)
-        affinity, n_classes = mg.AdaptiveAffinity().fit(X), y.max() + 1
+        X, y = read(options.folder, name)
+        affinity = mg.AdaptiveAffinity().fit(X)
+        n_classes = y.max() + 1
         for count in 5 * n_classes, 15 * n_classes:
             found = []
-            for rng in map(np.random.default_rng, range(100, 100 + n_draws)):
+            for rng in map(np.random.default_rng, range(100, 100 + options.draws)):
                 chosen = rng.permutation(len(y))[:count]
                 wrong, given = chosen[: count // 10], y.copy()
                 given[wrong] = (y[wrong] + rng.integers(1, n_classes, len(wrong))) % n_classes
@@ -132,15 +225,11 @@ def wrong_labels(data: Path, n_draws: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (novelty, off_topic, copies, wrong_labels)}
+    """Run the chosen parts."""
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of .npz sets")
-    parser.add_argument("--part", choices=parts, action="append")
     parser.add_argument("--draws", type=int, default=4)
-    arguments = parser.parse_args()
     warnings.filterwarnings("ignore", ".*unreached")
-    for name in arguments.part or parts:
-        parts[name](arguments.data, arguments.draws)
+    run_parts([confidence, novelty, off_topic, wrong_labels], parser)
 
 
 if __name__ == "__main__":

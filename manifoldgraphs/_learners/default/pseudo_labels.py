@@ -24,7 +24,7 @@ _AXES = 64
 _STEPS = 64  # Of a walk that draws each group of rows together.
 
 # A table's classes often cut across its groups of rows. Below this skill, the chance that they
-# follow the groups falls in step with it. `python -m benchmarks.calibration` checks it.
+# follow the groups falls in step with it. `python -m benchmarks.trust` checks it.
 CLEAR_SKILL = 0.9
 
 # Between these, the predicted classes become too wide to be single classes.
