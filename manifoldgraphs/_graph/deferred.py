@@ -11,6 +11,7 @@ from sklearn.base import clone
 from .._inputs.containers import is_dask
 from .._inputs.features import Rows
 from .._inputs.table import TableEncoder
+from .._inputs.words import words_at
 from .adaptive import AdaptiveAffinity
 from .affinity import BaseAffinity
 from .dask_store import load_all, load_rows
@@ -109,5 +110,6 @@ def graph_of_sample(graph: FittedGraph, positions: np.ndarray) -> FittedGraph:
         affinity.neighbors = "approximate"
     values = load_rows(graph.features, positions)
     empty = None if settings.empty is None else settings.empty[positions]
-    rows = Rows(values, values, range(len(positions)), settings.encoder, empty)
+    words = words_at(graph.words, positions)
+    rows = Rows(values, values, range(len(positions)), settings.encoder, empty, words=words)
     return FittedGraph.of(affinity.fit(rows))

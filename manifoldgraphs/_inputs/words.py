@@ -58,3 +58,8 @@ class Words(Stored):
 
 def _words_in(text: str | None) -> list[str]:
     return _WORD.findall(unicodedata.normalize("NFKC", excerpts(text or "")).casefold())
+
+
+def words_at(words: Words | None, positions: np.ndarray) -> Words | None:
+    """The words of some of the rows, if they have any."""
+    return None if words is None else with_fields(Words, {"counts": words.counts[positions]})

@@ -22,6 +22,7 @@ from ..._inputs.hints import Guesses
 from ..._inputs.labels import Labels
 from ..._inputs.multi_output import AnyLabels, MultiOutput
 from ..._inputs.types import Matrix
+from ..._inputs.words import Words, words_at
 from ..._utils.blocks import row_blocks
 from ..._utils.options import check_memory, warn
 from ..attached import Attached
@@ -137,7 +138,7 @@ class Sampling(Learner):
             values = self.predict(prediction, rows)
         else:
             features = load_rows(prediction.graph.features, rows)
-            new = Rows(features, features)
+            new = Rows(features, features, words=words_at(prediction.graph.words, rows))
             guesses = _guesses_at(self.guesses, rows)
             values = prediction.model.answer(features, rows).values
 
@@ -194,6 +195,8 @@ class SampleModel:
         For classes, it answers most rows several times faster than the members would.
     guesses : mapping
         Those for all the rows, by source.
+    words : Words or None
+        Those of all the rows' texts.
     """
 
     sample: Prediction
@@ -201,6 +204,7 @@ class SampleModel:
     empty: np.ndarray | None
     shortcut: Shortcut | None
     guesses: Mapping[str, Guesses]
+    words: Words | None
 
     def answer(self, rows: Matrix, positions: np.ndarray, *links: np.ndarray) -> Answers:
         """Answer the fitted rows at some `positions`. Their `Links` are found unless given."""
@@ -213,7 +217,8 @@ class SampleModel:
         empty = None if self.empty is None else self.empty[positions]
         nodes[~in_sample] = -1
         guesses = _guesses_at(self.guesses, positions)
-        return self._answer(Rows(rows, rows, empty=empty), nodes, links, guesses)
+        words = words_at(self.words, positions)
+        return self._answer(Rows(rows, rows, empty=empty, words=words), nodes, links, guesses)
 
     def answer_new(self, new: Rows) -> Answers:
         """Answer new rows. One that equals a fitted row gets that row's answer."""
@@ -254,7 +259,8 @@ class SampleModel:
                 if shortcut is not None and is_linked[some].all():
                     edges = shortcut.edges(links.subset(some), len(self.positions))
                 own_guesses = _guesses_at(guesses, some)
-                new = Attached(sample.graph, Rows(values, values, empty=empty), edges, own_guesses)
+                own_rows = Rows(values, values, empty=empty, words=words_at(rows.words, some))
+                new = Attached(sample.graph, own_rows, edges, own_guesses)
                 for whole, part in zip(found, self._ask_members(new), strict=True):
                     whole[some] = part
         return found
@@ -403,7 +409,7 @@ def _prediction_of(
 ) -> SampledPrediction:
     settings = settings_of(graph)
     assert settings is not None
-    model = SampleModel(sample, positions, settings.empty, shortcut, learner.guesses)
+    model = SampleModel(sample, positions, settings.empty, shortcut, learner.guesses, graph.words)
     if isinstance(labels, MultiOutput):
         return _SampledMultiOutput(learner, graph, labels, model)
     return SampledPrediction(learner, graph, labels, model)

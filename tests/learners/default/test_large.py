@@ -303,3 +303,15 @@ class TestSampled:
         campaign.add_rows(X[:40] + 0.1)
         predictions = campaign.to_frame()["prediction"]
         assert np.mean(predictions == np.append(y, y[:40])) > 0.93
+
+
+def test_the_words_count_outside_the_sample_too(sampling):
+    rng = np.random.default_rng(0)
+    y = rng.integers(2, size=1600)
+    texts = [f"order {row} is {['late', 'broken'][code]}" for row, code in enumerate(y)]
+    vectors = rng.normal(size=(1600, 4))
+    model = mg.GraphClassifier(encoder=lambda cells: vectors[[int(c.split()[1]) for c in cells]])
+    model.fit(texts[:1500], dict(enumerate(y[:100])))
+    assert model.choices_["sample_rows"] < 1000
+    assert np.mean(np.append(model.transduction_, model.predict(texts[1500:])) == y) > 0.95
+    assert mg.explain(model, 1400).label == model.transduction_[1400]
