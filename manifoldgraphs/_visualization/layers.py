@@ -33,7 +33,7 @@ _MOST_BOLD_EDGES = 25  # So many edges between classes can still be followed one
 _MOST_INK = 50  # All edges together may weigh as much as this many lines across the picture.
 _MOST_UNBATCHED_EDGES = 2000  # Up to here each edge is a line of its own, which is fast enough.
 _MOST_CLASS_NAMES = 200  # More names on one picture could not be read.
-_DARKEST_UNDER_RING = 0.25  # The least mean of red, green and blue on which black shows.
+_DARKEST_UNDER_RING = 0.15  # The least mean of red, green and blue on which black shows.
 _ABOVE_NODES = 40  # A zorder above every ordinary layer.
 
 

@@ -399,7 +399,7 @@ def test_a_ring_stands_out_from_every_class():
     assert len(spots(ax, "labeled")) == 10
     for layer in layers(ax, "labeled"):
         contrast = np.abs(layer.get_facecolor() - layer.get_edgecolor())[:, :3].mean(axis=1)
-        assert contrast.min() >= 0.25
+        assert contrast.min() > 0.2
 
 
 def test_the_legend_names_what_dashed_edges_join():

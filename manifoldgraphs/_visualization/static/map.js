@@ -143,6 +143,8 @@ class RowMap {
         for (const row of members) {
           if (rows.length > MOST_ROUND) pen.fillRect(view.x[row] - size, view.y[row] - size, 1.8 * size, 1.8 * size);
           else this.disc(row, size, ringColor);
+          // Black has the ring's own colour in either theme, so a gap sets the two apart.
+          if (ringColor && color === themed("#000000")) this.gapInRing(row, size);
         }
       }
     });
@@ -154,6 +156,16 @@ class RowMap {
     pen.arc(view.x[row], view.y[row], radius, 0, 2 * Math.PI);
     pen.fill();
     if (ringColor) pen.stroke();
+  }
+
+  gapInRing(row, radius) {
+    const { pen, view } = this;
+    pen.save();
+    pen.strokeStyle = this.theme.paper;
+    pen.beginPath();
+    pen.arc(view.x[row], view.y[row], Math.max(radius - pen.lineWidth, 0), 0, 2 * Math.PI);
+    pen.stroke();
+    pen.restore();
   }
 
   stroke(path, color, width, dashes = []) {
