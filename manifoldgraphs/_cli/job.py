@@ -3,10 +3,10 @@
 import csv
 import json
 import math
-import re
 from argparse import Namespace
 from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
+from decimal import Decimal
 from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
@@ -24,13 +24,12 @@ from .._inputs.parsing import SPELLINGS, read_numbers
 from .._inputs.types import Nodes
 from .._inspection.tables import some, unused_name
 from .._utils.extras import import_extra, row_index
-from .._utils.options import warn
+from .strays import warn_of_notes_beside, warn_of_stray_rows
 
 if TYPE_CHECKING:
     import pandas as pd
 
 ANSWER_DETAILS = ["answers", "answered_by", "agreement"]
-_TOTAL = re.compile(r"\s*(grand )?(totals?|sum)\W*", re.IGNORECASE)
 
 
 def read_classes(given: str) -> list[str] | dict[str, str]:
@@ -113,7 +112,9 @@ class Job:
 
         rows = enumerate(zip(*sheet.columns, strict=True))
         self._rows = [row for row, cells in rows if not all(map(is_blank, cells))]
-        self._warn_of_odd_rows()
+        warn_of_stray_rows(sheet.names, sheet.columns, self._rows)
+        if not options.columns and like is None:
+            warn_of_notes_beside(self.file.names, self.file.columns)
         self._details = self._find_details()
         self.is_predicted = np.zeros(len(self._rows), bool)
         for position in self._details["source"]:
@@ -153,17 +154,6 @@ class Job:
     @property
     def _pandas(self) -> ModuleType:
         return import_extra("pandas", "cli")
-
-    def _warn_of_odd_rows(self) -> None:
-        """Point out a row of totals, and the headers of files that were joined."""
-        sheet = self.sheet
-        if any(_TOTAL.fullmatch(str(column[self._rows[-1]])) for column in sheet.columns):
-            warn("The last row looks like a total, but is taken for data. If it is one, delete it.")
-        headers = self._rows
-        for name, column in zip(sheet.names, sheet.columns, strict=True):
-            headers = [row for row in headers if str(column[row]).lstrip("\ufeff") == name]
-        if headers:
-            warn(f"Row {headers[0] + 1:,} of the data repeats the header. Delete each such row.")
 
     def _says(self, position: int, word: str) -> np.ndarray:
         return np.array([str(cell).strip() == word for cell in self._cells(position)])
@@ -354,9 +344,22 @@ class Job:
         decimals = 5 - math.floor(math.log10(spread))
         rounded = [round(value, decimals) for value in values.tolist()]
         cells = np.clip(rounded, known.min(), known.max()).tolist()
-        if self._has_decimal_comma and format_of(self._options.output) is DelimitedFile:
+        sign = self._percent_sign(len(known))
+        if sign:
+            cells = [f"{Decimal(repr(cell)).scaleb(2):f}{sign}" for cell in cells]
+        is_text = bool(sign) or format_of(self._options.output) is DelimitedFile
+        if self._has_decimal_comma and is_text:
             return [str(cell).replace(".", ",") for cell in cells]
         return cells
+
+    def _percent_sign(self, n_numbers: int) -> str:
+        """The sign with the space before it, if at least half of the numbers have one, or ""."""
+        texts = (str(cell).strip() for cell in self._cells(self._label))
+        percents = [text for text in texts if text.endswith("%")]
+        if 2 * len(percents) < n_numbers:
+            return ""
+        number = percents[0].removesuffix("%").rstrip()
+        return percents[0].removeprefix(number)
 
     def class_cells(self, classes: Sequence[object]) -> list[object]:
         """Classes as the file writes them: a number among numbers, or a list among lists."""
@@ -431,4 +434,5 @@ def _read_options(options: Namespace) -> ReadOptions:
         separator=separator,
         has_quotes=not options.no_quotes,
         unescapes=options.unescapes,
+        skips_spaces=options.skips_spaces,
     )

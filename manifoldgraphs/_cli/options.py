@@ -23,7 +23,7 @@ _REMEMBERED = (
     "secret",
 )
 # A job goes on reading its file by the rules that it began with, or its rows would change.
-_READING_RULES = {"unescapes": True, "hides_details": True}
+_READING_RULES = {"unescapes": True, "hides_details": True, "skips_spaces": True}
 
 
 def recall(options: Namespace) -> bool:

@@ -14,6 +14,9 @@ from .pictures import Pixels
 from .pretrained import is_pretrained
 from .types import ColumnEncoderLike, EncoderLike, VectorCache
 
+# The kinds that ``choices_["columns"]`` reports, but that nobody can ask for.
+_FOUND_KINDS = ("boolean", "record", "encoded", "identifier", "unreadable", "index", "empty")
+
 
 class Choice(NamedTuple):
     """A built-in way to read a column, and whether the user asked for it."""
@@ -29,6 +32,9 @@ def plan_columns(
     columns: list[Column], option: EncoderLike | None, is_alone: bool, cache: VectorCache
 ) -> list[Plan]:
     """How to read each column. One that `is_alone` was given as a sequence, and not in a table."""
+    for choice in option.values() if isinstance(option, Mapping) else [option]:
+        _check_is_no_kind(choice)
+
     if isinstance(option, Mapping):
         names = [column.name for column in columns]
         unknown = [name for name in option if name not in names]
@@ -49,6 +55,20 @@ def plan_columns(
         else:
             plans.append(_plan_asked(column, choice, is_for_texts))
     return plans
+
+
+def _check_is_no_kind(choice: object) -> None:
+    """Refuse a word for a kind of column, which would be looked up as a model's name."""
+    if not isinstance(choice, str):
+        return
+    word = choice.lower().removesuffix("s")
+    if word in ("image", "picture"):
+        raise ValueError(
+            f"{choice!r} is no way to read a column. For pictures, put the name of a model in its "
+            "place, such as facebook/dinov2-small."
+        )
+    if word in _FOUND_KINDS:
+        raise ValueError(f"{choice!r} is no way to read a column. Those are {[*KINDS, 'drop']}.")
 
 
 def _columns_for(model: object, columns: list[Column], cache: VectorCache) -> list[int]:

@@ -472,7 +472,7 @@ def test_a_class_that_the_file_lacks_gets_the_type_of_the_others(fill, capsys, s
     assert [record["kind"] for record in json.loads(Path("out.json").read_text())] == truth
 
 
-@pytest.mark.parametrize("marker", ["\\N", "#REF!", ' ""'])
+@pytest.mark.parametrize("marker", ["\\N", "#REF!"])
 def test_a_programs_mark_for_no_value_is_not_a_class_in_silence(fill, capsys, marker):
     lines = [f"{row[1]},{row[3] or marker}\n" for row in [HEADER, *ROWS]]
     assert fill("".join(lines), "--classes", "small,large") == 1
@@ -582,3 +582,88 @@ def test_the_sources_of_another_column_hide_no_label(fill, capsys):
     rows = [[*row, "predicted"] for row in ROWS]
     assert fill(as_csv([[*HEADER, "source"], *rows])) == 0
     assert read("out.csv")[1:] == [[*row, "predicted"] for row in FILLED[1:]]
+
+
+@pytest.mark.parametrize(("point", "sign"), [(".", "%"), (",", " %")])
+def test_percentages_are_filled_with_percentages(fill, point, sign):
+    rows = [[x + 0.5, "" if x % 3 else f"{x - 20.5}{sign}".replace(".", point)] for x in range(40)]
+    assert fill(as_csv([["x", "kind"], *rows], delimiter=";"), "--numbers") == 0
+    cells = [cell for _, cell in read("out.csv", delimiter=";")[1:]]
+    assert all(re.fullmatch(rf"-?\d+([{point}]\d+)?{sign}", cell) for cell in cells)
+    found = [float(cell.removesuffix(sign).replace(",", ".")) for cell in cells]
+    np.testing.assert_allclose(found, np.arange(40) - 20.5, atol=1.5)
+
+
+def test_formulas_without_a_stored_value_are_pointed_out(fill, capsys):
+    book = stock_book()
+    book.active["B3"] = "=1+1"
+    book.active["B5"] = "=2+2"
+    book.save("in.xlsx")
+    assert fill(None, name="in.xlsx") == 0
+    assert "no stored value are read as empty: 2, the first in B3" in capsys.readouterr().err
+
+    parts = parts_of("in.xlsx")
+    sheet = "xl/worksheets/sheet1.xml"
+    parts[sheet] = re.sub(rb"<f>1\+1</f>.*?</c>", b"<f>1+1</f><v>2</v></c>", parts[sheet])
+    parts[sheet] = parts[sheet].replace(b'<c r="B5"', b'<c r="B5" t="str"')  # An empty text.
+    with ZipFile("in.xlsx", "w") as archive:
+        for name, content in parts.items():
+            archive.writestr(name, content)
+    assert fill(None, name="in.xlsx") == 0
+    assert "stored value" not in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("notes", "warning"),
+    [
+        ({"A40": "Source: stock", "A41": "May"}, "Row 39 of the data stands apart"),
+        ({"E3": "Source: stock"}, "Column 5 looks like a note"),
+        ({"H1": "Notes", "H2": "Source: stock"}, "Column 8 looks like a note"),
+    ],
+)
+def test_a_note_below_or_beside_the_table_is_pointed_out(fill, capsys, notes, warning):
+    book = stock_book()
+    for address, note in notes.items():
+        book.active[address] = note
+    book.save("in.xlsx")
+    assert fill(None, name="in.xlsx") == 0
+    assert re.search(f"{warning}.*'Source: stock'", capsys.readouterr().err)
+
+
+def test_gaps_an_index_and_a_sparse_column_are_no_notes(fill, capsys):
+    rows = [[number, *row, "" if number else "new"] for number, row in enumerate(ROWS)]
+    assert fill(as_csv([["", *HEADER, "remark"], *rows[:20], [], *rows[20:]])) == 0
+    assert fill(as_csv([row[1::2] for row in [HEADER, *ROWS]], lineterminator="\n\n")) == 0
+    assert "note" not in capsys.readouterr().err
+
+
+def test_quotes_after_a_space_enclose_a_cell(fill):
+    def typed(rows):
+        return "".join(f'{code}, {size},  "{town}",{kind}\n' for code, size, town, kind in rows)
+
+    assert fill(typed([HEADER, *ROWS])) == 0
+    assert Path("out.csv").read_text("utf-8") == typed(FILLED)
+    assert fill(None, output="out.tsv") == 0
+    assert read("out.tsv", delimiter="\t") == FILLED
+
+
+def test_empty_quotes_after_a_space_are_no_label(fill):
+    lines = [f'{row[1]}, "{row[3]}"\n' for row in [HEADER, *ROWS]]
+    assert fill("".join(lines), "--classes", "small,large") == 0
+    assert [kind for _, kind in read("out.csv", skipinitialspace=True)[1:]] == TRUTH
+
+
+@pytest.mark.parametrize(
+    ("written", "cell"), [(' "No" she said', ' "No" she said'), ('"So, ""no"""', 'So, "no"')]
+)
+def test_other_quotes_after_a_space_are_text(fill, written, cell):
+    assert (
+        fill(as_csv().replace('"Bath, UK"', written).replace("Köln", " Köln"), output="o.tsv") == 0
+    )
+    assert [row[2] for row in read("o.tsv", delimiter="\t")[1:3]] == [" Köln", cell]
+
+
+@pytest.mark.parametrize("encoder", ["town=image", "Pictures", "town=boolean"])
+def test_a_kind_of_column_is_not_taken_for_a_models_name(fill, capsys, encoder):
+    assert fill(as_csv(), "--encoder", encoder) == 1
+    assert "is no way to read a column" in capsys.readouterr().err

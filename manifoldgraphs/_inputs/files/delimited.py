@@ -22,7 +22,7 @@ from .sheet import (
 )
 
 _BYTE_ORDER_MARK = "\ufeff"
-_FORMULA = re.compile(r"(?![+-][\d.,]+(e[+-]?\d+)?\Z)\s*[=+\-@].", re.DOTALL | re.IGNORECASE)
+_FORMULA = re.compile(r"(?![+-][\d.,]+(e[+-]?\d+| ?%)?\Z)\s*[=+\-@].", re.DOTALL | re.IGNORECASE)
 
 
 class Record(NamedTuple):
@@ -46,14 +46,35 @@ class DelimitedFile(Sheet):
         csv.field_size_limit(max(csv.field_size_limit(), len(text)))
 
         self._separator = options.separator or _separator_of(path, lines)
-        self._records = self._read_records(lines)
+        self._skips_spaces = self._has_spaced_quotes(text, lines)
+        self._records = self._read_records(lines, self._skips_spaces)
         grid = split_at_header([record.cells for record in self._records], options.header_row)
         super().__init__(path, grid.names, grid.columns, grid.titles)
         self._check_rows()
 
-    def _read_records(self, lines: list[str]) -> list[Record]:
-        quote = '"' if self._options.has_quotes else None
-        reader = csv.reader(lines, delimiter=self._separator, quotechar=quote, strict=True)
+    def _has_spaced_quotes(self, text: str, lines: list[str]) -> bool:
+        """Whether cells are quoted after a space, as in `1, "Bath, UK"`. People type them so."""
+        spaced_quote = re.compile(re.escape(self._separator) + ' +"')
+        if not (self._options.skips_spaces and self._options.has_quotes):
+            return False
+        if not spaced_quote.search(text):
+            return False
+        try:
+            records = self._read_records(lines, skips_spaces=True)
+        except ValueError:  # The quotes enclose no cell, as in `1, "No" she said`.
+            return False
+        suspects = (record for record in records if spaced_quote.search(record.text))
+        fields = (field for record in suspects for field in self._fields(record, skips_spaces=True))
+        return any(re.match(' +"', field) for field in fields)
+
+    def _read_records(self, lines: list[str], skips_spaces: bool) -> list[Record]:
+        reader = csv.reader(
+            lines,
+            delimiter=self._separator,
+            quotechar='"' if self._options.has_quotes else None,
+            skipinitialspace=skips_spaces,
+            strict=True,
+        )
         records = []
         start = 0
         try:
@@ -123,17 +144,25 @@ class DelimitedFile(Sheet):
                 "cannot hold. Write an .xlsx file."
             ) from error
 
-    def _edited_record(self, record: Record, changes: dict[int, object], width: int) -> str:
-        """The record's text with some cells replaced. The others keep their quotes and spaces."""
+    def _fields(self, record: Record, skips_spaces: bool) -> list[str]:
+        """The record's cells as the file has them, with their quotes and spaces."""
         fields = []
         start = 0
         for cell in record.cells:
-            length = len(cell)
-            if self._options.has_quotes and record.text.startswith('"', start):
-                length += 2 + cell.count('"')
-            fields.append(record.text[start : start + length])
-            start += length + 1
-        line_end = record.text[start - 1 :]
+            end = start
+            while skips_spaces and record.text.startswith(" ", end):
+                end += 1
+            if self._options.has_quotes and record.text.startswith('"', end):
+                end += 2 + cell.count('"')
+            end += len(cell)
+            fields.append(record.text[start:end])
+            start = end + 1
+        return fields
+
+    def _edited_record(self, record: Record, changes: dict[int, object], width: int) -> str:
+        """The record's text with some cells replaced. The others keep their quotes and spaces."""
+        fields = self._fields(record, self._skips_spaces)
+        line_end = record.text.removeprefix(self._separator.join(fields))
 
         fields += [""] * (width - len(fields))
         for position, value in changes.items():

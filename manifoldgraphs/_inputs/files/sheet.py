@@ -28,6 +28,8 @@ class ReadOptions:
     has_quotes: bool = True
     # Jobs of 0.3.0 know their rows by texts in which Excel's _x000D_ still stands.
     unescapes: bool = True
+    # They also know them by texts that keep the quotes which follow a separator and a space.
+    skips_spaces: bool = True
 
 
 class Edits(NamedTuple):

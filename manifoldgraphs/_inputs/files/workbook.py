@@ -16,6 +16,7 @@ from xml.sax.saxutils import escape
 from zipfile import ZipFile, is_zipfile
 
 from ..._utils.extras import import_extra
+from ..._utils.options import warn
 from .sheet import (
     HEADER_ADVICE,
     Edits,
@@ -60,6 +61,8 @@ class Workbook(Sheet):
         parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
         self._sheet_part = parts[name]
         self._book_part = reader.parser.workbook_part_name
+        with ZipFile(io.BytesIO(self._content)) as archive:
+            _warn_of_bare_formulas(archive.read(self._sheet_part).decode(errors="replace"))
 
         grid = split_at_header(rows, options.header_row)
         super().__init__(path, grid.names, grid.columns, grid.titles)
@@ -132,6 +135,27 @@ def _filled_rows(book: "openpyxl.Workbook", name: str) -> Iterator[tuple[int, di
             values = {column: value for column, value in values.items() if column <= last}
             if values:
                 yield number, values
+
+
+def _warn_of_bare_formulas(xml: str) -> None:
+    """Point out formulas without a value, which programs other than spreadsheets write."""
+    if not any(_elements("f", xml)):
+        return
+    addresses = []
+    for cell in _elements("c", xml):
+        content = cell["content"] or ""
+        if not any(_elements("f", content)):
+            continue
+        attributes = _attributes(cell)
+        value = next(_elements("v", content), None)
+        # A formula whose value is the empty text has the type "str".
+        if value is None or not (value["content"] or attributes.get("t") == "str"):
+            addresses.append(attributes.get("r", "a cell"))
+    if addresses:
+        warn(
+            f"Formulas with no stored value are read as empty: {len(addresses):,}, the first in "
+            f"{addresses[0]}. To use them, open the workbook in a spreadsheet and save it."
+        )
 
 
 def _unescaped(cell: object) -> object:
