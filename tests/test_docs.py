@@ -12,6 +12,10 @@ ROOT = Path(__file__).parents[1]
 CLAIMS = {
     "README": "campaign.done and len(mg.read_graphml('digits.graphml')) == len(X)",
     "docs/start": "model.score(X, y) > 0.93 and campaign.guarantee().low >= 0.95",
+    "docs/after": "(campaign.result()['label'] == y).mean() > 0.85 "
+    "and [batch.low >= 0.9 for batch in campaign.guarantee().batches] == [True, True] "
+    "and 'Confusions' in Path('report.html').read_text('utf-8')",
+    "docs/storage": "(opened.predict(X) == model.predict(X)).all()",
     "docs/tables": "(wines['grape'] == truth.map(dict(enumerate('ABC')))).mean() > 0.9",
     "docs/embeddings": "model.transduction_[100] == f'digit {digits.target[100]}'",
     "docs/checking": "suspects == [5, 10, 69] and (y[novel.index] == 6).mean() > 0.5",

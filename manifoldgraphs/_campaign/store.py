@@ -1,4 +1,4 @@
-"""Where a campaign's steps are kept: in memory, or in SQLite. docs/campaign.md gives the format."""
+"""Where a campaign's steps are kept: in memory, or in SQLite. docs/storage.md gives the format."""
 
 import json
 import os
