@@ -1,5 +1,9 @@
-"""Fits on Dask arrays: one of wide rows that no worker could hold, and one of millions of rows."""
+"""A fit on a Dask array of millions of rows: its time and memory, and a worker that is lost.
 
+python -m benchmarks.cluster [--rows 1000000 4000000]
+"""
+
+import argparse
 import logging
 import os
 import resource
@@ -20,17 +24,7 @@ import manifoldgraphs as mg
 from .generated import ten_classes
 from .protocol import draw_labels, error
 
-N_ROWS, N_COLUMNS, CHUNK_ROWS = 300_000, 1024, 5000
-WORKER_BYTES = 600e6
-LONG_CHUNK_ROWS = 125_000
-
-
-def make_chunk(y: np.ndarray, block_id: tuple[int, ...]) -> np.ndarray:
-    """Rows near ten curved 4-dimensional clusters."""
-    shape, rng = np.random.default_rng(0), np.random.default_rng(block_id[0] + 1)
-    latent = rng.normal(size=(len(y), 4)) + 3 * shape.normal(size=(10, 4))[y]
-    mixing = shape.normal(size=(4, N_COLUMNS)) / 8
-    return np.tanh(latent.astype(np.float32) @ mixing.astype(np.float32))
+CHUNK_ROWS = 125_000
 
 
 @contextmanager
@@ -56,36 +50,6 @@ def end_worker(client: Any, worker: str) -> None:
         client.run(os._exit, 1, workers=[worker])
 
 
-def cluster_lines(affinity: Any = None) -> Iterator[str]:
-    """Fit on two workers, again with one of them ended mid-run, and locally."""
-    import dask.array as da
-
-    y = np.random.default_rng(0).integers(10, size=N_ROWS)
-    given = draw_labels(y, 5, 0)
-    X = da.from_array(y, CHUNK_ROWS).map_blocks(
-        make_chunk, new_axis=1, chunks=(CHUNK_ROWS, N_COLUMNS), meta=np.empty((0, 0), np.float32)
-    )
-    yield f"Dask, {affinity or 'the default graph'}:"
-    yield f"  X is {X.nbytes / 1e9:.2f} GB, and a worker has {WORKER_BYTES / 1e9:.2f} GB"
-    with two_workers(WORKER_BYTES) as client:
-        start = time.perf_counter()
-        remote = mg.GraphClassifier(affinity).fit(X, given)
-        seconds = time.perf_counter() - start
-
-        before = set(client.nthreads())
-        threading.Timer(seconds / 2, end_worker, [client, min(before)]).start()
-        again = mg.GraphClassifier(affinity).fit(X, given)
-        lost = len(before - set(client.nthreads()))
-    start = time.perf_counter()
-    local = mg.GraphClassifier(affinity).fit(X.compute(scheduler="sync"), given)
-    local_seconds = time.perf_counter() - start
-    changed = np.count_nonzero(remote.transduction_ != again.transduction_)
-    errors = [error(model.transduction_, y, given) for model in (remote, local)]
-    yield f"  {seconds:.0f} s against {local_seconds:.0f} s in memory,"
-    yield f"    error {errors[0]:.2f}% against {errors[1]:.2f}%;"
-    yield f"    with {lost} worker lost, {changed} answers differ"
-
-
 def peak_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e9
 
@@ -94,7 +58,7 @@ def write_rows(folder: Path, n_rows: int) -> None:
     import dask.array as da
 
     X, y = ten_classes("curved 8-dimensional", n_rows)
-    da.from_array(X, (LONG_CHUNK_ROWS, -1), name=False).to_zarr(folder / "X")
+    da.from_array(X, (CHUNK_ROWS, -1), name=False).to_zarr(folder / "X")
     np.savez(folder / "labels", y=y.astype(np.int8), given=draw_labels(y, 5, 0).astype(np.int8))
 
 
@@ -136,14 +100,22 @@ def fit_in_memory(folder: Path) -> list[str]:
     return [f"  in memory: {seconds:.0f} s, error {wrong:.2f}%, peak {peak_gb():.2f} GB"]
 
 
-def long_lines(n_rows: int, also_in_memory: bool = True) -> Iterator[str]:
+def main() -> None:
     """Each step has a process of its own, so that the peak of memory is its own too."""
-    yield f"Dask, {n_rows:,} rows, curved 8-dimensional:"
-    with (
-        TemporaryDirectory() as folder,
-        ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool,
-    ):
-        pool.submit(write_rows, Path(folder), n_rows).result()
-        yield from pool.submit(fit_on_workers, Path(folder)).result()
-        if also_in_memory:
-            yield from pool.submit(fit_in_memory, Path(folder)).result()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rows", nargs="+", type=int, default=[1_000_000, 4_000_000])
+    parser.add_argument("--in-memory", action="store_true", help="fit without Dask too")
+    options = parser.parse_args()
+    for n_rows in options.rows:
+        print(f"Dask, {n_rows:,} rows of 32 columns:")
+        with (
+            TemporaryDirectory() as folder,
+            ProcessPoolExecutor(1, get_context("forkserver"), max_tasks_per_child=1) as pool,
+        ):
+            pool.submit(write_rows, Path(folder), n_rows).result()
+            for fit in [fit_on_workers, fit_in_memory] if options.in_memory else [fit_on_workers]:
+                print(*pool.submit(fit, Path(folder)).result(), sep="\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

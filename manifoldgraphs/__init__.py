@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from ._storage.old_modules import provide_old_modules as _provide_old_modules
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 _provide_old_modules()
 

@@ -14,6 +14,8 @@ import numpy as np
 import pandas as pd
 
 import manifoldgraphs as mg
+from manifoldgraphs._campaign.server import Server
+from manifoldgraphs._cli.command import main as command
 from manifoldgraphs._learners.default import sample
 
 HERE = Path(__file__).parent
@@ -45,6 +47,7 @@ def models(X, table, y):
     yield "default", mg.GraphClassifier().fit(X, labels)
     yield "regressor", mg.GraphRegressor().fit(X, targets)
     yield "multi_manifold", mg.MultiManifoldClassifier(n_sets=2).fit(X, labels)
+    yield "subspace", mg.GraphClassifier(mg.SubspaceAffinity()).fit(X, labels)
     yield "laplacian_rls", mg.LaplacianRLSClassifier().fit(X, labels)
     yield "approximate", mg.GraphClassifier(mg.KNNAffinity(neighbors="approximate")).fit(X, labels)
     tags = np.column_stack([y == 0, X[:, 1] > 0, X[:, 2] > 0]).astype(float)
@@ -85,10 +88,30 @@ def signatures():
         yield name, [" ".join(p.name for p in kind) for kind in kinds]
 
 
+def store_graph(folder, X):
+    """A clusterer, and its Graph with the nodes' manifolds and tangents."""
+    clusterer = mg.ManifoldClustering(3).fit(X)
+    mg.write_graphml(clusterer.to_graph(), folder / f"graph-{mg.__version__}.graphml.gz")
+    saved = pickle.dumps(clusterer), clusterer.labels_.tolist()
+    (folder / f"clusterer-{mg.__version__}.xz").write_bytes(lzma.compress(pickle.dumps(saved)))
+
+
+def store_job(folder, table, y):
+    """A file, and the campaign and the options that the command keeps beside it."""
+    file = folder / f"job-{mg.__version__}.csv"
+    table.assign(kind=np.where(np.arange(len(y)) < 12, y.astype(str), "")).to_csv(file, index=False)
+    with patch.object(Server, "wait", Server.stop):
+        command(["label", str(file), "--label", "kind", "--columns", "a", "b", "note"])
+    options = file.with_name(f"{file.name}.labels.db.json")
+    options.write_text(json.dumps(json.loads(options.read_text()) | {"secret": None, "port": None}))
+
+
 def main(folder=HERE):
     if any(folder.glob(f"*-{mg.__version__}.*")):
         raise FileExistsError(f"{mg.__version__} has its samples. Raise the version first.")
     X, table, y = data()
+    store_graph(folder, X[:60])
+    store_job(folder, table[:40], y[:40])
     stored = {}
     lines = ",\n".join(f" {json.dumps(k)}: {json.dumps(v)}" for k, v in signatures())
     (folder / f"signatures-{mg.__version__}.json").write_text(f"{{\n{lines}\n}}\n")
@@ -99,9 +122,10 @@ def main(folder=HERE):
         if path is None:
             stored["campaign"] = pickle.dumps(campaign), list(campaign.accuracy())
     path = folder / f"finished-{mg.__version__}.db"
-    finished = mg.Campaign(X, target=0.8, path=path, random_state=0)
-    while rows := finished.ask(10, by="first"):
-        finished.label({row: int(y[row]) for row in rows}, by="first")
+    for n_rows in 100, len(X):  # Two batches.
+        finished = mg.Campaign(X[:n_rows], target=0.8, path=path, random_state=0)
+        while rows := finished.ask(10, by="first"):
+            finished.label({row: int(y[row]) for row in rows}, by="first")
     result = [str(finished.guarantee()), finished.result()["label"].tolist()]
     stored["finished_campaign"] = None, result
     for name, model in models(X[:120], table[:120], y[:120]):

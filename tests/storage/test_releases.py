@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import manifoldgraphs as mg
+from manifoldgraphs._cli.command import main
 from tests.storage import store
 from tests.storage.other_code import pickled_by_other_code
 
@@ -160,7 +161,7 @@ def test_a_committed_model_answers_as_it_did(name):
         assert model.refit(model.transduction_).to_frame()["labeled"].all()
 
 
-@pytest.mark.parametrize("version", ["0.2.0", "0.3.0"])
+@pytest.mark.parametrize("version", ["0.2.0", "0.3.0", "0.4.0"])
 def test_a_committed_campaign_opens_whole(version, tmp_path):
     X, _, y = store.data()
     saved, accuracy = SAMPLES[f"models-{version}-campaign"]
@@ -177,12 +178,35 @@ def test_a_committed_campaign_opens_whole(version, tmp_path):
         check(campaign)
 
 
-@pytest.mark.parametrize("version", ["0.3.0"])
+@pytest.mark.parametrize("version", ["0.3.0", "0.4.0"])
 def test_a_finished_campaign_keeps_its_labels_and_its_guarantee(version, tmp_path):
     path = shutil.copy(HERE / f"finished-{version}.db", tmp_path)
     campaign = mg.Campaign(store.data()[0], path=path)
     found = [str(campaign.guarantee()), campaign.result()["label"].tolist()]
     assert found == SAMPLES[f"models-{version}-finished_campaign"][1] and not campaign.ask(10)
+
+
+@pytest.mark.parametrize("version", ["0.4.0"])
+def test_a_committed_clusterer_and_its_graph_are_whole(version):
+    saved, labels = pickle.loads(lzma.decompress((HERE / f"clusterer-{version}.xz").read_bytes()))
+    G = mg.read_graphml(HERE / f"graph-{version}.graphml.gz")
+    assert [manifold for _, manifold in G.nodes(data="manifold")] == labels
+    assert all(node["tangent"].shape == (node["dimension"], 3) for node in G.nodes.values())
+    for clusterer in reopened(pickle.loads(saved)):
+        assert clusterer.labels_.tolist() == labels
+        assert_nearly_as_before(clusterer.predict(store.data()[0][:60]), labels)
+
+
+@pytest.mark.parametrize("version", ["0.4.0"])
+def test_a_committed_job_of_the_command_keeps_its_options(version, tmp_path, capsys):
+    for file in HERE.glob(f"job-{version}.csv*"):
+        shutil.copy(file, tmp_path)
+    assert (
+        main(["export", str(tmp_path / f"job-{version}.csv"), "-o", str(tmp_path / "o.csv")]) == 0
+    )
+    assert "to learn from: a, b, note." in capsys.readouterr().err
+    found = pd.read_csv(tmp_path / "o.csv")
+    assert found.kind.notna().all() and (found.source == "given").sum() == 12
 
 
 @pytest.mark.slow
