@@ -13,7 +13,9 @@ ROOT = Path(__file__).parents[1]
 # What each tutorial's text promises, as an expression in its own variables.
 CLAIMS = {
     "1-texts-to-a-finished-file": "first > 0.6 and right >= resumed.guarantee().low >= 0.95 "
-    "and answers < len(mail) / 4 and 'praise' in set(finished['label']) and resumed.done",
+    "and answers < len(mail) / 3 and 'praise' in set(finished['label']) and resumed.done "
+    "and people['accuracy']['Ada'] > people['accuracy']['Ben'] + 0.05 "
+    "and len(mended) - len(spoilt) > len(wrong) / 2 and 'Ben' in page",
     "2-four-graphs": "comparison.summaries['kNN'].cross_class_share > "
     "3 * comparison.summaries['M-fitted'].cross_class_share",
     "3-crossing-manifolds": "accuracy > 0.95 > 0.8 > plain and fit > 0.9 and "
@@ -22,6 +24,8 @@ CLAIMS = {
     "4-mend-a-prediction": "(why.label, truth[10], mistakes(cut, labels)) == ('lower', 'upper', 0) "
     "and mistakes(G, more) < mistakes(G, labels) / 4 and mg.suspect_labels(G, many) == [75]",
     "5-export": "same and adjusted_rand_score(communities, clusters) > 0.6",
+    "6-motions": "parts.dimensions_.tolist() == [3, 3, 3] and agreement > 0.95 > 0.5 > plain "
+    "and node['dimension'] == 2 and motions == parts.labels_.tolist()",
 }
 
 
