@@ -27,11 +27,10 @@ html_sidebars = {"**": ["pages"]}
 
 # The pages under each page. They are listed here to keep directives out of the Markdown.
 CHILDREN = {
-    "README": "docs/start docs/campaign docs/guarantee docs/labelling"
-    " docs/tables docs/embeddings docs/crossing-manifolds docs/other-tasks"
-    " docs/scaling docs/storage"
-    " docs/checking docs/explorer docs/default docs/graphs"
-    " docs/benchmarks docs/reference Project<CONTRIBUTING>",
+    "README": "docs/start docs/campaign docs/guarantee docs/after docs/labelling docs/tables"
+    " docs/embeddings docs/graphs docs/crossing-manifolds docs/explorer"
+    " docs/checking docs/default docs/other-tasks docs/scaling docs/storage docs/benchmarks"
+    " docs/reference Project<CONTRIBUTING>",
     "CONTRIBUTING": "docs/architecture CHANGELOG",
     "docs/start": "../tutorials/*",
     "docs/benchmarks": "benchmarks-*",

@@ -10,7 +10,9 @@ ROOT = Path(__file__).parents[1]
 
 # Each page's examples, with what its text promises of them.
 CLAIMS = {
-    "README": "campaign.done and len(mg.read_graphml('digits.graphml')) == len(X)",
+    "README": "campaign.done and parts.dimensions_.tolist() == [2, 2] "
+    "and len(mg.read_graphml('parts.graphml')) == len(points) "
+    "and regressor.score(points, targets) > 0.9",
     "docs/start": "model.score(X, y) > 0.93 and campaign.guarantee().low >= 0.95",
     "docs/after": "(campaign.result()['label'] == y).mean() > 0.85 "
     "and [batch.low >= 0.9 for batch in campaign.guarantee().batches] == [True, True] "
