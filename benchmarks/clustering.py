@@ -5,6 +5,7 @@ python -m benchmarks.clustering DATA_FOLDER [--parts motions sets shapes plain] 
 
 import argparse
 import re
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -191,6 +192,8 @@ def main() -> None:
     parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
     parser.add_argument("--draws", type=int, default=2, help="samples of each generated set")
     options = parser.parse_args()
+    # Neighbour graphs of separate manifolds fall apart. Unreached rows count as errors.
+    warnings.filterwarnings("ignore", "Graph is not fully connected|.*unreached")
     seeds = range(FIRST_SEED, FIRST_SEED + options.draws)
 
     if "motions" in options.parts:
