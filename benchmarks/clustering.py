@@ -1,6 +1,6 @@
 """Find manifolds with no label, or with two each: motions, shapes that cross, and plain clusters.
 
-python -m benchmarks.clustering DATA_FOLDER [--parts motions sets shapes plain] [--draws 2]
+python -m benchmarks.clustering DATA_FOLDER [--part motions sets shapes plain] [--draws 2]
 """
 
 import argparse
@@ -189,20 +189,20 @@ def main() -> None:
     parts = ["motions", "sets", "shapes", "plain"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     parser.add_argument("--draws", type=int, default=2, help="samples of each generated set")
     options = parser.parse_args()
     # Neighbour graphs of separate manifolds fall apart. Unreached rows count as errors.
     warnings.filterwarnings("ignore", "Graph is not fully connected|.*unreached")
     seeds = range(FIRST_SEED, FIRST_SEED + options.draws)
 
-    if "motions" in options.parts:
+    if "motions" in options.part:
         print_motions(options.data)
-    if "sets" in options.parts:
+    if "sets" in options.part:
         print_shapes(list(SETS), seeds)
-    if "shapes" in options.parts:
+    if "shapes" in options.part:
         print_shapes(list(SHAPES), seeds)
-    if "plain" in options.parts:
+    if "plain" in options.part:
         print_plain(seeds)
 
 

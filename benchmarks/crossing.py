@@ -1,6 +1,6 @@
 """The experiments of the poster of "Multi-Manifold Semi-Supervised Learning".
 
-python -m benchmarks.crossing DATA_FOLDER [--parts sets small digits] [--draws 3]
+python -m benchmarks.crossing DATA_FOLDER [--part sets small digits] [--draws 3]
 """
 
 import argparse
@@ -155,21 +155,21 @@ def main() -> None:
     parts = ["sets", "small", "digits"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     parser.add_argument("--draws", type=int, default=3)
     options = parser.parse_args()
     # The poster's recipe saturates on digits, as the docs say.
     warnings.filterwarnings("ignore", "Most Hellinger distances")
 
-    if "sets" in options.parts:
+    if "sets" in options.part:
         compare({name: partial(synthetic, name) for name in SETS}, options.draws)
-    if "small" in options.parts:
+    if "small" in options.part:
         helices = {
             f"surface-helix, M = {count:,}": partial(synthetic, "surface-helix", n_unlabeled=count)
             for count in (1000, 3162, 10_000)
         }
         compare(helices, options.draws)
-    if "digits" in options.parts:
+    if "digits" in options.part:
         X, y = load(options.data, "mnist_test")
         tasks = {f"MNIST {classes}": partial(digits, X, y, classes) for classes in DIGITS}
         compare(tasks, options.draws)

@@ -1,6 +1,6 @@
 """The tables and figures of "Semi-Supervised Learning with Manifold Fitted Graphs".
 
-python -m benchmarks.paper DATA_FOLDER [--parts tables variants figures] [--draws 10]
+python -m benchmarks.paper DATA_FOLDER [--part tables variants figures] [--draws 10]
 """
 
 import argparse
@@ -210,18 +210,18 @@ def main() -> None:
     parts = ["tables", "variants", "figures"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     parser.add_argument("--draws", type=int, default=10)
     parser.add_argument("--pictures", type=Path, default=Path("docs/images"))
     options = parser.parse_args()
     # Some of these graphs fall apart. The rows that no label reaches count as errors.
     warnings.filterwarnings("ignore", ".*unreached")
 
-    if "tables" in options.parts:
+    if "tables" in options.part:
         print_tables(options.data, options.draws)
-    if "variants" in options.parts:
+    if "variants" in options.part:
         print_variants(options.data, options.draws)
-    if "figures" in options.parts:
+    if "figures" in options.part:
         figures = (
             semicircles(),
             convergence(options.data),

@@ -1,6 +1,6 @@
 """Make the manual's pictures of `draw`, of decision sets and of the explorer.
 
-python -m benchmarks.pictures DATA_FOLDER [--parts gallery large sets explorer]
+python -m benchmarks.pictures DATA_FOLDER [--part gallery large sets explorer]
 """
 
 import argparse
@@ -124,19 +124,19 @@ def main() -> None:
     parts = ["gallery", "large", "sets", "explorer"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     parser.add_argument("--pictures", type=Path, default=Path("docs/images"))
     parser.add_argument("--fashion", type=Path, default=FASHION, help="Fashion-MNIST's folder")
     options = parser.parse_args()
     pyplot.switch_backend("Agg")
 
-    if "gallery" in options.parts:
+    if "gallery" in options.part:
         gallery(options.pictures)
-    if "large" in options.parts:
+    if "large" in options.part:
         large_pictures(options.pictures, options.data, options.fashion)
-    if "sets" in options.parts:
+    if "sets" in options.part:
         decision_sets(options.pictures)
-    if "explorer" in options.parts:
+    if "explorer" in options.part:
         explorer_pictures(options.pictures)
 
 

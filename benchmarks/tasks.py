@@ -1,6 +1,6 @@
 """Tags beside one logistic regression a tag, and `rank` beside two simpler rankings.
 
-python -m benchmarks.tasks DATA_FOLDER [--parts tags ranking] [--draws 4]
+python -m benchmarks.tasks DATA_FOLDER [--part tags ranking] [--draws 4]
 """
 
 import argparse
@@ -152,14 +152,14 @@ def main() -> None:
     parts = ["tags", "ranking"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="the folder of data sets")
-    parser.add_argument("--parts", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--part", nargs="+", choices=parts, default=parts)
     parser.add_argument("--draws", type=int, default=4, help="draws of the known tags")
     options = parser.parse_args()
     warnings.filterwarnings("ignore", ".*unreached")
 
-    if "tags" in options.parts:
+    if "tags" in options.part:
         print_tags(options.data, options.draws)
-    if "ranking" in options.parts:
+    if "ranking" in options.part:
         print_ranking(options.data)
 
 
