@@ -232,13 +232,13 @@ def test_a_class_that_is_declared_after_the_job_is_still_late_in_the_next_batch(
 @BOTH
 @pytest.mark.parametrize("mend", ["correct", "rename"])
 def test_a_typing_slip_that_is_mended_costs_nothing(finish, recheck, mend):
-    points, _ = with_a_part_of_class_0()
-    campaign = mg.Campaign(points[:400], target=0.85, recheck=recheck, random_state=0)
-    finish(campaign, Y)
+    # Each row has a copy, to which a slip is sure to spread.
+    campaign = mg.Campaign(np.tile(X[:200], (2, 1)), target=0.85, recheck=recheck, random_state=0)
+    finish(campaign, np.tile(Y[:200], 2))
     before = campaign.result()
     # The row is meant to go from class 0 to class 1.
     rows = before.query("source == 'predicted' and label == 0").index
-    row = rows[points[rows, 3].argmax()]
+    row = next(row for row in rows if row + 200 in rows)
     campaign.label({row: 11})
     campaign.ask(1)
     assert (campaign.result().label == 11).sum() > 1

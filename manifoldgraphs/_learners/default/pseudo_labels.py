@@ -63,14 +63,16 @@ def in_a_table(agreement: float, n_classes: int, clear_skill: float = CLEAR_SKIL
 def _agreement(points: np.ndarray, winners: np.ndarray, sureness: np.ndarray) -> float:
     """How often the nearest of one pseudo-label a class is of a row's own class."""
     classes, sizes = np.unique(winners, return_counts=True)
-    by_class = np.lexsort([sureness, winners])
+    centrality = points @ points.mean(axis=0)  # It breaks ties, which the rows' order must not.
+    by_class = np.lexsort([centrality, sureness.round(6), winners])
     starts = np.cumsum(sizes) - sizes
 
     # Each class is drawn from evenly, from doubtful rows to sure ones, in an order of its own.
     levels = np.tile((np.arange(_DRAWS) + 0.5) / _DRAWS, (len(classes), 1))
     levels = np.random.default_rng(0).permuted(levels, axis=1)
     draws = by_class[starts + (levels.T * sizes).astype(int)]
-    found = [classes[(points @ points[draw].T).argmax(axis=1)] for draw in draws]
+    # Rounding makes true ties of the pseudo-labels that are equally near.
+    found = [classes[(points @ points[draw].T).round(6).argmax(axis=1)] for draw in draws]
     return float(np.mean(found == winners))
 
 
@@ -107,13 +109,18 @@ def _group_points(graph: FittedGraph) -> np.ndarray:
     sizes = np.bincount(groups)
     coordinates = graph.derived(coordinates_of)
     if coordinates is None:
-        points = np.random.default_rng(0).normal(size=(len(sizes), _AXES))
+        # Each group has an axis of its own, or among many a random direction, which is near enough.
+        points = np.eye(len(sizes), _AXES)
+        if len(sizes) > _AXES:
+            points = np.random.default_rng(0).normal(size=points.shape)
     else:
         smoothed = coordinates.fitted.smoothed[:, :_AXES]
         points = membership(groups, smoothed.dtype).T @ smoothed / sizes[:, None]
 
-    walk = normalize(merged(graph.adjacency, groups, graph.runner), "l1").astype(np.float32)
-    points = points.astype(np.float32)
+    walk = normalize(merged(graph.adjacency, groups, graph.runner), "l1")
     for _ in range(_STEPS):
+        # The points draw together, so without this only rounding would tell them apart.
         points = walk @ points
-    return points - np.average(points, axis=0, weights=sizes).astype(np.float32)
+        points -= sizes @ points / sizes.sum()
+        points /= np.abs(points).max() or 1
+    return points
