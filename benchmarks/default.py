@@ -5,7 +5,7 @@ python -m benchmarks.default DATA_FOLDER [--part PART ...] [--draws 3]
 
 import argparse
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
@@ -43,45 +43,44 @@ from .protocol import (
 HINT_COUNTS = (1, 5, 20)
 
 
-def _errors(case: Case, kinds: Sequence[type], n_draws: int) -> Iterator[dict[str, object]]:
+def _errors(case: Case, kind: type, n_draws: int) -> Iterator[dict[str, object]]:
     """Our error and each peer's, for each draw. All draws share one graph."""
     name, X, y, counts = case
-    groups = [kind(X) for kind in kinds]
+    peers = kind(X)
     model = mg.GraphClassifier().fit(X, draw(y, counts[0], 0))
     for count in counts:
         for seed in range(n_draws):
             given = draw(y, count, seed)
             ours = error(model.refit(given).transduction_, y, given)
             line = {"case": f"{name} {count}", "Ours": ours}
-            for peers in groups:
-                line |= {peer: error(peers.predict(peer, given), y, given) for peer in peers.names}
+            line |= {peer: error(peers.predict(peer, given), y, given) for peer in peers.names}
             yield line
 
 
-def _compare(cases: Iterable[Case], kinds: Sequence[type], n_draws: int) -> None:
-    lines = [line for case in cases for line in _errors(case, kinds, n_draws)]
+def _compare(cases: Iterable[Case], kind: type, n_draws: int) -> None:
+    lines = [line for case in cases for line in _errors(case, kind, n_draws)]
     found = pd.DataFrame(lines).groupby("case", sort=False).mean()
     print_table(["Set, labels a class", *found], [*found.itertuples(), ["Mean", *found.mean()]])
 
 
 def tables(options: argparse.Namespace) -> None:
     """Print the errors on twelve tables."""
-    _compare(table_cases(options.folder), [TablePeers], options.draws)
+    _compare(table_cases(options.folder), TablePeers, options.draws)
 
 
 def embeddings(options: argparse.Namespace) -> None:
     """Print the errors on four sets of text embeddings."""
-    _compare(embedding_cases(options.folder), [EmbeddingPeers], options.draws)
+    _compare(embedding_cases(options.folder), EmbeddingPeers, options.draws)
 
 
 def paper(options: argparse.Namespace) -> None:
-    """Print the errors on the sets of the M-fitted paper, also beside graph libraries."""
-    _compare(paper_cases(options.folder), [TablePeers, GraphPeers], options.draws)
+    """Print the errors on the sets of the M-fitted paper."""
+    _compare(paper_cases(options.folder), TablePeers, options.draws)
 
 
 def generated(options: argparse.Namespace) -> None:
     """Print the errors on noisy, uneven and overlapping clusters, beside graph libraries."""
-    _compare(generated_cases(), [GraphPeers], options.draws)
+    _compare(generated_cases(), GraphPeers, options.draws)
 
 
 def _hint_errors(model: mg.GraphClassifier, y: np.ndarray, n_draws: int) -> list[float]:

@@ -1,4 +1,4 @@
-"""Whether the model knows when it is wrong: its confidence, novel rows and wrong labels.
+"""Whether the model knows when it is wrong: its confidence, and which rows are novel.
 
 python -m benchmarks.trust DATA_FOLDER [--part PART ...] [--draws 4]
 """
@@ -204,32 +204,12 @@ def off_topic(options: argparse.Namespace) -> None:
     print_table(["Fitted to", *sets], rows)
 
 
-def wrong_labels(options: argparse.Namespace) -> None:
-    """Rows at random get labels, and a tenth of those are changed to another class."""
-    rows = []
-    for name in "digits", "banking77":
-        X, y = read(options.folder, name)
-        affinity = mg.AdaptiveAffinity().fit(X)
-        n_classes = y.max() + 1
-        for count in 5 * n_classes, 15 * n_classes:
-            found = []
-            for rng in map(np.random.default_rng, range(100, 100 + options.draws)):
-                chosen = rng.permutation(len(y))[:count]
-                wrong, given = chosen[: count // 10], y.copy()
-                given[wrong] = (y[wrong] + rng.integers(1, n_classes, len(wrong))) % n_classes
-                listed = mg.suspect_labels(affinity, {row: given[row] for row in chosen})
-                found.append([np.isin(listed, wrong).sum(), len(wrong), len(listed)])
-            hits, *totals = np.sum(found, axis=0)
-            rows.append([name, count, *(100 * hits / total for total in totals)])
-    print_table(["Set", "Labels", "Wrong labels listed, %", "Listed labels wrong, %"], rows)
-
-
 def main() -> None:
     """Run the chosen parts."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--draws", type=int, default=4)
     warnings.filterwarnings("ignore", ".*unreached")
-    run_parts([confidence, novelty, off_topic, wrong_labels], parser)
+    run_parts([confidence, novelty, off_topic], parser)
 
 
 if __name__ == "__main__":
