@@ -46,6 +46,15 @@ class Words(Stored):
         weights.data = (1 + np.log(weights.data)) * rarities[weights.indices]
         return normalize(weights) if len(columns) else weights
 
+    def strangeness_of(self, other: "Words") -> np.ndarray:
+        """From 0 to 1, how far each other text has more unknown words than these have lone ones."""
+        frequencies = np.bincount(self.counts.indices, minlength=self.counts.shape[1])
+        usual = np.quantile(_share_of_words(self.counts, frequencies == 1), 0.99)
+        if usual == 1:  # These texts share no words themselves.
+            return np.zeros(other.counts.shape[0])
+        unknown = _share_of_words(other.counts, frequencies == 0)
+        return np.maximum(unknown - usual, 0) / (1 - usual)
+
     def followed_by(self, other: "Words") -> "Words":
         """The words of these texts and then of the others."""
         return with_fields(Words, {"counts": sparse.vstack([self.counts, other.counts], "csr")})
@@ -54,6 +63,10 @@ class Words(Stored):
         return {"counts": self.counts}
 
     _fields_to_pickle = _pickled_state
+
+
+def _share_of_words(counts: sparse.csr_array, is_counted: np.ndarray) -> np.ndarray:
+    return counts @ is_counted.astype(float) / np.maximum(counts.sum(axis=1), 1)
 
 
 def _words_in(text: str | None) -> list[str]:

@@ -83,7 +83,18 @@ class Attached:
     def isolation(self) -> np.ndarray:
         """From 0 to 1, higher where a row is further from all fitted rows than those lie apart."""
         gaps = np.maximum(self.nearest.gaps, SAME)
-        return expit(_GAP_STEEPNESS * np.log(gaps / _HALFWAY_GAP))
+        by_distance = expit(_GAP_STEEPNESS * np.log(gaps / _HALFWAY_GAP))
+        return np.maximum(by_distance, self._strangeness())
+
+    def _strangeness(self) -> np.ndarray | float:
+        """The built-in encoder sees only what it has met, so a new text can land anywhere."""
+        words = self.graph.words
+        encoder = self.rows.encoder
+        if words is None or self.rows.words is None or encoder is None or encoder.embeds:
+            return 0.0
+        if any(column.kind != "text" for column in encoder.encoders.values()):
+            return 0.0
+        return words.strangeness_of(self.rows.words)
 
     def means(self, values: np.ndarray) -> np.ndarray:
         """Each new row's weighted mean of its neighbours' `values`; with none, of all nodes'."""

@@ -133,3 +133,13 @@ def test_a_word_that_the_encoder_misses_decides_fitted_and_new_texts():
     assert np.mean(model.transduction_ == y[:200]) > 0.95
     assert np.mean(model.predict(texts[200:]) == y[200:]) > 0.95
     assert mg.explain(model, 100).label == y[100]
+
+
+def test_a_new_text_of_unknown_words_is_novel_and_gets_no_confidence():
+    rng = np.random.default_rng(0)
+    topics = ["refund money back charged twice", "parcel late courier tracking box"]
+    texts = [" ".join(rng.choice(topics[row % 2].split(), 6)) for row in range(120)]
+    model = mg.GraphClassifier().fit(texts, {row: row % 2 for row in range(40)})
+    new = ["Quantum zebras juggle violins", "late parcel, late courier: please", "money back"]
+    assert (model.predict_novelty(new) > 0.5).tolist() == [True, False, False]
+    assert (model.predict_proba(new).max(axis=1) < 0.6).tolist() == [True, False, False]
