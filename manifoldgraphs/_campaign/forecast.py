@@ -35,13 +35,13 @@ class Outlook(NamedTuple):
     """The `doubts` of the rows that can be asked, in rising order, and what the audit must show.
 
     `n_listed` counts the rows that it would draw from, `n_answers` people's answers in the batch,
-    and `n_in_all` those of all batches.
+    and `n_labels` the labels of all batches.
     """
 
     doubts: np.ndarray
     n_listed: int
     n_answers: int
-    n_in_all: int
+    n_labels: int
     budget: int
     risk: float
 
@@ -65,7 +65,7 @@ def exact_course(outlook: Outlook) -> Course:
 
     Further labels take the most doubtful rows away, and make the others a little surer.
     """
-    doubts, n_rows, n_answers, n_in_all, budget, risk = outlook
+    doubts, n_rows, n_answers, n_labels, budget, risk = outlook
     errors = np.cumsum(doubts)
     # With no audit, all rows but the budget are answered.
     courses = [Course(0, Ending(max(n_rows - budget, 0), 0))]
@@ -74,7 +74,7 @@ def exact_course(outlook: Outlook) -> Course:
         n_left = n_rows - more
         if n_left <= budget or not len(rates):
             break
-        improvement = (1 + more / max(n_in_all, 1)) ** _DECAY
+        improvement = (1 + more / max(n_labels, 1)) ** _DECAY
         errors_at_cut = _CUTS[: len(rates)] / rates[:, None] * improvement
         n_reviewed = n_left - np.searchsorted(errors[:n_left], errors_at_cut)
         costs = rates * n_left + (1 - rates) * n_reviewed.mean(axis=1)
@@ -88,7 +88,7 @@ def checked_course(outlook: Outlook, error_rate: float) -> Course:
     Mending a label costs more after the audit than before it, and the learner counts too few
     errors late in a job. So it learns until it expects well under the budget.
     """
-    doubts, n_rows, _, n_in_all, budget, risk = outlook
+    doubts, n_rows, n_answers, _, budget, risk = outlook
     n_good_enough = np.searchsorted(np.cumsum(doubts), _AIM * budget, side="right")
     n_not_worth_it = np.searchsorted(doubts, _LEAST_DOUBT)
     n_to_ask = len(doubts) - max(n_good_enough, n_not_worth_it)
@@ -97,7 +97,7 @@ def checked_course(outlook: Outlook, error_rate: float) -> Course:
     # A long job has a hard set, in which the learner misses more, so its audit is larger too.
     rows_per_error = n_rows / max(budget, 1)
     size = _AUDITED_ERRORS * max(-ndtri(risk), 1) ** 2 * rows_per_error + _AUDIT_SHARE * (
-        n_in_all + more
+        n_answers + more
     )
     size = int(np.clip(size, 1, n_rows))
     # With half as much again for the review.

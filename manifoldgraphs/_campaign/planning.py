@@ -45,7 +45,7 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
         doubts[queue[::-1]],
         len(surest_first),
         n_asked,
-        n_asked + _n_in_other_batches(snapshot),
+        len(snapshot.given),
         snapshot.budget,
         snapshot.risk,
     )
@@ -75,12 +75,6 @@ def make_plan(snapshot: Snapshot, belief: Belief, n: int, seed: int) -> Plan:
         careless = consensus.careless if consensus else []
         ranking = Ranking(prediction, surest_first, confidences, careless)
     return Plan(queue, batch, more, ending, error_rate, snapshot.n_taken, snapshot.basis, ranking)
-
-
-def _n_in_other_batches(snapshot: Snapshot) -> int:
-    """The answers that people gave there, which tell how hard the rows are."""
-    others = (answers for at, answers in snapshot.answers.items() if not snapshot.in_batch[at])
-    return sum(answer.kind != "start" for answers in others for answer in answers)
 
 
 def doubts_of(snapshot: Snapshot, belief: Belief) -> np.ndarray | None:
