@@ -151,7 +151,7 @@ def harmonic(
     solution = np.zeros((len(labeled), values.shape[1]))
     solution[labeled] = values
     unlabeled = ~labeled
-    sources = (weights @ solution)[unlabeled]
+    sources = weights[:, labeled][unlabeled] @ values
     matrix = laplacian(weights, kept=unlabeled)
     solution[unlabeled] = diffuse(matrix, sources, runner, tolerance).shares
     return solution

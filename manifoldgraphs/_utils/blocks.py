@@ -1,14 +1,13 @@
 """Run blocks of work on threads, with one BLAS thread each."""
 
 import threading
-import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import joblib
 from tqdm import tqdm
@@ -21,7 +20,7 @@ Result = TypeVar("Result")
 
 BLOCK_CELLS = 2**20  # 8 MB of floats: enough to hide Python's overhead, and near the cache's size.
 
-_this_thread = threading.local()  # On a team's threads, its `team` is that team.
+_this_thread = threading.local()  # On a team's threads, it has the `team` and the `jobs` in hand.
 
 
 def row_blocks(n_rows: int, cells_per_row: float, cells: int = BLOCK_CELLS) -> list[slice]:
@@ -42,6 +41,30 @@ def _map_in_turn(function: Callable[[Item], Result], items: Sequence[Item]) -> l
     return [function(item) for item in items]
 
 
+class _Job(Generic[Item, Result]):
+    """The items of one `map`. Its `outer` jobs are those of the maps that it was called within."""
+
+    def __init__(self, function: Callable[[Item], Result], items: Sequence[Item]) -> None:
+        self._function = function
+        self._items = items
+        self.outer: tuple[_Job, ...] = getattr(_this_thread, "jobs", ())
+        self.waiting = deque(range(len(items)))
+        self.n_running = 0
+        self.results: dict[int, Result] = {}
+        self.errors: dict[int, BaseException] = {}
+
+    def run(self, position: int) -> None:
+        """Run one item on this thread."""
+        jobs_before = _this_thread.jobs
+        _this_thread.jobs = (*self.outer, self)
+        try:
+            self.results[position] = self._function(self._items[position])
+        except BaseException as error:
+            self.errors[position] = error
+        finally:
+            _this_thread.jobs = jobs_before
+
+
 class _Team:
     """The threads of an outermost `map`. The maps within it share them, and start no more."""
 
@@ -49,46 +72,63 @@ class _Team:
         self.size = size
         self.is_stopped = False
         self.threads = ThreadPoolExecutor(size, initializer=self._join)
+        self._jobs: list[_Job] = []
+        self._changed = threading.Condition()
 
     def _join(self) -> None:
         _this_thread.team = self
+        _this_thread.jobs = ()
 
     def map(self, function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        waiting = deque(range(len(items)))
-        results: dict[int, Result] = {}
-        errors: dict[int, BaseException] = {}
+        job = _Job(function, items)
+        with self._changed:
+            self._jobs.append(job)
+            self._changed.notify_all()
 
-        def work() -> None:
-            while not (errors or self.is_stopped):
-                try:
-                    position = waiting.popleft()
-                except IndexError:
-                    return
-                try:
-                    results[position] = function(items[position])
-                except BaseException as error:
-                    errors[position] = error
+        # The other threads may all be busy, so a thread of the team works on its own job too.
+        is_member = bool(job.outer)
+        for _ in range(min(self.size, len(items)) - is_member):
+            self.threads.submit(self._work)
+        if is_member:
+            self._work(job)
+        with self._changed:
+            self._changed.wait_for(lambda: self._has_ended(job))
+            self._jobs.remove(job)
 
-        n_threads = min(self.size, len(items))
-        if hasattr(_this_thread, "team"):
-            # The other threads may all be busy, so this one works too, and then waits only for
-            # those that have begun.
-            # A cancelled offer stays in the queue until a thread is free, so it must not keep
-            # the items and results alive.
-            offer = weakref.proxy(work)
-            offered = [self.threads.submit(offer) for _ in range(n_threads - 1)]
-            work()
-            running = [future for future in offered if not future.cancel()]
-        else:
-            running = [self.threads.submit(work) for _ in range(n_threads)]
-        for future in running:
-            future.result()
-
-        if errors:
-            raise errors[min(errors)]  # The first item's, as on one thread.
-        if waiting:  # Only an interrupt of the outermost map stops a team that has items left.
+        if job.errors:
+            raise job.errors[min(job.errors)]  # The first item's, as on one thread.
+        if job.waiting:  # Only an interrupt of the outermost map stops a team that has items left.
             raise KeyboardInterrupt
-        return [results[position] for position in range(len(items))]
+        return [job.results.pop(position) for position in range(len(items))]
+
+    def _work(self, own: _Job | None = None) -> None:
+        """Run items while there are any. A thread that has its `own` job stays until that ends."""
+        while True:
+            with self._changed:
+                while (job := self._next_job(own)) is None:
+                    if own is None or self._has_ended(own):
+                        return
+                    self._changed.wait()
+                position = job.waiting.popleft()
+                job.n_running += 1
+            job.run(position)
+            with self._changed:
+                job.n_running -= 1
+                if self._has_ended(job):
+                    self._changed.notify_all()
+
+    def _next_job(self, own: _Job | None) -> _Job | None:
+        """Beside its `own`, a thread helps only the jobs within it. Others may need its locks."""
+        for job in self._jobs:
+            if self._has_items(job) and (own is None or own is job or own in job.outer):
+                return job
+        return None
+
+    def _has_items(self, job: _Job) -> bool:
+        return bool(job.waiting) and not job.errors and not self.is_stopped
+
+    def _has_ended(self, job: _Job) -> bool:
+        return not job.n_running and not self._has_items(job)
 
 
 @dataclass(frozen=True)

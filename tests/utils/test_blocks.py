@@ -60,6 +60,24 @@ def test_a_thread_with_nothing_to_do_helps_the_other():
     assert sorted(found[1]) == [0, 1]
 
 
+def test_a_thread_that_waits_for_an_item_helps_with_the_map_within_it():
+    runner, both = Runner(2), threading.Barrier(2, timeout=10)
+
+    def outer():
+        caller = threading.get_ident()
+
+        def item(_):
+            both.wait()  # Each thread now has one of the two items.
+            if threading.get_ident() == caller:
+                return []
+            return runner.map(lambda _: both.wait(), range(2))
+
+        return runner.map(item, range(2))
+
+    _, found = runner.together(lambda: None, outer)
+    assert sorted(found[0] + found[1]) == [0, 1]
+
+
 def test_the_error_is_that_of_the_first_bad_item_however_slow():
     def fail(number):
         threading.Event().wait(0 if number else 0.05)

@@ -79,7 +79,7 @@ def test_the_manuals_member_takes_part_from_one_file(tmp_path, monkeypatch):
 
 def test_a_kernels_held_out_answers_are_those_of_a_fit_without_the_row():
     gram, targets = X[:40] @ X[:40].T, TARGETS[:40]
-    residuals = solve_ridge(gram, 0.1, targets, 5)[1]
+    residuals = solve_ridge(gram.copy(), 0.1, targets, 5).residuals
     for row in range(35, 40):
         rest = np.delete(np.arange(40), row)
         dual = np.linalg.solve(gram[np.ix_(rest, rest)] + 0.1 * np.eye(39), targets[rest])

@@ -15,7 +15,7 @@ from scipy import linalg
 from scipy.special import softmax
 
 from ...._graph.space import sample_rows, squared_norms
-from ...._utils.blocks import Runner
+from ...._utils.blocks import Runner, row_blocks
 from ...coordinates import View
 from ...held_out import codes_of
 from ..member import Fit, Influence, Member, Queries, Training
@@ -31,6 +31,7 @@ _EVIDENCE_LABELS = 400  # So many are enough to choose by, and quick to decompos
 _LARGE_CELLS = 2**14  # With more numbers in the labelled points, single precision saves much time.
 _MANY_LABELS = 1000  # With more, the solve is most of a fit.
 _LONGEST_SQUARE = 50  # Up to this squared length, single precision errs far less than any ridge.
+_STRIP_ROWS = 512  # Of the Gram matrix. A product of so many runs at full speed.
 _HINGE_CLASSES = 10  # With the hinge loss, each class costs solves of its own.
 _HINGE_STEPS = 6
 _WHITENING_LABELS = 50  # Fewer cannot tell whether narrow axes matter.
@@ -73,17 +74,25 @@ class RidgeKernel:
 
         return values
 
-    def gram(self, points: np.ndarray) -> np.ndarray:
-        """Among some points, with the intercept."""
-        values = self.against(points)(points)
-        values += _INTERCEPT
+    def gram(self, points: np.ndarray, runner: Runner) -> np.ndarray:
+        """Among some points, with the intercept. It is symmetric, so only half is computed."""
+        values = np.empty((len(points), len(points)), points.dtype)
+
+        def fill(rows: slice) -> None:
+            strip = self.against(points[: rows.stop])(points[rows])
+            strip += _INTERCEPT
+            values[: rows.stop, rows] = strip.T
+            values[rows, : rows.stop] = strip
+
+        runner.map(fill, row_blocks(len(points), 1, _STRIP_ROWS))
         return values
 
 
 class _Solution(NamedTuple):
-    """The dual coefficients, and the error at each of the last rows if that row is held out."""
+    """The dual coefficients, the rows' scores, and the last rows' errors if each is held out."""
 
     coefficients: np.ndarray
+    scores: np.ndarray
     residuals: np.ndarray
 
 
@@ -147,25 +156,48 @@ class RidgeMember(Member):
         anchors = kernel.points(view)
         is_single = len(nodes) > _MANY_LABELS and squared_norms(anchors).max() < _LONGEST_SQUARE
         dtype = np.float32 if is_single else np.float64
-        gram = kernel.gram(anchors.astype(dtype))
+        gram = kernel.gram(anchors.astype(dtype), training.runner)
         solution = solve(gram, ridge, targets.astype(dtype), len(held))
         del gram  # It is the largest array of a fit.
         member = cls(kernel, ridge, anchors, solution.coefficients.astype(np.float64), nodes)
         held_out = targets[-len(held) :] - solution.residuals
-        return Fit(name, member, member.scores(training.queries), held_out, weight=0.4)
+        scores = member._scores_at_nodes(training, solution.scores)
+        return Fit(name, member, scores, held_out, weight=0.4)
+
+    def _scores_at_nodes(self, training: Training, at_anchors: np.ndarray) -> np.ndarray:
+        """The solve gave the anchors' scores, and late in a campaign those are many of the rows."""
+        assert training.coordinates is not None
+        view = training.coordinates.fitted
+        answer = self._kernel_times(self.coefficients)
+        scores = np.empty((len(view), at_anchors.shape[1]), self._dtype)
+        scores[self.nodes] = at_anchors
+        others = np.delete(np.arange(len(view)), self.nodes)
+
+        def fill(block: slice) -> None:
+            scores[others[block]] = answer(view[others[block]])
+
+        training.runner.map(fill, row_blocks(len(others), max(self.anchors.shape)))
+        return scores
 
     def scores(self, queries: Queries) -> np.ndarray:
-        return self._kernel_times(queries, self.coefficients)
+        return queries.in_blocks(self._kernel_times(self.coefficients), len(self.nodes))
 
     def influence(self, queries: Queries) -> Influence:
-        return Influence(self.nodes, self._kernel_times(queries, self._inverse))
+        weights = queries.in_blocks(self._kernel_times(self._inverse), len(self.nodes))
+        return Influence(self.nodes, weights)
 
     @cached_property
     def _inverse(self) -> np.ndarray:
-        return np.linalg.inv(self.kernel.gram(self.anchors) + self.ridge * np.eye(len(self.nodes)))
+        gram = self.kernel.gram(self.anchors, Runner(1))
+        return np.linalg.inv(gram + self.ridge * np.eye(len(self.nodes)))
 
-    def _kernel_times(self, queries: Queries, dual: np.ndarray) -> np.ndarray:
-        dtype = np.float32 if self.anchors.size > _LARGE_CELLS else np.float64
+    @property
+    def _dtype(self) -> DTypeLike:
+        return np.float32 if self.anchors.size > _LARGE_CELLS else np.float64
+
+    def _kernel_times(self, dual: np.ndarray) -> Callable[[View], np.ndarray]:
+        """The function from some rows to their kernel values times `dual`."""
+        dtype = self._dtype
         to_anchors = self.kernel.against(self.anchors.astype(dtype))
         intercept = (_INTERCEPT * dual.sum(axis=0)).astype(dtype)
         dual = dual.astype(dtype)
@@ -173,7 +205,7 @@ class RidgeMember(Member):
         def answer(view: View) -> np.ndarray:
             return to_anchors(self.kernel.points(view, dtype)) @ dual + intercept
 
-        return queries.in_blocks(answer, len(self.anchors))
+        return answer
 
 
 def anchors_of(training: Training) -> np.ndarray:
@@ -190,9 +222,9 @@ def _whitening(variances: np.ndarray) -> np.ndarray:
 
 
 def _cholesky(gram: np.ndarray, ridge: float) -> np.ndarray:
-    matrix = gram.copy()
-    matrix[np.diag_indices_from(matrix)] += ridge
-    return linalg.cholesky(matrix.T, lower=True, overwrite_a=True, check_finite=False)
+    """The lower factor of `gram` plus the ridge, which is written over `gram`."""
+    gram[np.diag_indices_from(gram)] += ridge
+    return linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)
 
 
 def _precisions(factor: np.ndarray, count: int) -> np.ndarray:
@@ -205,11 +237,11 @@ def _precisions(factor: np.ndarray, count: int) -> np.ndarray:
 
 
 def solve_ridge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> _Solution:
-    """Ridge regression, with the last `n_held` rows held out in turn."""
+    """Ridge regression, with the last `n_held` rows held out in turn. It overwrites `gram`."""
     factor = _cholesky(gram, ridge)
     coefficients = linalg.cho_solve((factor, True), targets, check_finite=False)
     residuals = coefficients[len(gram) - n_held :] / _precisions(factor, n_held)[:, None]
-    return _Solution(coefficients, residuals)
+    return _Solution(coefficients, targets - ridge * coefficients, residuals)
 
 
 def _solve_hinge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: int) -> _Solution:
@@ -221,7 +253,7 @@ def _solve_hinge(gram: np.ndarray, ridge: float, targets: np.ndarray, n_held: in
         start = _solve_hinge(their_gram[:, some], ridge, targets[some], 0)
         scores = start.coefficients.T @ their_gram
     else:
-        scores = solve_ridge(gram, ridge, targets, 0).coefficients.T @ gram
+        scores = solve_ridge(gram.copy(), ridge, targets, 0).scores.T
 
     if targets.shape[1] == 2:  # The second class mirrors the first.
         first = _hinge_steps(gram, ridge, targets[:, 0], scores[0], n_held)
@@ -257,10 +289,10 @@ def _hinge_steps(
     coefficients[is_support] = dual
     # Holding out a row that is no support vector changes nothing.
     held = slice(len(gram) - n_held, None)
-    residuals = errors[held]
+    residuals = errors[held].copy()
     supports = is_support[held]
     residuals[supports] = coefficients[held][supports] / _precisions(factor, supports.sum())
-    return _Solution(coefficients, residuals)
+    return _Solution(coefficients, target - errors, residuals)
 
 
 def _posterior(
@@ -272,10 +304,10 @@ def _posterior(
         return softmax(np.zeros((len(kernels), len(_RIDGES))))
 
     def log_evidence(kernel: RidgeKernel) -> list[float]:
-        gram = kernel.gram(kernel.points(view[sample]))
+        gram = kernel.gram(kernel.points(view[sample]), runner)
         for_each_ridge = []
         for ridge in _RIDGES:
-            factor = _cholesky(gram, ridge)
+            factor = _cholesky(gram.copy(), ridge)
             whitened = linalg.solve_triangular(factor, targets[sample], lower=True)
             misfit = len(sample) * np.log(np.vdot(whitened, whitened)) / 2
             complexity = np.log(factor.diagonal()).sum()
