@@ -9,14 +9,16 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from .._inputs.weights import compact
+from .._inputs.weights import compact, entry_rows
 from .._utils.blocks import Runner, row_blocks
 from .neighbors import Neighbors, cells_per_row, drop_self, pair_squares, rank, recall, smallest
 from .space import squared_norms
 
 # The lists' length, and the candidates for each neighbour. A query's cost grows with both, and not
 # with the number of rows. But more rows need more of both for the same recall.
-_EFFORTS = (128, 6), (192, 9), (256, 12), (384, 12), (512, 12), (1024, 12)
+_EFFORTS = (128, 6), (192, 6), (256, 9), (384, 12), (512, 12), (1024, 12)
+
+_LEAST_TELLING = 0.7  # A query drops a term that adds under this share of its terms' mean.
 
 _NEARLY_EQUAL = 1e-3  # A squared distance, as a share of the two squared lengths.
 
@@ -78,9 +80,10 @@ class Postings:
         shortest = np.argsort(norms, kind="stable")[:width]
         extra_list = sparse.csr_array((np.ones(width), shortest, [0, width]), (1, len(norms)))
         lists = compact(sparse.vstack([self.lists, extra_list], dtype=np.float32))
+        mean_entries = abs(self.lists).sum(axis=1) / np.maximum(np.diff(self.lists.indptr), 1)
 
         def answer(block: slice) -> Neighbors:
-            rows = compact(queries[block].astype(np.float32))
+            rows = _telling_terms(queries[block], mean_entries)
             faint_term = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
             terms = sparse.hstack([rows, faint_term], format="csr")
             candidates = _seemingly_nearest(terms @ lists, norms, width)
@@ -98,6 +101,16 @@ class Postings:
         rows, places = np.nonzero(squares < _NEARLY_EQUAL * lengths)
         squares[rows, places] = pair_squares(queries, rows, self._points, candidates[rows, places])
         return rank(candidates, squares).head(k)
+
+
+def _telling_terms(queries: sparse.csr_array, mean_entries: np.ndarray) -> sparse.csr_array:
+    """Without the terms that add little to a product. They are common, so their lists are long."""
+    kept = queries.astype(np.float32)
+    rows = entry_rows(kept)
+    additions = abs(kept.data) * mean_entries[kept.indices]
+    means = np.bincount(rows, additions)[rows] / np.bincount(rows)[rows]
+    kept.data[additions < _LEAST_TELLING * means] = 0
+    return compact(kept)
 
 
 def _seemingly_nearest(products: sparse.csr_array, norms: np.ndarray, count: int) -> np.ndarray:
@@ -123,7 +136,7 @@ def _whole_products(
     dtype = candidates.indices.dtype
 
     # Only the columns that these rows use are laid out. All others share column 0, of zeros.
-    used = np.unique(rows.indices)
+    used = np.flatnonzero(np.bincount(rows.indices))
     n_columns = 1 + len(used)
     places = np.zeros(rows.shape[1], dtype)
     places[used] = np.arange(1, n_columns)
