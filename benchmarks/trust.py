@@ -38,6 +38,7 @@ _MOST_ROWS = 4000
 _MOST_LABELS = 1700
 _LATE = 200  # From this many labels on, a job is nearer to its end than to its start.
 _ONE = "One a class"
+_LACKING = "Classes lack labels"
 _GROUPS = {"Tables": "Tables", "Other tables": "Tables", "Embeddings": "Embeddings"}
 
 
@@ -51,12 +52,18 @@ def _label_sets(
         for count in counts:
             if count not in (1, "=1"):
                 yield f"At random, {count}", draw(y, count, seed)
-    for count in 10, 25:
-        given = draw_rows(y, count, 0)
-        if len(np.unique(given)) <= y.max() + 1:
-            yield "Classes lack labels", given
+        for count in 10, 25:
+            given = draw_rows(y, count, seed)
+            if 2 < len(np.unique(given)) <= y.max() + 1:
+                yield _LACKING, given
+        yield from _doubtful_labels(model, y, seed)
 
-    given = draw_labels(y, 3 if y.max() > 4 else 10, 2)
+
+def _doubtful_labels(
+    model: mg.GraphClassifier, y: np.ndarray, seed: int
+) -> Iterator[tuple[str, np.ndarray]]:
+    """From a few random labels, each round doubles them at the rows with the smallest margin."""
+    given = draw_labels(y, 3 if y.max() > 4 else 10, seed)
     yield "", given
     while 2 * (count := np.sum(given >= 0)) < min(_MOST_LABELS, 0.45 * len(y)):
         runner_up, best = np.sort(model.label_distributions_, axis=1)[:, -2:].T
@@ -128,10 +135,16 @@ def _print_misses(found: pd.DataFrame) -> None:
     rows = []
     for (group, kind), fits in found.groupby(["group", "kind"]):
         cases = fits.groupby(["set", "how"])["miss"].mean()
-        of_cases = cases.mean(), cases.max()
+        of_cases = cases.abs().mean(), cases.mean(), cases.max()
         rows.append([group, kind, len(cases), fits["miss"].abs().mean(), *of_cases])
-    header = ["Miss of a fit", "Too hopeful by", "At worst"]
+    header = ["Miss of a fit", "Of a case", "Too hopeful by", "At worst"]
     print_table(["Data", "Labels", "Cases", *header], rows)
+
+    cases = found[found["how"] != _LACKING].groupby(["group", "set", "how"])["miss"].mean()
+    print("Where every class has a label or a name, a case misses by:")
+    print(cases.abs().groupby("group").mean().round(1).to_string(header=False))
+    print(f"These of the {len(cases)} are over 10 points too hopeful:")
+    print(cases[cases > 10].round(1).to_string(header=False))
 
 
 def confidence(options: argparse.Namespace) -> None:

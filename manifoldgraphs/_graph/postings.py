@@ -80,10 +80,11 @@ class Postings:
         shortest = np.argsort(norms, kind="stable")[:width]
         extra_list = sparse.csr_array((np.ones(width), shortest, [0, width]), (1, len(norms)))
         lists = compact(sparse.vstack([self.lists, extra_list], dtype=np.float32))
-        mean_entries = abs(self.lists).sum(axis=1) / np.maximum(np.diff(self.lists.indptr), 1)
+        sizes = np.diff(self.lists.indptr)
+        mean_entries = abs(self.lists).sum(axis=1) / np.maximum(sizes, 1)
 
         def answer(block: slice) -> Neighbors:
-            rows = _telling_terms(queries[block], mean_entries)
+            rows = _telling_terms(queries[block], mean_entries, is_common=sizes == self._length)
             faint_term = sparse.csr_array(np.full((rows.shape[0], 1), 1e-30, np.float32))
             terms = sparse.hstack([rows, faint_term], format="csr")
             candidates = _seemingly_nearest(terms @ lists, norms, width)
@@ -103,13 +104,15 @@ class Postings:
         return rank(candidates, squares).head(k)
 
 
-def _telling_terms(queries: sparse.csr_array, mean_entries: np.ndarray) -> sparse.csr_array:
-    """Without the terms that add little to a product. They are common, so their lists are long."""
+def _telling_terms(
+    queries: sparse.csr_array, mean_entries: np.ndarray, is_common: np.ndarray
+) -> sparse.csr_array:
+    """Without the common terms that add little to a product, whose lists are most of its cost."""
     kept = queries.astype(np.float32)
     rows = entry_rows(kept)
     additions = abs(kept.data) * mean_entries[kept.indices]
     means = np.bincount(rows, additions)[rows] / np.bincount(rows)[rows]
-    kept.data[additions < _LEAST_TELLING * means] = 0
+    kept.data[is_common[kept.indices] & (additions < _LEAST_TELLING * means)] = 0
     return compact(kept)
 
 

@@ -5,6 +5,7 @@ class are scattered among the others, so only their own distances show them.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -12,7 +13,7 @@ from scipy.special import expit
 from .._graph.fitted import FittedGraph
 from .._graph.space import sample_rows, squared_norms, unit_rows
 from .._inputs.labels import UNLABELED, Labels, Targets
-from .._utils.blocks import one_blas_thread, row_blocks
+from .._utils.blocks import Runner, one_blas_thread, row_blocks
 from .attached import Attached
 from .coarsen import membership
 from .coordinates import View, coordinates_of, step, transitions, walk_of
@@ -20,85 +21,131 @@ from .held_out import codes_of
 
 _WALK_STEPS = 30  # A walk this long crosses a class, but seldom leaves it.
 _LEAST_CHANCE = 1e-4
-_SMOOTHING_STEPS = 5  # A class is a group of rows, while a lone remote row is more often noise.
+_SMOOTHING_STEPS = 5  # A group is the rows that a walk of so many steps reaches.
 
-# The angles cost rows times labels times axes.
+# The distances cost rows times labels times axes.
 _MOST_LABELS = 1500
 _MOST_AXES = 64
-_LEAST_ANGLE = 3e-3  # Single precision cannot tell a smaller one from 0.
+_LEAST_DISTANCE = 3e-3  # Single precision cannot tell a smaller one from 0.
 
-# One entry for each measure. Where all rows are about as near, a bit further is nothing new.
-_LEAST_SPREADS = np.array([0.2, 0.1, 0.1])
-_WEIGHTS = np.array([0.8, 1.6, 1.6])  # A walk also misses the labels of a class that is just large.
+# For each of `_group_measures`. Where all rows are about as near, a bit further is nothing new.
+_GROUP_SPREADS = np.array([0.2, 0.1, 0.1])
+_GROUP_WEIGHTS = np.array([0.8, 1.6, 1.6])  # A walk also misses the labels of a large class.
+
+# For each of `_row_measures`.
+_ROW_SPREADS = np.array([0.01, 0.01, 0.01, 0.1, 0.1])
+_ROW_WEIGHTS = np.array([1.4, 0.7, 0.7, 1.4, 0.7])
+
 _HALFWAY = 2.5  # At this remoteness, in deviations, novelty is one half.
 _STEEPNESS = 2.0
-
-_STANDING_OUT = (1.0, _HALFWAY)  # Between these, a group's remoteness takes over from a row's own.
-_REMOTE_QUANTILE = 0.9  # If the remotest tenth of the rows lie in groups, all are judged by group.
-_LEAST_OWN_SPREAD = 0.01
-_OWN_SCALE_ROWS = 1000
+_STANDING_OUT = (2.4, _HALFWAY)  # Between these, a group's remoteness takes over from a row's own.
 
 _SCALE_ROWS = 20_000  # This many rows give two quantiles closely enough.
 _LEAST_LABELS = 20  # Fewer may lie together by chance, so their spacing says nothing.
 
 
-@dataclass(frozen=True, eq=False)
-class OwnRemoteness:
-    """How far a row itself lies from the labelled `anchors`, class `means` and its neighbours."""
+class Distances(NamedTuple):
+    """From some rows to the nearest label, the nearest class's mean, and their neighbours' mean.
 
-    anchors: np.ndarray
-    means: np.ndarray
-    usual: np.ndarray | float = 0.0
-    spread: np.ndarray | float = 1.0
+    The `angles` are from that last mean to the nearest label's, and to the nearest class's.
+    """
+
+    to_label: np.ndarray
+    to_class: np.ndarray
+    to_neighbors: np.ndarray
+    angles: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """The labels' `points` and `directions`, and each class's mean of both. See `directions_of`."""
+
+    points: np.ndarray
+    directions: np.ndarray
+    class_points: np.ndarray
+    class_directions: np.ndarray
+    height: float
+
+    @classmethod
+    def of(cls, view: View, labeled: np.ndarray, codes: np.ndarray) -> "Landmarks":
+        """From all the fitted rows, of which the `labeled` ones have the classes `codes`."""
+        height = _height(view)
+        points = view.points[labeled]
+        directions = _directions(view.smoothed[labeled], height)
+        class_points = _unit_means(points, codes)
+        class_directions = _unit_means(directions, codes)
+        some = sample_rows(len(labeled), _MOST_LABELS)
+        return cls(points[some], directions[some], class_points, class_directions, height)
+
+    def spacing(self) -> float:
+        """The widest angle from a label to the nearest other."""
+        if len(self.directions) < _LEAST_LABELS:
+            return np.inf
+        with one_blas_thread():
+            cosines = self.directions @ self.directions.T
+        np.fill_diagonal(cosines, -1)
+        return float(_chords(cosines.max(axis=1).min()))
+
+    def distances(self, view: View, runner: Runner) -> Distances:
+        """Measure some rows."""
+
+        def measure(block: slice) -> Distances:
+            return self._measure(view.points[block], view.smoothed[block])
+
+        parts = runner.map(measure, row_blocks(len(view), max(self.points.shape), 2**19))
+        return Distances(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _measure(self, points: np.ndarray, smoothed: np.ndarray) -> Distances:
+        # The leading axes find the nearest label, but what is new in a row may lie along any.
+        leading = self.points[:, :_MOST_AXES]
+        nearness = points[:, :_MOST_AXES] @ leading.T
+        nearness -= squared_norms(leading) / 2
+        nearest = self.points[nearness.argmax(axis=1)]
+        along_class = (self.class_points @ points.T).max(axis=0)
+
+        directions = _directions(smoothed, self.height)
+        to_labels = (self.directions @ directions.T).max(axis=0)
+        to_classes = (self.class_directions @ directions.T).max(axis=0)
+        return Distances(
+            to_label=np.sqrt(squared_norms(points - nearest)),
+            to_class=_chords(along_class / np.sqrt(squared_norms(points) + 1e-12)),
+            to_neighbors=np.sqrt(squared_norms(points - smoothed)),
+            angles=_chords(np.column_stack([to_labels, to_classes])),
+        )
+
+
+class Scale(NamedTuple):
+    """What is `usual` for some measures, and how much more makes one deviation."""
+
+    usual: np.ndarray
+    spread: np.ndarray
 
     @classmethod
     def fit(
-        cls, view: View, labeled: np.ndarray, codes: np.ndarray, ordinary: np.ndarray
-    ) -> "OwnRemoteness":
-        """Given the `labeled` rows and their `codes`. The `ordinary` ones set the scale."""
-        anchors = view.points[labeled[sample_rows(len(labeled), _MOST_LABELS)]]
-        unscaled = cls(anchors, _class_directions(view.points[labeled], codes))
-        sample = ordinary[sample_rows(len(ordinary), _OWN_SCALE_ROWS)]
-        measures = unscaled._measures(view.points[sample], view.smoothed[sample])
-        spread = np.maximum(measures.std(axis=0), _LEAST_OWN_SPREAD)
-        return cls(anchors, unscaled.means, np.median(measures, axis=0), spread)
+        cls, measures: np.ndarray, least_spreads: np.ndarray | float, weights: np.ndarray | float
+    ) -> "Scale":
+        """The nearer half of the rows sets it, as the further half may hold the new ones."""
+        sample = measures[sample_rows(len(measures), _SCALE_ROWS)]
+        near, usual = np.quantile(sample, [0.16, 0.5], axis=0)
+        return cls(usual, np.maximum(usual - near, least_spreads) / weights)
 
-    def __call__(self, view: View) -> np.ndarray:
-        """In deviations. It stays short of halfway, since a lone remote row is often just odd."""
-        blocks = row_blocks(len(view), max(self.anchors.shape), 2**18)
-        measures = [self._measures(view.points[block], view.smoothed[block]) for block in blocks]
-        remoteness = ((np.vstack(measures) - self.usual) / self.spread).mean(axis=1)
-        return _HALFWAY * np.tanh(remoteness / _HALFWAY)
-
-    def _measures(self, points: np.ndarray, smoothed: np.ndarray) -> np.ndarray:
-        # The leading axes find the nearest label, but what is new in a row may lie along any.
-        leading = self.anchors[:, :_MOST_AXES]
-        with one_blas_thread():
-            nearness = points[:, :_MOST_AXES] @ leading.T
-            along_means = (self.means @ points.T).max(axis=0)
-        nearness -= squared_norms(leading) / 2
-        to_label = squared_norms(points - self.anchors[nearness.argmax(axis=1)])
-        to_mean = 2 - 2 * along_means / np.sqrt(squared_norms(points) + 1e-12)
-        to_neighbors = squared_norms(points - smoothed)
-        squares = np.column_stack([to_label, to_mean, to_neighbors]).astype(np.float64)
-        return np.log(np.maximum(squares, _LEAST_ANGLE**2)) / 2
+    def deviations(self, measures: np.ndarray) -> np.ndarray:
+        """A column for each measure, times its weight."""
+        return (measures - self.usual) / self.spread
 
 
 @dataclass(frozen=True, eq=False)
 class Novelty:
-    """Each node's `measures` of remoteness, in logarithms, and what is usual for them.
+    """Each node's novelty in `values`, and the `measures` of its group, which new rows average.
 
-    One is how unlikely a short walk is to meet a label. The others, where there are rows, are the
-    angles from the node's neighbourhood to the nearest label's, and to the nearest class's mean.
-    The remotest groups reach `remotest`, and the lower that is, the more a row's `own` counts.
+    A network has no `row_scale`, and judges its nodes by their groups alone.
     """
 
-    measures: np.ndarray
-    usual: np.ndarray
-    spread: np.ndarray
     values: np.ndarray
-    own: OwnRemoteness | None = None
-    remotest: float = 0.0
+    measures: np.ndarray
+    group_scale: Scale
+    landmarks: Landmarks | None = None
+    row_scale: Scale | None = None
 
     @classmethod
     def fit(cls, graph: FittedGraph, labels: Labels | Targets | np.ndarray) -> "Novelty":
@@ -108,82 +155,102 @@ class Novelty:
         codes = codes_of(labels)
         labeled = np.flatnonzero((codes != UNLABELED) & ~graph.blank)
         if not len(labeled):
-            return cls(np.zeros((len(codes), 1)), np.zeros(1), np.ones(1), np.zeros(len(codes)))
-        groups = graph.near_copies
-        known = np.flatnonzero(np.isin(groups, groups[labeled]))
+            no_scale = Scale(np.zeros(1), np.ones(1))
+            return cls(np.zeros(len(codes)), np.zeros((len(codes), 1)), no_scale)
+
+        copies = graph.near_copies
+        is_known = np.isin(copies, copies[labeled])
         coordinates = graph.derived(coordinates_of)
-        has_rows = coordinates is not None
-
-        chances = _meeting_chances(graph, known)
-        measures = -np.log(chances[:, None] + _LEAST_CHANCE)
-        is_ordinary = ~graph.blank
-        if has_rows:
-            _, firsts = np.unique(groups[labeled], return_index=True)
+        if coordinates is None:
+            novelty = cls._by_walk(graph, is_known)
+        else:
+            _, firsts = np.unique(copies[labeled], return_index=True)
             distinct = labeled[firsts]
-            angles, spacing = _angles(graph.derived(directions_of), distinct, codes[distinct])
-            # Where the labels lie in one part of the rows, that part alone says what is usual.
-            is_ordinary &= angles[:, 0] <= spacing
-            for _ in range(_SMOOTHING_STEPS):
-                angles = step(graph.derived(walk_of), angles, angles)
-            measures = np.hstack([measures, np.log(angles)])
-        measures = graph.copy_means(measures.astype(np.float64))
+            landmarks = Landmarks.of(coordinates.fitted, distinct, codes[distinct])
+            novelty = cls._by_rows(graph, is_known, landmarks, coordinates.fitted)
+        novelty.values[is_known | (codes != UNLABELED)] = 0
+        return novelty
 
-        # The nearer half sets the scale, as the further half may hold the new rows.
-        ordinary = np.flatnonzero(is_ordinary)
-        sample = ordinary[sample_rows(len(ordinary), _SCALE_ROWS)]
-        near, usual = np.quantile(measures[sample], [0.16, 0.5], axis=0)
-        spread = np.maximum(usual - near, _LEAST_SPREADS[: len(usual)])
-        if has_rows:
-            spread /= _WEIGHTS
+    @classmethod
+    def _by_walk(cls, graph: FittedGraph, is_known: np.ndarray) -> "Novelty":
+        measures = _group_measures(graph, _meeting_chances(graph, is_known))
+        scale = Scale.fit(measures[~graph.blank], _GROUP_SPREADS[0], 1)
+        return cls(_as_novelty(scale.deviations(measures)[:, 0]), measures, scale)
 
-        remoteness = (measures - usual) / spread
-        if has_rows and graph.index is None:
+    @classmethod
+    def _by_rows(
+        cls, graph: FittedGraph, is_known: np.ndarray, landmarks: Landmarks, view: View
+    ) -> "Novelty":
+        chances = _meeting_chances(graph, is_known)
+        distances = landmarks.distances(view, graph.runner)
+        measures = _group_measures(graph, chances, distances.angles)
+        # Where the labels lie in one part of the rows, that part alone says what is usual.
+        is_ordinary = ~graph.blank & (distances.angles[:, 0] <= landmarks.spacing())
+        group_scale = Scale.fit(measures[is_ordinary], _GROUP_SPREADS, _GROUP_WEIGHTS)
+        deviations = group_scale.deviations(measures)
+        if graph.index is None:
             # In a network, a node may lack links and yet be like the labelled ones.
-            remoteness[chances == 0, 0] = remoteness[chances == 0, 1]
-        by_group = remoteness.mean(axis=1)
+            deviations[chances == 0, 0] = deviations[chances == 0, 1]
+        by_group = deviations.mean(axis=1)
 
-        own = None
-        remotest = 0.0
-        values = _as_novelty(by_group)
-        unlabeled = np.setdiff1d(sample, known)
-        if coordinates is not None and graph.index is not None and len(unlabeled):
-            own = OwnRemoteness.fit(coordinates.fitted, distinct, codes[distinct], unlabeled)
-            remotest = float(np.quantile(by_group[unlabeled], _REMOTE_QUANTILE))
-            by_row = graph.copy_means(own(coordinates.fitted)[:, None])[:, 0]
-            values = _as_novelty(_mixed(by_group, by_row, remotest))
-        values[known] = 0
-        values[codes != UNLABELED] = 0
-        return cls(measures, usual, spread, values, own, remotest)
+        is_ordinary &= ~is_known
+        if graph.index is None or not is_ordinary.any():
+            return cls(_as_novelty(by_group), measures, group_scale)
+        own = graph.copy_means(_row_measures(distances, measures))
+        row_scale = Scale.fit(own[is_ordinary], _ROW_SPREADS, _ROW_WEIGHTS)
+        remoteness = _mixed(by_group, row_scale.deviations(own).mean(axis=1))
+        return cls(_as_novelty(remoteness), measures, group_scale, landmarks, row_scale)
 
     def predict(self, new: Attached) -> np.ndarray:
         """New rows are as remote as their neighbours, unless they are far from those too."""
         without_edges = np.tile(self.measures.max(axis=0), (len(new), 1))
         without_edges[:, 0] = -np.log(_LEAST_CHANCE)
         measures = step(transitions(new.edges), self.measures, without_edges)
-        remoteness = ((measures - self.usual) / self.spread).mean(axis=1)
+        remoteness = self.group_scale.deviations(measures).mean(axis=1)
         coordinates = new.graph.derived(coordinates_of)
-        if self.own is not None and coordinates is not None:
-            by_row = self.own(coordinates.of_new(new.rows.values, new.edges))
-            remoteness = _mixed(remoteness, by_row, self.remotest)
+        if self.landmarks and self.row_scale and coordinates:
+            view = coordinates.of_new(new.rows.values, new.edges)
+            own = _row_measures(self.landmarks.distances(view, Runner(1)), measures)
+            remoteness = _mixed(remoteness, self.row_scale.deviations(own).mean(axis=1))
         return new.with_copies(np.maximum(_as_novelty(remoteness), new.isolation), self.values)
 
 
-def _mixed(by_group: np.ndarray, by_row: np.ndarray, remotest: float) -> np.ndarray:
-    """A group's remoteness counts if it stands out, or if many do. Otherwise it is mostly noise."""
-    share = np.interp(np.maximum(by_group, remotest), _STANDING_OUT, [0, 1])
-    return share * by_group + (1 - share) * by_row
+def _group_measures(
+    graph: FittedGraph, chances: np.ndarray, angles: np.ndarray | None = None
+) -> np.ndarray:
+    """In logarithms: how seldom a walk meets a label, and the mean `angles` around each node."""
+    measures = -np.log(chances[:, None] + _LEAST_CHANCE)
+    if angles is not None:
+        for _ in range(_SMOOTHING_STEPS):
+            angles = step(graph.derived(walk_of), angles, angles)
+        measures = np.hstack([measures, np.log(angles)])
+    return graph.copy_means(measures.astype(np.float64))
+
+
+def _row_measures(distances: Distances, group_measures: np.ndarray) -> np.ndarray:
+    """In logarithms: a row's three distances, and its neighbours' and its group's from a label."""
+    to_label, to_class, to_neighbors, angles = distances
+    own = np.column_stack([to_label, to_class, to_neighbors, angles[:, 0]])
+    return np.column_stack([np.log(np.maximum(own, _LEAST_DISTANCE)), group_measures[:, 1]])
+
+
+def _mixed(by_group: np.ndarray, by_row: np.ndarray) -> np.ndarray:
+    """A group's remoteness counts if it stands out. A lone remote row is often just odd."""
+    short_of_halfway = _HALFWAY * np.tanh(by_row / _HALFWAY)
+    share = np.interp(by_group, _STANDING_OUT, [0, 1])
+    return share * by_group + (1 - share) * short_of_halfway
 
 
 def _as_novelty(remoteness: np.ndarray) -> np.ndarray:
     return expit(_STEEPNESS * (remoteness - _HALFWAY))
 
 
-def _meeting_chances(graph: FittedGraph, known: np.ndarray) -> np.ndarray:
-    """For each node, the chance that a short walk from it meets one of the nodes `known`."""
+def _meeting_chances(graph: FittedGraph, is_known: np.ndarray) -> np.ndarray:
+    """For each node, the chance that a short walk from it meets a known node."""
     walk = graph.derived(walk_of)
     chances = np.zeros(len(graph.nodes), np.float32)
     for _ in range(_WALK_STEPS):
-        chances[known] = 1
+        chances[is_known] = 1
         chances = walk @ chances
     return chances
 
@@ -192,38 +259,30 @@ def directions_of(graph: FittedGraph) -> np.ndarray:
     """Each node's neighbourhood as a vector of length 1. Call it through ``graph.derived``.
 
     A new class lies between the known ones, close to all by distance but not by angle. One more
-    axis, of a constant, keeps apart the rows that lie in one direction from the centre.
+    axis, of a constant height, keeps apart the rows that lie in one direction from the centre.
     """
     coordinates = graph.derived(coordinates_of)
     assert coordinates is not None
-    points = coordinates.fitted.smoothed[:, :_MOST_AXES]
-    height = np.sqrt(squared_norms(points).mean() / points.shape[1]) or 1
-    points = np.hstack([points, np.full((len(points), 1), height, np.float32)])
+    return _directions(coordinates.fitted.smoothed, _height(coordinates.fitted))
+
+
+def _height(view: View) -> float:
+    leading = view.smoothed[:, :_MOST_AXES]
+    return float(np.sqrt(squared_norms(leading).mean() / leading.shape[1])) or 1.0
+
+
+def _directions(smoothed: np.ndarray, height: float) -> np.ndarray:
+    heights = np.full((len(smoothed), 1), height, np.float32)
+    points = np.hstack([smoothed[:, :_MOST_AXES], heights])
     points /= np.sqrt(squared_norms(points))[:, None]
     return points
 
 
-def _angles(points: np.ndarray, labeled: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, float]:
-    """From each point to the nearest label and class mean; and the widest gap among labels."""
-    anchors = points[labeled[sample_rows(len(labeled), _MOST_LABELS)]]
-    means = _class_directions(points[labeled], codes)
-    cosines = np.empty((len(points), 2), np.float32)
-    with one_blas_thread():
-        for block in row_blocks(len(points), len(anchors), 2**18):
-            cosines[block, 0] = (anchors @ points[block].T).max(axis=0)
-            cosines[block, 1] = (means @ points[block].T).max(axis=0)
-        # Taking 2 from the diagonal keeps a label from being its own nearest.
-        among = anchors @ anchors.T - 2 * np.eye(len(anchors), dtype=np.float32)
-    if len(anchors) < _LEAST_LABELS:
-        return _chords(cosines), np.inf
-    return _chords(cosines), float(_chords(among.max(axis=1).min()))
-
-
-def _class_directions(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
+def _unit_means(points: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The mean of each class that is among the `codes`, at length 1."""
     sums = membership(codes, np.float32).T @ points
     return unit_rows(sums[np.unique(codes)]).astype(np.float32)
 
 
 def _chords(cosines: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.maximum(2 - 2 * cosines, _LEAST_ANGLE**2))
+    return np.sqrt(np.maximum(2 - 2 * cosines, _LEAST_DISTANCE**2))

@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.metrics import pairwise_distances_argmin_min, roc_auc_score
 from sklearn.preprocessing import normalize
 
 import manifoldgraphs as mg
-from manifoldgraphs._learners import novelty
+from manifoldgraphs._learners.coordinates import View
+from manifoldgraphs._learners.novelty import Landmarks
+from manifoldgraphs._utils.blocks import Runner
 
 METHODS = ["auto", "lgc", "poisson"]
 
@@ -58,16 +61,18 @@ def test_a_class_at_the_centre_and_the_far_end_of_a_curve_are_not_novel():
     assert mg.GraphClassifier(method="lgc").fit(X, tips).novelty_.max() < 0.5
 
 
-def test_the_angles_equal_a_plain_search():
-    points = normalize(np.random.default_rng(0).normal(size=(200, 6))).astype(np.float32)
-    labeled, codes = np.arange(30), 2 * (np.arange(30) % 3)
-    means = normalize([points[:30][codes == code].mean(axis=0) for code in (0, 2, 4)])
-    to_labels, to_means = (
-        np.linalg.norm(points[:, None] - a, axis=2) for a in (points[:30], means)
-    )
-    angles, spacing = novelty._angles(points, labeled, codes)
-    np.testing.assert_allclose(angles, np.c_[to_labels.min(1), to_means.min(1)], atol=4e-3)
-    assert spacing == pytest.approx(np.sort(to_labels[:30])[:, 1].max(), abs=1e-4)
+def test_the_distances_equal_a_plain_search():
+    points, smoothed = np.random.default_rng(0).normal(size=(2, 200, 6)).astype(np.float32)
+    view, codes = View(points, points, smoothed), 2 * (np.arange(30) % 3)
+    landmarks = Landmarks.of(view, np.arange(30), codes)
+    found = landmarks.distances(view, Runner(1))
+
+    directions = normalize(np.c_[smoothed, np.full(200, np.sqrt(np.mean(smoothed**2)))])
+    means = normalize([directions[:30][codes == code].mean(axis=0) for code in (0, 2, 4)])
+    to_labels, to_means = cdist(directions, directions[:30]), cdist(directions, means)
+    np.testing.assert_allclose(found.angles, np.c_[to_labels.min(1), to_means.min(1)], atol=4e-3)
+    np.testing.assert_allclose(found.to_label, cdist(points, points[:30]).min(axis=1), atol=1e-5)
+    assert landmarks.spacing() == pytest.approx(np.sort(to_labels[:30])[:, 1].max(), abs=1e-4)
 
 
 def test_scattered_rows_of_no_class_are_found_as_well_as_by_the_nearest_label():
