@@ -105,7 +105,7 @@ class Snapshot(NamedTuple):
     budget : int
         The errors that those rows may hold.
     surprise : float
-        How many times more errors the audits found than the learner expected.
+        How many times more errors the audits of all batches found than the learner expected.
     n_asked, n_repeats : int
         The answers that people gave in the batch, and all that came after another to a row.
     """
@@ -154,7 +154,7 @@ class Snapshot(NamedTuple):
             recheck=recheck,
             budget=target.budget(state) - int((state.in_batch & ~state.labeled & ~listed).sum()),
             risk=target.risk(len(state.own_audits) + 1),
-            surprise=surprise(state.own_audits),
+            surprise=surprise(state.all_audits),
             n_asked=sum(by_people),
             n_repeats=int(state.n_answers.sum()) - len(answered),
             n_changes=state.n_changes,
