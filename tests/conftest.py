@@ -71,9 +71,9 @@ def browser():
 
 @pytest.fixture
 def sampling(monkeypatch):
-    """Have over 1,000 rows count as many. Of narrow rows, the default then draws 600."""
-    monkeypatch.setattr("manifoldgraphs._learners.default.sample.WHOLE_ROWS", 1000)
+    """Have 900 rows count as many. The default then draws 600."""
     monkeypatch.setattr("manifoldgraphs._learners.default.sample.SAMPLE_ROWS", 600)
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.ANCHORS", 600)
 
 
 @pytest.fixture(scope="session")

@@ -166,7 +166,7 @@ class SemiSupervised(GraphEstimator):
     def _learn(self, learner: Learner, rows: Rows, labels: AnyLabels) -> Prediction:
         learner.check(labels)
         if isinstance(learner, Sampling):
-            if sample_size(rows.values, labels) is None:
+            if sample_size(len(rows.nodes), labels) is None:
                 return learner.fit(self._build(loaded(rows)), labels)
             graph = deferred_graph(self.graph, rows, self._run_options())
             if graph is not None:

@@ -65,7 +65,7 @@ def models(X, table, y):
     shape, sets = mg.datasets.make_surface_helix(1000, random_state=0)
     yield "crossing", mg.GraphClassifier().fit(shape, dict(enumerate(sets[:20].tolist())))
     # The path for large data, with its limits lowered.
-    with patch.multiple(sample, WHOLE_ROWS=60, SAMPLE_ROWS=60):
+    with patch.multiple(sample, SAMPLE_ROWS=60, ANCHORS=60):
         yield "sampled", mg.GraphClassifier().fit(da.from_array(X, chunks=(60, 3)), labels)
         yield "in_memory_sampled", mg.GraphClassifier().fit(X, labels)
 

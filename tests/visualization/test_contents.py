@@ -122,7 +122,7 @@ def test_so_it_does_for_a_table_with_copies_and_unreached_rows(kind):
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("limit", "value"),
-    [("_inspection.shares._EXACT_WORK", 0), ("_learners.default.sample.WHOLE_ROWS", 400)],
+    [("_inspection.shares._EXACT_WORK", 0), ("_learners.default.sample.SAMPLE_ROWS", 400)],
 )
 def test_so_it_nearly_does_on_the_paths_for_large_data(digits, monkeypatch, limit, value):
     monkeypatch.setattr(f"manifoldgraphs.{limit}", value)

@@ -26,20 +26,14 @@ from ..._inputs.types import Matrix
 from ..._utils.options import draw_seed
 from ..prediction import Prediction
 
-WHOLE_ROWS = 100_000
-"""A fit on this many rows takes seconds. Of rows with many columns, this many are drawn."""
+SAMPLE_ROWS = 100_000
+"""How many rows are drawn. A fit on them takes seconds, and fewer would be clearly less right."""
 
-SAMPLE_ROWS = 20_000
-"""How many rows of few columns are drawn, and how many drawn rows at most become anchors."""
+ANCHORS = 20_000
+"""How many of the drawn rows become anchors. However many the classes, no fewer are drawn."""
 
-_FEW_COLUMNS = 64  # With more, as in pictures and texts, the error keeps falling with the rows.
 _MOST_SCORES = 2**23  # Of rows times classes, for each of which a solve holds several numbers.
 _LOADED_BYTES = 2**30  # Of a Dask array that the client takes whole.
-
-# With this many labels a class, and few columns, the unlabelled rows add little. A share of them
-# is then enough, which keeps a campaign's rounds quick.
-_MANY_LABELS = 50
-_SHARE_WITH_MANY_LABELS = 0.05
 
 _CLASS_ROWS = 100  # A class with fewer rows in the sample is too thin to stand apart in its graph.
 _LINKS = 3  # If this many anchors agree, the members differ from them on a few rows in a thousand.
@@ -49,7 +43,7 @@ _PROBES = 1000  # Enough for the distance that one row in a hundred exceeds.
 def loaded_if_small(rows: Rows) -> Rows:
     """The rows of a small Dask array in memory, where the learners can use them all."""
     X = rows.values
-    if not is_dask(X) or X.shape[0] > WHOLE_ROWS or X.nbytes > _LOADED_BYTES:
+    if not is_dask(X) or X.shape[0] > SAMPLE_ROWS or X.nbytes > _LOADED_BYTES:
         return rows
     return loaded(rows)
 
@@ -62,24 +56,15 @@ def loaded(rows: Rows) -> Rows:
     return replace(rows, values=values, table=values)
 
 
-def sample_size(X: Matrix, labels: AnyLabels) -> int | None:
+def sample_size(n_rows: int, labels: AnyLabels) -> int | None:
     """How many rows to draw at random, or None if the default should learn from all rows."""
-    n_rows, n_columns = X.shape
-    n_labels = np.count_nonzero(labels.labeled)
-    is_narrow = n_columns <= _FEW_COLUMNS
-    most_whole = WHOLE_ROWS
-    size = SAMPLE_ROWS if is_narrow else WHOLE_ROWS
+    size = SAMPLE_ROWS
     if isinstance(labels, Labels):
-        n_classes = len(labels.classes)
-        most_whole = min(most_whole, max(_MOST_SCORES // n_classes, SAMPLE_ROWS))
-        size = min(size, most_whole)
-        if is_narrow and n_labels >= _MANY_LABELS * n_classes:
-            most_whole = min(most_whole, WHOLE_ROWS // 2)
-            size = min(size, max(int(_SHARE_WITH_MANY_LABELS * n_rows), SAMPLE_ROWS // 4))
+        size = min(size, max(_MOST_SCORES // len(labels.classes), ANCHORS))
 
     # Answering the rows outside a sample takes time too, so it must leave out a third of them.
     # And it holds every label, so with very many it saves little.
-    if n_rows > most_whole and 3 * size <= 2 * n_rows and 4 * n_labels < n_rows:
+    if 3 * size <= 2 * n_rows and 4 * np.count_nonzero(labels.labeled) < n_rows:
         return size
     return None
 
@@ -138,8 +123,9 @@ class Shortcut:
     nodes : ndarray
         Each anchor's node in the sample's graph.
     codes : ndarray
-        Each anchor's class, or -1 if a row of the sample disputes it by having another class. A
-        row disputes its nearest anchor. A label of a class with few anchors disputes all its own.
+        Each anchor's class, or -1 if it is disputed. A label disputes its nearest anchor if that
+        has another class, and so does a row of a class with few anchors. One that is both disputes
+        all its own.
     is_labeled : ndarray
         A mask of the anchors that have a label, whose certainty no other row may take.
     keys_of_others : ndarray
@@ -163,8 +149,9 @@ class Shortcut:
         codes = sample_codes[nodes].astype(np.int32)
         disputes = codes[links.anchors] != sample_codes[:, None]
         anchors_of_class = np.bincount(codes, minlength=len(sample.labels.classes))
-        is_rare_label = labeled & (anchors_of_class[sample_codes] < _CLASS_ROWS)
-        disputes[~is_rare_label, 1:] = False
+        is_rare = anchors_of_class[sample_codes] < _CLASS_ROWS
+        disputes[:, 0] &= labeled | is_rare
+        disputes[:, 1:] &= (labeled & is_rare)[:, None]
         codes[links.anchors[disputes]] = UNLABELED
         return cls(anchors, nodes, codes, labeled[nodes], np.delete(links.keys, nodes))
 
@@ -207,7 +194,7 @@ class RandomDraw:
     def __call__(self, graph: FittedGraph) -> tuple[Anchors, Links]:
         """Some of the drawn rows as anchors, and the links of all rows to them."""
         drawn = self.positions(graph)
-        positions = drawn[sample_rows(len(drawn), SAMPLE_ROWS)]
+        positions = drawn[sample_rows(len(drawn), ANCHORS)]
         anchors = Anchors.of(graph_of_sample(graph, positions), positions)
         blocks = map_rows(_link_block, anchors, graph.features, anchors.index.runner, "Linking")
         return anchors, Links(*map(np.concatenate, zip(*blocks, strict=True)))
@@ -223,7 +210,7 @@ def guessed_rows(sources: Iterable[Guesses], drawn: np.ndarray) -> np.ndarray:
     for source in sources:
         covered = np.flatnonzero(np.diff(source.chances.indptr))
         others = np.setdiff1d(covered, drawn, assume_unique=True)
-        n_lacking = SAMPLE_ROWS // 4 - (len(covered) - len(others))
+        n_lacking = ANCHORS // 4 - (len(covered) - len(others))
         added.append(others[sample_rows(len(others), max(n_lacking, 0))])
     return np.concatenate(added)
 

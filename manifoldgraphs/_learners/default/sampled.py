@@ -57,7 +57,7 @@ class Sampling(Learner):
         super().check(labels.subset(labels.labeled))
 
     def fit(self, graph: FittedGraph, labels: AnyLabels) -> Prediction:
-        size = None if settings_of(graph) is None else sample_size(graph.features, labels)
+        size = None if settings_of(graph) is None else sample_size(len(graph.nodes), labels)
         if size is None:
             super().check(labels)
             return super().fit(whole_graph(graph), labels)
@@ -80,8 +80,8 @@ class Sampling(Learner):
         return self._fit_sample(graph, labels, np.union1d(positions, rare), anchors, links)
 
     def _has_use_for_anchors(self, graph: FittedGraph) -> bool:
-        """An anchor would ignore a row's own guess, and among texts few rows have one near."""
-        return not self.guesses and not sparse.issparse(graph.features)
+        """An anchor would ignore a row's own guess and words, and few sparse rows have one near."""
+        return not self.guesses and graph.words is None and not sparse.issparse(graph.features)
 
     def _fit_sample(
         self,

@@ -36,15 +36,13 @@ def test_700_rows_are_about_as_right_as_a_fit_on_all(X, y, monkeypatch):
         return np.mean([error(m.transduction_, y, g) for m, g in zip(fits, draws, strict=True)])
 
     whole_error = mean_error()
-    monkeypatch.setattr("manifoldgraphs._learners.default.sample.WHOLE_ROWS", 1000)
     monkeypatch.setattr("manifoldgraphs._learners.default.sample.SAMPLE_ROWS", 700)
     assert mean_error() <= whole_error + 2
 
 
 @pytest.mark.slow
-def test_wide_rows_are_about_as_right_as_in_a_fit_on_all(request):
+def test_a_sample_beyond_its_anchors_is_about_as_right_as_a_fit_on_all(monkeypatch):
     X, y = load_digits(return_X_y=True)
-    X = np.pad(X, ((0, 0), (0, 1)))  # With a 65th column they count as wide.
     draws = [draw_labels(y, 5, seed) for seed in range(3)]
 
     def fitted():
@@ -54,7 +52,8 @@ def test_wide_rows_are_about_as_right_as_in_a_fit_on_all(request):
         return model.choices_, np.mean(errors)
 
     whole, whole_error = fitted()
-    request.getfixturevalue("sampling")
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.SAMPLE_ROWS", 1000)
+    monkeypatch.setattr("manifoldgraphs._learners.default.sample.ANCHORS", 600)
     sampled, sampled_error = fitted()
     assert "sample_rows" not in whole
     assert 1000 < sampled["sample_rows"] < len(X)
@@ -63,7 +62,7 @@ def test_wide_rows_are_about_as_right_as_in_a_fit_on_all(request):
 
 @pytest.mark.slow
 @pytest.mark.usefixtures("sampling")
-def test_narrow_rows_are_as_right_as_in_a_plain_fit_on_as_many_as_are_drawn():
+def test_all_rows_are_as_right_as_in_a_plain_fit_on_as_many_as_are_drawn():
     X, y = make_moons(2000, noise=0.08, random_state=0)
     sampled = []
     plain = []
@@ -99,17 +98,12 @@ def test_numbers_and_tags_are_about_as_right_as_on_all_rows(request):
 
 @pytest.mark.usefixtures("sampling")
 class TestSampled:
-    def test_many_labels_take_a_smaller_sample_sooner(self):
-        X, y, _ = blobs()
-        X = X[:1000]
-        y = y[:1000] % 2
-        many = np.where(np.arange(1000) < 100, y, -1)
-        model = mg.GraphClassifier().fit(X, many)
-        assert model.choices_["groups"] == 150
-        few = draw_labels(y, 5, 0)
-        assert "sample_rows" not in model.refit(few).choices_
-        whole = mg.GraphClassifier().fit(X, few)
-        np.testing.assert_array_equal(model.label_distributions_, whole.label_distributions_)
+    @pytest.mark.parametrize("n_columns", [4, 80])
+    @pytest.mark.parametrize("n_labels", [10, 300])
+    def test_the_sample_is_as_large_whatever_the_columns_and_labels(self, n_columns, n_labels):
+        X, y = make_blobs(1500, n_columns, centers=2, random_state=0)
+        model = mg.GraphClassifier().fit(X, dict(enumerate(y[:n_labels])))
+        assert 600 <= model.choices_["sample_rows"] <= 600 + n_labels
 
     def test_a_class_that_the_draw_would_miss_is_found_and_does_not_swell(self):
         rng = np.random.default_rng(0)
