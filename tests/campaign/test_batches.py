@@ -174,6 +174,20 @@ def test_the_figure_for_all_batches_holds_where_their_own_need_not(stubborn, fin
     assert n_false[0] < n_false[1:].mean()
 
 
+def test_a_batch_is_planned_by_what_earlier_audits_found(stubborn, finish):
+    """The learner is as sure in both jobs, but in one it has been wrong far more often."""
+    says = np.arange(800) % 2
+    forecasts = []
+    for error_rate in 0.0, 0.3:
+        y = np.where(np.random.default_rng(0).random(800) < error_rate, 1 - says, says)
+        options = {"sureness": 0.96, "n_rows": 400, "target": 0.9, "random_state": 0}
+        campaign = stubborn(says, {0: 0, 1: 1}, **options)
+        finish(campaign, y, 100)
+        campaign.add_rows(np.arange(400, 800)[:, None])
+        forecasts.append(campaign.remaining())
+    assert forecasts[1] > 1.5 * forecasts[0]
+
+
 def with_a_part_of_class_0():
     """The rows, with a part of class 0 set apart, and the classes if that part is class 2."""
     points = X.copy()
