@@ -110,11 +110,16 @@ def _growth(name: str, generate: Callable[[int], tuple], n_rows: int) -> Iterato
     yield f"  {n_rows // 10:,} rows: {small}"
 
 
+def _mean_errors(make: Make, options: argparse.Namespace) -> Iterator[str]:
+    """With so few labels, the error of one draw is largely luck."""
+    for package in (None, options.old) if options.old else (None,):
+        wrong = fit(make, package, n_draws=10).error
+        yield f"  {'old ' if package else ''}error over 10 draws: {wrong:.2f}%"
+
+
 def fashion(options: argparse.Namespace) -> Iterator[str]:
     yield from beside("Fashion-MNIST", partial(fit, load_fashion), options, one_core=True)
-    for package in (None, options.old) if options.old else (None,):
-        wrong = fit(load_fashion, package, n_draws=10).error
-        yield f"  {'old ' if package else ''}error over 10 draws: {wrong:.2f}%"
+    yield from _mean_errors(load_fashion, options)
 
 
 def late_ask(options: argparse.Namespace) -> Iterator[str]:
@@ -143,7 +148,8 @@ def more_texts(_: argparse.Namespace) -> Iterator[str]:
 
 def million(options: argparse.Namespace) -> Iterator[str]:
     make = partial(ten_classes, "curved 8-dimensional", 10**6)
-    return beside("A million rows", partial(fit, make), options, one_core=True)
+    yield from beside("A million rows", partial(fit, make), options, one_core=True)
+    yield from _mean_errors(make, options)
 
 
 def ten_million(_: argparse.Namespace) -> Iterator[str]:
