@@ -27,6 +27,7 @@ from .stores import Job, Keep, identity, keep_all, neighborhood_blocks, stack
 if TYPE_CHECKING:
     from dask.array import Array as DaskArray
     from dask.delayed import Delayed
+    from distributed import Client
 
 Result = TypeVar("Result")
 
@@ -265,10 +266,29 @@ def gather(tasks: list["Delayed"]) -> list[Any]:
     """Compute tasks that each give a list, and join the lists."""
     import dask
 
+    # On a cluster, Dask's scheduling function is a method of the client.
+    client = getattr(dask.base.get_scheduler(), "__self__", None)
     with warnings.catch_warnings():
         # The tasks carry the rows' positions, which are as large as the graph that comes back.
         warnings.filterwarnings("ignore", "Sending large graph")
-        return [result for results in dask.compute(*tasks) for result in results]
+        lists = dask.compute(*tasks) if client is None else _fetch_as_done(client, tasks)
+    return [result for results in lists for result in results]
+
+
+def _fetch_as_done(client: "Client", tasks: list["Delayed"]) -> list[Any]:
+    """Take each result off its worker at once. Together they could fill a worker, and end it."""
+    from distributed import as_completed
+
+    futures = client.compute(tasks)
+    results = {}
+    try:
+        for future in as_completed(futures):
+            results[future.key] = future.result()
+            future.release()
+    finally:
+        for future in futures:  # After an error or an interrupt, this stops the others.
+            future.release()
+    return [results[future.key] for future in futures]
 
 
 def _checked_rows(rows: np.ndarray) -> np.ndarray:

@@ -283,3 +283,18 @@ def test_a_worker_lost_in_a_sampled_fit_changes_nothing(client, data, sampling, 
     assert (tmp_path / "ended").exists()
     np.testing.assert_array_equal(found.transduction_, expected.transduction_)
     np.testing.assert_array_equal(found.label_distributions_, expected.label_distributions_)
+
+
+def test_workers_do_not_keep_all_rows_results_until_the_end(client, data, sampling):
+    X, y = data
+    client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.transition_log.clear())
+    mg.GraphClassifier().fit(da.from_array(X, (len(X) // 40, -1)), draw_labels(y, 5, 0))
+    log = client.run_on_scheduler(
+        lambda dask_scheduler: [step[:3] for step in dask_scheduler.transition_log]
+    )
+    changes = [
+        (after == "memory") - (before == "memory")
+        for key, before, after in log
+        if str(key).startswith("labelling")
+    ]
+    assert changes.count(1) >= 40 and np.cumsum(changes).max() < 30
