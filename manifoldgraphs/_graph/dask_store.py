@@ -93,27 +93,33 @@ class DaskStore:
         description: str | None = None,
         keep: Keep = keep_all,
     ) -> list[Any]:
-        import dask
-
         chunks = self._chunks()
         tasks = []
         for run, needed in self._runs(jobs):
-            by_chunk = np.split(needed, np.searchsorted(needed, self._starts[1:-1]))
-            # A chunk is dealt out as soon as it is loaded. Otherwise it would wait on disk, and be
-            # read again for every run.
-            with dask.annotate(priority=1):
-                pieces = [
-                    task("pick", _pick, (rows - self._starts[owner]).astype(np.int32))(
-                        chunks[owner]
-                    )
-                    for owner, rows in enumerate(by_chunk)
-                    if len(rows)
-                ]
-            local = [
-                (np.searchsorted(needed, rows).astype(np.int32), argument) for rows, argument in run
-            ]
-            tasks.append(task(description, _run_jobs, function, local)(*pieces))
+            pieces = self._pieces(chunks, needed)
+            local_jobs = []
+            for rows, argument in run:
+                places = np.searchsorted(needed, rows).astype(np.int32)
+                local_jobs.append((places, argument))
+            run_jobs = task(description, _run_jobs, function, local_jobs)
+            tasks.append(run_jobs(*pieces))
         return [keep(place, result) for place, result in enumerate(gather(tasks))]
+
+    def _pieces(self, chunks: dict[int, "Delayed"], needed: np.ndarray) -> list["Delayed"]:
+        """The `needed` rows, as one task for each of the `chunks` that holds some."""
+        import dask
+
+        cuts = np.searchsorted(needed, self._starts[1:-1])
+        pieces = []
+        # A chunk is dealt out as soon as it is loaded. Otherwise it would wait on disk, and be
+        # read again for every run.
+        with dask.annotate(priority=1):
+            for owner, rows in enumerate(np.split(needed, cuts)):
+                if len(rows):
+                    in_chunk = (rows - self._starts[owner]).astype(np.int32)
+                    pick = task("pick", _pick, in_chunk)
+                    pieces.append(pick(chunks[owner]))
+        return pieces
 
     def _runs(self, jobs: Sequence[Job]) -> Iterator[tuple[Sequence[Job], np.ndarray]]:
         """Runs of jobs, and the points that each needs: neighbouring jobs share many."""

@@ -57,14 +57,17 @@ class Sampling(Learner):
         super().check(labels.subset(labels.labeled))
 
     def fit(self, graph: FittedGraph, labels: AnyLabels) -> Prediction:
-        size = None if settings_of(graph) is None else sample_size(len(graph.nodes), labels)
+        can_sample = settings_of(graph) is not None
+        size = sample_size(len(graph.nodes), labels) if can_sample else None
         if size is None:
             super().check(labels)
             return super().fit(whole_graph(graph), labels)
 
         draw = RandomDraw(size)
-        positions = np.union1d(draw.positions(graph), np.flatnonzero(labels.labeled))
-        positions = np.union1d(positions, guessed_rows(self.guesses.values(), positions))
+        labeled = np.flatnonzero(labels.labeled)
+        positions = np.union1d(draw.positions(graph), labeled)
+        guessed = guessed_rows(self.guesses.values(), positions)
+        positions = np.union1d(positions, guessed)
         super().check(labels.subset(positions))
         if not isinstance(labels, Labels):  # The shortcut needs classes.
             return self._fit_sample(graph, labels, positions)
@@ -77,7 +80,8 @@ class Sampling(Learner):
         rare = rows_of_rare_classes(first.codes, positions, len(labels.classes))
         if not len(rare):
             return first
-        return self._fit_sample(graph, labels, np.union1d(positions, rare), anchors, links)
+        positions = np.union1d(positions, rare)
+        return self._fit_sample(graph, labels, positions, anchors, links)
 
     def _has_use_for_anchors(self, graph: FittedGraph) -> bool:
         """An anchor would ignore a row's own guess and words, and few sparse rows have one near."""
@@ -180,6 +184,11 @@ class Answers(NamedTuple):
     reached: np.ndarray
     nearest: np.ndarray
 
+    def put(self, rows: np.ndarray, others: "Answers") -> None:
+        """Write `others` over the answers of some `rows`."""
+        for whole, part in zip(self, others, strict=True):
+            whole[rows] = part
+
 
 @dataclass(frozen=True, eq=False)
 class SampleModel:
@@ -250,20 +259,35 @@ class SampleModel:
 
         # The members answer the rest. A linked row has its edges, and the others are searched for.
         is_left = nodes < 0
-        for left in np.flatnonzero(is_left & is_linked), np.flatnonzero(is_left & ~is_linked):
-            for block in row_blocks(len(left), sample.values.shape[1], _BLOCK_SCORES):
-                some = left[block]
-                values = rows.values[some]
-                empty = None if rows.empty is None else rows.empty[some]
-                edges = None
-                if shortcut is not None and is_linked[some].all():
-                    edges = shortcut.edges(links.subset(some), len(self.positions))
-                own_guesses = _guesses_at(guesses, some)
-                own_rows = Rows(values, values, empty=empty, words=words_at(rows.words, some))
-                new = Attached(sample.graph, own_rows, edges, own_guesses)
-                for whole, part in zip(found, self._ask_members(new), strict=True):
-                    whole[some] = part
+        if shortcut is not None:
+            for some in self._blocks(is_left & is_linked):
+                edges = shortcut.edges(links.subset(some), len(self.positions))
+                new = self._attach(rows, guesses, some, edges)
+                found.put(some, self._ask_members(new))
+        for some in self._blocks(is_left & ~is_linked):
+            new = self._attach(rows, guesses, some)
+            found.put(some, self._ask_members(new))
         return found
+
+    def _blocks(self, mask: np.ndarray) -> list[np.ndarray]:
+        """The rows of a `mask`, in blocks that the members can answer at once."""
+        rows = np.flatnonzero(mask)
+        n_scores = self.sample.values.shape[1]
+        return [rows[block] for block in row_blocks(len(rows), n_scores, _BLOCK_SCORES)]
+
+    def _attach(
+        self,
+        rows: Rows,
+        guesses: Mapping[str, Guesses],
+        some: np.ndarray,
+        edges: sparse.csr_array | None = None,
+    ) -> Attached:
+        """Join `some` of the rows to the sample's graph, by their `edges` or else by a search."""
+        values = rows.values[some]
+        empty = None if rows.empty is None else rows.empty[some]
+        words = words_at(rows.words, some)
+        own_rows = Rows(values, values, empty=empty, words=words)
+        return Attached(self.sample.graph, own_rows, edges, _guesses_at(guesses, some))
 
     def _ask_members(self, new: Attached) -> Answers:
         """Predict some rows as the sample's model predicts new ones."""
