@@ -105,6 +105,15 @@ class TestSampled:
         model = mg.GraphClassifier().fit(X, dict(enumerate(y[:n_labels])))
         assert 600 <= model.choices_["sample_rows"] <= 600 + n_labels
 
+    def test_a_refit_with_very_many_labels_is_a_fit_on_all_rows(self):
+        X, y = make_blobs(1000, 4, centers=2, cluster_std=5, random_state=0)
+        model = mg.GraphClassifier().fit(X, draw_labels(y, 5, 0))
+        assert "sample_rows" in model.choices_
+        many = np.where(np.arange(1000) < 300, y, -1)
+        assert "sample_rows" not in model.refit(many).choices_
+        whole = mg.GraphClassifier().fit(X, many)
+        np.testing.assert_array_equal(model.label_distributions_, whole.label_distributions_)
+
     def test_a_class_that_the_draw_would_miss_is_found_and_does_not_swell(self):
         rng = np.random.default_rng(0)
         y = np.repeat([0, 1, 2], [14_985, 14_985, 30])
